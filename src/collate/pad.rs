@@ -1,0 +1,172 @@
+//! Padding rows of different lengths into one array.
+
+use crate::error::{Error, Result};
+use crate::stream::limits::positive;
+
+/// Rows padded to one width, as contiguous row-major arrays that any framework can take over.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PaddedBatch<E = i64> {
+    ids: Vec<E>,
+    mask: Vec<E>,
+    lengths: Vec<usize>,
+    width: usize,
+    truncated: usize,
+}
+
+impl<E> PaddedBatch<E> {
+    /// `[rows, width]`.
+    pub fn shape(&self) -> [usize; 2] {
+        [self.lengths.len(), self.width]
+    }
+
+    /// The tokens and the padding.
+    pub fn ids(&self) -> &[E] {
+        &self.ids
+    }
+
+    /// 1 for each token, and 0 for padding.
+    pub fn mask(&self) -> &[E] {
+        &self.mask
+    }
+
+    /// The number of tokens in each row, after truncation.
+    pub fn lengths(&self) -> &[usize] {
+        &self.lengths
+    }
+
+    /// How many tokens [`Padding::truncate`] cut off.
+    pub fn truncated(&self) -> usize {
+        self.truncated
+    }
+
+    /// `(ids, mask, lengths)`, with no copy.
+    pub fn into_parts(self) -> (Vec<E>, Vec<E>, Vec<usize>) {
+        (self.ids, self.mask, self.lengths)
+    }
+}
+
+/// A closure for `map` or `par_map` that pads each batch on the right with `id`, to its longest row.
+/// [`Padding`] has the other ways, and other element types.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let rows = Pipeline::from_vec(vec![vec![1u32, 2, 3], vec![4]]);
+/// let batch = rows.batch(2).par_map(Auto, pad(0)).blocking().next().unwrap()?;
+/// assert_eq!(batch.shape(), [2, 3]);
+/// assert_eq!(batch.ids(), [1, 2, 3, 4, 0, 0]);
+/// assert_eq!(batch.mask(), [1, 1, 1, 1, 0, 0]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+pub fn pad<T: Copy + Into<i64>>(
+    id: impl Into<i64>,
+) -> impl Fn(Vec<Vec<T>>) -> PaddedBatch + Copy + Send + Sync + 'static {
+    let padding = Padding::new(id.into());
+    move |rows| {
+        let width = rows.iter().map(Vec::len).max().unwrap_or(0);
+        let cells = rows.len() * width;
+        padding.write(&rows, width, Vec::with_capacity(cells), Vec::with_capacity(cells))
+    }
+}
+
+/// How to pad a batch. The type of the padding id is that of the arrays.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let padding = Padding::new(0u32).left().truncate(3).multiple_of(4);
+/// let batch = padding.pad(&[vec![1u32, 2, 3, 4, 5], vec![6]])?;
+/// assert_eq!(batch.ids(), [0, 1, 2, 3, 0, 0, 0, 6]);
+/// assert_eq!((batch.lengths(), batch.truncated()), (&[3, 1][..], 2));
+///
+/// // As a stage:
+/// let rows = Pipeline::from_vec(vec![vec![7u32]]).batch(8);
+/// assert_eq!(rows.try_par_map(Auto, move |rows| padding.pad(&rows)).len(), Some(1));
+/// # Ok::<(), batchline::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Padding<E = i64> {
+    id: E,
+    left: bool,
+    multiple: usize,
+    longest: usize,
+    keep_end: bool,
+}
+
+impl<E: Copy + From<bool>> Padding<E> {
+    /// Pads on the right with `id`, to the longest row.
+    pub fn new(id: E) -> Self {
+        Self { id, left: false, multiple: 1, longest: usize::MAX, keep_end: false }
+    }
+
+    /// Pads on the left, as generation needs.
+    pub fn left(self) -> Self {
+        Self { left: true, ..self }
+    }
+
+    /// Rounds the width up to a multiple. With `truncate` at the same number, the width is fixed.
+    pub fn multiple_of(self, multiple: usize) -> Self {
+        Self { multiple, ..self }
+    }
+
+    /// Keeps only the first `tokens` of each row.
+    pub fn truncate(self, tokens: usize) -> Self {
+        Self { longest: tokens, keep_end: false, ..self }
+    }
+
+    /// Keeps only the last `tokens` of each row.
+    pub fn truncate_start(self, tokens: usize) -> Self {
+        Self { longest: tokens, keep_end: true, ..self }
+    }
+
+    /// Pads one batch.
+    ///
+    /// # Errors
+    ///
+    /// If the multiple or the truncation length is 0, or the arrays cannot be allocated.
+    pub fn pad<T: Copy + Into<E>>(&self, rows: &[impl AsRef<[T]>]) -> Result<PaddedBatch<E>> {
+        positive("the multiple to pad to", self.multiple)?;
+        positive("the length to truncate to", self.longest)?;
+        let longest =
+            rows.iter().map(|row| row.as_ref().len()).max().unwrap_or(0).min(self.longest);
+        // Even empty rows get one multiple, so that a fixed width is always kept.
+        let width = longest.max(usize::from(self.multiple > 1)).next_multiple_of(self.multiple);
+        let array = || {
+            let mut array = Vec::new();
+            let reserved = array.try_reserve_exact(rows.len().saturating_mul(width));
+            let what = format_args!("cannot pad {} rows to a width of {width}", rows.len());
+            reserved.map(|()| array).map_err(|error| Error::setup(error).context(what))
+        };
+        Ok(self.write(rows, width, array()?, array()?))
+    }
+
+    /// Writes each cell of the two empty arrays once.
+    fn write<T: Copy + Into<E>>(
+        &self,
+        rows: &[impl AsRef<[T]>],
+        width: usize,
+        ids: Vec<E>,
+        mask: Vec<E>,
+    ) -> PaddedBatch<E> {
+        let mut batch =
+            PaddedBatch { ids, mask, lengths: Vec::with_capacity(rows.len()), width, truncated: 0 };
+        for row in rows.iter().map(AsRef::as_ref) {
+            let len = row.len().min(self.longest);
+            let kept = if self.keep_end { &row[row.len() - len..] } else { &row[..len] };
+            let (start, end) = (
+                batch.ids.len() + if self.left { width - len } else { 0 },
+                batch.ids.len() + width,
+            );
+            batch.ids.resize(start, self.id);
+            batch.ids.extend(kept.iter().map(|&token| token.into()));
+            batch.ids.resize(end, self.id);
+            batch.mask.resize(start, false.into());
+            batch.mask.resize(start + len, true.into());
+            batch.mask.resize(end, false.into());
+            batch.lengths.push(len);
+            batch.truncated += row.len() - len;
+        }
+        batch
+    }
+}

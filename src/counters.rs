@@ -1,0 +1,119 @@
+//! The live counters behind [`Stats`](crate::Stats).
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use crate::sync::lock;
+
+/// A sum that any thread may add to.
+#[derive(Debug, Default)]
+pub(crate) struct Total(AtomicU64);
+
+impl Total {
+    pub fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+
+    pub fn add_time(&self, time: Duration) {
+        self.add(time.as_nanos() as u64);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    pub fn time(&self) -> Duration {
+        Duration::from_nanos(self.get())
+    }
+}
+
+/// One stage's counts, over every time that it was opened in a run.
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    pub errors: Total,
+    pub skipped: Total,
+    pub dropped: Total,
+    pub busy: Total,
+    items: Mutex<Items>,
+}
+
+#[derive(Debug, Default)]
+struct Items {
+    closed: u64,
+    open: Vec<Arc<Cell>>,
+}
+
+/// A count with one writer, on a cache line of its own.
+#[derive(Debug, Default)]
+#[repr(align(64))]
+struct Cell(AtomicU64);
+
+impl Counters {
+    pub fn items(&self) -> u64 {
+        let items = lock(&self.items);
+        items.closed + items.open.iter().map(|cell| cell.0.load(Relaxed)).sum::<u64>()
+    }
+}
+
+/// Counts the items of one opening of a stage. A shared atomic add would cost 8 ns an item.
+pub(crate) struct ItemCount {
+    count: u64,
+    cell: Arc<Cell>,
+    counters: Arc<Counters>,
+}
+
+impl ItemCount {
+    pub fn new(counters: Arc<Counters>) -> Self {
+        let cell = Arc::<Cell>::default();
+        lock(&counters.items).open.push(cell.clone());
+        Self { count: 0, cell, counters }
+    }
+
+    #[inline]
+    pub fn add_one(&mut self) {
+        self.count += 1;
+        self.cell.0.store(self.count, Relaxed);
+    }
+}
+
+impl Drop for ItemCount {
+    fn drop(&mut self) {
+        let mut items = lock(&self.counters.items);
+        items.open.retain(|cell| !Arc::ptr_eq(cell, &self.cell));
+        items.closed += self.count;
+    }
+}
+
+/// Times the calls of an inline closure: each of the slow ones, and a sample of the quick ones.
+#[derive(Default)]
+pub(crate) struct Stopwatch {
+    untimed: u32,
+    stride: u32,
+}
+
+impl Stopwatch {
+    /// Odd, so that the sample does not fall in step with batches.
+    const STRIDE: u32 = 127;
+    const SLOW: Duration = Duration::from_micros(10);
+
+    #[inline]
+    pub fn time<R>(&mut self, busy: &Total, call: impl FnOnce() -> R) -> R {
+        let began = (self.untimed == self.stride).then(|| (Instant::now(), Instant::now()));
+        let result = call();
+        match began {
+            Some(began) => self.record(busy, began),
+            None => self.untimed += 1,
+        }
+        result
+    }
+
+    #[cold]
+    fn record(&mut self, busy: &Total, (before, began): (Instant, Instant)) {
+        // Reading the clock can take longer than the call, so its cost is taken off.
+        let took = began.elapsed().saturating_sub(began - before);
+        busy.add_time(took * (self.untimed + 1));
+        self.untimed = 0;
+        self.stride = if took < Self::SLOW { Self::STRIDE - 1 } else { 0 };
+    }
+}

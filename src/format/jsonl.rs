@@ -1,0 +1,70 @@
+//! One line as JSON.
+
+use std::fmt;
+
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::{Map, Value};
+
+use super::text;
+use crate::error::BoxError;
+
+/// The most characters of a record's own text that an error quotes.
+const QUOTED: usize = 200;
+
+pub(crate) fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T, BoxError> {
+    serde_json::from_slice(line).map_err(|error| match text::parse(line) {
+        Ok(line) => Box::new(Unparsed { message: explain(&error, line), error }),
+        Err(not_text) => not_text,
+    })
+}
+
+/// `serde_json`'s message, without its "line 1", and with what a user needs to mend the file.
+fn explain(error: &serde_json::Error, line: &str) -> String {
+    let full = error.to_string();
+    let message = full
+        .strip_suffix(&format!(" at line {} column {}", error.line(), error.column()))
+        .unwrap_or(&full);
+    if message.starts_with("missing field")
+        && let Ok(fields) = serde_json::from_str::<Map<String, Value>>(line)
+    {
+        let names = fields.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
+        let names = if fields.is_empty() { "no fields" } else { &names };
+        return format!("{} (the record has: {})", message.replace('`', "\""), shorten(names));
+    }
+    let line = line.trim();
+    let is_one_of_many = line
+        .strip_suffix(',')
+        .is_some_and(|value| serde_json::from_str::<IgnoredAny>(value).is_ok());
+    let is_whole_array = error.is_data() && line.starts_with("[{");
+    let hint = match is_one_of_many || is_whole_array || ["[", "{", "[{"].contains(&line) {
+        true => "; JSON Lines has one whole record on each line, with no array around them",
+        false => "",
+    };
+    format!("{} at column {}{hint}", shorten(message), error.column())
+}
+
+fn shorten(text: &str) -> String {
+    let mut ends = text.char_indices().map(|(at, _)| at);
+    match (ends.nth(QUOTED / 2), ends.nth_back(QUOTED / 2)) {
+        (Some(head), Some(tail)) => format!("{} ... {}", &text[..head], &text[tail..]),
+        _ => text.to_owned(),
+    }
+}
+
+#[derive(Debug)]
+struct Unparsed {
+    message: String,
+    error: serde_json::Error,
+}
+
+impl fmt::Display for Unparsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Unparsed {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&self.error)
+    }
+}

@@ -1,0 +1,112 @@
+//! Where an item came from.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::digest::Digest;
+
+/// The record that an item was made from.
+///
+/// Errors carry one, and [`with_origin`](crate::Pipeline::with_origin) gives one for every item.
+/// A batch has the origin of its first item, and a zipped pair that of its left half.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Origin {
+    pub(crate) source: Arc<str>,
+    pub(crate) file: Option<Arc<str>>,
+    /// What the source calls a record: "line", "index".
+    pub(crate) unit: &'static str,
+    pub(crate) trace: Trace,
+}
+
+impl Origin {
+    /// The name of the stage that read or drew the record.
+    pub fn source(&self) -> &str {
+        &self.source
+    }
+
+    /// The file that holds the record, if it came from one.
+    pub fn file(&self) -> Option<&str> {
+        self.file.as_deref()
+    }
+
+    /// A line number, counted from 1; or else an index, counted from 0.
+    pub fn record(&self) -> u64 {
+        self.trace.record
+    }
+
+    /// The epoch in which the record was read.
+    pub fn epoch(&self) -> u64 {
+        self.trace.epoch
+    }
+
+    /// Which output of the latest `flat_map` or `window` this is, counted from 0.
+    pub fn part(&self) -> Option<u32> {
+        self.trace.part.checked_sub(1)
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.trace.grouped {
+            f.write_str("the group that starts at ")?;
+        }
+        if let Some(file) = &self.file {
+            write!(f, "{file}, ")?;
+        }
+        write!(f, "{} {}", self.unit, self.trace.record)?;
+        self.part().map_or(Ok(()), |part| write!(f, ", part {part}"))
+    }
+}
+
+/// An origin as it travels with each item: plain numbers, with the names left in the run's tables.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Trace {
+    pub record: u64,
+    pub epoch: u64,
+    pub shard: u32,
+    /// Tells apart the items that share all other fields, such as two draws of one index.
+    pub occurrence: u32,
+    /// One more than the index among the outputs of one input, or 0 for the input itself.
+    pub part: u32,
+    /// Which of the sources upstream of the item's current stage, from the left.
+    pub source: u16,
+    /// Whether the item stands for several records, of which this is the first.
+    pub grouped: bool,
+}
+
+impl Trace {
+    #[inline]
+    pub fn new(epoch: u64, record: u64) -> Self {
+        Self { record, epoch, ..Self::default() }
+    }
+
+    /// Adds this origin to a running digest.
+    #[inline]
+    pub fn add_to(&self, digest: Digest) -> Digest {
+        let place = u64::from(self.shard) << 32 | u64::from(self.source);
+        let visit = u64::from(self.occurrence) << 32 | u64::from(self.part);
+        let rest = Digest::default().word(self.epoch).word(place).word(visit);
+        digest.word(rest.finish() ^ self.record)
+    }
+
+    /// The origin of output `index` of this item.
+    pub fn child(self, index: u64) -> Self {
+        let earlier = Digest::default().word(self.occurrence.into()).word(self.part.into());
+        Self {
+            occurrence: earlier.word(index >> 32).finish() as u32,
+            part: (index as u32).wrapping_add(1),
+            ..self
+        }
+    }
+
+    /// The origin of a pair whose other half is from `other`.
+    pub fn joined(self, other: &Self) -> Self {
+        let both = other.add_to(Digest::default().word(self.occurrence.into()));
+        Self { occurrence: both.finish() as u32, ..self }
+    }
+
+    /// The origin of a group that starts with this item and whose members hash to `members`.
+    pub fn group(self, members: Digest) -> Self {
+        Self { occurrence: members.finish() as u32, grouped: true, ..self }
+    }
+}

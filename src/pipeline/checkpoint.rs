@@ -1,0 +1,206 @@
+//! The stored form of a position.
+
+use std::fs::File;
+use std::io::{self, BufReader, Write};
+use std::path::Path;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use super::mark::Position;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+
+/// The layout of the file.
+const FORMAT: u64 = 1;
+/// The algorithms that turn a seed into an order.
+const ORDER: u64 = 1;
+const FORMAT_FIELD: &str = "batchline_checkpoint";
+
+/// The place just after the last item that a pipeline delivered. It holds positions, never data.
+///
+/// Store it with [`save`](Self::save), or through `serde` inside your model's own checkpoint.
+///
+/// ```
+/// use batchline::prelude::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("loader.json");
+///
+/// let build = || sampler::sequential(10).batch(4);
+/// let mut first = build().blocking();
+/// assert_eq!(first.next().unwrap()?, [0, 1, 2, 3]);
+/// first.checkpoint()?.save(&path)?;
+///
+/// let mut second = build().resume(Checkpoint::load(&path)?).blocking();
+/// assert_eq!(second.next().unwrap()?, [4, 5, 6, 7]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint(pub(super) Content);
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Content {
+    pub seed: u64,
+    pub epoch: u64,
+    pub stages: Vec<String>,
+    /// Each source's identity; empty before the first item.
+    pub data: Vec<String>,
+    pub position: Position,
+    pub delivered: u64,
+    pub finished: bool,
+}
+
+impl Checkpoint {
+    /// The [`epoch`](crate::Pipeline::epoch) that the pipeline was opened for.
+    pub fn epoch(&self) -> u64 {
+        self.0.epoch
+    }
+
+    /// How many items, bad records included, had been delivered since that epoch's start.
+    pub fn delivered(&self) -> u64 {
+        self.0.delivered
+    }
+
+    /// Whether the consumer had seen the end of the stream.
+    pub fn is_finished(&self) -> bool {
+        self.0.finished
+    }
+
+    /// Writes the checkpoint as JSON, and syncs it to disk. Whenever the process dies, `path` holds
+    /// either the old checkpoint or the new one.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        replace(path, format!("{}\n", self.to_value()).as_bytes()).map_err(|error| {
+            Error::fatal(error).context(format_args!("cannot save {}", path.display()))
+        })
+    }
+
+    /// Reads a checkpoint that [`save`](Self::save) wrote.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let read = || {
+            let file = BufReader::new(File::open(path).map_err(Error::fatal)?);
+            Self::from_value(serde_json::from_reader(file).map_err(
+                |error| match error.is_io() {
+                    true => Error::fatal(error),
+                    false => damaged(error),
+                },
+            )?)
+        };
+        read().map_err(|error| error.context(path.display()))
+    }
+
+    /// Like [`load`](Self::load), but gives `None` if there is no such file, as on a first run.
+    pub fn load_if_exists(path: impl AsRef<Path>) -> Result<Option<Self>> {
+        let is_missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
+        match Self::load(path) {
+            Err(error) if error.downcast_ref().is_some_and(is_missing) => Ok(None),
+            loaded => loaded.map(Some),
+        }
+    }
+
+    /// Refuses a pipeline that is not the one that was saved.
+    pub(super) fn verify(&self, seed: u64, stages: &[String]) -> Result<()> {
+        let saved = &self.0;
+        if saved.seed != seed {
+            let then = saved.seed;
+            return Err(Error::checkpoint(format!(
+                "the checkpoint has seed {then}, and this pipeline has seed {seed}: use seed {then}, or start afresh"
+            )));
+        }
+        if saved.stages != stages {
+            let at = saved.stages.iter().zip(stages).take_while(|(then, now)| then == now).count();
+            let [then, now] =
+                [&saved.stages, stages].map(|tags| tags.get(at).map_or("nothing more", |tag| tag));
+            return Err(Error::checkpoint(format!(
+                "the checkpoint is from another pipeline: it has {then} where this one has {now}; \
+                 build the stages that were saved ({}), or start afresh",
+                saved.stages.join(", ")
+            )));
+        }
+        Ok(())
+    }
+
+    fn to_value(&self) -> Value {
+        let mut value = serde_json::json!(self.0);
+        value[FORMAT_FIELD] = FORMAT.into();
+        value["order"] = ORDER.into();
+        value["checksum"] = checksum(&value).into();
+        value
+    }
+
+    fn from_value(mut value: Value) -> Result<Self> {
+        let Some(format) = value.get(FORMAT_FIELD).and_then(Value::as_u64) else {
+            return Err(Error::checkpoint("this is not a batchline checkpoint"));
+        };
+        let order = value["order"].as_u64().unwrap_or(0);
+        if format > FORMAT || order > ORDER {
+            return Err(Error::checkpoint(format!(
+                "the checkpoint has format {format} and order {order}, and this batchline knows format \
+                 {FORMAT} and order {ORDER}: upgrade batchline"
+            )));
+        }
+        let stored = value.as_object_mut().and_then(|fields| fields.remove("checksum"));
+        if stored != Some(checksum(&value).into()) {
+            return Err(damaged("its checksum does not match"));
+        }
+        serde_json::from_value(value).map(Self).map_err(damaged)
+    }
+}
+
+fn damaged(cause: impl Into<crate::BoxError>) -> Error {
+    Error::checkpoint(cause).context("the checkpoint is damaged")
+}
+
+/// Hashes the content and not its spelling, which other programs and `serde_json`'s features vary.
+fn checksum(value: &Value) -> String {
+    fn add(digest: Digest, value: &Value) -> Digest {
+        match value {
+            Value::Null => digest.word(0),
+            Value::Bool(flag) => digest.word(1).word(u64::from(*flag)),
+            Value::Number(number) => match number.as_i128() {
+                Some(whole) => digest.word(2).bytes(&whole.to_le_bytes()),
+                None => digest.word(3).word(number.as_f64().unwrap_or_default().to_bits()),
+            },
+            Value::String(text) => digest.word(4).bytes(text.as_bytes()),
+            Value::Array(items) => items.iter().fold(digest.word(5).word(items.len() as u64), add),
+            Value::Object(fields) => {
+                let each = fields
+                    .iter()
+                    .map(|(key, value)| add(Digest::default().bytes(key.as_bytes()), value));
+                digest.word(6).word(each.map(Digest::finish).fold(0, u64::wrapping_add))
+            }
+        }
+    }
+    format!("{:016x}", add(Digest::default(), value).finish())
+}
+
+/// Replaces the file at `path` in one step.
+fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Created as any file is, so that the user's umask decides who may read it.
+    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    file.write_all(content)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    if cfg!(unix) {
+        // The rename is only durable once the folder is. Some network file systems refuse this.
+        let _unsupported = File::open(folder).and_then(|folder| folder.sync_all());
+    }
+    Ok(())
+}
+
+// One string, which binary formats can hold, and whose 64-bit numbers no other program will round.
+impl Serialize for Checkpoint {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.to_value().to_string())
+    }
+}
+
+impl<'de> Deserialize<'de> for Checkpoint {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = serde_json::from_str(&String::deserialize(deserializer)?).map_err(damaged);
+        value.and_then(Self::from_value).map_err(serde::de::Error::custom)
+    }
+}

@@ -1,0 +1,104 @@
+//! Opens a pipeline on a runtime, and stops it.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
+
+use super::mark::Marked;
+use super::plan::Plan;
+use super::run::{Run, Start};
+use crate::error::{Error, Result};
+use crate::stream::concurrency::cores;
+use crate::stream::flow::{BoxFlow, Polled};
+use crate::stream::limits::{Depth, default_limit};
+use crate::stream::pool::runtime_gone;
+use crate::stream::prefetch::Queue;
+
+/// How much of the consumer's time is read ahead for, when the last stage is not a prefetch.
+const READ_AHEAD: Duration = Duration::from_millis(1);
+
+/// The running tasks of a pipeline, as the consumer sees them.
+pub(super) struct Driver<T> {
+    /// The lock is never taken. It makes a `Pipeline` `Sync`.
+    state: Mutex<State<T>>,
+    run: Arc<Run>,
+    runtime: Option<Runtime>,
+}
+
+enum State<T> {
+    Opening(JoinHandle<Result<BoxFlow<Marked<T>>>>),
+    Open(BoxFlow<Marked<T>>),
+}
+
+impl<T: Send + 'static> Driver<T> {
+    /// Lists the sources, checks them against `identities`, and opens the stages, all on a task.
+    pub fn start(
+        plan: &Plan<T>,
+        start: Start,
+        identities: Vec<String>,
+        dedicated: bool,
+    ) -> Result<Self> {
+        let runtime = dedicated.then(own_runtime).transpose()?;
+        let handle = match &runtime {
+            Some(runtime) => runtime.handle().clone(),
+            None => Handle::try_current().map_err(|_| {
+                Error::setup("the pipeline was polled outside a tokio runtime: use `blocking()` or `dedicated_runtime()`")
+            })?,
+        };
+        let (opener, run) = (plan.opener.clone(), start.site.run.clone());
+        let prefetches = plan.stages.last().is_some_and(|stage| stage.prefetches);
+        let opening = handle.spawn(async move {
+            start.site.run.list(&identities).await?;
+            let flow = opener.open(start)?;
+            let depth = Depth::between(2, default_limit::<T>(), READ_AHEAD);
+            Ok(if prefetches { flow } else { Box::new(Queue::spawn(flow, depth, |_| Ok(1))) })
+        });
+        Ok(Self { state: Mutex::new(State::Opening(opening)), run, runtime })
+    }
+
+    #[inline]
+    pub fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            match state {
+                State::Open(flow) => return flow.poll_item(cx),
+                State::Opening(task) => match ready!(Pin::new(task).poll(cx)) {
+                    Ok(flow) => *state = State::Open(flow?),
+                    Err(lost) => {
+                        let error =
+                            lost.try_into_panic().map_or_else(|_| runtime_gone(), Error::panic);
+                        return Poll::Ready(Some(Err(error)));
+                    }
+                },
+            }
+        }
+    }
+}
+
+fn own_runtime() -> Result<Runtime> {
+    // These threads only pass items on and wait for I/O; CPU work has threads of its own.
+    let built = Builder::new_multi_thread()
+        .worker_threads(cores().min(4))
+        .thread_name("batchline")
+        .enable_all()
+        .build();
+    built.map_err(|error| Error::fatal(error).context("cannot start a runtime"))
+}
+
+impl<T> Drop for Driver<T> {
+    fn drop(&mut self) {
+        // Workers see this at once, whereas an aborted task lives until its runtime next runs.
+        self.run.close();
+        if let Ok(State::Opening(task)) = self.state.get_mut() {
+            task.abort();
+        }
+        // A plain drop would wait for the workers, and panics inside another runtime.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Marks: how each item knows the place just after it.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::origin::Trace;
+
+/// A place in a pipeline: one value for each stage that has state, the source first.
+/// The empty position is the start.
+pub(crate) type Position = Vec<Value>;
+
+/// What flows between the stages of a pipeline.
+pub(crate) struct Marked<T> {
+    /// The item, or the bad record in its slot.
+    pub value: Result<T>,
+    pub mark: Mark,
+    pub trace: Trace,
+}
+
+impl<T> Marked<T> {
+    /// An output whose mark is still to be set.
+    pub fn unmarked(value: Result<T>, trace: Trace) -> Self {
+        Self { value, mark: Mark::default(), trace }
+    }
+}
+
+/// What many consecutive marks have in common.
+pub(crate) trait Anchor: Send + Sync {
+    /// Appends the position that `offset` stands for.
+    fn write(&self, offset: u64, position: &mut Position) -> Result<()>;
+}
+
+/// A position that is cheap to make, and is only spelled out for a checkpoint.
+#[derive(Clone, Default)]
+pub(crate) struct Mark {
+    /// With no anchor, the offset is the whole position.
+    pub anchor: Option<Arc<dyn Anchor>>,
+    pub offset: u64,
+}
+
+impl Mark {
+    pub fn new(anchor: impl Anchor + 'static, offset: u64) -> Self {
+        Self { anchor: Some(Arc::new(anchor)), offset }
+    }
+
+    pub fn write(&self, position: &mut Position) -> Result<()> {
+        write(&self.anchor, self.offset, position)
+    }
+
+    pub fn position(&self) -> Result<Position> {
+        let mut position = Position::new();
+        self.write(&mut position)?;
+        Ok(position)
+    }
+}
+
+fn write(anchor: &Option<Arc<dyn Anchor>>, offset: u64, position: &mut Position) -> Result<()> {
+    match anchor {
+        Some(anchor) => anchor.write(offset, position)?,
+        None => position.push(offset.into()),
+    }
+    Ok(())
+}
+
+impl Anchor for Position {
+    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
+        position.extend_from_slice(self);
+        Ok(())
+    }
+}
+
+/// A stage's state as a value, checked to come back: JSON has no NaN, for one.
+pub(crate) fn to_state<S: Serialize + DeserializeOwned>(state: &S) -> Result<Value> {
+    let unsaved =
+        |error| Error::checkpoint(error).context("a stage's state cannot be saved as JSON");
+    let value = serde_json::to_value(state).map_err(unsaved)?;
+    S::deserialize(&value).map_err(unsaved)?;
+    Ok(value)
+}
+
+/// Adds one number of a stage's own to the marks that pass through it.
+///
+/// Consecutive items share one anchor while the anchor below stays the same, and the number
+/// either stays the same or keeps step with the offset.
+#[derive(Default)]
+pub(crate) struct Layer(Option<Arc<Layered>>);
+
+struct Layered {
+    below: Option<Arc<dyn Anchor>>,
+    base: u64,
+    follows_offset: bool,
+}
+
+impl Layer {
+    /// For a number that seldom changes, such as an epoch.
+    #[inline]
+    pub fn steady(&mut self, mark: &mut Mark, number: u64) {
+        self.add(mark, number, false);
+    }
+
+    /// For a number that goes up by one with each item.
+    #[inline]
+    pub fn counting(&mut self, mark: &mut Mark, number: u64) {
+        self.add(mark, number.wrapping_sub(mark.offset), true);
+    }
+
+    #[inline]
+    fn add(&mut self, mark: &mut Mark, base: u64, follows_offset: bool) {
+        let address =
+            |anchor: &Option<Arc<dyn Anchor>>| anchor.as_ref().map(|a| Arc::as_ptr(a).cast::<()>());
+        let layered = match &self.0 {
+            Some(last) if last.base == base && address(&last.below) == address(&mark.anchor) => {
+                last
+            }
+            _ => {
+                self.0.insert(Arc::new(Layered { below: mark.anchor.take(), base, follows_offset }))
+            }
+        };
+        mark.anchor = Some(layered.clone());
+    }
+}
+
+impl Anchor for Layered {
+    fn write(&self, offset: u64, position: &mut Position) -> Result<()> {
+        write(&self.below, offset, position)?;
+        let step = if self.follows_offset { offset } else { 0 };
+        position.push(self.base.wrapping_add(step).into());
+        Ok(())
+    }
+}

@@ -1,0 +1,181 @@
+//! A pipeline's definition: what its stages are, and how to open them.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use futures::future::BoxFuture;
+
+use super::mark::Marked;
+use super::metered::Metered;
+use super::run::{Site, Start};
+use crate::error::{Error, Result, catch_panic};
+use crate::stream::flow::{BoxFlow, Flow};
+
+/// How many items one pass gives when no record is bad.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Length {
+    Exactly(u64),
+    Unknown,
+    Endless,
+}
+
+impl Length {
+    /// Changes a known length. One that overflows becomes unknown.
+    pub fn map(self, f: impl FnOnce(u64) -> Option<u64>) -> Self {
+        match self {
+            Self::Exactly(len) => f(len).map_or(Self::Unknown, Self::Exactly),
+            other => other,
+        }
+    }
+
+    /// The length after a stage that gives any number of outputs for its inputs.
+    pub fn blurred(self) -> Self {
+        self.map(|_| None)
+    }
+
+    pub fn min(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Exactly(a), Self::Exactly(b)) => Self::Exactly(a.min(b)),
+            (Self::Endless, other) | (other, Self::Endless) => other,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// What a stage makes of the order of its input, which decides whether readers shuffle files.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    /// It treats each item alone.
+    Ignores,
+    /// Which items it picks, pairs or groups depends on their order.
+    Needs,
+    Shuffles,
+}
+
+/// What a source learns about its data before the first item.
+pub(crate) struct Listing {
+    /// Stored in checkpoints, and shown to users when it differs.
+    pub identity: String,
+    /// By the `shard` of a trace.
+    pub files: Vec<Arc<str>>,
+    /// For the source itself.
+    pub details: Box<dyn Any + Send + Sync>,
+}
+
+pub(crate) type List = Arc<dyn Fn(Site) -> BoxFuture<'static, Result<Listing>> + Send + Sync>;
+
+/// All that is known of a stage without opening it.
+#[derive(Clone)]
+pub(crate) struct Stage {
+    pub name: Arc<str>,
+    /// What a checkpoint must match. Stages that leave positions as they are have none.
+    pub tag: Option<String>,
+    /// What is wrong with its arguments.
+    pub fault: Option<String>,
+    /// Why it rules out checkpoints.
+    pub unresumable: Option<&'static str>,
+    pub order: Order,
+    /// What it draws random numbers for.
+    pub purpose: &'static str,
+    /// The CPU workers that it asks for by number.
+    pub workers: usize,
+    /// Whether it reads ahead on a task.
+    pub prefetches: bool,
+    /// Whether it is the second half of a reader, which `named` passes over.
+    pub helper: bool,
+    /// What a source calls its records.
+    pub unit: &'static str,
+    pub list: Option<List>,
+    /// How far back in the plan each of its inputs is.
+    pub inputs: Vec<usize>,
+    /// The number of stages from the first that feeds it up to itself.
+    pub span: usize,
+}
+
+impl Stage {
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: name.into(),
+            tag: None,
+            fault: None,
+            unresumable: None,
+            order: Order::Ignores,
+            purpose: "",
+            workers: 0,
+            prefetches: false,
+            helper: false,
+            unit: "record",
+            list: None,
+            inputs: Vec::new(),
+            span: 1,
+        }
+    }
+
+    /// A stage that checkpoints record, as `name(arguments)`.
+    pub fn tagged(name: &str, arguments: impl std::fmt::Display) -> Self {
+        Self { tag: Some(format!("{name}({arguments})")), ..Self::new(name) }
+    }
+
+    /// A tagged stage whose output depends on the order of its input.
+    pub fn ordered(name: &str, arguments: impl std::fmt::Display) -> Self {
+        Self { order: Order::Needs, ..Self::tagged(name, arguments) }
+    }
+
+    pub fn drawing(self, purpose: &'static str) -> Self {
+        Self { purpose, ..self }
+    }
+
+    /// Keeps the first bad argument, to be reported when the pipeline is used.
+    pub fn checked(mut self, check: Result<()>) -> Self {
+        self.fault = self.fault.or(check.err().map(|error| error.to_string()));
+        self
+    }
+}
+
+type OpenFn<T> = dyn Fn(Start) -> Result<BoxFlow<Marked<T>>> + Send + Sync;
+
+/// Opens a stage, and through it all that is upstream.
+pub(crate) struct Opener<T>(Arc<OpenFn<T>>);
+
+impl<T> Clone for Opener<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T: Send + 'static> Opener<T> {
+    pub fn new<F>(open: impl Fn(Start) -> Result<F> + Send + Sync + 'static) -> Self
+    where
+        F: Flow<Item = Marked<T>> + Send + 'static,
+    {
+        Self(Arc::new(move |start| {
+            let site = start.site.clone();
+            let opened = catch_panic(|| open(start)).flatten();
+            let flow = opened.map_err(|error: Error| error.in_stage(site.name()))?;
+            Ok(Box::new(Metered::new(flow, site)))
+        }))
+    }
+
+    pub fn open(&self, start: Start) -> Result<BoxFlow<Marked<T>>> {
+        (self.0)(start)
+    }
+}
+
+pub(crate) struct Plan<T> {
+    /// Each after its inputs.
+    pub stages: Vec<Stage>,
+    pub length: Length,
+    pub opener: Opener<T>,
+}
+
+impl<T> Clone for Plan<T> {
+    fn clone(&self) -> Self {
+        Self { stages: self.stages.clone(), length: self.length, opener: self.opener.clone() }
+    }
+}
+
+impl<T> Plan<T> {
+    pub fn tags(&self) -> Vec<String> {
+        self.stages.iter().filter_map(|stage| stage.tag.clone()).collect()
+    }
+}

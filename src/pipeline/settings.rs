@@ -1,0 +1,109 @@
+//! Settings of a whole pipeline, and where they make it start.
+
+use std::cmp::Ordering;
+
+use super::Pipeline;
+use super::checkpoint::Checkpoint;
+use super::plan::Stage;
+
+#[derive(Clone, Default)]
+pub(super) struct Settings {
+    pub seed: Option<u64>,
+    pub epoch: Option<u64>,
+    pub resume: Option<Checkpoint>,
+    pub cpu_budget: Option<usize>,
+    pub dedicated_runtime: bool,
+    /// A wrong order of calls, reported when the pipeline is used.
+    pub misuse: Option<&'static str>,
+}
+
+impl Settings {
+    pub fn seed(&self) -> u64 {
+        self.seed.unwrap_or(0)
+    }
+
+    pub fn epoch(&self) -> u64 {
+        self.epoch.or(self.resume.as_ref().map(Checkpoint::epoch)).unwrap_or(0)
+    }
+
+    /// The checkpoint, unless it is from an earlier epoch than the one to run.
+    pub fn saved(&self) -> Option<&Checkpoint> {
+        self.resume.as_ref().filter(|saved| saved.epoch() >= self.epoch())
+    }
+
+    /// Whether the epoch to run was over before the checkpoint was taken.
+    pub fn is_past(&self) -> bool {
+        self.resume.as_ref().map(|saved| saved.epoch().cmp(&self.epoch()))
+            == Some(Ordering::Greater)
+    }
+}
+
+/// # Settings
+///
+/// All but [`named`](Self::named) hold for the whole pipeline, wherever in the chain they are written.
+impl<T: Send + 'static> Pipeline<T> {
+    /// Sets the seed of every sampler, shuffle and seeded map. It is 0 by default.
+    pub fn seed(self, seed: u64) -> Self {
+        self.configure(|settings| settings.seed = Some(seed))
+    }
+
+    /// A fresh copy of this pipeline for the given epoch, with orders and draws of its own.
+    ///
+    /// After [`resume`](Self::resume), epochs before the checkpoint's are empty, the checkpoint's
+    /// own continues, and later ones are whole. So a loop over all epochs resumes as it stands.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let train = sampler::random(100);
+    /// let order = |epoch| train.epoch(epoch).blocking().collect::<Result<Vec<_>, _>>();
+    /// assert_eq!(order(0)?, order(0)?);
+    /// assert_ne!(order(0)?, order(1)?);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn epoch(&self, epoch: u64) -> Self {
+        Self::assemble(self.plan.clone(), Settings { epoch: Some(epoch), ..self.settings.clone() })
+    }
+
+    /// Continues from a checkpoint with exactly the next item. `None` starts afresh.
+    ///
+    /// The seed, the data and the stages that decide the order must be those that were saved, or
+    /// the first item is an error that says what differs. Concurrency, prefetching, one-to-one
+    /// maps and the limits of `take`, `epochs` and `skip_errors` may change.
+    pub fn resume(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
+        self.configure(|settings| settings.resume = checkpoint.into())
+    }
+
+    /// Runs at most `threads` workers at once, over all CPU stages together.
+    ///
+    /// The default is the number of cores, or the most workers that any stage asks for by number.
+    pub fn cpu_budget(self, threads: usize) -> Self {
+        self.configure(|settings| settings.cpu_budget = Some(threads))
+    }
+
+    /// Runs the pipeline's tasks on a runtime of its own, and not on the caller's.
+    ///
+    /// Use it when the training step blocks its thread, which would otherwise stop the loading on
+    /// a `current_thread` runtime, or when there is no tokio runtime at all.
+    pub fn dedicated_runtime(self) -> Self {
+        if self.settings.dedicated_runtime {
+            return self;
+        }
+        self.configure(|settings| settings.dedicated_runtime = true)
+    }
+
+    /// Names the last stage, for errors and statistics. Names never change the output.
+    pub fn named(self, name: &str) -> Self {
+        let (mut plan, settings) = self.dismantle();
+        if let Some(stage) = plan.stages.iter_mut().rfind(|stage: &&mut Stage| !stage.helper) {
+            stage.name = name.into();
+        }
+        Self::assemble(plan, settings)
+    }
+
+    fn configure(self, change: impl FnOnce(&mut Settings)) -> Self {
+        let (plan, mut settings) = self.dismantle();
+        change(&mut settings);
+        Self::assemble(plan, settings)
+    }
+}

@@ -1,0 +1,182 @@
+//! Data that is read in sequence, from a position of its own.
+
+use std::sync::{Arc, Mutex};
+
+use async_stream::try_stream;
+use futures::{FutureExt, Stream, StreamExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Pipeline;
+use super::mark::{Anchor, Mark, Marked, Position, to_state};
+use super::plan::{Length, Listing, Stage};
+use super::run::Site;
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::origin::Trace;
+use crate::rng::SeededRng;
+use crate::stream::flow::Generated;
+use crate::sync::lock;
+
+/// A sequence of your own that can be opened at a position, for
+/// [`Pipeline::from_source`]: a database cursor, a log, a generator.
+///
+/// Opened at the position of one of its entries, it must give exactly the entries after that one.
+///
+/// ```
+/// use batchline::prelude::*;
+/// use batchline::source::{Entry, Opening};
+/// use futures::{Stream, stream};
+///
+/// struct Countdown(u32);
+///
+/// impl Source for Countdown {
+///     type Item = u32;
+///     type Position = u32;
+///
+///     fn open(&self, at: Opening<u32>) -> impl Stream<Item = Result<Entry<u32, u32>, BoxError>> + Send {
+///         let below = at.position().copied().unwrap_or(self.0);
+///         stream::iter((0..below).rev().map(|n| Ok(Entry::new(n, n))))
+///     }
+/// }
+///
+/// let mut first = Pipeline::from_source(Countdown(3)).blocking();
+/// assert_eq!(first.next().unwrap()?, 2);
+/// let rest = Pipeline::from_source(Countdown(3)).resume(first.checkpoint()?);
+/// assert_eq!(rest.blocking().collect::<Result<Vec<_>, _>>()?, [1, 0]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+pub trait Source: Send + Sync + 'static {
+    /// One record.
+    type Item: Send + 'static;
+    /// A place in the sequence. It is stored in checkpoints as JSON.
+    type Position: Serialize + DeserializeOwned + Send + Sync + 'static;
+
+    /// The entries from `at` on. An `Err` is a failure that ends the pipeline; a record that is
+    /// merely bad is an [`Entry::bad`].
+    fn open(
+        &self,
+        at: Opening<Self::Position>,
+    ) -> impl Stream<Item = Result<Entry<Self::Item, Self::Position>, BoxError>> + Send;
+
+    /// Describes the data, such as a table's name and version. A resume is refused if it differs.
+    fn identity(&self) -> String {
+        String::new()
+    }
+
+    /// The number of entries in one pass, if that is known.
+    fn len(&self) -> Option<u64> {
+        None
+    }
+}
+
+/// Where a [`Source`] is to start.
+#[derive(Debug)]
+pub struct Opening<P> {
+    position: Option<P>,
+    epoch: u64,
+    rng: SeededRng,
+}
+
+impl<P> Opening<P> {
+    /// The position of the last entry already given, or `None` at the start.
+    pub fn position(&self) -> Option<&P> {
+        self.position.as_ref()
+    }
+
+    /// The epoch of this pass.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// A generator that depends on the seed and the epoch, and not on the position.
+    pub fn rng(&self) -> SeededRng {
+        self.rng.clone()
+    }
+}
+
+/// One record of a [`Source`], with the position just after it.
+#[derive(Debug)]
+pub struct Entry<T, P> {
+    value: Result<T, BoxError>,
+    after: P,
+}
+
+impl<T, P> Entry<T, P> {
+    /// A good record.
+    pub fn new(item: T, after: P) -> Self {
+        Self { value: Ok(item), after }
+    }
+
+    /// A bad record, which the pipeline reports or skips.
+    pub fn bad(error: impl Into<BoxError>, after: P) -> Self {
+        Self { value: Err(error.into()), after }
+    }
+}
+
+struct After<P>(P);
+
+impl<P: Serialize + DeserializeOwned + Send + Sync> Anchor for After<P> {
+    fn write(&self, records: u64, position: &mut Position) -> Result<()> {
+        position.push(serde_json::json!([records, to_state(&self.0)?]));
+        Ok(())
+    }
+}
+
+/// # Sources of your own
+impl<T: Send + 'static> Pipeline<T> {
+    /// A pipeline that reads a [`Source`].
+    pub fn from_source<S: Source<Item = T>>(source: S) -> Self {
+        let length = source.len().map_or(Length::Unknown, Length::Exactly);
+        let (identity, source) = (source.identity(), Arc::new(source));
+        let list = move |_: Site| {
+            let listing =
+                Listing { identity: identity.clone(), files: Vec::new(), details: Box::new(()) };
+            std::future::ready(Ok(listing)).boxed()
+        };
+        let stage =
+            Stage { list: Some(Arc::new(list)), ..Stage::tagged("source", "").drawing("source") };
+        Self::source(stage, length, move |mut start| {
+            let (mut records, position) =
+                start.take_state()?.map_or((0u64, None), |(n, at)| (n, Some(at)));
+            let at = Opening { position, epoch: start.epoch, rng: start.key().rng(0) };
+            let source = source.clone();
+            Ok(Generated(Box::pin(try_stream! {
+                for await entry in source.open(at) {
+                    let trace = Trace::new(start.epoch, records);
+                    let failed = |error| start.site.blame(Error::adopt(ErrorKind::Environment, error), &trace);
+                    let Entry { value, after } = entry.map_err(failed)?;
+                    records += 1;
+                    let value = start.site.settle(&trace, value)?;
+                    yield Marked { value, mark: Mark::new(After(after), records), trace };
+                }
+            })))
+        })
+    }
+
+    /// A pipeline that reads any stream, such as a channel.
+    ///
+    /// A stream can be read only once, so there are no checkpoints and no second epoch; a
+    /// [`Source`] has both. For a stream of results, follow this with `.try_map(|result| result)`.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let pairs = Pipeline::from_stream(futures::stream::iter(0..3)).batch(2);
+    /// assert!(pairs.checkpoint().is_err());
+    /// assert_eq!(pairs.blocking().collect::<Result<Vec<_>, _>>()?, [vec![0, 1], vec![2]]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn from_stream(stream: impl Stream<Item = T> + Send + 'static) -> Self {
+        let unresumable = Some("a plain stream cannot be opened again; implement `Source` for it");
+        let stream = Mutex::new(Some(stream));
+        Self::source(Stage { unresumable, ..Stage::new("stream") }, Length::Unknown, move |start| {
+            let read_twice =
+                || Error::setup("a plain stream can be read only once; implement `Source` for it");
+            let stream = lock(&stream).take().ok_or_else(read_twice)?;
+            let mark = move |(record, item)| {
+                Ok(Marked::unmarked(Ok(item), Trace::new(start.epoch, record as u64)))
+            };
+            Ok(Generated(Box::pin(stream.enumerate().map(mark))))
+        })
+    }
+}

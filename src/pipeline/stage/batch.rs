@@ -1,0 +1,219 @@
+//! Stages that gather items into batches.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::window::{LARGE, Members, sorted_by};
+use crate::error::{Error, ErrorKind, Result};
+use crate::pipeline::Pipeline;
+use crate::pipeline::group::Groups;
+use crate::pipeline::mark::{Mark, Marked};
+use crate::pipeline::plan::{Length, Stage};
+use crate::pipeline::run::{Site, Start};
+use crate::stream::batch::{Basket, Batcher, Measure, Unit};
+use crate::stream::budget::{Budget, Usage};
+use crate::stream::sort_pool;
+
+/// # Batches
+///
+/// A bad record takes a slot, so it shortens its batch, and comes out just before it. Put
+/// [`skip_errors`](Self::skip_errors) first to have full batches. No batch is empty.
+impl<T: Send + 'static> Pipeline<T> {
+    /// Gathers `size` consecutive items at a time. The last batch may be shorter.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let batches: Vec<_> = sampler::sequential(5).batch(2).blocking().collect::<Result<_, _>>()?;
+    /// assert_eq!(batches, [vec![0, 1], vec![2, 3], vec![4]]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn batch(self, size: usize) -> Pipeline<Vec<T>> {
+        self.batch_by_count("batch", size, true)
+    }
+
+    /// [`batch`](Self::batch) without a short last batch, whose items are counted as dropped.
+    pub fn batch_drop_last(self, size: usize) -> Pipeline<Vec<T>> {
+        self.batch_by_count("batch_drop_last", size, false)
+    }
+
+    /// Gathers consecutive items for as long as their number times the longest `len` fits the
+    /// budget. An item that is over the budget by itself is a bad record.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let batches = Pipeline::from_vec(vec![10, 10, 10, 70]).batch_by_tokens(100, |&len| len);
+    /// assert_eq!(batches.blocking().collect::<Result<Vec<_>, _>>()?, [vec![10, 10, 10], vec![70]]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn batch_by_tokens<F>(self, budget: impl Into<Budget>, len: F) -> Pipeline<Vec<T>>
+    where
+        F: Fn(&T) -> usize + Send + Sync + 'static,
+    {
+        let (budget, len): (Budget, _) = (budget.into(), Arc::new(len));
+        let unresumable = budget.wait.map(|_| "with `max_wait`, its batches depend on timing");
+        let stage = Stage { unresumable, ..Stage::ordered("batch_by_tokens", budget.describe()) };
+        self.then(stage.checked(budget.check()), Length::blurred, move |start| {
+            let measure = Lengths { len: len.clone(), budget, site: start.site.clone() };
+            Ok(Batcher::new(budget, true, measure, MarkedBasket::open(start)?))
+        })
+    }
+
+    /// Sorts each pool of `pool` items by `len`, cuts it into batches within the budget, and
+    /// shuffles those batches. There is then little padding, and no trend in length from step to step.
+    ///
+    /// Unlike [`sort_pool`](Self::sort_pool) followed by a batching stage, no batch spans two
+    /// pools, so each pool can end in a short one. A pool's bad records come first.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let lengths = Pipeline::from_vec(vec![9, 1, 5, 8, 2, 4]);
+    /// let batches = lengths.batch_sorted(6, Budget::items(2), |&len| len);
+    /// let mut batches: Vec<_> = batches.blocking().collect::<Result<_, _>>()?;
+    /// batches.sort();
+    /// assert_eq!(batches, [[1, 2], [4, 5], [8, 9]]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn batch_sorted<F>(self, pool: usize, budget: impl Into<Budget>, len: F) -> Pipeline<Vec<T>>
+    where
+        F: Fn(&T) -> usize + Send + Sync + 'static,
+    {
+        let budget: Budget = budget.into();
+        let untimed = budget.wait.map_or(Ok(()), |_| {
+            Err(Error::setup("a pool has no `max_wait`; use `batch_by_tokens`"))
+        });
+        let stage =
+            Stage::ordered("batch_sorted", format_args!("pool={pool}, {}", budget.describe()));
+        let stage = stage
+            .drawing("batch_sorted")
+            .checked(sort_pool::check(pool))
+            .checked(budget.check())
+            .checked(untimed);
+        let batches = |items: u64| {
+            let (pool, size) = (pool as u64, budget.fixed_size()? as u64);
+            Some(items.checked_div(pool)? * pool.div_ceil(size) + (items % pool).div_ceil(size))
+        };
+        self.windows(
+            stage,
+            pool,
+            LARGE,
+            |length| length.map(batches),
+            move |mut items, site, rng| {
+                let lengths = items
+                    .iter_mut()
+                    .map(|item| measure(item, &len, &budget, site))
+                    .collect::<Result<_>>()?;
+                let (mut outputs, mut batches) = (Vec::new(), Vec::new());
+                let (mut members, mut usage) = (Members::default(), Usage::default());
+                for (length, item) in sorted_by(lengths, items) {
+                    if let Some(length) = length {
+                        if !usage.fits(&budget, length) {
+                            batches.extend(members.take());
+                            usage = Usage::default();
+                        }
+                        usage.add(&budget, length);
+                    }
+                    members.add(item, &mut outputs);
+                }
+                batches.extend(members.take());
+                rng.shuffle(&mut batches);
+                outputs.extend(
+                    batches.into_iter().map(|(batch, trace)| Marked::unmarked(Ok(batch), trace)),
+                );
+                Ok(outputs)
+            },
+        )
+    }
+
+    fn batch_by_count(self, name: &str, size: usize, keep_last: bool) -> Pipeline<Vec<T>> {
+        let budget = Budget::items(size);
+        let batches = |items: u64| {
+            Some(
+                items.checked_div(size as u64)?
+                    + u64::from(keep_last && !items.is_multiple_of(size as u64)),
+            )
+        };
+        self.then(
+            Stage::ordered(name, size).checked(budget.check()),
+            |length| length.map(batches),
+            move |start| Ok(Batcher::new(budget, keep_last, Unit, MarkedBasket::open(start)?)),
+        )
+    }
+}
+
+/// The length of a good item. One that is over the budget is turned into a bad record.
+#[inline]
+fn measure<T>(
+    item: &mut Marked<T>,
+    len: &impl Fn(&T) -> usize,
+    budget: &Budget,
+    site: &Site,
+) -> Result<Option<usize>> {
+    let Ok(value) = &item.value else { return Ok(None) };
+    let length = site.guard(&item.trace, || len(value))?;
+    let Some(reason) = budget.refuse(length) else { return Ok(Some(length)) };
+    item.value = Err(site.blame(Error::new(ErrorKind::BadRecord, reason), &item.trace));
+    Ok(None)
+}
+
+struct Lengths<F> {
+    len: Arc<F>,
+    budget: Budget,
+    site: Site,
+}
+
+impl<T, F: Fn(&T) -> usize> Measure<Marked<T>> for Lengths<F> {
+    #[inline]
+    fn measure(&mut self, item: &mut Marked<T>) -> Result<usize> {
+        Ok(measure(item, &*self.len, &self.budget, &self.site)?.unwrap_or(0))
+    }
+}
+
+struct MarkedBasket<T> {
+    members: Members<T>,
+    /// The bad records so far.
+    outputs: Vec<Marked<Vec<T>>>,
+    last: Mark,
+    groups: Groups,
+    site: Site,
+}
+
+impl<T> MarkedBasket<T> {
+    fn open(start: &mut Start) -> Result<Self> {
+        let (groups, site) = (Groups::open(start)?, start.site.clone());
+        Ok(Self {
+            members: Members::default(),
+            outputs: Vec::new(),
+            last: Mark::default(),
+            groups,
+            site,
+        })
+    }
+}
+
+impl<T> Basket<Marked<T>> for MarkedBasket<T> {
+    type Out = Marked<Vec<T>>;
+
+    #[inline]
+    fn push(&mut self, mut item: Marked<T>) {
+        self.last = std::mem::take(&mut item.mark);
+        self.members.add(item, &mut self.outputs);
+    }
+
+    fn empty(&mut self, keep: bool, out: &mut VecDeque<Self::Out>) -> Result<()> {
+        match self.members.take() {
+            Some((batch, trace)) if keep => self.outputs.push(Marked::unmarked(Ok(batch), trace)),
+            Some((batch, _)) => self.site.counters().dropped.add(batch.len() as u64),
+            None => {}
+        }
+        self.groups.next(std::mem::take(&mut self.last)).seal(&mut self.outputs)?;
+        out.extend(self.outputs.drain(..));
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.groups.finish()
+    }
+}

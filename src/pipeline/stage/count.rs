@@ -1,0 +1,133 @@
+//! Stages that count the items that pass.
+
+use std::convert::identity;
+use std::task::{Context, Poll, ready};
+
+use super::each::Each;
+use crate::error::{Error, ErrorKind};
+use crate::pipeline::Pipeline;
+use crate::pipeline::mark::{Layer, Marked};
+use crate::pipeline::plan::{Length, Stage};
+use crate::stream::flow::{Flow, Operator, Polled};
+
+/// # Counting
+///
+/// A bad record counts as an item, so put [`skip_errors`](Self::skip_errors) first to count only
+/// good ones. After a resume, counts go on where they were.
+impl<T: Send + 'static> Pipeline<T> {
+    /// Ends after `n` items.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let steps = sampler::sequential(3).repeat().skip(1).take(4).enumerate();
+    /// assert_eq!(steps.blocking().collect::<Result<Vec<_>, _>>()?, [(0, 1), (1, 2), (2, 0), (3, 1)]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn take(self, n: u64) -> Self {
+        self.then(
+            Stage::ordered("take", ""),
+            |length| length.min(Length::Exactly(n)),
+            move |start| {
+                Ok(Take {
+                    limit: n,
+                    taken: start.take_state()?.unwrap_or(0),
+                    layer: Layer::default(),
+                })
+            },
+        )
+    }
+
+    /// Reads and drops the first `n` items.
+    pub fn skip(self, n: u64) -> Self {
+        self.then(
+            Stage::ordered("skip", n),
+            |length| length.map(|len| Some(len.saturating_sub(n))),
+            move |start| {
+                // Any position but the start is that of an item that came after the first `n`.
+                let (mut left, site) =
+                    (if start.position.is_empty() { n } else { 0 }, start.site.clone());
+                Ok(Each(move |item: Marked<T>| {
+                    let Some(after) = left.checked_sub(1) else { return Ok(Some(item)) };
+                    left = after;
+                    site.counters().dropped.add(1);
+                    Ok(None)
+                }))
+            },
+        )
+    }
+
+    /// Numbers the items from 0.
+    pub fn enumerate(self) -> Pipeline<(u64, T)> {
+        self.then(Stage::ordered("enumerate", ""), identity, |start| {
+            let (mut next, mut layer) = (start.take_state::<u64>()?.unwrap_or(0), Layer::default());
+            Ok(Each(move |Marked { value, mut mark, trace }: Marked<T>| {
+                let value = value.map(|value| (next, value));
+                next += 1;
+                layer.counting(&mut mark, next);
+                Ok(Some(Marked { value, mark, trace }))
+            }))
+        })
+    }
+
+    /// Drops up to `budget` bad records, and counts them in the [`stats`](Self::stats). One more
+    /// ends the stream with an error that quotes it.
+    ///
+    /// Before a `repeat` or `epochs` the budget holds for each pass, and after it for the whole run.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let mut numbers = Pipeline::from_vec(vec!["1", "x", "3"]).try_map(str::parse::<u8>).skip_errors(5).blocking();
+    /// assert_eq!(numbers.by_ref().collect::<Result<Vec<_>, _>>()?, [1, 3]);
+    /// assert_eq!(numbers.stats().stage("skip_errors").unwrap().skipped(), 1);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn skip_errors(self, budget: u64) -> Self {
+        self.then(Stage::tagged("skip_errors", ""), identity, move |start| {
+            let (mut skipped, mut layer) = (start.take_state()?.unwrap_or(0), Layer::default());
+            let site = start.site.clone();
+            site.counters().skipped.add(skipped);
+            Ok(Each(move |mut item: Marked<T>| match item.value {
+                Ok(_) => {
+                    layer.steady(&mut item.mark, skipped);
+                    Ok(Some(item))
+                }
+                Err(_) if skipped < budget => {
+                    skipped += 1;
+                    site.counters().skipped.add(1);
+                    Ok(None)
+                }
+                Err(last) => Err(Error::new(ErrorKind::TooManyErrors, last).context(format_args!(
+                    "more bad records than the budget of {budget}; the last"
+                ))),
+            }))
+        })
+    }
+}
+
+struct Take {
+    limit: u64,
+    taken: u64,
+    layer: Layer,
+}
+
+impl<T> Operator<Marked<T>> for Take {
+    type Out = Marked<T>;
+
+    #[inline]
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<T>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Marked<T>> {
+        if self.taken >= self.limit {
+            return Poll::Ready(None);
+        }
+        Poll::Ready(ready!(input.poll_item(cx)?).map(|mut item| {
+            self.taken += 1;
+            self.layer.counting(&mut item.mark, self.taken);
+            Ok(item)
+        }))
+    }
+}

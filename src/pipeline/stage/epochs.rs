@@ -1,0 +1,137 @@
+//! Several passes over the same input.
+
+use std::task::{Context, Poll, ready};
+
+use crate::error::{Error, Result};
+use crate::pipeline::Pipeline;
+use crate::pipeline::mark::{Layer, Marked};
+use crate::pipeline::plan::{Length, Opener, Stage};
+use crate::pipeline::run::Start;
+use crate::stream::flow::{BoxFlow, Courtesy, Flow, Polled};
+
+/// # Passes
+///
+/// Each pass opens everything upstream again with the next epoch number, so samplers, shuffles and
+/// seeded maps differ from pass to pass. After [`epoch(e)`](Self::epoch), the first pass is `e`.
+impl<T: Send + 'static> Pipeline<T> {
+    /// Makes `n` passes, one after another.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let all: Vec<_> = sampler::random(50).epochs(2).blocking().collect::<Result<_, _>>()?;
+    /// let second: Vec<_> = sampler::random(50).epoch(1).blocking().collect::<Result<_, _>>()?;
+    /// assert_eq!(all[50..], second);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn epochs(self, n: u64) -> Self {
+        self.passes("epochs", Some(n), |length| match n {
+            0 => Length::Exactly(0),
+            _ => length.map(|len| len.checked_mul(n)),
+        })
+    }
+
+    /// Makes passes without end. A pass with no items is an error.
+    pub fn repeat(self) -> Self {
+        self.passes("repeat", None, |_| Length::Endless)
+    }
+
+    fn passes(
+        mut self,
+        name: &str,
+        count: Option<u64>,
+        length: impl FnOnce(Length) -> Length,
+    ) -> Self {
+        let offset = self.settings.epoch.take().unwrap_or(0);
+        let stage =
+            Stage::tagged(name, if offset > 0 { format!("from={offset}") } else { String::new() });
+        self.wrap(stage, length, move |mut start, input| {
+            // Each epoch of the outer pipeline has its own range of inner ones.
+            let first = match count {
+                Some(count) => start.epoch.wrapping_mul(count),
+                None => start.epoch.rotate_left(32),
+            };
+            let first = first.wrapping_add(offset);
+            let saved = start.take_state::<u64>()?;
+            let pass = saved.map_or(0, |epoch| epoch.wrapping_sub(first));
+            if let Some(count) = count.filter(|&count| saved.is_some() && pass >= count) {
+                return Err(Error::checkpoint(format!(
+                    "the checkpoint lies outside these {count} epochs"
+                )));
+            }
+            Ok(Passes {
+                input: input.clone(),
+                start,
+                first,
+                count,
+                pass,
+                current: None,
+                has_items: saved.is_some(),
+                layer: Layer::default(),
+                courtesy: Courtesy::default(),
+            })
+        })
+    }
+}
+
+struct Passes<T> {
+    input: Opener<T>,
+    start: Start,
+    first: u64,
+    count: Option<u64>,
+    pass: u64,
+    current: Option<BoxFlow<Marked<T>>>,
+    /// Whether this pass has given an item, if only before a resume.
+    has_items: bool,
+    layer: Layer,
+    courtesy: Courtesy,
+}
+
+impl<T: Send + 'static> Passes<T> {
+    fn epoch(&self) -> u64 {
+        self.first.wrapping_add(self.pass)
+    }
+
+    #[cold]
+    fn end_pass(&mut self) -> Result<()> {
+        if !std::mem::take(&mut self.has_items) && self.count.is_none() {
+            return Err(Error::setup("there is nothing to repeat: a whole pass gave no items"));
+        }
+        self.current = None;
+        self.pass += 1;
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> Flow for Passes<T> {
+    type Item = Marked<T>;
+
+    #[inline]
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        loop {
+            let epoch = self.epoch();
+            let Some(current) = &mut self.current else {
+                if self.count == Some(self.pass) {
+                    return Poll::Ready(None);
+                }
+                ready!(self.courtesy.poll(cx));
+                self.current = Some(self.input.open(Start { epoch, ..self.start.input(0) })?);
+                continue;
+            };
+            match ready!(current.poll_item(cx)?) {
+                Some(mut item) => {
+                    self.has_items = true;
+                    self.layer.steady(&mut item.mark, epoch);
+                    return Poll::Ready(Some(Ok(item)));
+                }
+                None => self.end_pass()?,
+            }
+        }
+    }
+
+    fn advance(&mut self, cx: &mut Context<'_>) {
+        if let Some(current) = &mut self.current {
+            current.advance(cx);
+        }
+    }
+}

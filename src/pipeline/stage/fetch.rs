@@ -1,0 +1,122 @@
+//! `fetch`: from indices to the samples of a dataset.
+
+use std::collections::VecDeque;
+use std::convert::identity;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::origin::Trace;
+use crate::pipeline::Pipeline;
+use crate::pipeline::dataset::{Access, Dataset, out_of_range};
+use crate::pipeline::mark::Marked;
+use crate::pipeline::plan::Stage;
+use crate::pipeline::run::Site;
+use crate::stream::board::Done;
+use crate::stream::concurrency::Concurrency;
+use crate::stream::limits::{default_limit, positive};
+use crate::stream::map_async::AsyncPlan;
+
+/// # Reading by index
+impl Pipeline<usize> {
+    /// Reads the sample at each index, in order, with up to `concurrency` reads under way.
+    ///
+    /// The dataset's [`access`](Dataset::access) decides whether a read takes one index or many.
+    /// An index past the end stops the pipeline. See [`Dataset`] for an example.
+    pub fn fetch<D: Dataset>(
+        self,
+        dataset: D,
+        concurrency: impl Into<Concurrency>,
+    ) -> Pipeline<D::Item> {
+        self.fetch_then(dataset, concurrency.into(), |_, sample| sample)
+    }
+
+    /// `fetch` that keeps only what `keep` makes of each index and its sample.
+    pub(crate) fn fetch_then<D: Dataset, U: Send + 'static>(
+        self,
+        dataset: D,
+        concurrency: Concurrency,
+        keep: impl Fn(usize, D::Item) -> U + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        let mut stage = Stage::new("fetch").checked(concurrency.check());
+        let plan = match dataset.access() {
+            Access::Single => AsyncPlan::new(concurrency, true, 1),
+            Access::Bulk(bulk) => {
+                stage = stage.checked(positive("the size of a bulk read", bulk));
+                AsyncPlan::new(concurrency, true, bulk)
+            }
+            // Small enough to stay in the processor's first cache on the way to the next stage.
+            Access::InMemory => AsyncPlan::inline(
+                concurrency.in_flight.unwrap_or(default_limit::<D::Item>().div_ceil(16).min(128)),
+            ),
+        };
+        let reader = Arc::new((dataset, keep));
+        self.then(stage, identity, move |start| {
+            let (reader, site) = (reader.clone(), start.site.clone());
+            Ok(plan.start(site.counters().clone(), move |indices| {
+                let (reader, site) = (reader.clone(), site.clone());
+                async move {
+                    let mut items = Vec::new();
+                    let failure =
+                        read(&reader.0, &reader.1, &site, indices, &mut items).await.err();
+                    Done { items, failure }
+                }
+            }))
+        })
+    }
+}
+
+/// Appends one output for each of `slots`, up to the first failure.
+async fn read<D: Dataset, U>(
+    dataset: &D,
+    keep: &(impl Fn(usize, D::Item) -> U + Sync),
+    site: &Site,
+    slots: VecDeque<Marked<usize>>,
+    outputs: &mut Vec<Marked<U>>,
+) -> Result<()> {
+    let len = dataset.len();
+    let mut indices = Vec::with_capacity(slots.len());
+    indices.extend(
+        slots.iter().filter_map(|slot| slot.value.as_ref().ok()).take_while(|&&index| index < len),
+    );
+    let first = Trace { grouped: slots[0].trace.grouped || slots.len() > 1, ..slots[0].trace };
+    let samples = match indices.is_empty() {
+        true => Vec::new(),
+        false => {
+            let samples =
+                AssertUnwindSafe(async { dataset.get_many(&indices).await }).catch_unwind().await;
+            samples.map_err(|panic| site.blame(Error::panic(panic), &first))?
+        }
+    };
+    if samples.len() != indices.len() {
+        let message =
+            format!("`get_many` gave {} results for {} indices", samples.len(), indices.len());
+        return Err(site.blame(Error::setup(message), &first));
+    }
+    let mut samples = samples.into_iter();
+    outputs.reserve_exact(slots.len());
+    for Marked { value, mark, trace } in slots {
+        let value = match value {
+            Ok(index) => match samples.next().unwrap_or_else(|| Err(out_of_range(index, len))) {
+                Ok(sample) => Ok(site.guard(&trace, || keep(index, sample))?),
+                Err(error) => site.settle(&trace, Err(name_index(error, index, &trace)))?,
+            },
+            Err(bad) => Err(bad),
+        };
+        outputs.push(Marked { value, mark, trace });
+    }
+    Ok(())
+}
+
+/// A sampler's origin is the index already. One that was computed or read needs naming.
+#[cold]
+fn name_index(error: BoxError, index: usize, trace: &Trace) -> BoxError {
+    match trace.record == index as u64 {
+        true => error,
+        false => {
+            Error::adopt(ErrorKind::BadRecord, error).context(format_args!("sample {index}")).into()
+        }
+    }
+}

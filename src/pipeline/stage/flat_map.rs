@@ -1,0 +1,97 @@
+//! `flat_map`: any number of outputs for each input.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use crate::counters::Stopwatch;
+use crate::digest::Digest;
+use crate::origin::Trace;
+use crate::pipeline::Pipeline;
+use crate::pipeline::group::{Groups, changed};
+use crate::pipeline::mark::{Anchor, Mark, Marked};
+use crate::pipeline::plan::{Length, Stage};
+use crate::pipeline::run::Site;
+use crate::stream::flow::{Flow, Operator, Polled};
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Replaces each item with the items of `f`'s result, which are taken one at a time.
+    ///
+    /// It runs on an async task, as [`map`](Self::map) does. For heavy work, make a `Vec` in a
+    /// `par_map`, and follow it with `.flat_map(|items| items)`.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let words = Pipeline::from_vec(vec!["a b", "", "c"]).flat_map(str::split_whitespace);
+    /// assert_eq!(words.blocking().collect::<Result<Vec<_>, _>>()?, ["a", "b", "c"]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn flat_map<I, F>(self, f: F) -> Pipeline<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
+        F: Fn(T) -> I + Send + Sync + 'static,
+    {
+        let f = Arc::new(move |item| f(item).into_iter());
+        self.then(Stage::tagged("flat_map", ""), Length::blurred, move |start| {
+            let (groups, site) = (Groups::open(start)?, start.site.clone());
+            Ok(FlatMap { f: f.clone(), site, groups, watch: Stopwatch::default(), current: None })
+        })
+    }
+}
+
+struct FlatMap<F, I> {
+    f: Arc<F>,
+    site: Site,
+    groups: Groups,
+    watch: Stopwatch,
+    current: Option<Children<I>>,
+}
+
+struct Children<I> {
+    items: I,
+    parent: Trace,
+    anchor: Arc<dyn Anchor>,
+    given: u64,
+}
+
+impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
+    type Out = Marked<I::Item>;
+
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<T>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Self::Out> {
+        let (site, busy) = (&self.site, &self.site.counters().busy);
+        loop {
+            if let Some(Children { items, parent, anchor, given }) = &mut self.current {
+                if let Some(child) = site.guard(parent, || items.next())? {
+                    let trace = parent.child(*given);
+                    *given += 1;
+                    let mark = Mark { anchor: Some(anchor.clone()), offset: *given };
+                    return Poll::Ready(Some(Ok(Marked { value: Ok(child), mark, trace })));
+                }
+                self.current = None;
+            }
+            let Some(Marked { value, mark, trace }) = ready!(input.poll_item(cx)?) else {
+                self.groups.finish()?;
+                return Poll::Ready(None);
+            };
+            let group = self.groups.next(mark);
+            let mut items = match value {
+                Ok(value) => site.guard(&trace, || self.watch.time(busy, || (self.f)(value)))?,
+                Err(bad) => {
+                    let mut outputs = vec![Marked::unmarked(Err(bad), trace)];
+                    group.seal(&mut outputs)?;
+                    // Nothing is left only if the checkpoint was among this record's children.
+                    return Poll::Ready(Some(outputs.pop().ok_or_else(changed)));
+                }
+            };
+            let (anchor, given) = group.enter(trace.add_to(Digest::default()))?;
+            if given > 0 {
+                site.guard(&trace, || items.nth(given as usize - 1))?.ok_or_else(changed)?;
+            }
+            self.current = Some(Children { items, parent: trace, anchor, given });
+        }
+    }
+}

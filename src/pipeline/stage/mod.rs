@@ -1,0 +1,14 @@
+//! The stages of a [`Pipeline`](super::Pipeline), by family.
+
+mod batch;
+mod count;
+mod each;
+mod epochs;
+mod fetch;
+mod flat_map;
+mod join;
+mod map;
+mod parallel;
+mod prefetch;
+mod scan;
+mod window;

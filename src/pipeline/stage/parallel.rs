@@ -1,0 +1,229 @@
+//! Maps that work on several items at once.
+
+use std::convert::{Infallible, identity};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use super::map::{SEEDED_MAP, item_rng};
+use crate::error::{BoxError, Error, Result};
+use crate::origin::Trace;
+use crate::pipeline::Pipeline;
+use crate::pipeline::mark::Marked;
+use crate::pipeline::plan::Stage;
+use crate::pipeline::run::Start;
+use crate::rng::SeededRng;
+use crate::stream::concurrency::Concurrency;
+use crate::stream::map_async::AsyncPlan;
+use crate::stream::par_map::CpuPlan;
+
+fn unordered(name: &str) -> Stage {
+    Stage {
+        unresumable: Some("its order depends on timing; use the ordered form"),
+        ..Stage::new(name)
+    }
+}
+
+/// # Parallel work on each item
+///
+/// The forms without `_unordered` give the same output at any [`Concurrency`]. The `try_` forms
+/// make a bad record of an error. A panic ends the stream with an error that names the stage and
+/// the record, after the items before it.
+impl<T: Send + 'static> Pipeline<T> {
+    /// Maps items on worker threads, within the pipeline's [`cpu_budget`](Self::cpu_budget), as
+    /// [`BatchStreamExt::par_map`](crate::BatchStreamExt::par_map) does.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let squares = sampler::sequential(4).par_map(Auto, |i| i * i);
+    /// assert_eq!(squares.blocking().collect::<Result<Vec<_>, _>>()?, [0, 1, 4, 9]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn par_map<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        F: Fn(T) -> U + Send + Sync + 'static,
+    {
+        self.try_par_map(concurrency, move |item| Ok::<U, Infallible>(f(item)))
+    }
+
+    /// [`par_map`](Self::par_map) with a closure that can fail.
+    pub fn try_par_map<U, E, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
+    {
+        self.map_on_workers(Stage::new("par_map"), concurrency.into(), move |item, _, _| {
+            f(item).map_err(Into::into)
+        })
+    }
+
+    /// [`par_map`](Self::par_map) with the generator that [`map_seeded`](Self::map_seeded) would give.
+    pub fn par_map_seeded<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        F: Fn(T, &mut SeededRng) -> U + Send + Sync + 'static,
+    {
+        self.try_par_map_seeded(concurrency, move |item, rng| Ok::<U, Infallible>(f(item, rng)))
+    }
+
+    /// [`par_map_seeded`](Self::par_map_seeded) with a closure that can fail.
+    pub fn try_par_map_seeded<U, E, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(T, &mut SeededRng) -> Result<U, E> + Send + Sync + 'static,
+    {
+        let stage = Stage::new("par_map").drawing(SEEDED_MAP);
+        self.map_on_workers(stage, concurrency.into(), move |item, trace, start| {
+            f(item, &mut item_rng(start, trace)).map_err(Into::into)
+        })
+    }
+
+    /// [`par_map`](Self::par_map) in the order of completion. It rules out checkpoints.
+    pub fn par_map_unordered<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        F: Fn(T) -> U + Send + Sync + 'static,
+    {
+        self.try_par_map_unordered(concurrency, move |item| Ok::<U, Infallible>(f(item)))
+    }
+
+    /// [`par_map_unordered`](Self::par_map_unordered) with a closure that can fail.
+    pub fn try_par_map_unordered<U, E, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
+    {
+        let stage = unordered("par_map_unordered");
+        self.map_on_workers(stage, concurrency.into(), move |item, _, _| {
+            f(item).map_err(Into::into)
+        })
+    }
+
+    /// Maps items through futures that run on tasks, as
+    /// [`BatchStreamExt::map_async`](crate::BatchStreamExt::map_async) does.
+    pub fn map_async<Fut, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<Fut::Output>
+    where
+        Fut: Future<Output: Send + 'static> + Send,
+        F: Fn(T) -> Fut + Send + Sync + 'static,
+    {
+        self.try_map_async(concurrency, move |item| f(item).never_error())
+    }
+
+    /// [`map_async`](Self::map_async) with futures that can fail.
+    pub fn try_map_async<U, E, Fut, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<U, E>> + Send,
+        F: Fn(T) -> Fut + Send + Sync + 'static,
+    {
+        self.map_on_tasks(Stage::new("map_async"), concurrency.into(), f)
+    }
+
+    /// [`map_async`](Self::map_async) in the order of completion. It rules out checkpoints.
+    pub fn map_async_unordered<Fut, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<Fut::Output>
+    where
+        Fut: Future<Output: Send + 'static> + Send,
+        F: Fn(T) -> Fut + Send + Sync + 'static,
+    {
+        self.try_map_async_unordered(concurrency, move |item| f(item).never_error())
+    }
+
+    /// [`map_async_unordered`](Self::map_async_unordered) with futures that can fail.
+    pub fn try_map_async_unordered<U, E, Fut, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<U, E>> + Send,
+        F: Fn(T) -> Fut + Send + Sync + 'static,
+    {
+        self.map_on_tasks(unordered("map_async_unordered"), concurrency.into(), f)
+    }
+
+    pub(crate) fn map_on_workers<U: Send + 'static>(
+        self,
+        stage: Stage,
+        concurrency: Concurrency,
+        f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        let (f, plan) =
+            (Arc::new(f), CpuPlan::new::<T, U>(concurrency, stage.unresumable.is_none()));
+        let stage = Stage { workers: concurrency.workers.unwrap_or(0), ..stage };
+        self.then(stage.checked(concurrency.check()), identity, move |start| {
+            let (f, start) = (f.clone(), start.clone());
+            let (pool, counters) = (start.site.run.cpu.clone(), start.site.counters().clone());
+            Ok(plan.start(pool, counters, move |item| {
+                start.site.apply(item, |value, trace| f(value, trace, &start))
+            }))
+        })
+    }
+
+    fn map_on_tasks<
+        U: Send + 'static,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<U, E>> + Send,
+    >(
+        self,
+        stage: Stage,
+        concurrency: Concurrency,
+        f: impl Fn(T) -> Fut + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        let (f, plan) = (Arc::new(f), AsyncPlan::new(concurrency, stage.unresumable.is_none(), 1));
+        self.then(stage.checked(concurrency.check()), identity, move |start| {
+            let shared = Arc::new((f.clone(), start.site.clone()));
+            Ok(plan.start_each(
+                start.site.counters().clone(),
+                move |Marked { value, mark, trace }| {
+                    let shared = shared.clone();
+                    async move {
+                        let (f, site) = &*shared;
+                        let value = match value {
+                            Ok(value) => {
+                                let job =
+                                    AssertUnwindSafe(async { f(value).await.map_err(Into::into) });
+                                let result = job.catch_unwind().await;
+                                site.settle(
+                                    &trace,
+                                    result
+                                        .map_err(|panic| site.blame(Error::panic(panic), &trace))?,
+                                )?
+                            }
+                            Err(bad) => Err(bad),
+                        };
+                        Ok(Marked { value, mark, trace })
+                    }
+                },
+            ))
+        })
+    }
+}

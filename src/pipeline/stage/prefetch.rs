@@ -1,0 +1,57 @@
+//! Reading ahead.
+
+use std::convert::identity;
+use std::sync::Arc;
+
+use crate::pipeline::Pipeline;
+use crate::pipeline::mark::Marked;
+use crate::pipeline::plan::Stage;
+use crate::stream::limits::Depth;
+use crate::stream::prefetch::{Queue, check, weight};
+
+/// # Reading ahead
+///
+/// A pipeline that does not end in one of these reads ahead by itself: 2 items, or as many as the
+/// consumer takes in about a millisecond, up to 256 (4,096 if they own no heap memory).
+impl<T: Send + 'static> Pipeline<T> {
+    /// Runs the stages so far on a task of their own, up to `items` ahead of what follows.
+    pub fn prefetch(self, items: usize) -> Self {
+        self.read_ahead(items, |_| 1, 1)
+    }
+
+    /// Reads ahead for as long as the items held, measured by `size`, come to less than `bytes`.
+    ///
+    /// An item's size is only known once it has been read, so the last one can pass the limit.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let clips = sampler::sequential(100).map(|i| vec![0u8; i * 1000]).prefetch_bytes(1 << 20, Vec::len);
+    /// assert_eq!(clips.blocking().count(), 100);
+    /// ```
+    pub fn prefetch_bytes<F>(self, bytes: usize, size: F) -> Self
+    where
+        F: Fn(&T) -> usize + Send + Sync + 'static,
+    {
+        self.read_ahead(bytes, move |item| weight::<Marked<T>>(size(item)), weight::<Marked<T>>(0))
+    }
+
+    fn read_ahead(
+        self,
+        limit: usize,
+        weigh: impl Fn(&T) -> usize + Send + Sync + 'static,
+        bad_record: usize,
+    ) -> Self {
+        let stage = Stage { prefetches: true, ..Stage::new("prefetch") }.checked(check(limit));
+        let weigh = Arc::new(weigh);
+        self.wrap(stage, identity, move |mut start, input| {
+            let (input, weigh) = (input.open(start.input(0))?, weigh.clone());
+            Ok(Queue::spawn(input, Depth::fixed(limit), move |item: &Marked<T>| {
+                match &item.value {
+                    Ok(value) => start.site.guard(&item.trace, || weigh(value)),
+                    Err(_) => Ok(bad_record),
+                }
+            }))
+        })
+    }
+}

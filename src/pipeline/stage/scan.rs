@@ -1,0 +1,64 @@
+//! `scan`: a map with state that checkpoints keep.
+
+use std::convert::identity;
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::each::Each;
+use crate::counters::Stopwatch;
+use crate::error::Result;
+use crate::pipeline::Pipeline;
+use crate::pipeline::mark::{Anchor, Mark, Marked, Position, to_state};
+use crate::pipeline::plan::Stage;
+
+struct Snapshot<S> {
+    input: Mark,
+    state: S,
+}
+
+impl<S: Serialize + DeserializeOwned + Send + Sync> Anchor for Snapshot<S> {
+    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
+        self.input.write(position)?;
+        position.push(to_state(&self.state)?);
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Maps each item with a state that starts as `initial` and is saved in checkpoints.
+    ///
+    /// The state is cloned for every item, so keep it small. Each pass of a later `repeat` starts
+    /// from `initial` again.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let totals = sampler::sequential(4).scan(0, |total, n| {
+    ///     *total += n;
+    ///     *total
+    /// });
+    /// assert_eq!(totals.blocking().collect::<Result<Vec<_>, _>>()?, [0, 1, 3, 6]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn scan<S, U, F>(self, initial: S, f: F) -> Pipeline<U>
+    where
+        S: Clone + Serialize + DeserializeOwned + Send + Sync + 'static,
+        U: Send + 'static,
+        F: Fn(&mut S, T) -> U + Send + Sync + 'static,
+    {
+        let f = Arc::new(f);
+        self.then(Stage::ordered("scan", ""), identity, move |start| {
+            let mut state = start.take_state()?.unwrap_or_else(|| initial.clone());
+            let (f, site, mut watch) = (f.clone(), start.site.clone(), Stopwatch::default());
+            Ok(Each(move |item: Marked<T>| {
+                let item = site.apply(item, |value, _| {
+                    Ok(watch.time(&site.counters().busy, || f(&mut state, value)))
+                })?;
+                let mark = Mark::new(Snapshot { input: item.mark, state: state.clone() }, 0);
+                Ok(Some(Marked { mark, ..item }))
+            }))
+        })
+    }
+}

@@ -1,0 +1,214 @@
+//! Stages that rearrange a window of items.
+
+use std::convert::identity;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::origin::Trace;
+use crate::pipeline::Pipeline;
+use crate::pipeline::group::Groups;
+use crate::pipeline::mark::Marked;
+use crate::pipeline::plan::{Length, Order, Stage};
+use crate::pipeline::run::Site;
+use crate::rng::{Key, SeededRng};
+use crate::stream::limits::positive;
+use crate::stream::window::{Arrange, Arranged, Windows};
+use crate::stream::{shuffle, sort_pool};
+
+/// Sorting or shuffling more items than this is worth a trip to a worker.
+pub(super) const LARGE: usize = 1024;
+
+/// # Windows
+///
+/// These cut their input into runs of `size` items, in which a bad record takes a slot. The next
+/// window fills as the current one drains, also while the consumer is busy, so the stage holds at
+/// most `size` inputs. A resume reads one window again.
+impl<T: Send + 'static> Pipeline<T> {
+    /// Shuffles each window, in a new order every epoch.
+    ///
+    /// File readers upstream then also [shuffle and interleave their files](crate::reader::Files),
+    /// so that a window holds records from many. After a batching stage, it shuffles whole batches.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let mut items: Vec<_> = sampler::sequential(8).shuffle(4).blocking().collect::<Result<_, _>>()?;
+    /// assert!(!items.is_sorted());
+    /// items.chunks_mut(4).for_each(|window| window.sort());
+    /// assert!(items.is_sorted());
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn shuffle(self, size: usize) -> Self {
+        let stage = Stage { order: Order::Shuffles, ..Stage::tagged("shuffle", size) };
+        let stage = stage.drawing(shuffle::PURPOSE).checked(shuffle::check(size));
+        self.windows(stage, size, LARGE, identity, |mut items, _, rng| {
+            rng.shuffle(&mut items);
+            Ok(items)
+        })
+    }
+
+    /// Sorts each window by `key`, keeping the order of equals. Bad records come first.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let words = Pipeline::from_vec(vec!["three", "a", "to", "z"]).sort_pool(3, |word| word.len());
+    /// assert_eq!(words.blocking().collect::<Result<Vec<_>, _>>()?, ["a", "to", "three", "z"]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn sort_pool<K, F>(self, size: usize, key: F) -> Self
+    where
+        K: Ord,
+        F: Fn(&T) -> K + Send + Sync + 'static,
+    {
+        let stage = Stage::ordered("sort_pool", size).checked(sort_pool::check(size));
+        self.windows(stage, size, LARGE, identity, move |items, site, _| {
+            let key =
+                |item: &Marked<T>| site.guard(&item.trace, || item.value.as_ref().ok().map(&key));
+            let keys = items.iter().map(key).collect::<Result<_>>()?;
+            Ok(sorted_by(keys, items).map(|(_, item)| item).collect())
+        })
+    }
+
+    /// Replaces each window with whatever `f` makes of it, on a worker thread.
+    ///
+    /// `f` gets the good items and a generator that belongs to this window. The window's bad
+    /// records come out first. As long as `f` depends only on its arguments, the stage resumes exactly.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let distinct = Pipeline::from_vec(vec![1, 1, 2, 2, 2, 3]).window(4, |mut items, _rng| {
+    ///     items.dedup();
+    ///     items
+    /// });
+    /// assert_eq!(distinct.blocking().collect::<Result<Vec<_>, _>>()?, [1, 2, 2, 3]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn window<I, F>(self, size: usize, f: F) -> Pipeline<I::Item>
+    where
+        I: IntoIterator<Item: Send + 'static>,
+        F: Fn(Vec<T>, &mut SeededRng) -> I + Send + Sync + 'static,
+    {
+        let stage = Stage::ordered("window", size)
+            .drawing("window")
+            .checked(positive("the window size", size));
+        self.windows(stage, size, 0, Length::blurred, move |items, site, rng| {
+            let (mut members, mut outputs) = (Members::default(), Vec::new());
+            items.into_iter().for_each(|item| members.add(item, &mut outputs));
+            if let Some((items, trace)) = members.take() {
+                let made: Vec<_> = site.guard(&trace, || f(items, rng).into_iter().collect())?;
+                outputs.extend(
+                    made.into_iter()
+                        .zip(0..)
+                        .map(|(item, n)| Marked::unmarked(Ok(item), trace.child(n))),
+                );
+            }
+            Ok(outputs)
+        })
+    }
+
+    /// Adds a window stage, which uses a worker for windows of more than `inline` items.
+    pub(super) fn windows<U: Send + 'static>(
+        self,
+        stage: Stage,
+        size: usize,
+        inline: usize,
+        length: impl FnOnce(Length) -> Length,
+        f: impl Fn(Vec<Marked<T>>, &Site, &mut SeededRng) -> Result<Vec<Marked<U>>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Pipeline<U> {
+        let f = Arc::new(f);
+        self.then(stage, length, move |start| {
+            let (groups, site) = (Groups::open(start)?, start.site.clone());
+            Ok(Windows::new(
+                size,
+                Arranger { f: f.clone(), site, key: start.key(), groups, inline },
+            ))
+        })
+    }
+}
+
+/// The items in the order of their keys, with equals in their old order. Only the keys are
+/// moved about while sorting.
+pub(super) fn sorted_by<K: Ord, T>(keys: Vec<K>, items: Vec<T>) -> impl Iterator<Item = (K, T)> {
+    let mut order: Vec<(K, usize)> = keys.into_iter().zip(0..).collect();
+    order.sort_unstable();
+    let mut items: Vec<Option<T>> = items.into_iter().map(Some).collect();
+    order
+        .into_iter()
+        .map(move |(key, at)| (key, items[at].take().expect("each place is listed once")))
+}
+
+/// Gathers good items into one value with one origin.
+pub(super) struct Members<T> {
+    items: Vec<T>,
+    first: Trace,
+    digest: Digest,
+}
+
+impl<T> Default for Members<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), first: Trace::default(), digest: Digest::default() }
+    }
+}
+
+impl<T> Members<T> {
+    /// Takes a good item in, or puts a bad record in `bad`.
+    #[inline]
+    pub fn add<U>(&mut self, Marked { value, trace, .. }: Marked<T>, bad: &mut Vec<Marked<U>>) {
+        match value {
+            Ok(value) => {
+                if self.items.is_empty() {
+                    self.first = trace;
+                }
+                self.digest = trace.add_to(self.digest);
+                self.items.push(value);
+            }
+            Err(error) => bad.push(Marked::unmarked(Err(error), trace)),
+        }
+    }
+
+    /// The items so far and their origin, unless there are none.
+    pub fn take(&mut self) -> Option<(Vec<T>, Trace)> {
+        let trace = self.first.group(std::mem::take(&mut self.digest));
+        (!self.items.is_empty()).then(|| (crate::stream::batch::take_batch(&mut self.items), trace))
+    }
+}
+
+struct Arranger<F> {
+    f: Arc<F>,
+    site: Site,
+    key: Key,
+    groups: Groups,
+    inline: usize,
+}
+
+impl<T: Send + 'static, U: Send + 'static, F> Arrange<Marked<T>> for Arranger<F>
+where
+    F: Fn(Vec<Marked<T>>, &Site, &mut SeededRng) -> Result<Vec<Marked<U>>> + Send + Sync + 'static,
+{
+    type Out = Marked<U>;
+
+    fn arrange(&mut self, items: Vec<Marked<T>>) -> Arranged<Marked<U>> {
+        let group = self.groups.next(items.last().expect("no window is empty").mark.clone());
+        let (f, site, key, is_small) =
+            (self.f.clone(), self.site.clone(), self.key, items.len() <= self.inline);
+        let job = move || {
+            let began = Instant::now();
+            let mut outputs = f(items, &site, &mut key.rng(group.number()))?;
+            group.seal(&mut outputs)?;
+            site.counters().busy.add_time(began.elapsed());
+            Ok(outputs)
+        };
+        if is_small { Arranged::Now(job()) } else { Arranged::Later(self.site.run.cpu.run(job)) }
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        self.groups.finish()
+    }
+}

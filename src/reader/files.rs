@@ -1,0 +1,154 @@
+//! Which files a reader reads, and how.
+
+use std::path::{Path, PathBuf};
+
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::pipeline::plan::Listing;
+use crate::storage::list::{Listed, list};
+use crate::stream::limits::positive;
+
+/// The files of a reader, with its options. A path, or a list of paths, serves in its place.
+///
+/// | A path can be | and stands for |
+/// |---|---|
+/// | a file | itself |
+/// | a folder | all files below it, sorted by name, except hidden ones, those that start with `_`, and READMEs and licences |
+/// | a glob, `data/**/*.jsonl` | its matches, sorted by name |
+/// | braces, `train-{000..127}.gz` or `{a,b}/*.txt` | each name in turn; all must exist |
+///
+/// Files are listed once, at the pipeline's first poll. gzip and zstd are told by their first bytes.
+///
+/// Files are read one after another, unless a [`shuffle`](crate::Pipeline::shuffle) follows. Then
+/// they come in a new order each epoch, and 16 at a time give a record each in turn. A stage in
+/// between that depends on the order, such as `take`, `skip`, `zip` or `batch`, keeps the files
+/// in order, so that it picks the same records in every epoch.
+///
+/// ```
+/// use batchline::prelude::*;
+/// # let folder = tempfile::tempdir()?;
+/// # let folder = folder.path();
+///
+/// std::fs::write(folder.join("0.txt"), "a\nb\n")?;
+/// std::fs::write(folder.join("1.txt"), "c\nd\n")?;
+/// let files = Files::new([folder.join("{0..1}.txt")]).interleave(2);
+/// assert_eq!(lines(files).blocking().collect::<Result<String, _>>()?, "acbd");
+/// # Ok::<(), BoxError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Files {
+    paths: Vec<PathBuf>,
+    shuffle: Option<bool>,
+    interleave: Option<usize>,
+    pub(super) max_line_bytes: usize,
+    pub(super) keep_blank_lines: bool,
+}
+
+/// What a reader has found, and how it will go through it.
+pub(super) struct Shards {
+    pub files: Vec<Listed>,
+    pub shuffled: bool,
+    pub interleave: usize,
+}
+
+impl Files {
+    /// The files of each path, in the order given. For one path there is also `Files::from`.
+    pub fn new(paths: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+        Self {
+            paths: paths.into_iter().map(|path| path.as_ref().to_owned()).collect(),
+            shuffle: None,
+            interleave: None,
+            max_line_bytes: 64 << 20,
+            keep_blank_lines: false,
+        }
+    }
+
+    /// Shuffles the order of the files, or keeps it, whatever stages follow.
+    pub fn shuffle(self, shuffle: bool) -> Self {
+        Self { shuffle: Some(shuffle), ..self }
+    }
+
+    /// Reads this many files at a time. The default is 16 when they are shuffled, and otherwise 1.
+    pub fn interleave(self, files: usize) -> Self {
+        Self { interleave: Some(files), ..self }
+    }
+
+    /// Makes a bad record of any longer line, without holding it in memory. The default is 64 MiB.
+    pub fn max_line_bytes(self, bytes: usize) -> Self {
+        Self { max_line_bytes: bytes, ..self }
+    }
+
+    /// Makes records of lines that are empty or only white space, as files that are aligned line by
+    /// line need. By default they are left out, and counted as dropped.
+    pub fn keep_blank_lines(self, keep: bool) -> Self {
+        Self { keep_blank_lines: keep, ..self }
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        positive("the number of files to interleave", self.interleave.unwrap_or(1))?;
+        positive("the limit on a line", self.max_line_bytes)
+    }
+
+    /// Finds the files. `shuffle_follows` decides their order unless the user has.
+    pub(super) fn list(&self, shuffle_follows: bool) -> Result<Listing> {
+        let files = list(&self.paths)?;
+        let shuffled = self.shuffle.unwrap_or(shuffle_follows);
+        let interleave = self.interleave.unwrap_or(if shuffled { 16 } else { 1 }).min(files.len());
+        // Folders are left out of the identity, so that the data may move between runs.
+        let digest = files.iter().fold(Digest::default(), |digest, file| {
+            digest
+                .bytes(file.path.file_name().unwrap_or_default().to_string_lossy().as_bytes())
+                .word(file.size)
+        });
+        let identity = format!(
+            "{} files, {} bytes, names and sizes #{:016x}, {}, {interleave} at a time",
+            files.len(),
+            files.iter().map(|file| file.size).sum::<u64>(),
+            digest.finish(),
+            if shuffled { "shuffled" } else { "in order" },
+        );
+        let names = files.iter().map(|file| file.path.to_string_lossy().into()).collect();
+        Ok(Listing {
+            identity,
+            files: names,
+            details: Box::new(Shards { files, shuffled, interleave }),
+        })
+    }
+}
+
+macro_rules! from_one_path {
+    ($($path:ty),*) => {$(
+        impl From<$path> for Files {
+            fn from(path: $path) -> Self {
+                Self::new([path])
+            }
+        }
+    )*};
+}
+
+from_one_path!(&str, String, &String, &Path, PathBuf, &PathBuf);
+
+impl<P: AsRef<Path>> From<Vec<P>> for Files {
+    fn from(paths: Vec<P>) -> Self {
+        Self::new(paths)
+    }
+}
+
+impl<P: AsRef<Path>> From<&Vec<P>> for Files {
+    fn from(paths: &Vec<P>) -> Self {
+        Self::new(paths)
+    }
+}
+
+impl<P: AsRef<Path>> From<&[P]> for Files {
+    fn from(paths: &[P]) -> Self {
+        Self::new(paths)
+    }
+}
+
+impl<P: AsRef<Path>, const N: usize> From<[P; N]> for Files {
+    fn from(paths: [P; N]) -> Self {
+        Self::new(paths)
+    }
+}

@@ -1,0 +1,190 @@
+//! Taking records from several files in turn.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::files::{Files, Shards};
+use super::shard::{self, Block, Restart};
+use crate::error::{Error, Result};
+use crate::format::lines::Line;
+use crate::origin::Trace;
+use crate::pipeline::mark::{Anchor, Mark, Marked, Position, to_state};
+use crate::pipeline::run::{Site, Start};
+use crate::stream::flow::{Flow, Generated, Polled};
+use crate::stream::limits::Depth;
+use crate::stream::prefetch::Queue;
+
+/// Blocks read ahead in each open file.
+const BLOCKS_AHEAD: usize = 2;
+/// Files opened before their turn, so that the end of one is no pause.
+const FILES_AHEAD: usize = 2;
+
+/// How far one file has been read.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct Cursor {
+    file: u32,
+    #[serde(flatten)]
+    restart: Restart,
+    /// The number of the last line taken.
+    after: u64,
+}
+
+/// The reader's state at one moment, and the number of records taken since.
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct State {
+    /// Starting with the one whose turn it is.
+    open: Vec<Cursor>,
+    /// How many files have had a place in the round.
+    started: usize,
+    since: u64,
+}
+
+impl Anchor for State {
+    fn write(&self, since: u64, position: &mut Position) -> Result<()> {
+        position.push(to_state(&Self { since, ..self.clone() })?);
+        Ok(())
+    }
+}
+
+struct Open {
+    cursor: Cursor,
+    lines: std::vec::IntoIter<Line>,
+    blocks: Queue<Block>,
+}
+
+/// Takes one record from each open file in turn. The next file takes the place of one that ends.
+pub(super) struct Interleave {
+    site: Site,
+    options: Arc<Files>,
+    epoch: u64,
+    order: Vec<u32>,
+    started: usize,
+    open: Vec<Open>,
+    turn: usize,
+    upcoming: VecDeque<Open>,
+    /// Shared by the records that follow, until a file moves on to another block.
+    anchor: Option<Arc<dyn Anchor>>,
+    since: u64,
+    /// Records that were delivered before a resume.
+    replay: u64,
+}
+
+impl Interleave {
+    pub fn open(mut start: Start, options: Arc<Files>) -> Result<Self> {
+        let saved = start.take_state::<State>()?;
+        let Shards { files, shuffled, interleave } = start.site.listed();
+        let mut order: Vec<u32> = (0..files.len() as u32).collect();
+        if *shuffled {
+            start.key().rng(0).shuffle(&mut order);
+        }
+        let state = saved.unwrap_or_else(|| State {
+            open: order[..*interleave]
+                .iter()
+                .map(|&file| Cursor { file, ..Cursor::default() })
+                .collect(),
+            started: *interleave,
+            since: 0,
+        });
+        if state.started > files.len()
+            || state.open.iter().any(|cursor| cursor.file as usize >= files.len())
+        {
+            return Err(Error::checkpoint("the checkpoint names more files than there are"));
+        }
+        let mut reader = Self {
+            site: start.site,
+            options,
+            epoch: start.epoch,
+            order,
+            started: state.started,
+            open: Vec::new(),
+            turn: 0,
+            upcoming: VecDeque::new(),
+            anchor: None,
+            since: 0,
+            replay: state.since,
+        };
+        reader.open = state.open.into_iter().map(|cursor| reader.open_file(cursor)).collect();
+        reader.open_upcoming();
+        Ok(reader)
+    }
+
+    fn open_file(&self, cursor: Cursor) -> Open {
+        let file = self.site.listed::<Shards>().files[cursor.file as usize].clone();
+        let blocks = shard::blocks(
+            file,
+            cursor.restart,
+            cursor.after,
+            self.options.clone(),
+            self.site.clone(),
+        );
+        let blocks =
+            Queue::spawn(Box::new(Generated(Box::pin(blocks))), Depth::fixed(BLOCKS_AHEAD), |_| {
+                Ok(1)
+            });
+        Open { cursor, lines: Vec::new().into_iter(), blocks }
+    }
+
+    fn open_upcoming(&mut self) {
+        for &file in self.order[self.started..].iter().take(FILES_AHEAD).skip(self.upcoming.len()) {
+            let open = self.open_file(Cursor { file, ..Cursor::default() });
+            self.upcoming.push_back(open);
+        }
+    }
+
+    /// Gets the next block of the file whose turn it is, or replaces that file.
+    #[inline(never)]
+    fn poll_block(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        let current = &mut self.open[self.turn];
+        if let Some(block) = ready!(current.blocks.poll_item(cx)?) {
+            (current.cursor.restart, current.lines) = (block.restart, block.lines.into_iter());
+        } else if let Some(next) = self.upcoming.pop_front() {
+            *current = next;
+            self.started += 1;
+            self.open_upcoming();
+        } else {
+            self.open.remove(self.turn);
+            self.turn = self.turn.checked_rem(self.open.len()).unwrap_or(0);
+        }
+        self.anchor = None;
+        Poll::Ready(Ok(()))
+    }
+
+    fn snapshot(&self) -> Arc<dyn Anchor> {
+        let (before, from_turn) = self.open.split_at(self.turn);
+        let open = from_turn.iter().chain(before).map(|open| open.cursor).collect();
+        Arc::new(State { open, started: self.started, since: 0 })
+    }
+}
+
+impl Flow for Interleave {
+    type Item = Marked<Bytes>;
+
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<Bytes>> {
+        while let Some(current) = self.open.get_mut(self.turn) {
+            let Some(line) = current.lines.next() else {
+                ready!(self.poll_block(cx))?;
+                continue;
+            };
+            if self.anchor.is_none() {
+                (self.anchor, self.since) = (Some(self.snapshot()), 0);
+            }
+            let cursor = &mut self.open[self.turn].cursor;
+            cursor.after = line.number;
+            let trace = Trace { shard: cursor.file, ..Trace::new(self.epoch, line.number) };
+            self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
+            self.since += 1;
+            if self.replay > 0 {
+                self.replay -= 1;
+                continue;
+            }
+            let value = line.bytes.map_err(|error| self.site.blame(error, &trace));
+            let mark = Mark { anchor: self.anchor.clone(), offset: self.since };
+            return Poll::Ready(Some(Ok(Marked { value, mark, trace })));
+        }
+        Poll::Ready(None)
+    }
+}

@@ -1,0 +1,16 @@
+//! Readers: pipelines of the records in files.
+//!
+//! Files are streamed, so they may be larger than memory. [`Files`] says how they are named and
+//! in what order they are read.
+
+mod files;
+mod interleave;
+mod memory;
+mod shard;
+mod text;
+
+pub use files::Files;
+pub use text::{jsonl, lines};
+
+/// Any JSON value, for records with no fixed type: `jsonl::<Json>(path)`.
+pub use serde_json::Value as Json;

@@ -1,0 +1,59 @@
+//! Samplers that put indices of similar length next to each other.
+
+use crate::pipeline::Pipeline;
+use crate::pipeline::dataset::{self, Dataset};
+use crate::stream::concurrency::{Auto, Concurrency};
+
+/// Cuts `inner`'s order into pools of `pool` indices, and sorts each by `lengths[index]`, keeping
+/// the order of equals.
+///
+/// To cut each pool into batches and shuffle those, use
+/// [`batch_sorted`](Pipeline::batch_sorted) on `inner` instead.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let order = sampler::sorted(sampler::sequential(7), 3, vec![3, 1, 2, 1, 5, 4, 0]);
+/// assert_eq!(order.blocking().collect::<Result<Vec<_>, _>>()?, [1, 2, 0, 3, 5, 4, 6]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+pub fn sorted<K>(inner: Pipeline<usize>, pool: usize, lengths: Vec<K>) -> Pipeline<usize>
+where
+    K: Ord + Clone + Send + Sync + 'static,
+{
+    sorted_by(inner, pool, dataset::from_vec(lengths), Auto, K::clone)
+}
+
+/// [`sorted`] on a key of the samples themselves, which are read for it and then dropped.
+///
+/// That reads each sample twice, to hold only indices. If a pool of samples fits in memory,
+/// `fetch` and then [`sort_pool`](Pipeline::sort_pool) reads them once.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let words = dataset::from_vec(vec!["three", "a", "to"]);
+/// let order = sampler::sorted_by(sampler::sequential(3), 3, words, Auto, |word| word.len());
+/// assert_eq!(order.blocking().collect::<Result<Vec<_>, _>>()?, [1, 2, 0]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+pub fn sorted_by<D, K, F>(
+    inner: Pipeline<usize>,
+    pool: usize,
+    dataset: D,
+    concurrency: impl Into<Concurrency>,
+    key: F,
+) -> Pipeline<usize>
+where
+    D: Dataset,
+    K: Ord + Clone + Send + 'static,
+    F: Fn(&D::Item) -> K + Send + Sync + 'static,
+{
+    let keyed =
+        inner.fetch_then(dataset, concurrency.into(), move |index, sample| (key(&sample), index));
+    keyed
+        .named("sort keys")
+        .sort_pool(pool, |(key, _)| key.clone())
+        .map(|(_, index)| index)
+        .named("sorted")
+}

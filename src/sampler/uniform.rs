@@ -1,0 +1,63 @@
+//! Samplers that visit each index once.
+
+use super::draws::{Draws, first_draw, stage};
+use super::indices::Indices;
+use super::permutation::Permutation;
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::Length;
+use crate::pipeline::run::Start;
+
+/// The indices in order: `0..n` for a length `n`, or those of a [subset](Indices).
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let all: Vec<_> = sampler::sequential(3).blocking().collect::<Result<_, _>>()?;
+/// let subset: Vec<_> = sampler::sequential(vec![7, 2]).blocking().collect::<Result<_, _>>()?;
+/// assert_eq!((all, subset), (vec![0, 1, 2], vec![7, 2]));
+/// # Ok::<(), batchline::Error>(())
+/// ```
+pub fn sequential(indices: impl Into<Indices>) -> Pipeline<usize> {
+    visit("sequential", indices.into(), |_, _| |number| number)
+}
+
+/// Each index once, in a new random order every epoch.
+///
+/// The order is computed and not stored, so ten billion indices take no more memory or start-up
+/// time than ten.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let mut order: Vec<_> = sampler::random(5).seed(42).blocking().collect::<Result<_, _>>()?;
+/// assert!(!order.is_sorted());
+/// order.sort();
+/// assert_eq!(order, [0, 1, 2, 3, 4]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+pub fn random(indices: impl Into<Indices>) -> Pipeline<usize> {
+    visit("random", indices.into(), |start, len| {
+        let order = Permutation::new(len as u64, &mut start.key().rng(0));
+        move |number| order.get(number as u64) as usize
+    })
+}
+
+/// A sampler whose `order` maps the number of a draw to a slot of `indices`.
+fn visit<F: Fn(usize) -> usize + Send + 'static>(
+    name: &'static str,
+    indices: Indices,
+    order: fn(&Start, usize) -> F,
+) -> Pipeline<usize> {
+    let (len, may_repeat) = (indices.len(), indices.may_repeat());
+    Pipeline::source(
+        stage(name, indices.describe()),
+        Length::Exactly(len as u64),
+        move |mut start| {
+            let (indices, slot_of) = (indices.clone(), order(&start, len));
+            Ok(Draws::new(start.epoch, first_draw(&mut start, len)?, len, move |number| {
+                let slot = slot_of(number);
+                (indices.get(slot), if may_repeat { slot } else { 0 })
+            }))
+        },
+    )
+}

@@ -1,0 +1,6 @@
+//! Finding files, and getting at their bytes.
+
+mod braces;
+pub(crate) mod decompress;
+pub(crate) mod list;
+pub(crate) mod local;

@@ -1,0 +1,135 @@
+//! Turns an operator into a public `Stream` adapter.
+
+use std::ops::DerefMut;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use futures::Stream;
+use futures::stream::Fuse;
+use pin_project::pin_project;
+
+use super::flow::{Courtesy, Flow, Operator, Polled};
+use crate::error::Result;
+
+/// Any pinned stream as a flow.
+pub(crate) struct Plain<P, C> {
+    pub stream: Pin<P>,
+    pub courtesy: C,
+}
+
+impl<P, C> Flow for Plain<P, C>
+where
+    P: DerefMut<Target: Stream>,
+    C: std::borrow::BorrowMut<Courtesy>,
+{
+    type Item = <P::Target as Stream>::Item;
+
+    #[inline]
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Self::Item> {
+        ready!(self.courtesy.borrow_mut().poll(cx));
+        self.stream.as_mut().poll_next(cx).map(|item| item.map(Ok))
+    }
+}
+
+/// An operator on a plain stream.
+#[pin_project]
+pub(crate) struct Adapter<S, O> {
+    #[pin]
+    input: Fuse<S>,
+    courtesy: Courtesy,
+    /// `None` after the end.
+    operator: Option<O>,
+}
+
+impl<S: Stream, O> Adapter<S, O> {
+    pub fn new(input: S, operator: O) -> Self {
+        let input = futures::StreamExt::fuse(input);
+        Self { input, courtesy: Courtesy::default(), operator: Some(operator) }
+    }
+
+    pub fn is_terminated(&self) -> bool {
+        self.operator.is_none()
+    }
+}
+
+impl<S: Stream, O: Operator<S::Item>> Stream for Adapter<S, O> {
+    type Item = O::Out;
+
+    #[inline]
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<O::Out>> {
+        let this = self.project();
+        let Some(operator) = this.operator else { return Poll::Ready(None) };
+        let mut input = Plain { stream: this.input, courtesy: this.courtesy };
+        let item = ready!(operator.poll(&mut input, cx));
+        if !matches!(item, Some(Ok(_))) {
+            *this.operator = None;
+        }
+        Poll::Ready(item.map(or_panic))
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        let hint = |operator: &O| operator.size_hint(self.input.size_hint());
+        self.operator.as_ref().map_or((0, Some(0)), hint)
+    }
+}
+
+/// A plain stream has no place for an error of ours, so a bad argument or a worker's panic panics.
+#[inline]
+#[track_caller]
+pub(crate) fn or_panic<T>(result: Result<T>) -> T {
+    match result {
+        Ok(value) => value,
+        Err(error) => panic!("{error}"),
+    }
+}
+
+/// Declares a public stream that is an [`Adapter`] inside, and is fused, `must_use` and `Debug`.
+macro_rules! adapter {
+    (
+        $(#[$doc:meta])*
+        $name:ident<S $(, $param:ident)*>($operator:ty) -> $item:ty
+        $(where $($bounds:tt)*)?
+    ) => {
+        $(#[$doc])*
+        #[pin_project::pin_project]
+        #[must_use = "streams do nothing unless polled"]
+        pub struct $name<S: futures::Stream $(, $param)*> {
+            #[pin]
+            inner: $crate::stream::adapter::Adapter<S, $operator>,
+        }
+
+        impl<S: futures::Stream $(, $param)*> futures::Stream for $name<S $(, $param)*>
+        $(where $($bounds)*)?
+        {
+            type Item = $item;
+
+            #[inline]
+            fn poll_next(
+                self: std::pin::Pin<&mut Self>,
+                cx: &mut std::task::Context<'_>,
+            ) -> std::task::Poll<Option<$item>> {
+                self.project().inner.poll_next(cx)
+            }
+
+            fn size_hint(&self) -> (usize, Option<usize>) {
+                self.inner.size_hint()
+            }
+        }
+
+        impl<S: futures::Stream $(, $param)*> futures::stream::FusedStream for $name<S $(, $param)*>
+        $(where $($bounds)*)?
+        {
+            fn is_terminated(&self) -> bool {
+                self.inner.is_terminated()
+            }
+        }
+
+        impl<S: futures::Stream $(, $param)*> std::fmt::Debug for $name<S $(, $param)*> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($name)).finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+pub(crate) use adapter;

@@ -1,0 +1,135 @@
+//! The work of one parallel stage, shared between the stage and its workers.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::task::{Context, Poll, Waker};
+
+use crate::error::Error;
+use crate::sync::lock;
+
+/// Consecutive inputs, the first of which is item number `first` of the stream.
+pub(crate) struct Chunk<T> {
+    pub first: u64,
+    pub items: VecDeque<T>,
+}
+
+/// Consecutive outputs, and the failure that cut them short.
+pub(crate) struct Done<U> {
+    pub items: Vec<U>,
+    pub failure: Option<Error>,
+}
+
+pub(crate) struct Board<T, U> {
+    workers: usize,
+    ordered: bool,
+    cancelled: AtomicBool,
+    state: Mutex<State<T, U>>,
+}
+
+struct State<T, U> {
+    /// Oldest first.
+    queued: VecDeque<Chunk<T>>,
+    /// By the place of their first item in the output.
+    done: BTreeMap<u64, Done<U>>,
+    /// The next free place in the output of an unordered stage.
+    published: u64,
+    hired: usize,
+    waiting: Option<(u64, Waker)>,
+}
+
+impl<T, U> Board<T, U> {
+    pub fn new(workers: usize, ordered: bool) -> Self {
+        let state = State {
+            queued: VecDeque::new(),
+            done: BTreeMap::new(),
+            published: 0,
+            hired: 0,
+            waiting: None,
+        };
+        Self { workers, ordered, cancelled: AtomicBool::new(false), state: Mutex::new(state) }
+    }
+
+    pub fn workers(&self) -> usize {
+        self.workers
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    #[inline]
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Relaxed)
+    }
+
+    /// Queues new input, and says whether the caller must start a worker.
+    ///
+    /// Input that trickles in while the workers are busy is joined, up to `size` items.
+    #[must_use]
+    pub fn post(&self, mut chunk: Chunk<T>, size: usize) -> bool {
+        let mut state = lock(&self.state);
+        let hire = state.hired < self.workers;
+        state.hired += usize::from(hire);
+        match state.queued.back_mut() {
+            Some(last)
+                if !hire
+                    && last.first + last.items.len() as u64 == chunk.first
+                    && last.items.len() + chunk.items.len() <= size =>
+            {
+                last.items.append(&mut chunk.items);
+            }
+            _ => state.queued.push_back(chunk),
+        }
+        hire
+    }
+
+    /// Returns the untouched rest of a chunk, and says how many workers the caller must start.
+    #[must_use]
+    pub fn give_back(&self, chunk: Chunk<T>) -> usize {
+        let mut state = lock(&self.state);
+        let hires = (self.workers - state.hired).min(chunk.items.len());
+        state.hired += hires;
+        let place = state.queued.partition_point(|queued| queued.first < chunk.first);
+        state.queued.insert(place, chunk);
+        hires
+    }
+
+    /// Takes up to `most` of the oldest inputs. A worker that gets none must stop.
+    pub fn take(&self, most: usize) -> Option<Chunk<T>> {
+        let mut state = lock(&self.state);
+        match state.queued.front_mut().filter(|_| !self.is_cancelled()) {
+            Some(chunk) if chunk.items.len() > most => {
+                let first = chunk.first;
+                chunk.first += most as u64;
+                Some(Chunk { first, items: chunk.items.drain(..most).collect() })
+            }
+            Some(_) => state.queued.pop_front(),
+            None => {
+                state.hired -= 1;
+                None
+            }
+        }
+    }
+
+    /// Hands in the outputs for the inputs from number `first` on.
+    pub fn publish(&self, first: u64, done: Done<U>) {
+        let mut state = lock(&self.state);
+        let place = if self.ordered { first } else { state.published };
+        state.published += done.items.len() as u64 + u64::from(done.failure.is_some());
+        state.done.insert(place, done);
+        let waiting = state.waiting.take_if(|(awaited, _)| *awaited == place);
+        drop(state);
+        if let Some((_, waker)) = waiting {
+            waker.wake();
+        }
+    }
+
+    /// The outputs that start at `place`.
+    pub fn poll_done(&self, place: u64, cx: &Context<'_>) -> Poll<Done<U>> {
+        let mut state = lock(&self.state);
+        let done = state.done.remove(&place);
+        state.waiting = done.is_none().then(|| (place, cx.waker().clone()));
+        done.map_or(Poll::Pending, Poll::Ready)
+    }
+}

@@ -1,0 +1,74 @@
+//! How much of a stage runs at once.
+
+use std::sync::LazyLock;
+
+use super::limits::positive;
+use crate::error::Result;
+
+/// Leaves the number of workers to the library: one for each core that the process may use, or
+/// 16 for async work.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Auto;
+
+/// How many items a parallel stage works on at once, and how many it may hold.
+///
+/// Methods take a plain number of workers or [`Auto`] in its place. Neither setting ever changes
+/// what an ordered stage puts out.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// // Two workers, and never more than eight of these large items inside the stage.
+/// let frames = sampler::sequential(20).par_map(Concurrency::from(2).in_flight(8), |_| vec![0u8; 1 << 20]);
+/// assert_eq!(frames.blocking().count(), 20);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Concurrency {
+    pub(crate) workers: Option<usize>,
+    pub(crate) in_flight: Option<usize>,
+}
+
+impl Concurrency {
+    /// Holds at most `items` that are queued, running, or finished and waiting for their turn.
+    /// That is also how far the work can run ahead of one slow item.
+    ///
+    /// Without it, async stages hold 4 items (or bulk reads) a worker. `par_map` holds as many as
+    /// leave it in about 16 ms: at least 2 a worker, and at most 256 a worker, or 4,096 if neither
+    /// input nor output owns heap memory.
+    #[must_use]
+    pub fn in_flight(self, items: usize) -> Self {
+        Self { in_flight: Some(items), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        positive("the concurrency", self.workers.unwrap_or(1))?;
+        positive("the limit on items in flight", self.in_flight.unwrap_or(1))
+    }
+
+    pub(crate) fn cpu_workers(&self) -> usize {
+        self.workers.unwrap_or_else(cores)
+    }
+
+    pub(crate) fn async_workers(&self) -> usize {
+        self.workers.unwrap_or(16)
+    }
+}
+
+impl From<usize> for Concurrency {
+    fn from(workers: usize) -> Self {
+        Self { workers: Some(workers), in_flight: None }
+    }
+}
+
+impl From<Auto> for Concurrency {
+    fn from(_: Auto) -> Self {
+        Self { workers: None, in_flight: None }
+    }
+}
+
+/// The cores that this process may use. Finding out reads cgroup files, so it is done once.
+pub(crate) fn cores() -> usize {
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}

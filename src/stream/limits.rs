@@ -1,0 +1,95 @@
+//! Sizes that users give, and buffer depths that follow the pace of the stream.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::error::{Error, Result};
+
+/// Refuses a size of zero.
+pub(crate) fn positive(what: &str, value: usize) -> Result<()> {
+    match value {
+        0 => Err(Error::setup(format!("{what} is 0, but must be at least 1"))),
+        _ => Ok(()),
+    }
+}
+
+/// The most items that a buffer may hold for one worker when the user has set no limit.
+///
+/// A type with no destructor owns no heap memory, so its size is known and more of it may wait.
+/// That matters because such items are the ones cheap enough for a hand-over to dominate.
+pub(crate) fn default_limit<T>() -> usize {
+    match std::mem::needs_drop::<T>() {
+        true => 256,
+        false => ((1 << 20) / size_of::<T>().max(1)).clamp(1, 4096),
+    }
+}
+
+/// A buffer's depth: about as many items as leave it in `horizon`, within fixed bounds.
+///
+/// Quick items get a deep buffer, which hides the cost of waking a thread. Slow items, which
+/// tend to be large, get a shallow one; so does everything behind a slow consumer.
+pub(crate) struct Depth {
+    now: usize,
+    least: usize,
+    most: usize,
+    horizon: Duration,
+    taken: usize,
+    since: Option<Instant>,
+}
+
+impl Depth {
+    pub fn between(least: usize, most: usize, horizon: Duration) -> Self {
+        Self { now: least, least, most: most.max(least), horizon, taken: 0, since: None }
+    }
+
+    pub fn fixed(depth: usize) -> Self {
+        Self::between(depth, depth, Duration::ZERO)
+    }
+
+    #[inline]
+    pub fn get(&self) -> usize {
+        self.now
+    }
+
+    /// Notes that an item left the buffer.
+    #[inline]
+    pub fn tick(&mut self) {
+        self.taken += 1;
+        if self.taken >= self.now {
+            self.adjust();
+        }
+    }
+
+    fn adjust(&mut self) {
+        self.taken = 0;
+        if self.least == self.most {
+            return;
+        }
+        let now = Instant::now();
+        let Some(took) = self.since.replace(now).map(|since| now - since) else { return };
+        if took < self.horizon {
+            self.now = self.now.saturating_mul(2).min(self.most);
+        } else if took > self.horizon * 4 {
+            let fitting = self.now as f64 * 2.0 * self.horizon.div_duration_f64(took);
+            self.now = (fitting as usize).max(self.least);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn depth_follows_the_pace_within_its_bounds() {
+        let mut depth = Depth::between(2, 64, Duration::from_millis(1));
+        (0..200).for_each(|_| depth.tick());
+        assert_eq!(depth.get(), 64);
+        for _ in 0..64 {
+            tokio::time::advance(Duration::from_millis(10)).await;
+            depth.tick();
+        }
+        assert_eq!(depth.get(), 2);
+    }
+}

@@ -1,0 +1,57 @@
+//! Combinators on any [`Stream`](futures::Stream), through [`BatchStreamExt`].
+//!
+//! They mix freely with those of `futures` and `tokio-stream`. A [`Pipeline`](crate::Pipeline)
+//! runs the same code, and adds checkpoints, origins and statistics.
+
+mod adapter;
+pub(crate) mod batch;
+mod batch_by_tokens;
+pub(crate) mod board;
+pub(crate) mod budget;
+pub(crate) mod concurrency;
+mod ext;
+pub(crate) mod flow;
+pub(crate) mod limits;
+pub(crate) mod map_async;
+pub(crate) mod par_map;
+mod parallel;
+pub(crate) mod pool;
+pub(crate) mod prefetch;
+pub(crate) mod shuffle;
+pub(crate) mod sort_pool;
+pub(crate) mod window;
+
+pub use batch::{Batch, TryBatch};
+pub use batch_by_tokens::{BatchByTokens, TryBatchByTokens};
+pub use ext::BatchStreamExt;
+pub use map_async::MapAsync;
+pub use par_map::ParMap;
+pub use prefetch::Prefetch;
+pub use shuffle::Shuffle;
+pub use sort_pool::{SortPool, TrySortPool};
+
+use fallible::Fallible;
+
+mod fallible {
+    /// A `Result`, for bounds that must name its two types without declaring them.
+    pub trait Fallible {
+        type Ok;
+        type Err;
+
+        fn good(&self) -> Option<&Self::Ok>;
+        fn into_result(self) -> Result<Self::Ok, Self::Err>;
+    }
+
+    impl<T, E> Fallible for Result<T, E> {
+        type Ok = T;
+        type Err = E;
+
+        fn good(&self) -> Option<&T> {
+            self.as_ref().ok()
+        }
+
+        fn into_result(self) -> Self {
+            self
+        }
+    }
+}

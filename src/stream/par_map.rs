@@ -1,0 +1,157 @@
+//! `par_map`: a closure on blocking threads, fed in chunks.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use futures::Stream;
+
+use super::adapter::{Adapter, adapter, or_panic};
+use super::board::{Board, Chunk, Done};
+use super::concurrency::Concurrency;
+use super::limits::{Depth, default_limit};
+use super::parallel::{Crew, Parallel};
+use super::pool::Pool;
+use crate::counters::Counters;
+use crate::error::{Result, catch_panic};
+
+/// The work in one chunk: long enough to hide a hand-over, short enough to share out evenly.
+const CHUNK_NANOS: u64 = 500_000;
+const MOST_IN_A_CHUNK: u64 = 1024;
+/// How much finished and queued work the stage aims to hold.
+const HORIZON: Duration = Duration::from_millis(16);
+
+adapter! {
+    /// The stream of [`par_map`](super::BatchStreamExt::par_map) and its other forms.
+    ParMap<S, U>(Parallel<S::Item, U>) -> U
+}
+
+impl<S: Stream<Item: Send + 'static>, U: Send + 'static> ParMap<S, U> {
+    #[track_caller]
+    pub(super) fn new(
+        input: S,
+        concurrency: Concurrency,
+        ordered: bool,
+        f: impl Fn(S::Item) -> U + Send + Sync + 'static,
+    ) -> Self {
+        or_panic(concurrency.check());
+        let plan = CpuPlan::new::<S::Item, U>(concurrency, ordered);
+        let operator = plan.start(Pool::new(plan.workers), Arc::default(), move |item| Ok(f(item)));
+        Self { inner: Adapter::new(input, operator) }
+    }
+}
+
+/// How a CPU stage runs.
+#[derive(Clone, Copy)]
+pub(crate) struct CpuPlan {
+    workers: usize,
+    ordered: bool,
+    least: usize,
+    most: usize,
+}
+
+impl CpuPlan {
+    /// The plan for a closure from `T` to `U`.
+    pub fn new<T, U>(concurrency: Concurrency, ordered: bool) -> Self {
+        let workers = concurrency.cpu_workers();
+        let each = default_limit::<T>().min(default_limit::<U>());
+        let least = concurrency.in_flight.unwrap_or(workers.saturating_mul(2));
+        let most = concurrency.in_flight.unwrap_or(workers.saturating_mul(each));
+        Self { workers, ordered, least, most }
+    }
+
+    pub fn start<T: Send + 'static, U: Send + 'static>(
+        self,
+        pool: Arc<Pool>,
+        counters: Arc<Counters>,
+        f: impl Fn(T) -> Result<U> + Send + Sync + 'static,
+    ) -> Parallel<T, U> {
+        let board = Arc::new(Board::new(self.workers, self.ordered));
+        // Until an item has been timed, each is a chunk of its own.
+        let nanos_per_item = AtomicU64::new(CHUNK_NANOS);
+        let crew = Arc::new(Workers { board: board.clone(), pool, counters, nanos_per_item, f });
+        Parallel::new(board, crew, Depth::between(self.least, self.most, HORIZON))
+    }
+}
+
+struct Workers<T, U, F> {
+    board: Arc<Board<T, U>>,
+    pool: Arc<Pool>,
+    counters: Arc<Counters>,
+    nanos_per_item: AtomicU64,
+    f: F,
+}
+
+impl<T, U, F> Crew for Arc<Workers<T, U, F>>
+where
+    T: Send + 'static,
+    U: Send + 'static,
+    F: Fn(T) -> Result<U> + Send + Sync + 'static,
+{
+    fn chunk_size(&self, depth: usize) -> usize {
+        // Three chunks a worker: one running, one queued, and one waiting to be collected.
+        let share = depth / self.board.workers() / 3;
+        self.items_in(CHUNK_NANOS).min(share).max(1)
+    }
+
+    fn hire(&mut self) {
+        let workers = self.clone();
+        self.pool.submit(move || {
+            let Some(chunk) = workers.board.take(workers.items_in(2 * CHUNK_NANOS)) else {
+                return false;
+            };
+            if let Some(rest) = workers.run(chunk) {
+                (0..workers.board.give_back(rest)).for_each(|_| workers.clone().hire());
+            }
+            true
+        });
+    }
+}
+
+impl<T, U, F: Fn(T) -> Result<U>> Workers<T, U, F> {
+    fn items_in(&self, nanos: u64) -> usize {
+        (nanos / self.nanos_per_item.load(Relaxed)).clamp(1, MOST_IN_A_CHUNK) as usize
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.board.is_cancelled() || self.pool.is_closed()
+    }
+
+    /// Maps a chunk and publishes the outputs. If it proves far slower than expected, stops early
+    /// and returns the rest, for all workers to share.
+    fn run(&self, Chunk { first, mut items }: Chunk<T>) -> Option<Chunk<T>> {
+        let mut outputs = Vec::with_capacity(items.len());
+        // Reading the clock costs some 25 ns, so for quick items it is not read after each.
+        let stride = self.items_in(2_000).min(32);
+        let limit = Duration::from_nanos(4 * CHUNK_NANOS);
+        let (began, mut took) = (Instant::now(), Duration::ZERO);
+        let failure = catch_panic(|| {
+            while !items.is_empty() && took < limit {
+                for _ in 0..stride {
+                    let Some(item) = items.pop_front() else { break };
+                    if self.is_cancelled() {
+                        items.clear();
+                        break;
+                    }
+                    outputs.push((self.f)(item)?);
+                }
+                took = began.elapsed();
+            }
+            Ok(())
+        });
+        let failure = failure.flatten().err();
+        if self.is_cancelled() {
+            return None;
+        }
+        self.counters.busy.add_time(took);
+        let count = outputs.len() as u64;
+        if let Some(cost) = (took.as_nanos() as u64).checked_div(count) {
+            let before = self.nanos_per_item.load(Relaxed);
+            // A rise counts at once, because chunks that are too long do the more harm.
+            self.nanos_per_item.store(cost.max((before + cost) / 2).max(1), Relaxed);
+        }
+        let unfinished = failure.is_none() && !items.is_empty();
+        self.board.publish(first, Done { items: outputs, failure });
+        unfinished.then_some(Chunk { first: first + count, items })
+    }
+}

@@ -1,0 +1,76 @@
+//! `sort_pool`: a stable sort of each window.
+
+use futures::Stream;
+
+use super::adapter::{Adapter, adapter, or_panic};
+use super::limits::positive;
+use super::window::{Arrange, Arranged, Windows};
+use crate::error::Result;
+
+adapter! {
+    /// The stream of [`sort_pool`](super::BatchStreamExt::sort_pool).
+    SortPool<S, F>(Windows<S::Item, S::Item, Sorter<F, false>>) -> S::Item
+    where F: SortKey<S::Item>
+}
+
+adapter! {
+    /// The stream of [`try_sort_pool`](super::BatchStreamExt::try_sort_pool).
+    TrySortPool<S, F>(Windows<S::Item, S::Item, Sorter<F, true>>) -> S::Item
+    where S::Item: super::Fallible, F: SortKey<<S::Item as super::Fallible>::Ok>
+}
+
+impl<S: Stream, F> SortPool<S, F> {
+    #[track_caller]
+    pub(super) fn new(input: S, size: usize, key: F) -> Self {
+        or_panic(check(size));
+        Self { inner: Adapter::new(input, Windows::new(size, Sorter(key))) }
+    }
+}
+
+impl<S: Stream, F> TrySortPool<S, F> {
+    #[track_caller]
+    pub(super) fn new(input: S, size: usize, key: F) -> Self {
+        or_panic(check(size));
+        Self { inner: Adapter::new(input, Windows::new(size, Sorter(key))) }
+    }
+}
+
+pub(crate) fn check(size: usize) -> Result<()> {
+    positive("the pool size", size)
+}
+
+/// A closure that gives a sort key, with the key's type left out of the stream's.
+pub trait SortKey<T> {
+    type Key: Ord;
+
+    fn key(&mut self, item: &T) -> Self::Key;
+}
+
+impl<T, K: Ord, F: FnMut(&T) -> K> SortKey<T> for F {
+    type Key = K;
+
+    fn key(&mut self, item: &T) -> K {
+        self(item)
+    }
+}
+
+struct Sorter<F, const TRY: bool>(F);
+
+impl<T, F: SortKey<T>> Arrange<T> for Sorter<F, false> {
+    type Out = T;
+
+    fn arrange(&mut self, mut items: Vec<T>) -> Arranged<T> {
+        items.sort_by_cached_key(|item| self.0.key(item));
+        Arranged::Now(Ok(items))
+    }
+}
+
+impl<R: super::Fallible, F: SortKey<R::Ok>> Arrange<R> for Sorter<F, true> {
+    type Out = R;
+
+    fn arrange(&mut self, mut items: Vec<R>) -> Arranged<R> {
+        // An error has no key, and `None` sorts first.
+        items.sort_by_cached_key(|item| item.good().map(|item| self.0.key(item)));
+        Arranged::Now(Ok(items))
+    }
+}

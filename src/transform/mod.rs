@@ -1,0 +1,3 @@
+//! Work on single samples.
+
+pub(crate) mod text;

@@ -1,0 +1,85 @@
+//! `tokenizer.json`, through the `tokenizers` crate.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokenizers::pipeline::{EncodeOptions, Override, PipelineToken, PipelineTokenizer};
+
+use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
+
+/// The longest run of unused ids that a vocabulary may have below its highest.
+const LONGEST_GAP: u32 = 1 << 16;
+
+#[derive(Clone)]
+pub(super) struct Model {
+    tokenizer: Arc<PipelineTokenizer>,
+    options: Arc<EncodeOptions>,
+    pub vocab_size: usize,
+}
+
+impl Model {
+    pub fn load(path: &Path) -> Result<Self> {
+        let read = || -> Result<PipelineTokenizer, BoxError> {
+            let json = std::fs::read_to_string(path)?;
+            tokenizers::from_json(&tokenizers::canonicalize_str(
+                json.trim_start_matches('\u{feff}'),
+            )?)
+        };
+        let tokenizer = catch_panic(|| read().map_err(Error::setup)).flatten();
+        let tokenizer = tokenizer.map_err(|error| {
+            error.context(format_args!("cannot load the tokenizer {}", path.display()))
+        })?;
+        let options = EncodeOptions {
+            padding: Override::Off,
+            truncation: Override::Off,
+            ..EncodeOptions::default()
+        };
+        Ok(Self {
+            vocab_size: vocab_size(&tokenizer),
+            tokenizer: Arc::new(tokenizer),
+            options: Arc::new(options),
+        })
+    }
+
+    pub fn special_tokens(mut self, add: bool) -> Self {
+        Arc::make_mut(&mut self.options).add_special_tokens = add;
+        self
+    }
+
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        // A token is about four bytes of English.
+        let mut tokens = Vec::with_capacity(text.len() / 4);
+        self.tokenizer.encode_into(text, &self.options, &mut tokens).map_err(bad_record)?;
+        Ok(tokens.into_iter().map(PipelineToken::id).collect())
+    }
+
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        self.tokenizer.decode(ids, false).map_err(bad_record)
+    }
+
+    pub fn token_id(&self, token: &str) -> Option<u32> {
+        let model = self.tokenizer.get_model();
+        let in_model = || {
+            (0..self.vocab_size as u32)
+                .find(|&id| model.id_to_token(id).is_some_and(|known| known == token))
+        };
+        self.tokenizer.get_added_vocabulary().token_to_id(token).or_else(in_model)
+    }
+}
+
+/// The models do not tell their size, only whether an id is theirs.
+fn vocab_size(tokenizer: &PipelineTokenizer) -> usize {
+    let (mut id, mut end) = (0, 0);
+    while id - end < LONGEST_GAP {
+        id += 1;
+        if tokenizer.get_model().id_to_token(id - 1).is_some() {
+            end = id;
+        }
+    }
+    let added = tokenizer.get_added_vocabulary().get_vocab().into_values();
+    added.map(|id| id as usize + 1).fold(end as usize, usize::max)
+}
+
+fn bad_record(error: BoxError) -> Error {
+    Error::new(ErrorKind::BadRecord, error)
+}

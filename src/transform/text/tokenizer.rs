@@ -1,0 +1,102 @@
+//! One type for all tokenizers.
+
+#[cfg(feature = "tokenizer")]
+use super::hugging_face::Model;
+use crate::error::{Error, ErrorKind, Result};
+
+/// Turns text into token ids. Clones are cheap, and threads can share one.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let tokenizer = Tokenizer::bytes();
+/// let mut rows = Pipeline::from_vec(vec!["Hé"]).try_par_map(Auto, move |text| tokenizer.encode(text)).blocking();
+/// assert_eq!(rows.next().unwrap()?, [72, 195, 169]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tokenizer(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    Bytes,
+    #[cfg(feature = "tokenizer")]
+    File(Model),
+}
+
+impl Tokenizer {
+    /// The tokenizer whose 256 ids are the bytes of the text's UTF-8.
+    pub fn bytes() -> Self {
+        Self(Kind::Bytes)
+    }
+
+    /// Loads a Hugging Face `tokenizer.json`. It needs the feature `tokenizer`.
+    ///
+    /// Padding and truncation settings in the file are ignored: they are the job of
+    /// [`Padding`](crate::Padding), which counts what it cuts off.
+    #[cfg(feature = "tokenizer")]
+    pub fn from_file(path: impl AsRef<std::path::Path>) -> Result<Self> {
+        Model::load(path.as_ref()).map(|model| Self(Kind::File(model)))
+    }
+
+    /// Whether [`encode`](Self::encode) puts the model's special tokens, such as `[CLS]` and
+    /// `[SEP]`, around each text. It does by default. The byte tokenizer has none.
+    #[must_use]
+    #[cfg_attr(not(feature = "tokenizer"), expect(unused_variables))]
+    pub fn special_tokens(self, add: bool) -> Self {
+        match self.0 {
+            Kind::Bytes => self,
+            #[cfg(feature = "tokenizer")]
+            Kind::File(model) => Self(Kind::File(model.special_tokens(add))),
+        }
+    }
+
+    /// The ids of `text`.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
+        match &self.0 {
+            Kind::Bytes => Ok(text.bytes().map(u32::from).collect()),
+            #[cfg(feature = "tokenizer")]
+            Kind::File(model) => model.encode(text),
+        }
+    }
+
+    /// The text of `ids`, special tokens included. Bytes that are not UTF-8 become U+FFFD.
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        if let Some(id) = ids.iter().find(|&&id| id as usize >= self.vocab_size()) {
+            let message = format!("id {id} is outside the vocabulary of {}", self.vocab_size());
+            return Err(Error::new(ErrorKind::BadRecord, message));
+        }
+        match &self.0 {
+            Kind::Bytes => {
+                Ok(String::from_utf8_lossy(&ids.iter().map(|&id| id as u8).collect::<Vec<_>>())
+                    .into_owned())
+            }
+            #[cfg(feature = "tokenizer")]
+            Kind::File(model) => model.decode(ids),
+        }
+    }
+
+    /// One more than the highest id.
+    pub fn vocab_size(&self) -> usize {
+        match &self.0 {
+            Kind::Bytes => 256,
+            #[cfg(feature = "tokenizer")]
+            Kind::File(model) => model.vocab_size,
+        }
+    }
+
+    /// The id of a token as the vocabulary spells it, such as `<|endoftext|>` or `[PAD]`.
+    pub fn token_id(&self, token: &str) -> Option<u32> {
+        match &self.0 {
+            Kind::Bytes => token.bytes().next().filter(|_| token.len() == 1).map(u32::from),
+            #[cfg(feature = "tokenizer")]
+            Kind::File(model) => model.token_id(token),
+        }
+    }
+}
+
+impl std::fmt::Debug for Tokenizer {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Tokenizer").field("vocab_size", &self.vocab_size()).finish_non_exhaustive()
+    }
+}
