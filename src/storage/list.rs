@@ -5,10 +5,9 @@ use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use glob::MatchOptions;
 use walkdir::WalkDir;
 
-use super::braces;
+use super::{braces, wildcards};
 use crate::error::{Error, Result};
 
 /// A file as it was when listed.
@@ -43,16 +42,10 @@ fn add_matches(name: &str, files: &mut Vec<Listed>) -> Result<()> {
         let scheme = name.split_once("://").map_or("", |(scheme, _)| scheme);
         return Err(Error::setup(format!("{scheme}:// URLs cannot be read; give a local path")));
     }
-    if !name.contains(['*', '?', '[']) || Path::new(name).exists() {
+    if !wildcards::is_pattern(name) || Path::new(name).exists() {
         return add_some(Path::new(name), files);
     }
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
-    let matches =
-        glob::glob_with(name, options).map_err(|error| Error::setup(error).context(name))?;
-    let mut paths = matches.collect::<Result<Vec<_>, _>>().map_err(Error::fatal)?;
-    paths.sort();
-    // `**/*` matches a folder and also what is in it, which must not be read twice.
-    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    let paths = wildcards::expand(name).map_err(|error| error.context(name))?;
     let before = files.len();
     paths.iter().try_for_each(|path| add(path, files))?;
     if files.len() == before {

@@ -4,3 +4,4 @@ mod braces;
 pub(crate) mod decompress;
 pub(crate) mod list;
 pub(crate) mod local;
+mod wildcards;

@@ -1,0 +1,64 @@
+//! Globs, as in `data/**/*.jsonl`.
+//!
+//! The `glob` crate only matches names here. Its own walk loses files with no error: those at the
+//! top of a final `**`, and those whose names are not UTF-8. It also goes round a loop of links.
+
+use std::io::{self, ErrorKind};
+use std::path::{self, Component, Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::error::{Error, Result};
+
+pub(super) fn is_pattern(name: &str) -> bool {
+    name.contains(['*', '?', '['])
+}
+
+/// The files and folders that match, sorted, and without those inside a folder that matches.
+pub(super) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
+    let mut paths = vec![PathBuf::new()];
+    for part in Path::new(pattern).components() {
+        let name = part.as_os_str().to_string_lossy();
+        if matches!(part, Component::Normal(_)) && is_pattern(&name) {
+            paths = below(&paths, &name)?;
+        } else {
+            paths.iter_mut().for_each(|path| path.push(part));
+        }
+    }
+    let only_folders = pattern.ends_with(path::is_separator);
+    paths.retain(|path| !only_folders || path.is_dir());
+    paths.retain(|path| !path.symlink_metadata().is_err_and(|error| is_absent(&error)));
+    paths.sort();
+    paths.dedup_by(|later, earlier| later.starts_with(earlier));
+    Ok(paths)
+}
+
+/// What matches `name` in each folder. For `**` that is the folder itself and all folders below it.
+fn below(folders: &[PathBuf], name: &str) -> Result<Vec<PathBuf>> {
+    let any_depth = name == "**";
+    let pattern = Pattern::new(if any_depth { "*" } else { name }).map_err(Error::setup)?;
+    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
+    let is_match = |entry: &DirEntry| {
+        (entry.depth() == 0 || pattern.matches_with(&entry.file_name().to_string_lossy(), options))
+            && (!any_depth || entry.file_type().is_dir())
+    };
+    let mut found = Vec::new();
+    for folder in folders {
+        let walk = WalkDir::new(if folder == Path::new("") { Path::new(".") } else { folder });
+        let walk = if any_depth { walk.follow_links(true) } else { walk.min_depth(1).max_depth(1) };
+        for entry in walk.into_iter().filter_entry(is_match) {
+            match entry {
+                Ok(entry) => found.push(entry.into_path()),
+                Err(error) if error.io_error().is_some_and(is_absent) => {}
+                Err(error) if error.loop_ancestor().is_some() => return Err(Error::setup(error)),
+                Err(error) => return Err(Error::fatal(error)),
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
+}
