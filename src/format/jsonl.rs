@@ -10,6 +10,8 @@ use crate::error::BoxError;
 
 /// The most characters of a record's own text that an error quotes.
 const QUOTED: usize = 200;
+/// The most bytes quoted from the place of a syntax error.
+const NEAR: usize = 20;
 
 pub(crate) fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T, BoxError> {
     serde_json::from_slice(line).map_err(|error| match text::parse(line) {
@@ -31,16 +33,29 @@ fn explain(error: &serde_json::Error, line: &str) -> String {
         let names = if fields.is_empty() { "no fields" } else { &names };
         return format!("{} (the record has: {})", message.replace('`', "\""), shorten(names));
     }
+    let rest = &line[line.floor_char_boundary(error.column().saturating_sub(1))..];
+    let near = match error.is_syntax() {
+        true => format!(", near `{}`", &rest[..rest.floor_char_boundary(NEAR)]),
+        false => String::new(),
+    };
+    format!("{} at column {}{near}{}", shorten(message), error.column(), hint(error, line, rest))
+}
+
+/// Advice for the usual ways in which a file is not JSON Lines. `rest` starts at the error.
+fn hint(error: &serde_json::Error, line: &str, rest: &str) -> &'static str {
+    // Python's `json` writes these unless it is told not to.
+    if rest.starts_with("NaN") || rest.starts_with("Infinity") {
+        return "; JSON has no NaN or Infinity: write null instead";
+    }
     let line = line.trim();
     let is_one_of_many = line
         .strip_suffix(',')
         .is_some_and(|value| serde_json::from_str::<IgnoredAny>(value).is_ok());
     let is_whole_array = error.is_data() && line.starts_with("[{");
-    let hint = match is_one_of_many || is_whole_array || ["[", "{", "[{"].contains(&line) {
+    match is_one_of_many || is_whole_array || ["[", "{", "[{"].contains(&line) {
         true => "; JSON Lines has one whole record on each line, with no array around them",
         false => "",
-    };
-    format!("{} at column {}{hint}", shorten(message), error.column())
+    }
 }
 
 fn shorten(text: &str) -> String {
