@@ -1,0 +1,131 @@
+//! gzip and zstd, whole and damaged.
+
+use batchline::ErrorKind;
+use batchline::prelude::*;
+
+use crate::common::{all, assert_says, checkpoint_after, failure, outcomes};
+use crate::fixtures::{BLOCK, Folder, Packing, gzip, joined, noise, zstd};
+
+#[tokio::test]
+async fn compression_is_told_by_content_whatever_the_name() {
+    let folder = Folder::new();
+    for packing in Packing::ALL {
+        for name in ["a", "a.txt", "a.gz", "a.zst"] {
+            let path = folder.write(name, packing.pack("one\ntwo\nthree\n"));
+            assert_eq!(all(lines(path)).await, ["one", "two", "three"], "{packing:?} in {name}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn content_that_ends_at_or_near_a_block_is_whole() {
+    let folder = Folder::new();
+    for packing in Packing::ALL {
+        for size in [BLOCK - 1, BLOCK, BLOCK + 1, 7 * BLOCK] {
+            let line = "x".repeat(size);
+            let found = all(lines(folder.write("a", packing.pack(&line)))).await;
+            assert!(found == [line], "{packing:?}, {size} bytes");
+        }
+    }
+}
+
+#[tokio::test]
+async fn empty_frames_skippable_frames_and_padding_hold_no_data() {
+    let folder = Folder::new();
+    let skippable = b"\x50\x2a\x4d\x18\x03\0\0\0no\n".to_vec();
+    for parts in [
+        [gzip(b""), gzip(b"a\nb"), gzip(b""), gzip(b"c\n"), vec![0; 2 * BLOCK]],
+        [skippable.clone(), zstd(b"a\nb"), zstd(b""), zstd(b"c\n"), skippable],
+    ] {
+        assert_eq!(all(lines(folder.write("a", parts.concat()))).await, ["a", "bc"]);
+    }
+}
+
+#[tokio::test]
+async fn other_compressions_are_named() {
+    let folder = Folder::new();
+    let heads: [(&str, &[u8]); 4] = [
+        ("xz", b"\xfd7zXZ\0\0\x04"),
+        ("bzip2", b"BZh91AY&SY"),
+        ("zip", b"PK\x03\x04\x14\0"),
+        ("lz4", b"\x04\x22\x4d\x18\x64"),
+    ];
+    for (name, head) in heads {
+        let error = failure(lines(folder.write("packed", head)).skip_errors(9)).await;
+        assert_eq!(error.kind(), ErrorKind::Setup);
+        assert_says(error, &["packed: ", &format!("compressed with {name}:")]);
+    }
+}
+
+/// Checks that the file gives whole, right lines and then one error at the next. Returns their count.
+async fn lines_before_damage(content: &[u8], expected: &[String]) -> usize {
+    let folder = Folder::new();
+    let mut found = outcomes(lines(folder.write("shard", content))).await;
+    let error = found.pop().unwrap().expect_err("the damage went unreported");
+    let place = format!("shard, line {},", found.len() + 1);
+    assert_says(error, &[&place, "cannot be read from here on"]);
+    assert!(found.iter().map(|line| line.as_ref().unwrap()).eq(&expected[..found.len()]));
+    found.len()
+}
+
+#[tokio::test]
+async fn a_file_cut_anywhere_after_its_magic_number_is_never_a_short_read() {
+    let expected = noise(0, [16; 5]);
+    for pack in [gzip, zstd] {
+        let whole = pack(joined(&expected).as_bytes());
+        for size in 4..whole.len() {
+            lines_before_damage(&whole[..size], &expected).await;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_large_cut_file_gives_the_lines_before_the_cut() {
+    let expected = noise(0, [1000; 700]);
+    for packing in &Packing::ALL[1..] {
+        let whole = packing.pack(joined(&expected));
+        let count = lines_before_damage(&whole[..whole.len() * 4 / 5], &expected).await;
+        assert!(count > 400, "{packing:?} gave {count}");
+    }
+}
+
+#[tokio::test]
+async fn a_wrong_checksum_or_trailing_garbage_is_reported() {
+    let expected = noise(0, [16; 5]);
+    for (pack, checksum) in [(gzip as fn(&[u8]) -> Vec<u8>, 8), (zstd, 4)] {
+        let mut content = pack(joined(&expected).as_bytes());
+        let trailing = [&content[..], b"more lines\n"].concat();
+        assert_eq!(lines_before_damage(&trailing, &expected).await, 5);
+        let at = content.len() - checksum;
+        content[at] ^= 1;
+        lines_before_damage(&content, &expected).await;
+    }
+}
+
+#[tokio::test]
+async fn skipping_errors_goes_on_to_the_next_file() {
+    for pack in [gzip, zstd] {
+        let folder = Folder::of(&["a", "c"]);
+        folder.write("b", [pack(b"b\nhal"), pack(b"f\n")[..7].to_vec()].concat());
+        assert_eq!(all(lines(folder.path()).skip_errors(1)).await, ["a", "b", "c"]);
+    }
+}
+
+#[tokio::test]
+async fn damage_is_found_at_the_same_line_after_a_resume() {
+    let (folder, text) = (Folder::new(), joined(&noise(0, [2000; 350])));
+    for packing in &Packing::ALL[1..] {
+        let mut content = packing.pack(&text);
+        let at = content.len() * 4 / 5;
+        content[at..at + 64].fill(0xff);
+        let reader = lines([folder.write("a", content), folder.write("b", "end")]);
+        let whole = outcomes(reader.epoch(0)).await;
+        let damage = whole.len() - 2;
+        assert_says(whole[damage].as_ref().unwrap_err(), &["cannot be read from here on"]);
+        for taken in [damage / 2, damage, damage + 1] {
+            let saved = checkpoint_after(reader.epoch(0), taken).await;
+            let rest = outcomes(reader.epoch(0).resume(saved)).await;
+            assert!(rest == whole[taken..], "{packing:?} after {taken}");
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! How lines become JSON records.
+
+use batchline::ErrorKind;
+use batchline::prelude::*;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::common::{all, assert_says, checkpoint_after, failure, outcomes};
+use crate::fixtures::{Folder, Packing};
+
+#[derive(Debug, PartialEq, Deserialize)]
+struct Doc {
+    text: String,
+}
+
+fn doc(text: &str) -> Doc {
+    Doc { text: text.into() }
+}
+
+/// The message for `line`, checked to name its place and to leave its neighbours alone.
+async fn complaint(line: impl AsRef<[u8]>) -> String {
+    let folder = Folder::new();
+    let content = [b"{\"text\":\"a\"}\n\n", line.as_ref(), b"\n{\"text\":\"b\"}\n"].concat();
+    let found = outcomes(jsonl::<Doc>(folder.write("docs.jsonl", content))).await;
+    let [Ok(first), Err(message), Ok(last)] = &found[..] else { panic!("{found:?}") };
+    assert_eq!((first, last), (&doc("a"), &doc("b")));
+    assert_says(message, &["docs.jsonl, line 3, stage \"parse\": "]);
+    assert!(!message.contains("line 1"), "{message}");
+    message.clone()
+}
+
+#[tokio::test]
+async fn records_are_parsed_into_a_serde_type_in_any_compression() {
+    let folder = Folder::new();
+    let text = "{\"id\":1,\"text\":\"a\\nb\"}\r\n\n { \"text\" : \"\\ud83e\\udd80é\" } ";
+    for packing in Packing::ALL {
+        let docs = all(jsonl::<Doc>(folder.write("docs", packing.pack(text)))).await;
+        assert_eq!(docs, [doc("a\nb"), doc("🦀é")], "{packing:?}");
+    }
+}
+
+#[tokio::test]
+async fn dynamic_records_may_have_any_shape_and_keep_their_numbers() {
+    let folder = Folder::new();
+    let text = "{\"a\":[1,null]}\n\"b\"\n[]\n18446744073709551615\n0.30000000000000004\n";
+    assert_eq!(
+        all(jsonl::<Json>(folder.write("any.jsonl", text))).await,
+        [json!({"a": [1, null]}), json!("b"), json!([]), json!(u64::MAX), json!(0.1 + 0.2)]
+    );
+}
+
+#[tokio::test]
+async fn a_byte_order_mark_changes_nothing_before_or_after_a_resume() {
+    let folder = Folder::new();
+    let path = folder.write("docs.jsonl", b"\xef\xbb\xbf{\"text\":\"a\"}\n{\"text\":\"b\"}\n");
+    assert_eq!(all(jsonl::<Doc>(&path)).await, [doc("a"), doc("b")]);
+    let saved = checkpoint_after(jsonl::<Doc>(&path), 1).await;
+    assert_eq!(all(jsonl::<Doc>(&path).resume(saved)).await, [doc("b")]);
+}
+
+#[tokio::test]
+async fn a_malformed_line_names_its_column() {
+    assert_says(
+        complaint(r#"{"text": oops}"#).await,
+        &["expected value at column 10, near `oops}`"],
+    );
+    assert_says(complaint(r#"{"text": "cut"#).await, &["EOF while parsing a string"]);
+    assert_says(complaint(r#"{"text":"x"}{"text":"y"}"#).await, &["trailing", "column 13"]);
+    assert_says(complaint(r#"{"text": 5}"#).await, &["integer `5`, expected a string"]);
+}
+
+#[tokio::test]
+async fn text_that_is_not_json_is_quoted() {
+    assert_says(complaint("# exported today").await, &["near `# exported today`"]);
+    assert_says(complaint(format!("x{}", "é".repeat(99))).await, &["near `xééééééééé`"]);
+    assert_says(complaint("{“text”: 1}").await, &["near `“text”: 1}`"]);
+}
+
+#[tokio::test]
+async fn numbers_that_json_lacks_are_named() {
+    for number in ["NaN", "Infinity", "-Infinity"] {
+        let line = format!(r#"{{"text": "é", "score": {number}}}"#);
+        assert_says(complaint(line).await, &["JSON has no NaN or Infinity"]);
+    }
+}
+
+#[tokio::test]
+async fn a_missing_field_lists_those_that_are_there() {
+    let message = complaint(r#"{"body":"x","id":1}"#).await;
+    assert!(message.ends_with("missing field \"text\" (the record has: body, id)"), "{message}");
+    assert_says(complaint("{}").await, &["the record has: no fields"]);
+}
+
+#[tokio::test]
+async fn invalid_utf8_is_named_as_such() {
+    assert_says(complaint(b"{\"text\":\"caf\xe9\"}").await, &["byte 13 (0xe9) is not UTF-8"]);
+}
+
+#[tokio::test]
+async fn plain_json_is_told_from_json_lines() {
+    for line in ["[", "{", r#"  {"text":"x"},"#, r#"[{"text":"x"},{"text":"y"}]"#] {
+        assert_says(complaint(line).await, &["one whole record on each line"]);
+    }
+}
+
+#[tokio::test]
+async fn messages_quote_records_briefly_and_without_control_characters() {
+    let long = complaint(format!("\"{}\"", "é".repeat(10_000))).await;
+    assert!(long.chars().count() < 500, "{long}");
+    assert_says(long, &["expected struct Doc"]);
+    let hostile = complaint(r#"{"\u001b[2J\n":1}"#).await;
+    assert!(!hostile.contains(char::is_control), "{hostile:?}");
+    assert_says(hostile, &[r"\u{1b}[2J\n"]);
+}
+
+#[tokio::test]
+async fn deep_nesting_is_a_bad_record() {
+    let folder = Folder::new();
+    let found = outcomes(jsonl::<Json>(folder.write("deep", "[".repeat(100_000) + "\n1"))).await;
+    assert_says(found[0].as_ref().unwrap_err(), &["deep, line 1", "recursion limit"]);
+    assert_eq!(found[1..], [Ok(json!(1))]);
+}
+
+#[tokio::test]
+async fn an_error_gives_its_place_and_cause_to_code() {
+    let folder = Folder::new();
+    let path = folder.write("a.jsonl", "\nx\n");
+    let error = jsonl::<Json>(&path).try_next().await.unwrap_err();
+    let origin = error.origin().unwrap();
+    assert_eq!((origin.file(), origin.record()), (path.to_str(), 2));
+    assert_eq!((error.kind(), error.stage()), (ErrorKind::BadRecord, Some("parse")));
+    assert!(error.downcast_ref::<serde_json::Error>().unwrap().is_syntax());
+}
+
+#[tokio::test]
+async fn bad_lines_are_skipped_up_to_a_budget() {
+    let folder = Folder::new();
+    let path = folder.write("a.jsonl", "1\nx\n2\ny\n3\n");
+    assert_eq!(all(jsonl::<u8>(&path).skip_errors(2)).await, [1, 2, 3]);
+    let error = failure(jsonl::<u8>(&path).skip_errors(1)).await;
+    assert_eq!(error.kind(), ErrorKind::TooManyErrors);
+    assert_says(error, &["a.jsonl, line 4"]);
+}
