@@ -13,6 +13,9 @@ use crate::pipeline::plan::{Length, Stage};
 use crate::rng::SeededRng;
 use crate::stream::flow::Generated;
 
+/// Relative to the largest. Less could round to 0, or make an infinite time in [`race`].
+const LEAST_WEIGHT: f64 = 1e-300;
+
 /// `draws` independent draws an epoch, of each index in proportion to its weight.
 ///
 /// Weights must be finite, not negative and not all 0; they need not sum to 1. Two draws of one
@@ -91,7 +94,9 @@ fn prepare(
     );
     match largest(&weights) {
         Ok(largest) => {
-            weights.iter_mut().for_each(|weight| *weight /= largest);
+            for weight in weights.iter_mut().filter(|weight| **weight > 0.0) {
+                *weight = (*weight / largest).max(LEAST_WEIGHT);
+            }
             (stage, weights)
         }
         Err(error) => (stage.checked(Err(error)), Vec::new()),
