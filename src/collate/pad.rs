@@ -89,7 +89,7 @@ pub fn pad<T: Copy + Into<i64>>(
 pub struct Padding<E = i64> {
     id: E,
     left: bool,
-    multiple: usize,
+    multiple: Option<usize>,
     longest: usize,
     keep_end: bool,
 }
@@ -97,7 +97,7 @@ pub struct Padding<E = i64> {
 impl<E: Copy + From<bool>> Padding<E> {
     /// Pads on the right with `id`, to the longest row.
     pub fn new(id: E) -> Self {
-        Self { id, left: false, multiple: 1, longest: usize::MAX, keep_end: false }
+        Self { id, left: false, multiple: None, longest: usize::MAX, keep_end: false }
     }
 
     /// Pads on the left, as generation needs.
@@ -107,7 +107,7 @@ impl<E: Copy + From<bool>> Padding<E> {
 
     /// Rounds the width up to a multiple. With `truncate` at the same number, the width is fixed.
     pub fn multiple_of(self, multiple: usize) -> Self {
-        Self { multiple, ..self }
+        Self { multiple: Some(multiple), ..self }
     }
 
     /// Keeps only the first `tokens` of each row.
@@ -126,12 +126,12 @@ impl<E: Copy + From<bool>> Padding<E> {
     ///
     /// If the multiple or the truncation length is 0, or the arrays cannot be allocated.
     pub fn pad<T: Copy + Into<E>>(&self, rows: &[impl AsRef<[T]>]) -> Result<PaddedBatch<E>> {
-        positive("the multiple to pad to", self.multiple)?;
+        positive("the multiple to pad to", self.multiple.unwrap_or(1))?;
         positive("the length to truncate to", self.longest)?;
         let longest =
             rows.iter().map(|row| row.as_ref().len()).max().unwrap_or(0).min(self.longest);
         // Even empty rows get one multiple, so that a fixed width is always kept.
-        let width = longest.max(usize::from(self.multiple > 1)).next_multiple_of(self.multiple);
+        let width = self.multiple.map_or(longest, |step| longest.max(1).next_multiple_of(step));
         let array = || {
             let mut array = Vec::new();
             let reserved = array.try_reserve_exact(rows.len().saturating_mul(width));
