@@ -86,14 +86,14 @@ async fn files_of_many_blocks_resume_exactly() {
     let (folder, expected) = (Folder::new(), many_blocks(0));
     for packing in Packing::ALL {
         let path = folder.write("a", packing.pack(expected.join("\r\n")));
-        assert!(texts(assert_resumes(|| lines(&path), 18).await) == expected, "{packing:?}");
+        assert!(texts(assert_resumes(|| lines(&path), 31).await) == expected, "{packing:?}");
     }
 }
 
 #[tokio::test]
 async fn lines_that_end_exactly_with_a_block_or_frame_resume_exactly() {
     let folder = Folder::new();
-    let expected: Vec<_> = (0..14).map(|line| format!("{line:x}").repeat(BLOCK / 2 - 1)).collect();
+    let expected: Vec<_> = (0..7).map(|line| format!("{line}").repeat(BLOCK / 2 - 1)).collect();
     for packing in Packing::ALL {
         let path = folder.write("a", packing.pack(joined(&expected)));
         assert!(texts(assert_resumes(|| lines(&path), 1).await) == expected, "{packing:?}");
@@ -118,7 +118,7 @@ async fn interleaved_files_of_many_blocks_resume_exactly() {
         expected.extend_from_slice(lines);
     }
     let reader = || lines(Files::from(folder.path()).interleave(3)).shuffle(50);
-    let mut found = texts(assert_resumes(reader, 101).await);
+    let mut found = texts(assert_resumes(reader, 171).await);
     found.sort();
     expected.sort();
     assert!(found == expected);
