@@ -87,8 +87,14 @@ impl Error {
 
     /// The first cause of type `E`, such as the error that your own closure returned.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
-        std::iter::successors(std::error::Error::source(self), |cause| cause.source())
-            .find_map(|cause| cause.downcast_ref())
+        std::iter::successors(std::error::Error::source(self), |cause| {
+            // The `source` of an `io::Error` passes over the error that it wraps.
+            match cause.downcast_ref::<std::io::Error>().and_then(|io| io.get_ref()) {
+                Some(wrapped) => Some(wrapped),
+                None => cause.source(),
+            }
+        })
+        .find_map(|cause| cause.downcast_ref())
     }
 
     pub(crate) fn new(kind: ErrorKind, cause: impl Into<BoxError>) -> Self {
@@ -109,10 +115,12 @@ impl Error {
         Self::new(ErrorKind::Checkpoint, cause)
     }
 
-    /// Takes an error from user code: one of ours keeps its kind, and any other becomes `kind`.
+    /// Takes an error from user code: one of ours that is fatal stays so, and any other becomes
+    /// `kind`. A bad record of another pipeline that ends this one must not look skippable.
     pub(crate) fn adopt(kind: ErrorKind, cause: BoxError) -> Self {
         match cause.downcast::<Self>() {
-            Ok(ours) => *ours,
+            Ok(ours) if ours.is_fatal() => *ours,
+            Ok(ours) => Self(Box::new(Details { kind, ..*ours.0 })),
             Err(other) => Self::new(kind, other),
         }
     }
