@@ -1,12 +1,15 @@
 //! Data that is read by index.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use crate::error::BoxError;
+use futures::FutureExt;
+
+use crate::error::{BoxError, Error};
 
 /// A collection that is read by index, through [`fetch`](crate::Pipeline::fetch).
 ///
-/// An error is one bad record, unless it is an [`Error::fatal`](crate::Error::fatal).
+/// An error is one bad record, unless it is an [`Error::fatal`].
 ///
 /// ```
 /// use batchline::prelude::*;
@@ -50,7 +53,15 @@ pub trait Dataset: Send + Sync + 'static {
         async move {
             let mut items = Vec::with_capacity(indices.len());
             for &index in indices {
-                items.push(self.get(index).await);
+                // A panic takes the place of its own sample, so that those before it still come out.
+                match AssertUnwindSafe(async { self.get(index).await }).catch_unwind().await {
+                    Ok(item) => items.push(item),
+                    Err(panic) => {
+                        items.push(Err(Error::panic(panic).into()));
+                        items.resize_with(indices.len(), || Err("an earlier read panicked".into()));
+                        break;
+                    }
+                }
             }
             items
         }
@@ -195,5 +206,5 @@ where
 /// An index past the end is a mistake in the program, so it cannot be skipped as a bad record.
 #[cold]
 pub(crate) fn out_of_range(index: usize, len: usize) -> BoxError {
-    crate::Error::setup(format!("index {index} is out of range for {len} samples")).into()
+    Error::setup(format!("index {index} is out of range for {len} samples")).into()
 }
