@@ -45,6 +45,7 @@ use crate::sync::lock;
 /// assert_eq!(rest.blocking().collect::<Result<Vec<_>, _>>()?, [1, 0]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
+#[expect(clippy::len_without_is_empty, reason = "the length is often unknown")]
 pub trait Source: Send + Sync + 'static {
     /// One record.
     type Item: Send + 'static;
