@@ -1,0 +1,95 @@
+//! What the model draws its random numbers from.
+//!
+//! Keys and shuffles are written out again here on raw `rand_chacha` output, so a change to the
+//! crate's own shows as a difference. Only the order of `sampler::random` is asked of the crate,
+//! from a pipeline of that one stage, and is checked to be a permutation.
+
+use batchline::sampler;
+use rand::{Rng as _, SeedableRng as _};
+use rand_chacha::ChaCha8Rng;
+
+use crate::common::all;
+
+fn absorb(hash: u64, word: u64) -> u64 {
+    let product =
+        u128::from(hash.wrapping_add(0x9e37_79b9_7f4a_7c15) ^ word) * 0xd6e8_feb8_6659_fd93;
+    product as u64 ^ (product >> 64) as u64
+}
+
+fn hash(words: impl IntoIterator<Item = u64>) -> u64 {
+    words.into_iter().fold(0, absorb)
+}
+
+pub struct Draws(ChaCha8Rng);
+
+impl Draws {
+    /// For one window or item, in the `nth` stage that draws for `purpose`.
+    pub fn new(seed: u64, epoch: u64, (purpose, nth): (&str, u64), subject: u64) -> Self {
+        let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+        let text = purpose.as_bytes().chunks(8).map(word);
+        let label = hash([purpose.len() as u64].into_iter().chain(text).chain([nth]));
+        let key = [seed, epoch, label, subject].map(u64::to_le_bytes).concat();
+        Self(ChaCha8Rng::from_seed(key.try_into().unwrap()))
+    }
+
+    pub fn word(&mut self) -> u64 {
+        self.0.next_u64()
+    }
+
+    /// Fisher-Yates. With so few items, a draw that has to be made again never comes up.
+    pub fn shuffle<T>(&mut self, items: &mut [T]) {
+        for last in (1..items.len()).rev() {
+            items.swap(last, ((u128::from(self.word()) * (last as u128 + 1)) >> 64) as usize);
+        }
+    }
+}
+
+pub fn permutation(len: usize, seed: u64, epoch: u64) -> Vec<usize> {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let order = runtime.block_on(all(sampler::random(len).seed(seed).epoch(epoch)));
+    assert!(order.len() == len && (0..len).all(|index| order.contains(&index)), "{order:?}");
+    order
+}
+
+/// Where an item came from, which is all that its own generator may depend on.
+#[derive(Clone, Copy, Default)]
+pub struct Lineage {
+    pub record: u64,
+    pub epoch: u64,
+    pub file: u64,
+    pub source: u64,
+    pub occurrence: u32,
+    pub part: Option<u32>,
+}
+
+impl Lineage {
+    pub fn new(epoch: u64, record: u64) -> Self {
+        Self { epoch, record, ..Self::default() }
+    }
+
+    pub fn subject(&self) -> u64 {
+        hash([self.word()])
+    }
+
+    pub fn child(self, n: usize) -> Self {
+        let occurrence = hash([self.occurrence.into(), self.part_word(), 0]) as u32;
+        Self { occurrence, part: Some(n as u32), ..self }
+    }
+
+    pub fn pair(self, right: Self) -> Self {
+        Self { occurrence: hash([self.occurrence.into(), right.word()]) as u32, ..self }
+    }
+
+    pub fn group(members: &[Self]) -> Self {
+        Self { occurrence: hash(members.iter().map(Self::word)) as u32, ..members[0] }
+    }
+
+    fn word(&self) -> u64 {
+        let visit = u64::from(self.occurrence) << 32 | self.part_word();
+        hash([self.epoch, self.file << 32 | self.source, visit]) ^ self.record
+    }
+
+    fn part_word(&self) -> u64 {
+        self.part.map_or(0, |part| u64::from(part) + 1)
+    }
+}
