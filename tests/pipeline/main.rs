@@ -1,0 +1,21 @@
+//! What a `Pipeline` promises its users, one topic to a module.
+
+mod bad_input;
+mod batches;
+mod checkpoint_file;
+#[path = "../common/mod.rs"]
+mod common;
+mod dataset;
+mod epochs;
+mod errors;
+mod failures;
+mod golden;
+mod length;
+mod mismatch;
+mod origin;
+mod randomness;
+mod resume;
+mod source;
+mod stats;
+mod stream_ext;
+mod support;
