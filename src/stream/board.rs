@@ -1,10 +1,11 @@
 //! The work of one parallel stage, shared between the stage and its workers.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
+use super::pool::runtime_gone;
 use crate::error::Error;
 use crate::sync::lock;
 
@@ -35,6 +36,8 @@ struct State<T, U> {
     /// The next free place in the output of an unordered stage.
     published: u64,
     hired: usize,
+    /// A worker was dropped before it was done, so some outputs may never come.
+    deserted: bool,
     waiting: Option<(u64, Waker)>,
 }
 
@@ -45,6 +48,7 @@ impl<T, U> Board<T, U> {
             done: BTreeMap::new(),
             published: 0,
             hired: 0,
+            deserted: false,
             waiting: None,
         };
         Self { workers, ordered, cancelled: AtomicBool::new(false), state: Mutex::new(state) }
@@ -95,8 +99,7 @@ impl<T, U> Board<T, U> {
         hires
     }
 
-    /// Takes up to `most` of the oldest inputs. A worker that gets none must stop.
-    pub fn take(&self, most: usize) -> Option<Chunk<T>> {
+    fn take(&self, most: usize) -> Option<Chunk<T>> {
         let mut state = lock(&self.state);
         match state.queued.front_mut().filter(|_| !self.is_cancelled()) {
             Some(chunk) if chunk.items.len() > most => {
@@ -128,8 +131,42 @@ impl<T, U> Board<T, U> {
     /// The outputs that start at `place`.
     pub fn poll_done(&self, place: u64, cx: &Context<'_>) -> Poll<Done<U>> {
         let mut state = lock(&self.state);
-        let done = state.done.remove(&place);
+        let lost = || Done { items: Vec::new(), failure: Some(runtime_gone()) };
+        let done = state.done.remove(&place).or_else(|| state.deserted.then(lost));
         state.waiting = done.is_none().then(|| (place, cx.waker().clone()));
         done.map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+/// One worker's time at a board, which lasts until it finds no input.
+///
+/// A runtime that shuts down drops its workers sooner, and the stage must not wait for them.
+pub(crate) struct Shift<T, U>(Option<Arc<Board<T, U>>>);
+
+impl<T, U> Shift<T, U> {
+    pub fn new(board: Arc<Board<T, U>>) -> Self {
+        Self(Some(board))
+    }
+
+    /// Takes up to `most` of the oldest inputs. A worker that gets none must stop.
+    pub fn take(&mut self, most: usize) -> Option<Chunk<T>> {
+        let chunk = self.0.as_ref()?.take(most);
+        if chunk.is_none() {
+            self.0 = None;
+        }
+        chunk
+    }
+}
+
+impl<T, U> Drop for Shift<T, U> {
+    fn drop(&mut self) {
+        let Some(board) = &self.0 else { return };
+        let mut state = lock(&board.state);
+        state.deserted = true;
+        let waiting = state.waiting.take();
+        drop(state);
+        if let Some((_, waker)) = waiting {
+            waker.wake();
+        }
     }
 }

@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::adapter::{Adapter, adapter, or_panic};
-use super::board::{Board, Done};
+use super::board::{Board, Done, Shift};
 use super::concurrency::Concurrency;
 use super::limits::Depth;
 use super::parallel::{Crew, Parallel};
@@ -120,8 +120,9 @@ where
 
     fn hire(&mut self) {
         let (work, AsyncPlan { bulk, inline, .. }) = (self.work.clone(), self.plan);
+        let mut shift = Shift::new(work.board.clone());
         let mut worker = Box::pin(async move {
-            while let Some(chunk) = work.board.take(bulk) {
+            while let Some(chunk) = shift.take(bulk) {
                 let began = Instant::now();
                 let job = AssertUnwindSafe(async { (work.f)(chunk.items).await });
                 let done = job.catch_unwind().await.unwrap_or_else(|panic| Done {

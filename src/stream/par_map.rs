@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures::Stream;
 
 use super::adapter::{Adapter, adapter, or_panic};
-use super::board::{Board, Chunk, Done};
+use super::board::{Board, Chunk, Done, Shift};
 use super::concurrency::Concurrency;
 use super::limits::{Depth, default_limit};
 use super::parallel::{Crew, Parallel};
@@ -95,9 +95,9 @@ where
     }
 
     fn hire(&mut self) {
-        let workers = self.clone();
+        let (workers, mut shift) = (self.clone(), Shift::new(self.board.clone()));
         self.pool.submit(move || {
-            let Some(chunk) = workers.board.take(workers.items_in(2 * CHUNK_NANOS)) else {
+            let Some(chunk) = shift.take(workers.items_in(2 * CHUNK_NANOS)) else {
                 return false;
             };
             if let Some(rest) = workers.run(chunk) {

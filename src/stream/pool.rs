@@ -51,8 +51,8 @@ impl Pool {
         if state.threads < self.limit {
             state.threads += 1;
             drop(state);
-            let pool = self.clone();
-            tokio::task::spawn_blocking(move || pool.work());
+            let thread = Requested(Some(self.clone()));
+            tokio::task::spawn_blocking(move || thread.work());
         }
     }
 
@@ -86,6 +86,29 @@ impl Pool {
                 again = Some(job);
             }
         }
+    }
+}
+
+/// A thread that was asked of tokio, which drops the request if the runtime shuts down first.
+struct Requested(Option<Arc<Pool>>);
+
+impl Requested {
+    fn work(mut self) {
+        if let Some(pool) = self.0.take() {
+            pool.work();
+        }
+    }
+}
+
+impl Drop for Requested {
+    // Jobs that nobody will run are dropped, which frees them and tells whoever waits for them.
+    fn drop(&mut self) {
+        let Some(pool) = self.0.take() else { return };
+        let mut state = lock(&pool.state);
+        state.threads -= 1;
+        let stranded = (state.threads == 0).then(|| std::mem::take(&mut state.queue));
+        drop(state);
+        drop(stranded);
     }
 }
 
