@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -30,6 +31,7 @@ pub struct Prefetch<T> {
     queue: Option<Queue<T>>,
     /// The input's size hint, less the items given since.
     hint: (usize, Option<usize>),
+    courtesy: Courtesy,
 }
 
 impl<T: Send + 'static> Prefetch<T> {
@@ -45,7 +47,7 @@ impl<T: Send + 'static> Prefetch<T> {
             let input = Plain { stream: Box::pin(input.fuse()), courtesy: Courtesy::default() };
             Queue::spawn(Box::new(input), Depth::fixed(limit), move |item| Ok(weigh(item)))
         };
-        Self { start: Some(Box::new(start)), queue: None, hint }
+        Self { start: Some(Box::new(start)), queue: None, hint, courtesy: Courtesy::default() }
     }
 }
 
@@ -67,6 +69,7 @@ impl<T> Stream for Prefetch<T> {
         if let Some(start) = self.start.take() {
             self.queue = Some(start());
         }
+        std::task::ready!(self.courtesy.poll(cx));
         let Some(queue) = &mut self.queue else { return Poll::Ready(None) };
         let item = std::task::ready!(queue.poll_item(cx));
         if matches!(item, Some(Ok(_))) {
@@ -113,6 +116,7 @@ pub(crate) struct Queue<T> {
     freed: u128,
     depth: Depth,
     task: AbortHandle,
+    dropped: Arc<AtomicBool>,
 }
 
 impl<T: Send + 'static> Queue<T> {
@@ -130,10 +134,17 @@ impl<T: Send + 'static> Queue<T> {
             consumer: None,
             producer: None,
         }));
-        let mut reader =
-            Reader { input, weigh, shared: shared.clone(), burst: 1, read: VecDeque::new() };
+        let dropped = Arc::<AtomicBool>::default();
+        let mut reader = Reader {
+            input,
+            weigh,
+            shared: shared.clone(),
+            dropped: dropped.clone(),
+            burst: 1,
+            read: VecDeque::new(),
+        };
         let task = tokio::spawn(std::future::poll_fn(move |cx| reader.poll(cx))).abort_handle();
-        Self { shared, items: VecDeque::new(), freed: 0, depth, task }
+        Self { shared, items: VecDeque::new(), freed: 0, depth, task, dropped }
     }
 }
 
@@ -176,6 +187,7 @@ impl<T> Flow for Queue<T> {
 
 impl<T> Drop for Queue<T> {
     fn drop(&mut self) {
+        self.dropped.store(true, Relaxed);
         self.task.abort();
     }
 }
@@ -185,6 +197,8 @@ struct Reader<T, W> {
     input: BoxFlow<T>,
     weigh: W,
     shared: Arc<Mutex<Shared<T>>>,
+    /// Whether the consumer has gone. An abort alone would not interrupt a burst.
+    dropped: Arc<AtomicBool>,
     /// How many items to read before handing them over.
     burst: usize,
     read: VecDeque<(T, usize)>,
@@ -237,6 +251,9 @@ impl<T, W: Fn(&T) -> Result<usize>> Reader<T, W> {
     /// Reads one burst, or until `weight` has reached `room`.
     fn read(&mut self, room: u128, weight: &mut u128, cx: &mut Context<'_>) -> Polled<()> {
         while *weight < room && self.read.len() < self.burst {
+            if self.dropped.load(Relaxed) {
+                return Poll::Ready(None);
+            }
             let Some(item) = std::task::ready!(self.input.poll_item(cx)?) else {
                 return Poll::Ready(None);
             };
