@@ -272,10 +272,10 @@ impl<T, W> Reader<T, W> {
         }
         let mut shared = lock(&self.shared);
         shared.held += weight;
-        match shared.items.is_empty() {
-            true => std::mem::swap(&mut shared.items, &mut self.read),
-            false => shared.items.append(&mut self.read),
-        }
+        // A swap, or growth from an odd size, would leave buffers of several times the limit.
+        let queued = shared.items.len();
+        shared.items.reserve_exact((queued + self.read.len()).next_power_of_two() - queued);
+        shared.items.append(&mut self.read);
         if let Some(end) = end.filter(|_| shared.input.is_open()) {
             shared.input.set(end);
         }
