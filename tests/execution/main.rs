@@ -1,0 +1,15 @@
+//! Where and when work runs: overlap, bounds, workers, tasks, runtimes and stopping.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod bounds;
+mod courtesy;
+mod form;
+mod overlap;
+mod probe;
+mod runtimes;
+mod stopping;
+mod tasks;
+mod windows;
+mod workers;
