@@ -1,0 +1,209 @@
+//! Memory does not grow with the data, as counted by the allocator.
+#![allow(unsafe_code, reason = "a global allocator cannot be written without it")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::collections::HashSet;
+use std::io::{BufWriter, Write};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use batchline::prelude::*;
+use tokio::time::sleep;
+
+const MB: usize = 1 << 20;
+
+static LIVE: AtomicUsize = AtomicUsize::new(0);
+static PEAK: AtomicUsize = AtomicUsize::new(0);
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+fn count(bytes: usize) {
+    PEAK.fetch_max(LIVE.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+}
+
+// SAFETY: every call is passed on unchanged to the system's allocator.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size());
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        count(layout.size());
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        LIVE.fetch_sub(layout.size(), Relaxed);
+        count(size);
+        unsafe { System.realloc(pointer, layout, size) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        LIVE.fetch_sub(layout.size(), Relaxed);
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// Reads the counts relative to the start of a test.
+struct Meter(usize);
+
+impl Meter {
+    fn live(&self) -> usize {
+        LIVE.load(Relaxed).saturating_sub(self.0)
+    }
+
+    /// The most that was live since the last call.
+    fn take_peak(&self) -> usize {
+        PEAK.swap(LIVE.load(Relaxed), Relaxed).saturating_sub(self.0)
+    }
+}
+
+/// Runs a test on the paused clock, and alone, because the counts are those of the whole process.
+fn measure(test: impl AsyncFnOnce(Meter)) {
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    let meter = Meter(LIVE.load(Relaxed));
+    meter.take_peak();
+    runtime.unwrap().block_on(test(meter));
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn ten_billion_indices_are_shuffled_in_under_a_megabyte() {
+    const LEN: usize = 10_000_000_000;
+    measure(async |meter| {
+        let mut indices = sampler::random(LEN);
+        let mut seen = HashSet::new();
+        for _ in 0..2000 {
+            assert!(seen.insert(indices.try_next().await.unwrap().unwrap()));
+        }
+        let tenths: HashSet<_> = seen.iter().map(|index| index / (LEN / 10)).collect();
+        assert_eq!(tenths, (0..10).collect());
+
+        // Enough for the read-ahead to reach its full depth.
+        for _ in 0..50_000 {
+            indices.try_next().await.unwrap().unwrap();
+        }
+        let peak = meter.take_peak();
+        assert!(peak < MB, "{peak} bytes");
+    });
+}
+
+#[test]
+fn a_shuffle_without_a_table_is_still_a_permutation() {
+    measure(async |_| {
+        for len in [0, 1, 2, 65_536, 65_537] {
+            let (mut indices, mut times_seen) = (sampler::random(len), vec![0u8; len]);
+            while let Some(index) = indices.try_next().await.unwrap() {
+                times_seen[index] += 1;
+            }
+            assert!(times_seen.iter().all(|&times| times == 1), "of {len}");
+        }
+    });
+}
+
+#[test]
+fn live_bytes_stay_within_the_cap_and_flat_over_epochs() {
+    const CAP: usize = 128 * MB;
+    const IN_FLIGHT: usize = 4;
+    measure(async |meter| {
+        // Large items lie further apart than the cap, so at most one is outside it at a time.
+        let size = |index| if index % 400 == 200 { 50 * MB } else { MB };
+        let mut items = sampler::sequential(2000)
+            .epochs(5)
+            .par_map(Concurrency::from(2).in_flight(IN_FLIGHT), move |index| {
+                Vec::<u8>::with_capacity(size(index))
+            })
+            .prefetch_bytes(CAP, Vec::capacity);
+        let mut peaks = Vec::new();
+        for _epoch in 0..5 {
+            for index in 0..2000 {
+                let item = items.try_next().await.unwrap().unwrap();
+                assert_eq!(item.capacity(), size(index));
+                sleep(Duration::from_millis(10)).await;
+            }
+            peaks.push(meter.take_peak());
+        }
+        // Outside the cap: the last item read, those in the map, and the one the consumer holds.
+        let outside = 50 * MB + (IN_FLIGHT + 1) * MB;
+        assert!(peaks.iter().all(|peak| (CAP..CAP + outside + MB).contains(peak)), "{peaks:?}");
+        assert!(peaks[4].abs_diff(peaks[1]) < MB / 8, "{peaks:?}");
+        assert!(items.next().await.is_none());
+        assert!(meter.live() < MB, "{} bytes are left", meter.live());
+    });
+}
+
+#[test]
+fn marks_and_reopened_stages_leave_nothing_behind() {
+    measure(async |meter| {
+        let mut batches = sampler::random(50)
+            .flat_map(|index| [index; 2])
+            .shuffle(16)
+            .par_map(Concurrency::from(2).in_flight(16), |index| index + 1)
+            .map_async(2, async |index| index)
+            .prefetch(4)
+            .repeat()
+            .sort_pool(32, |&index| index)
+            .batch(10)
+            .prefetch(1);
+        let mut peaks = Vec::new();
+        for _ in 0..4 {
+            for _ in 0..1000 {
+                batches.try_next().await.unwrap().unwrap();
+            }
+            peaks.push(meter.take_peak());
+        }
+        // Eight bytes kept for each item would add 240,000.
+        assert!(peaks[3] < peaks[0] + 50_000, "{peaks:?}");
+    });
+}
+
+const LINES: usize = 64 << 10;
+const LINE_BYTES: usize = 1 << 10;
+
+/// Writes 64 MB of JSON strings.
+fn write_records(file: impl Write) {
+    let line = format!("\"{}\"\n", "x".repeat(LINE_BYTES - 3));
+    let mut file = BufWriter::with_capacity(MB / 4, file);
+    (0..LINES).for_each(|_| file.write_all(line.as_bytes()).unwrap());
+    file.flush().unwrap();
+}
+
+async fn assert_streams_in_little_memory(path: &std::path::Path, meter: Meter) {
+    meter.take_peak();
+    // Each core that parses may hold 256 lines, before and after parsing.
+    let parsing = std::thread::available_parallelism().unwrap().get() * 512 * LINE_BYTES;
+    let (mut batches, mut bytes) = (lines(path).shuffle(256).batch(16).prefetch(4), 0);
+    while let Some(batch) = batches.try_next().await.unwrap() {
+        bytes += batch.iter().map(|line| line.len() + 1).sum::<usize>();
+        sleep(Duration::from_millis(1)).await;
+    }
+    assert_eq!(bytes, LINES * LINE_BYTES);
+    let peak = meter.take_peak();
+    assert!(peak < 4 * MB + parsing, "{peak} bytes");
+}
+
+#[test]
+fn a_file_streams_in_a_small_part_of_its_size() {
+    measure(async |meter| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        write_records(&file);
+        assert_streams_in_little_memory(file.path(), meter).await;
+    });
+}
+
+#[test]
+fn a_file_that_expands_a_thousandfold_streams_in_as_little() {
+    measure(async |meter| {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        write_records(zstd::Encoder::new(&file, 1).unwrap().auto_finish());
+        assert_streams_in_little_memory(file.path(), meter).await;
+    });
+}
