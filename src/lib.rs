@@ -1,4 +1,80 @@
-//! An async streaming dataloader.
+//! An async streaming dataloader: the same batches on every run, and an exact resume at any step.
+//!
+//! Samplers and readers are [`Pipeline`]s, which are `Stream`s. Chain stages on one, and its I/O
+//! and CPU work overlap with your training step.
+//!
+//! # Streaming files
+//!
+//! ```
+//! use batchline::prelude::*;
+//!
+//! #[derive(serde::Deserialize)]
+//! struct Doc {
+//!     text: String,
+//! }
+//!
+//! # #[tokio::main] async fn main() -> Result<(), BoxError> {
+//! # let folder = tempfile::tempdir()?;
+//! # let (corpus, saved) = (folder.path().join("*.jsonl"), folder.path().join("loader.json"));
+//! # std::fs::write(folder.path().join("0.jsonl"), "{\"text\": \"Hello\"}\n".repeat(100))?;
+//! let tokenizer = Tokenizer::bytes();
+//! let mut batches = jsonl::<Doc>(corpus)
+//!     .shuffle(10_000)
+//!     .try_par_map(Auto, move |doc| tokenizer.encode(&doc.text))
+//!     .batch_sorted(4096, Budget::tokens(16_384), Vec::len)
+//!     .par_map(Auto, pad(0))
+//!     .prefetch(4)
+//!     .seed(42)
+//!     .resume(Checkpoint::load_if_exists(&saved)?);
+//!
+//! while let Some(batch) = batches.try_next().await? {
+//!     assert!(batch.ids().len() <= 16_384);
+//!     batches.checkpoint()?.save(&saved)?;
+//! }
+//! println!("{}", batches.stats());
+//! # Ok(()) }
+//! ```
+//!
+//! # Reading by index, in a synchronous loop
+//!
+//! ```
+//! use batchline::prelude::*;
+//!
+//! let samples = dataset::from_vec(vec![0.5f32; 1000]);
+//! let train = sampler::random(samples.len())
+//!     .fetch(samples, Auto)
+//!     .par_map_seeded(Auto, |x, rng| x + rng.uniform() as f32)
+//!     .batch(100);
+//! for epoch in 0..3 {
+//!     for batch in train.epoch(epoch).blocking() {
+//!         assert_eq!(batch?.len(), 100);
+//!     }
+//! }
+//! # Ok::<(), batchline::Error>(())
+//! ```
+//!
+//! # Where to look
+//!
+//! | To | See |
+//! |---|---|
+//! | read text and JSON Lines | [`reader`] |
+//! | visit indices in some order | [`sampler`] |
+//! | plug in your own data | [`Dataset`], [`Source`] |
+//! | map, shuffle, batch and prefetch | [`Pipeline`] |
+//! | do that on any other `Stream` | [`BatchStreamExt`] |
+//! | tokenize and pad | [`Tokenizer`], [`Padding`] |
+//! | stop and continue | [`Checkpoint`] |
+//! | handle failures, and find what is slow | [`Error`], [`Stats`] |
+//!
+//! # Features
+//!
+//! None is on by default. `tokenizer` loads Hugging Face `tokenizer.json` files.
+
+/// Compiles the examples in the README and the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guarantees.md")]
+struct Manual;
 
 mod collate;
 mod counters;

@@ -10,6 +10,7 @@ pub struct PaddedBatch<E = i64> {
     mask: Vec<E>,
     lengths: Vec<usize>,
     width: usize,
+    left: bool,
     truncated: usize,
 }
 
@@ -27,6 +28,13 @@ impl<E> PaddedBatch<E> {
     /// 1 for each token, and 0 for padding.
     pub fn mask(&self) -> &[E] {
         &self.mask
+    }
+
+    /// Each row's tokens, without the padding.
+    pub fn rows(&self) -> impl ExactSizeIterator<Item = &[E]> {
+        self.lengths.iter().enumerate().map(|(row, &len)| {
+            &self.ids[row * self.width + if self.left { self.width - len } else { 0 }..][..len]
+        })
     }
 
     /// The number of tokens in each row, after truncation.
@@ -77,6 +85,7 @@ pub fn pad<T: Copy + Into<i64>>(
 /// let padding = Padding::new(0u32).left().truncate(3).multiple_of(4);
 /// let batch = padding.pad(&[vec![1u32, 2, 3, 4, 5], vec![6]])?;
 /// assert_eq!(batch.ids(), [0, 1, 2, 3, 0, 0, 0, 6]);
+/// assert_eq!(batch.rows().collect::<Vec<_>>(), [&[1, 2, 3][..], &[6]]);
 /// assert_eq!((batch.lengths(), batch.truncated()), (&[3, 1][..], 2));
 ///
 /// // As a stage:
@@ -149,8 +158,14 @@ impl<E: Copy + From<bool>> Padding<E> {
         ids: Vec<E>,
         mask: Vec<E>,
     ) -> PaddedBatch<E> {
-        let mut batch =
-            PaddedBatch { ids, mask, lengths: Vec::with_capacity(rows.len()), width, truncated: 0 };
+        let mut batch = PaddedBatch {
+            ids,
+            mask,
+            lengths: Vec::with_capacity(rows.len()),
+            width,
+            left: self.left,
+            truncated: 0,
+        };
         for row in rows.iter().map(AsRef::as_ref) {
             let len = row.len().min(self.longest);
             let kept = if self.keep_end { &row[row.len() - len..] } else { &row[..len] };

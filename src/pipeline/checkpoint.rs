@@ -129,7 +129,12 @@ impl Checkpoint {
         value
     }
 
-    fn from_value(mut value: Value) -> Result<Self> {
+    /// Reads the object that `save` writes, or the string that `serde` does.
+    fn from_value(value: Value) -> Result<Self> {
+        let mut value = match value {
+            Value::String(text) => serde_json::from_str(&text).map_err(damaged)?,
+            object => object,
+        };
         let Some(format) = value.get(FORMAT_FIELD).and_then(Value::as_u64) else {
             return Err(Error::checkpoint("this is not a batchline checkpoint"));
         };
@@ -200,7 +205,10 @@ impl Serialize for Checkpoint {
 
 impl<'de> Deserialize<'de> for Checkpoint {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = serde_json::from_str(&String::deserialize(deserializer)?).map_err(damaged);
-        value.and_then(Self::from_value).map_err(serde::de::Error::custom)
+        let value = match deserializer.is_human_readable() {
+            true => Value::deserialize(deserializer)?,
+            false => String::deserialize(deserializer)?.into(),
+        };
+        Self::from_value(value).map_err(serde::de::Error::custom)
     }
 }

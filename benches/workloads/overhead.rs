@@ -1,0 +1,98 @@
+//! Shuffled rows in memory, `x * 2 + 1` on each, and batches of 256: the engine's own cost.
+
+use std::fs::File;
+use std::io::{BufReader, Read};
+use std::sync::{Arc, Barrier, OnceLock, RwLock};
+
+use batchline::SeededRng;
+use batchline::prelude::*;
+use serde_json::Value;
+
+use crate::measure::{Entry, Job, Tally, Workload, on_every_core};
+
+const BATCH: usize = 256;
+
+type Row = [f32; 16];
+
+pub const WORKLOAD: Workload = Workload {
+    name: "overhead",
+    inputs: "rows.f32",
+    entries: &[
+        Entry { peer: "batchline", settings: r#"{"map": "inline"}"#, run: inline },
+        Entry { peer: "batchline", settings: r#"{"map": "parallel"}"#, run: parallel },
+        Entry { peer: "ceiling", settings: "{}", run: ceiling },
+    ],
+};
+
+fn scale(row: Row) -> Row {
+    row.map(|x| x * 2.0 + 1.0)
+}
+
+fn inline(job: &Job) -> Result<Value, BoxError> {
+    let rows = dataset::from_vec(load(job)?);
+    job.measure::<Rows, _, _, _>(|| {
+        let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
+        Ok(rows.map(scale).batch(BATCH).prefetch(64).blocking())
+    })
+}
+
+fn parallel(job: &Job) -> Result<Value, BoxError> {
+    let rows = dataset::from_vec(load(job)?);
+    job.measure::<Rows, _, _, _>(|| {
+        let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
+        Ok(rows.par_map(Auto, scale).batch(BATCH).prefetch(64).blocking())
+    })
+}
+
+/// One thread shuffles a table of indices each epoch, and all gather their share of its batches.
+fn ceiling(job: &Job) -> Result<Value, BoxError> {
+    let rows = Arc::new(load(job)?);
+    job.measure::<Rows, _, _, _>(|| {
+        let order = RwLock::new((0..rows.len() as u32).collect::<Vec<_>>());
+        let shared = Arc::new((order, OnceLock::new()));
+        on_every_core(64, move |thread, threads, batches| {
+            let (order, mut rng) = (&shared.0, SeededRng::new(0));
+            let together = shared.1.get_or_init(|| Barrier::new(threads));
+            loop {
+                if thread == 0 {
+                    rng.shuffle(&mut order.write().expect("no thread panics"));
+                }
+                together.wait();
+                let order = order.read().expect("no thread panics");
+                for indices in order.chunks(BATCH).skip(thread).step_by(threads) {
+                    let batch: Vec<Row> =
+                        indices.iter().map(|&i| scale(rows[i as usize])).collect();
+                    batches.send(Ok(batch)).map_err(|_| "the consumer has gone")?;
+                }
+                drop(order);
+                together.wait();
+            }
+        })
+    })
+}
+
+fn load(job: &Job) -> Result<Vec<Row>, BoxError> {
+    let file = File::open(job.data.join("rows.f32"))?;
+    let count = file.metadata()?.len() as usize / size_of::<Row>();
+    let (mut file, mut rows) = (BufReader::new(file), Vec::with_capacity(count));
+    let mut bytes = [[0; 4]; 16];
+    for _ in 0..count {
+        file.read_exact(bytes.as_flattened_mut())?;
+        rows.push(bytes.map(f32::from_le_bytes));
+    }
+    Ok(rows)
+}
+
+#[derive(Default)]
+struct Rows;
+
+// A `Vec` of arrays is one contiguous `[256, 16]` already.
+impl Tally<Vec<Row>> for Rows {
+    fn check(batch: &Vec<Row>) {
+        assert!(batch.len() == BATCH && batch.as_flattened().iter().all(|&x| x >= 1.0));
+    }
+
+    fn add(&mut self, batch: &Vec<Row>) -> usize {
+        batch.len()
+    }
+}
