@@ -71,8 +71,8 @@ impl ItemCount {
     }
 
     #[inline]
-    pub fn add_one(&mut self) {
-        self.count += 1;
+    pub fn add(&mut self, items: usize) {
+        self.count += items as u64;
         self.cell.0.store(self.count, Relaxed);
     }
 }

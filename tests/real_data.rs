@@ -122,3 +122,21 @@ mod gpt2 {
         assert_eq!(lengths.iter().filter(|&&length| length > 512).count(), 1805);
     }
 }
+
+#[cfg(feature = "tokenizer")]
+#[tokio::test]
+#[ignore = "needs the shared data and GPT-2's tokenizer"]
+async fn stopping_early_gives_the_start_of_the_whole_encoding() {
+    let whole = Tokenizer::from_file(std::env::var_os("BATCHLINE_GPT2").unwrap()).unwrap();
+    let mut texts = all(corpus().take(2000).map(|doc| doc.text)).await;
+    let awkward =
+        ["it 's", "a  b", "a \n\n b", "é ü", "a<|endoftext|> b", "1234 a", "漢字", "A'LL x"];
+    texts.extend((0..64).map(|shift| "x".repeat(shift) + &awkward.join(" ").repeat(30)));
+    for text in texts {
+        let ids = whole.encode(&text).unwrap();
+        for longest in [1, 17, 100, 512] {
+            let start = whole.clone().truncate(longest).encode(&text).unwrap();
+            assert_eq!(start, ids[..ids.len().min(longest)], "{longest} tokens of {text:?}");
+        }
+    }
+}

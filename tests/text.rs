@@ -174,6 +174,17 @@ mod from_file {
     }
 
     #[test]
+    fn truncation_keeps_the_closing_token() {
+        let four = load(word_pieces()).unwrap().truncate(4);
+        assert_eq!(four.encode("The cats purr").unwrap(), [2, 4, 5, 3]);
+        assert_eq!(
+            four.clone().special_tokens(false).encode("The cats purr on").unwrap(),
+            [4, 5, 6, 1]
+        );
+        assert_says(four.truncate(0).encode("cat").unwrap_err(), &["truncate to is 0"]);
+    }
+
+    #[test]
     fn the_vocabulary_includes_added_tokens() {
         let tokenizer = load(word_pieces()).unwrap();
         assert_eq!(tokenizer.vocab_size(), 8);

@@ -24,8 +24,9 @@ pub const WORKLOAD: Workload = Workload {
     ],
 };
 
-fn scale(row: Row) -> Row {
-    row.map(|x| x * 2.0 + 1.0)
+fn scale(mut row: Row) -> Row {
+    row.iter_mut().for_each(|x| *x = *x * 2.0 + 1.0);
+    row
 }
 
 fn inline(job: &Job) -> Result<Value, BoxError> {

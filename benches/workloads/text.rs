@@ -38,15 +38,11 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
     }
 
     job.measure::<Tokens, _, _, _>(|| {
-        let tokenizer =
-            Tokenizer::from_file(job.data.join("tokenizer.json"))?.special_tokens(false);
+        let tokenizer = Tokenizer::from_file(job.data.join("tokenizer.json"))?;
+        let tokenizer = tokenizer.special_tokens(false).truncate(MAX_TOKENS);
         let batches = jsonl::<Doc>(job.data.join("text"))
             .repeat()
-            .try_par_map(Auto, move |doc| {
-                let mut ids = tokenizer.encode(&doc.text)?;
-                ids.truncate(MAX_TOKENS);
-                Ok::<_, BoxError>(ids)
-            })
+            .try_par_map(Auto, move |doc| tokenizer.encode(&doc.text))
             .batch_sorted(POOL, Budget::items(BATCH), Vec::len)
             .par_map(Auto, pad(PAD))
             .prefetch(16);
@@ -76,7 +72,12 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
                 let mut file = BufReader::with_capacity(1 << 17, File::open(shard)?);
                 while file.read_until(b'\n', &mut line)? > 0 {
                     let (doc, start): (Doc, _) = (serde_json::from_slice(&line)?, tokens.len());
-                    tokenizer.encode_into(&doc.text, &options, &mut tokens)?;
+                    let mut text: &str = &doc.text;
+                    while !text.is_empty() && tokens.len() - start < MAX_TOKENS {
+                        let piece = words(text, 4 * (start + MAX_TOKENS - tokens.len()));
+                        tokenizer.encode_into(piece, &options, &mut tokens)?;
+                        text = &text[piece.len()..];
+                    }
                     tokens.truncate(start + MAX_TOKENS);
                     rows.push(start..tokens.len());
                     line.clear();
@@ -95,6 +96,12 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
             Ok(())
         })
     })
+}
+
+/// The start of `text`, up to the first end of a word after `bytes`.
+fn words(text: &str, bytes: usize) -> &str {
+    let ends_word = |&at: &usize| matches!(text.as_bytes()[at - 1..], [b'a'..=b'z', b' ', ..]);
+    &text[..(bytes.max(64)..text.len()).find(ends_word).unwrap_or(text.len())]
 }
 
 fn padded(sorted_rows: &[Range<usize>], tokens: &[PipelineToken]) -> Arrays {

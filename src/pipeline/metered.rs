@@ -30,28 +30,53 @@ impl<F> Metered<F> {
     }
 }
 
-impl<F: Flow> Flow for Metered<F> {
-    type Item = F::Item;
-
-    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<F::Item> {
+impl<F> Metered<F> {
+    /// Polls the stage, unless it has ended or must wait its turn.
+    #[inline]
+    fn poll<R>(
+        &mut self,
+        cx: &mut Context<'_>,
+        poll: impl FnOnce(&mut F, &mut Context<'_>) -> Polled<R>,
+    ) -> Polled<R> {
         let Some(flow) = &mut self.flow else {
             let failure = self.failure.take();
             return self.end(failure);
         };
-        // The pipeline was dropped, and this task is about to be.
-        if self.site.run.cpu.is_closed() {
+        if self.site.run.is_closed() {
             return Poll::Pending;
         }
         ready!(self.courtesy.poll(cx));
-        match catch_panic(|| flow.poll_item(cx)) {
-            Ok(Poll::Ready(Some(Ok(item)))) => {
-                self.count.add_one();
-                Poll::Ready(Some(Ok(item)))
-            }
+        match catch_panic(|| poll(flow, cx)) {
+            Ok(Poll::Ready(Some(Ok(item)))) => Poll::Ready(Some(Ok(item))),
             Ok(Poll::Pending) => Poll::Pending,
             Ok(Poll::Ready(None)) => self.end(None),
             Ok(Poll::Ready(Some(Err(failure)))) | Err(failure) => self.end(Some(failure)),
         }
+    }
+}
+
+impl<F: Flow> Flow for Metered<F> {
+    type Item = F::Item;
+
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<F::Item> {
+        let polled = self.poll(cx, F::poll_item);
+        if matches!(polled, Poll::Ready(Some(Ok(_)))) {
+            self.count.add(1);
+        }
+        polled
+    }
+
+    fn poll_many(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: &mut Vec<F::Item>,
+        most: usize,
+    ) -> Polled<()> {
+        let before = out.len();
+        let polled = self.poll(cx, |flow, cx| flow.poll_many(cx, out, most));
+        self.count.add(out.len() - before);
+        self.courtesy.owe(out.len() - before);
+        polled
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) {

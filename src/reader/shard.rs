@@ -8,7 +8,7 @@ use bytes::{Buf, Bytes};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
-use super::files::Files;
+use super::files::{Files, Shards};
 use crate::counters::Counters;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::format::lines::{Line, LineCutter};
@@ -46,7 +46,9 @@ pub(super) fn blocks(
     site: Site,
 ) -> impl Stream<Item = Result<Block>> + Send {
     try_stream! {
-        let read = |offset| local::blocks(file.clone(), offset, site.run.io.clone()).boxed();
+        // With few files open, each must give more on a trip to keep the workers busy.
+        let trip = BLOCK * (4 / site.listed::<Shards>().interleave).max(1);
+        let read = |offset| local::blocks(file.clone(), offset, trip, site.run.io.clone()).boxed();
         let mut input = read(0);
         let head = input.try_next().await?.unwrap_or_default();
         let compression = Compression::of(&head).map_err(|error| error.context(file.path.display()))?;
@@ -57,13 +59,18 @@ pub(super) fn blocks(
                 read(offset)
             }
         };
-        let mut cutter = Box::new(Cutter::new(compression, from, after, &options, site.counters().clone())?);
+        let counters = site.counters().clone();
+        let mut cutter = Box::new(Cutter::new(compression, from, after, &options, counters)?);
         while !cutter.ended {
             if cutter.wants_input {
                 cutter.input = input.try_next().await?;
             }
             let block;
-            (block, cutter) = site.run.cpu.run(move || Ok((cutter.cut(), cutter))).await?;
+            (block, cutter) = match compression {
+                // Finding line ends is quicker than a trip to a worker.
+                Compression::Plain if !cutter.at_head && cutter.utf16.is_none() => (cutter.cut(trip), cutter),
+                _ => site.run.cpu.run(move || Ok((cutter.cut(trip), cutter))).await?,
+            };
             if !block.lines.is_empty() {
                 yield block;
             }
@@ -71,7 +78,7 @@ pub(super) fn blocks(
     }
 }
 
-/// Decompresses and cuts a block at a time, on a worker.
+/// Decompresses and cuts a block at a time.
 struct Cutter {
     /// `None` at the end of the file.
     input: Option<Bytes>,
@@ -117,10 +124,11 @@ impl Cutter {
         })
     }
 
-    fn cut(&mut self) -> Block {
+    /// The lines in about `size` more bytes.
+    fn cut(&mut self, size: usize) -> Block {
         let began = Instant::now();
         let (restart, mut lines) = (self.restart, Vec::new());
-        if let Err(damage) = self.cut_into(&mut lines) {
+        if let Err(damage) = self.cut_into(size, &mut lines) {
             let error = Error::adopt(ErrorKind::BadRecord, damage)
                 .context("the file cannot be read from here on");
             lines.push(Line { number: self.lines.next_number(), bytes: Err(error) });
@@ -138,7 +146,7 @@ impl Cutter {
         Block { restart, lines }
     }
 
-    fn cut_into(&mut self, lines: &mut Vec<Line>) -> Result<(), BoxError> {
+    fn cut_into(&mut self, size: usize, lines: &mut Vec<Line>) -> Result<(), BoxError> {
         let Some(mut input) = self.input.take() else {
             self.ended = true;
             self.decompressor.finish()?;
@@ -148,7 +156,7 @@ impl Cutter {
             return Ok(self.lines.finish(lines)?);
         };
         let mut decoded = 0;
-        while decoded < BLOCK {
+        while decoded < size {
             let Some(piece) = self.decompressor.next(&mut input)? else { break };
             decoded += piece.bytes.len();
             self.take_in(piece, lines)?;

@@ -1,5 +1,6 @@
 //! What all samplers share: a position that is a plain count.
 
+use std::ops::Range;
 use std::task::{Context, Poll};
 
 use crate::error::{Error, Result};
@@ -7,10 +8,7 @@ use crate::origin::Trace;
 use crate::pipeline::mark::{Mark, Marked};
 use crate::pipeline::plan::Stage;
 use crate::pipeline::run::Start;
-use crate::stream::flow::{Flow, Polled};
-
-/// Draws are worked out this many at a time, so that the processor can overlap them.
-const BLOCK: usize = 64;
+use crate::stream::flow::{BULK, Flow, Polled};
 
 pub(super) fn stage(name: &'static str, arguments: impl std::fmt::Display) -> Stage {
     Stage { unit: "index", ..Stage::tagged(name, arguments).drawing(name) }
@@ -39,42 +37,64 @@ pub(super) fn drawn(
     }
 }
 
-/// Calls `draw` for each number in a range, in order, for an index and its occurrence.
+/// A range of draws. `draw` is given some of their numbers, in order, twice over. It turns the
+/// first copies into indices, and the second into occurrences.
 pub(super) struct Draws<F> {
     draw: F,
     epoch: u64,
-    first: usize,
-    next: usize,
-    len: usize,
-    block: [(usize, usize); BLOCK],
+    /// The numbers still to give.
+    numbers: Range<usize>,
+    /// The part of the two arrays that is still to give.
+    ready: Range<usize>,
+    indices: [usize; BULK],
+    occurrences: [usize; BULK],
 }
 
-impl<F: FnMut(usize) -> (usize, usize)> Draws<F> {
-    pub fn new(epoch: u64, first: usize, len: usize, draw: F) -> Self {
-        Self { draw, epoch, first, next: first, len, block: [(0, 0); BLOCK] }
+impl<F: FnMut(&mut [usize], &mut [usize])> Draws<F> {
+    pub fn new(epoch: u64, numbers: Range<usize>, draw: F) -> Self {
+        Self { draw, epoch, numbers, ready: 0..0, indices: [0; BULK], occurrences: [0; BULK] }
+    }
+
+    /// Gives between 1 and `most` draws, or none at the end.
+    #[inline]
+    fn take(&mut self, most: usize) -> impl ExactSizeIterator<Item = Marked<usize>> {
+        if self.ready.is_empty() {
+            self.draw_more();
+        }
+        let (count, first, epoch) = (most.min(self.ready.len()), self.numbers.start, self.epoch);
+        let taken = self.ready.start..self.ready.start + count;
+        (self.ready.start, self.numbers.start) = (taken.end, first + count);
+        let draws = self.indices[taken.clone()].iter().zip(&self.occurrences[taken]).enumerate();
+        draws.map(move |(at, (&index, &occurrence))| drawn(epoch, first + at, (index, occurrence)))
     }
 
     #[inline(never)]
-    fn draw_block(&mut self) {
-        for (slot, number) in self.block.iter_mut().zip(self.next..self.len) {
-            *slot = (self.draw)(number);
-        }
+    fn draw_more(&mut self) {
+        let count = BULK.min(self.numbers.len());
+        self.indices = std::array::from_fn(|at| self.numbers.start.wrapping_add(at));
+        (self.occurrences, self.ready) = (self.indices, 0..count);
+        (self.draw)(&mut self.indices[..count], &mut self.occurrences[..count]);
     }
 }
 
-impl<F: FnMut(usize) -> (usize, usize)> Flow for Draws<F> {
+impl<F: FnMut(&mut [usize], &mut [usize])> Flow for Draws<F> {
     type Item = Marked<usize>;
 
     #[inline]
     fn poll_item(&mut self, _cx: &mut Context<'_>) -> Polled<Marked<usize>> {
-        if self.next == self.len {
-            return Poll::Ready(None);
-        }
-        let (number, slot) = (self.next, (self.next - self.first) % BLOCK);
-        if slot == 0 {
-            self.draw_block();
-        }
-        self.next += 1;
-        Poll::Ready(Some(Ok(drawn(self.epoch, number, self.block[slot]))))
+        Poll::Ready(self.take(1).next().map(Ok))
+    }
+
+    #[inline]
+    fn poll_many(
+        &mut self,
+        _cx: &mut Context<'_>,
+        out: &mut Vec<Marked<usize>>,
+        most: usize,
+    ) -> Polled<()> {
+        let draws = self.take(most);
+        let more = (draws.len() > 0).then_some(Ok(()));
+        out.extend(draws);
+        Poll::Ready(more)
     }
 }

@@ -31,23 +31,43 @@ impl Permutation {
     /// Where `index`, which is below `len`, goes.
     #[inline]
     pub fn get(&self, index: u64) -> u64 {
-        let mut index = self.step(index);
+        self.walk(self.step([index])[0])
+    }
+
+    /// [`get`](Self::get) for each, several at once so that their multiplications overlap.
+    #[inline]
+    pub fn get_all(&self, indices: &mut [usize]) {
+        let (groups, rest) = indices.as_chunks_mut::<4>();
+        for group in groups {
+            *group =
+                self.step(group.map(|index| index as u64)).map(|index| self.walk(index) as usize);
+        }
+        rest.iter_mut().for_each(|index| *index = self.get(*index as u64) as usize);
+    }
+
+    #[inline]
+    fn walk(&self, mut index: u64) -> u64 {
         while index >= self.len {
-            index = self.step(index);
+            [index] = self.step([index]);
         }
         index
     }
 
     #[inline]
-    fn step(&self, index: u64) -> u64 {
+    fn step<const N: usize>(&self, indices: [u64; N]) -> [u64; N] {
         let mask = (1 << self.low_bits) - 1;
-        let (mut low, mut high) = (index & mask, index >> self.low_bits);
+        let mut halves = indices.map(|index| (index & mask, index >> self.low_bits));
         for [first, second] in self.keys {
-            low ^= hash(high, first) & mask;
-            high += ((u128::from(hash(low, second)) * u128::from(self.high_range)) >> 64) as u64;
-            high = high.min(high.wrapping_sub(self.high_range));
+            for (low, high) in &mut halves {
+                *low ^= hash(*high, first) & mask;
+            }
+            for (low, high) in &mut halves {
+                *high +=
+                    ((u128::from(hash(*low, second)) * u128::from(self.high_range)) >> 64) as u64;
+                *high = (*high).min(high.wrapping_sub(self.high_range));
+            }
         }
-        high << self.low_bits | low
+        halves.map(|(low, high)| high << self.low_bits | low)
     }
 }
 

@@ -1,7 +1,8 @@
 //! Samplers that put indices of similar length next to each other.
 
+use crate::error::BoxError;
 use crate::pipeline::Pipeline;
-use crate::pipeline::dataset::{self, Dataset};
+use crate::pipeline::dataset::{self, Access, Dataset};
 use crate::stream::concurrency::{Auto, Concurrency};
 
 /// Cuts `inner`'s order into pools of `pool` indices, and sorts each by `lengths[index]`, keeping
@@ -49,11 +50,32 @@ where
     K: Ord + Clone + Send + 'static,
     F: Fn(&D::Item) -> K + Send + Sync + 'static,
 {
-    let keyed =
-        inner.fetch_then(dataset, concurrency.into(), move |index, sample| (key(&sample), index));
-    keyed
-        .named("sort keys")
-        .sort_pool(pool, |(key, _)| key.clone())
-        .map(|(_, index)| index)
-        .named("sorted")
+    let keyed = inner.fetch(Numbered(dataset), concurrency).named("samples to sort");
+    let keyed = keyed.map(move |(index, sample)| (key(&sample), index)).named("sort keys");
+    keyed.sort_pool(pool, |(key, _)| key.clone()).map(|(_, index)| index).named("sorted")
+}
+
+/// A dataset whose samples come with their indices.
+struct Numbered<D>(D);
+
+impl<D: Dataset> Dataset for Numbered<D> {
+    type Item = (usize, D::Item);
+
+    fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    async fn get(&self, index: usize) -> Result<Self::Item, BoxError> {
+        Ok((index, self.0.get(index).await?))
+    }
+
+    async fn get_many(&self, indices: &[usize]) -> Vec<Result<Self::Item, BoxError>> {
+        let samples = self.0.get_many(indices).await.into_iter();
+        // The cycle keeps a wrong number of samples wrong, for `fetch` to report.
+        samples.zip(indices.iter().cycle()).map(|(sample, &index)| Ok((index, sample?))).collect()
+    }
+
+    fn access(&self) -> Access {
+        self.0.access()
+    }
 }

@@ -18,7 +18,7 @@ use crate::pipeline::run::Start;
 /// # Ok::<(), batchline::Error>(())
 /// ```
 pub fn sequential(indices: impl Into<Indices>) -> Pipeline<usize> {
-    visit("sequential", indices.into(), |_, _| |number| number)
+    visit("sequential", indices.into(), |_, _| |_: &mut [usize]| {})
 }
 
 /// Each index once, in a new random order every epoch.
@@ -38,12 +38,12 @@ pub fn sequential(indices: impl Into<Indices>) -> Pipeline<usize> {
 pub fn random(indices: impl Into<Indices>) -> Pipeline<usize> {
     visit("random", indices.into(), |start, len| {
         let order = Permutation::new(len as u64, &mut start.key().rng(0));
-        move |number| order.get(number as u64) as usize
+        move |numbers: &mut [usize]| order.get_all(numbers)
     })
 }
 
-/// A sampler whose `order` maps the number of a draw to a slot of `indices`.
-fn visit<F: Fn(usize) -> usize + Send + 'static>(
+/// A sampler whose `order` turns the numbers of draws into slots of `indices`.
+fn visit<F: Fn(&mut [usize]) + Send + 'static>(
     name: &'static str,
     indices: Indices,
     order: fn(&Start, usize) -> F,
@@ -53,10 +53,13 @@ fn visit<F: Fn(usize) -> usize + Send + 'static>(
         stage(name, indices.describe()),
         Length::Exactly(len as u64),
         move |mut start| {
-            let (indices, slot_of) = (indices.clone(), order(&start, len));
-            Ok(Draws::new(start.epoch, first_draw(&mut start, len)?, len, move |number| {
-                let slot = slot_of(number);
-                (indices.get(slot), if may_repeat { slot } else { 0 })
+            let (indices, to_slots) = (indices.clone(), order(&start, len));
+            let numbers = first_draw(&mut start, len)?..len;
+            Ok(Draws::new(start.epoch, numbers, move |draws, occurrences| {
+                to_slots(draws);
+                for (draw, occurrence) in draws.iter_mut().zip(occurrences) {
+                    (*draw, *occurrence) = (indices.get(*draw), if may_repeat { *draw } else { 0 });
+                }
             }))
         },
     )

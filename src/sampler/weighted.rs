@@ -37,7 +37,9 @@ pub fn weighted(weights: impl IntoIterator<Item: Into<f64>>, draws: usize) -> Pi
         let (table, first, mut rng) =
             (table.clone(), first_draw(&mut start, draws)?, start.key().rng(0));
         rng.seek(first as u128 * AliasTable::WORDS_PER_DRAW);
-        Ok(Draws::new(start.epoch, first, draws, move |number| (table.draw(&mut rng), number)))
+        Ok(Draws::new(start.epoch, first..draws, move |indices, _| {
+            indices.fill_with(|| table.draw(&mut rng))
+        }))
     })
 }
 

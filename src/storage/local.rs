@@ -15,13 +15,14 @@ use crate::stream::pool::Pool;
 /// Large enough to hide two hand-overs, and small enough for many open files.
 pub(crate) const BLOCK: usize = 128 << 10;
 
-/// The bytes of a file from `offset` on, read on `pool`.
+/// The bytes of a file from `offset` on, read on `pool` up to `size` at a time.
 ///
-/// Blocks end at multiples of [`BLOCK`] wherever the reading starts. Decoders therefore see the
+/// Blocks end at multiples of `size` wherever the reading starts. Decoders therefore see the
 /// same pieces after a resume, and find damage at the same place.
 pub(crate) fn blocks(
     file: Listed,
     mut offset: u64,
+    size: usize,
     pool: Arc<Pool>,
 ) -> impl Stream<Item = Result<Bytes>> + Send {
     let file = Arc::new(file);
@@ -29,7 +30,7 @@ pub(crate) fn blocks(
         let mut handle = None;
         loop {
             let (file, open) = (file.clone(), handle.take());
-            let read = move || read_block(&file, open, offset).map_err(|error| Error::fatal(error).context(file.path.display()));
+            let read = move || read_block(&file, open, offset, size as u64).map_err(|error| Error::fatal(error).context(file.path.display()));
             let (block, open) = pool.run(read).await?;
             offset += block.len() as u64;
             handle = open;
@@ -46,9 +47,10 @@ fn read_block(
     listed: &Listed,
     open: Option<File>,
     offset: u64,
+    most: u64,
 ) -> io::Result<(Bytes, Option<File>)> {
     let mut file = open.map_or_else(|| File::open(&listed.path), Ok)?;
-    let wanted = (BLOCK as u64 - offset % BLOCK as u64).min(listed.size.saturating_sub(offset));
+    let wanted = (most - offset % most).min(listed.size.saturating_sub(offset));
     let mut block = Vec::with_capacity(wanted as usize);
     file.seek(SeekFrom::Start(offset))?;
     (&file).take(wanted).read_to_end(&mut block)?;

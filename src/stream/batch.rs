@@ -10,17 +10,17 @@ use tokio::time::{Instant, Sleep};
 use super::Fallible;
 use super::adapter::{Adapter, adapter, or_panic};
 use super::budget::{Budget, Usage};
-use super::flow::{Flow, Operator, Polled, hint_plus};
+use super::flow::{BULK, Flow, Operator, Polled, hint_plus, ready_or_end};
 use crate::error::Result;
 
 adapter! {
     /// The stream of [`batch`](super::BatchStreamExt::batch) and `batch_drop_last`.
-    Batch<S>(Batcher<Vec<S::Item>, Vec<S::Item>, Unit>) -> Vec<S::Item>
+    Batch<S>(Batcher<S::Item, Vec<S::Item>, Vec<S::Item>, Unit>) -> Vec<S::Item>
 }
 
 adapter! {
     /// The stream of [`try_batch`](super::BatchStreamExt::try_batch) and `try_batch_drop_last`.
-    TryBatch<S, T, E>(Batcher<TryBasket<T, E>, Result<Vec<T>, E>, Unit>) -> Result<Vec<T>, E>
+    TryBatch<S, T, E>(Batcher<S::Item, TryBasket<T, E>, Result<Vec<T>, E>, Unit>) -> Result<Vec<T>, E>
     where S::Item: Fallible<Ok = T, Err = E>
 }
 
@@ -44,6 +44,12 @@ pub(crate) trait Basket<In> {
 
     fn push(&mut self, item: In);
 
+    /// Takes all of `items`.
+    #[inline]
+    fn push_all(&mut self, items: &mut Vec<In>) {
+        items.drain(..).for_each(|item| self.push(item));
+    }
+
     /// Empties the basket into `out`: its errors, then the batch if it is to be kept.
     fn empty(&mut self, keep: bool, out: &mut VecDeque<Self::Out>) -> Result<()>;
 
@@ -54,6 +60,9 @@ pub(crate) trait Basket<In> {
 
     /// Whether every batch is exactly one output.
     const ONE_OUTPUT: bool = false;
+
+    /// Whether its inputs can give many items at once. A plain stream cannot.
+    const IN_BULK: bool = false;
 }
 
 /// Takes the items, and leaves room for as many again.
@@ -127,10 +136,12 @@ impl<In> Measure<In> for Unit {
     }
 }
 
-pub(crate) struct Batcher<B, Out, M> {
+pub(crate) struct Batcher<In, B, Out, M> {
     budget: Budget,
     keep_last: bool,
     measure: M,
+    /// Items on their way to the basket. It is empty between polls.
+    arrivals: Vec<In>,
     basket: B,
     usage: Usage,
     /// When the batch in the basket must leave.
@@ -139,10 +150,20 @@ pub(crate) struct Batcher<B, Out, M> {
     ended: bool,
 }
 
-impl<B, Out, M> Batcher<B, Out, M> {
+impl<In, B, Out, M> Batcher<In, B, Out, M> {
     pub fn new(budget: Budget, keep_last: bool, measure: M, basket: B) -> Self {
-        let (usage, outputs) = (Usage::default(), VecDeque::new());
-        Self { budget, keep_last, measure, basket, usage, timer: None, outputs, ended: false }
+        let (arrivals, usage, outputs) = (Vec::new(), Usage::default(), VecDeque::new());
+        Self {
+            budget,
+            keep_last,
+            measure,
+            arrivals,
+            basket,
+            usage,
+            timer: None,
+            outputs,
+            ended: false,
+        }
     }
 
     #[track_caller]
@@ -154,7 +175,7 @@ impl<B, Out, M> Batcher<B, Out, M> {
         Self::new(budget, keep_last, measure, B::default())
     }
 
-    fn close<In>(&mut self, keep: bool) -> Result<()>
+    fn close(&mut self, keep: bool) -> Result<()>
     where
         B: Basket<In, Out = Out>,
     {
@@ -166,22 +187,44 @@ impl<B, Out, M> Batcher<B, Out, M> {
     }
 }
 
-impl<In, B: Basket<In>, M: Measure<In>> Operator<In> for Batcher<B, B::Out, M> {
+impl<In, B: Basket<In>, M: Measure<In>> Batcher<In, B, B::Out, M> {
+    /// Takes in as many items as are ready and fit, when their lengths do not matter.
+    #[inline]
+    fn take_many(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) -> Polled<()> {
+        let room = self.budget.fixed_size().map_or(1, |size| size - self.usage.count);
+        let polled = input.poll_many(cx, &mut self.arrivals, room.min(BULK));
+        self.usage.count += self.arrivals.len();
+        self.basket.push_all(&mut self.arrivals);
+        polled
+    }
+
+    #[inline]
+    fn take_one(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) -> Polled<()> {
+        let mut item = ready_or_end!(input.poll_item(cx));
+        let len = self.measure.measure(&mut item)?;
+        if !self.usage.fits(&self.budget, len) {
+            self.close(true)?;
+        }
+        if let (Some(wait), 0) = (self.budget.wait, self.usage.count) {
+            self.timer = Some(Box::pin(tokio::time::sleep(wait)));
+        }
+        self.usage.add(&self.budget, len);
+        self.basket.push(item);
+        Poll::Ready(Some(Ok(())))
+    }
+}
+
+impl<In, B: Basket<In>, M: Measure<In>> Operator<In> for Batcher<In, B, B::Out, M> {
     type Out = B::Out;
 
     fn poll(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) -> Polled<B::Out> {
         while self.outputs.is_empty() && !self.ended {
-            match input.poll_item(cx) {
-                Poll::Ready(Some(Ok(mut item))) => {
-                    let len = self.measure.measure(&mut item)?;
-                    if !M::UNIT && !self.usage.fits(&self.budget, len) {
-                        self.close(true)?;
-                    }
-                    if let (Some(wait), 0) = (self.budget.wait, self.usage.count) {
-                        self.timer = Some(Box::pin(tokio::time::sleep(wait)));
-                    }
-                    self.usage.add(&self.budget, len);
-                    self.basket.push(item);
+            match if M::UNIT && B::IN_BULK {
+                self.take_many(input, cx)
+            } else {
+                self.take_one(input, cx)
+            } {
+                Poll::Ready(Some(Ok(()))) => {
                     // A batch with no room for even the shortest item leaves without seeing the next.
                     if !self.usage.fits(&self.budget, 0) {
                         self.close(true)?;

@@ -10,11 +10,29 @@ use crate::error::Result;
 /// The next item, the end, or a failure that ends the flow and is no item.
 pub(crate) type Polled<T> = Poll<Option<Result<T>>>;
 
+/// How many items move at a time between stages: few enough to stay in the first cache.
+pub(crate) const BULK: usize = 64;
+
 /// A stream that tells failure from its end, and that can work while nobody wants an item.
 pub(crate) trait Flow {
     type Item;
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Self::Item>;
+
+    /// Appends up to `most` items, which must be at least 1, and says how the flow then stands.
+    /// If it appends all `most`, that is `Ok`.
+    ///
+    /// Moving an item through a stage alone costs about 10 ns, and far less in a tight loop. A
+    /// caller asks only for what it has room for, so no bound changes.
+    #[inline]
+    fn poll_many(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: &mut Vec<Self::Item>,
+        _most: usize,
+    ) -> Polled<()> {
+        self.poll_item(cx).map_ok(|item| out.push(item))
+    }
 
     /// Fills whatever buffers have room, here and upstream, without giving an item.
     fn advance(&mut self, _cx: &mut Context<'_>) {}
@@ -30,6 +48,16 @@ impl<F: Flow + ?Sized> Flow for Box<F> {
         (**self).poll_item(cx)
     }
 
+    #[inline]
+    fn poll_many(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: &mut Vec<F::Item>,
+        most: usize,
+    ) -> Polled<()> {
+        (**self).poll_many(cx, out, most)
+    }
+
     fn advance(&mut self, cx: &mut Context<'_>) {
         (**self).advance(cx);
     }
@@ -43,6 +71,18 @@ pub(crate) trait Operator<In> {
 
     fn poll(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>)
     -> Polled<Self::Out>;
+
+    /// As [`Flow::poll_many`].
+    #[inline]
+    fn poll_many(
+        &mut self,
+        input: &mut impl Flow<Item = In>,
+        cx: &mut Context<'_>,
+        out: &mut Vec<Self::Out>,
+        _most: usize,
+    ) -> Polled<()> {
+        self.poll(input, cx).map_ok(|item| out.push(item))
+    }
 
     /// Takes in what input there is room for, without giving an item.
     fn fill(&mut self, _input: &mut impl Flow<Item = In>, _cx: &mut Context<'_>) {}
@@ -65,6 +105,16 @@ impl<F: Flow, O: Operator<F::Item>> Flow for Applied<F, O> {
     #[inline]
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<O::Out> {
         self.operator.poll(&mut self.input, cx)
+    }
+
+    #[inline]
+    fn poll_many(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: &mut Vec<O::Out>,
+        most: usize,
+    ) -> Polled<()> {
+        self.operator.poll_many(&mut self.input, cx, out, most)
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) {
@@ -113,6 +163,24 @@ impl Ending {
         None
     }
 
+    /// Fills `items` up to `len`, and says whether the input had that many.
+    #[inline]
+    pub fn gather<F: Flow>(
+        &mut self,
+        input: &mut F,
+        cx: &mut Context<'_>,
+        items: &mut Vec<F::Item>,
+        len: usize,
+    ) -> bool {
+        while items.len() < len {
+            let most = BULK.min(len - items.len());
+            if !self.is_open() || self.sift(input.poll_many(cx, items, most)).is_none() {
+                return false;
+            }
+        }
+        true
+    }
+
     /// What to return when no output is left: `Pending` while the input is open.
     pub fn report<T>(&mut self) -> Polled<T> {
         match &mut self.0 {
@@ -124,20 +192,26 @@ impl Ending {
 
 /// Spends tokio's cooperative budget, so that an input that is always ready cannot hold a thread.
 #[derive(Default)]
-pub(crate) struct Courtesy(u32);
+pub(crate) struct Courtesy(usize);
 
 impl Courtesy {
-    /// A task has 128 units, so it yields at least once in 4,096 polls of a stage.
-    const POLLS_PER_UNIT: u32 = 32;
+    /// A task has 128 units, so it yields about once in 4,096 items of a stage.
+    const POLLS_PER_UNIT: usize = 32;
 
     #[inline]
     pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.0 == Self::POLLS_PER_UNIT {
+        while self.0 >= Self::POLLS_PER_UNIT {
             ready!(tokio::task::coop::poll_proceed(cx)).made_progress();
-            self.0 = 0;
+            self.0 -= Self::POLLS_PER_UNIT;
         }
         self.0 += 1;
         Poll::Ready(())
+    }
+
+    /// Counts one poll that gave many items as so many polls.
+    #[inline]
+    pub fn owe(&mut self, items: usize) {
+        self.0 += items.saturating_sub(1);
     }
 }
 
@@ -148,3 +222,15 @@ pub(crate) fn hint_plus(
 ) -> (usize, Option<usize>) {
     (low.saturating_add(held), high.and_then(|high| high.checked_add(held)))
 }
+
+/// The value in a [`Polled`]. Anything else is returned to the caller.
+macro_rules! ready_or_end {
+    ($polled:expr) => {
+        match std::task::ready!($polled?) {
+            Some(value) => value,
+            None => return std::task::Poll::Ready(None),
+        }
+    };
+}
+
+pub(crate) use ready_or_end;

@@ -20,7 +20,7 @@ pub(crate) fn positive(what: &str, value: usize) -> Result<()> {
 /// That matters because such items are the ones cheap enough for a hand-over to dominate.
 pub(crate) fn default_limit<T>() -> usize {
     match std::mem::needs_drop::<T>() {
-        true => 256,
+        true => 1024,
         false => ((1 << 20) / size_of::<T>().max(1)).clamp(1, 4096),
     }
 }
@@ -52,10 +52,10 @@ impl Depth {
         self.now
     }
 
-    /// Notes that an item left the buffer.
+    /// Notes that items left the buffer.
     #[inline]
-    pub fn tick(&mut self) {
-        self.taken += 1;
+    pub fn tick(&mut self, items: usize) {
+        self.taken += items;
         if self.taken >= self.now {
             self.adjust();
         }
@@ -84,11 +84,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn depth_follows_the_pace_within_its_bounds() {
         let mut depth = Depth::between(2, 64, Duration::from_millis(1));
-        (0..200).for_each(|_| depth.tick());
+        (0..200).for_each(|_| depth.tick(1));
         assert_eq!(depth.get(), 64);
         for _ in 0..64 {
             tokio::time::advance(Duration::from_millis(10)).await;
-            depth.tick();
+            depth.tick(1);
         }
         assert_eq!(depth.get(), 2);
     }

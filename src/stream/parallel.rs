@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use super::board::{Board, Chunk};
-use super::flow::{Ending, Flow, Operator, Polled, hint_plus};
+use super::flow::{Ending, Flow, Operator, Polled, hint_plus, ready_or_end};
 use super::limits::Depth;
 use crate::error::Error;
 
@@ -60,11 +60,14 @@ impl<T, U> Parallel<T, U> {
     }
 }
 
-impl<T, U> Operator<T> for Parallel<T, U> {
-    type Out = U;
-
+impl<T, U> Parallel<T, U> {
+    /// Waits until `outputs` has some.
     #[inline]
-    fn poll(&mut self, input: &mut impl Flow<Item = T>, cx: &mut Context<'_>) -> Polled<U> {
+    fn poll_outputs(
+        &mut self,
+        input: &mut impl Flow<Item = T>,
+        cx: &mut Context<'_>,
+    ) -> Polled<()> {
         while self.outputs.len() == 0 {
             if let Some(failure) = self.failure.take() {
                 return Poll::Ready(Some(Err(failure)));
@@ -76,12 +79,43 @@ impl<T, U> Operator<T> for Parallel<T, U> {
             let done = ready!(self.board.poll_done(self.given, cx));
             (self.outputs, self.failure) = (done.items.into_iter(), done.failure);
         }
-        self.given += 1;
-        self.depth.tick();
+        Poll::Ready(Some(Ok(())))
+    }
+
+    /// Takes in new input for the room that `count` outputs leave.
+    #[inline]
+    fn release(&mut self, count: usize, input: &mut impl Flow<Item = T>, cx: &mut Context<'_>) {
+        self.given += count as u64;
+        self.depth.tick(count);
         if !self.starved && self.has_room() {
             self.fill(input, cx);
         }
+    }
+}
+
+impl<T, U> Operator<T> for Parallel<T, U> {
+    type Out = U;
+
+    #[inline]
+    fn poll(&mut self, input: &mut impl Flow<Item = T>, cx: &mut Context<'_>) -> Polled<U> {
+        ready_or_end!(self.poll_outputs(input, cx));
+        self.release(1, input, cx);
         Poll::Ready(self.outputs.next().map(Ok))
+    }
+
+    #[inline]
+    fn poll_many(
+        &mut self,
+        input: &mut impl Flow<Item = T>,
+        cx: &mut Context<'_>,
+        out: &mut Vec<U>,
+        most: usize,
+    ) -> Polled<()> {
+        ready_or_end!(self.poll_outputs(input, cx));
+        let count = most.min(self.outputs.len());
+        out.extend(self.outputs.by_ref().take(count));
+        self.release(count, input, cx);
+        Poll::Ready(Some(Ok(())))
     }
 
     #[inline(never)]
@@ -89,16 +123,12 @@ impl<T, U> Operator<T> for Parallel<T, U> {
         self.chunk_size = self.crew.chunk_size(self.depth.get());
         self.starved = !self.input.is_open();
         while !self.starved && self.has_room() {
+            // Room for a whole chunk is only made once there is an item for it.
             let mut items = Vec::new();
-            while items.len() < self.chunk_size {
-                let Some(item) = self.input.sift(input.poll_item(cx)) else {
-                    self.starved = true;
-                    break;
-                };
-                if items.is_empty() {
-                    items.reserve_exact(self.chunk_size.min(1024));
-                }
-                items.push(item);
+            self.starved = !self.input.gather(input, cx, &mut items, 1);
+            if !self.starved {
+                items.reserve_exact(self.chunk_size.min(1024) - 1);
+                self.starved = !self.input.gather(input, cx, &mut items, self.chunk_size);
             }
             if items.is_empty() {
                 break;

@@ -19,7 +19,7 @@ use crate::error::{Result, catch_panic};
 use crate::sync::lock;
 
 /// Items that are ready together are handed over together, for about this long.
-const BURST: Duration = Duration::from_micros(100);
+const BURST: Duration = Duration::from_micros(250);
 /// How long the task may hold a runtime thread before it lets other tasks run.
 const TURN: Duration = Duration::from_millis(2);
 
@@ -177,7 +177,7 @@ impl<T> Flow for Queue<T> {
             }
         }
         self.freed += self.items[0].1 as u128;
-        self.depth.tick();
+        self.depth.tick(1);
         if self.items.len() == 1 || self.freed >= self.depth.get() as u128 / 8 {
             self.release();
         }

@@ -3,7 +3,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use super::flow::{Ending, Flow, Operator, Polled, hint_plus};
+use super::flow::{Ending, Flow, Operator, Polled, hint_plus, ready_or_end};
 use super::pool::Outcome;
 use crate::error::Result;
 
@@ -72,11 +72,14 @@ impl<In, Out, A> Windows<In, Out, A> {
     }
 }
 
-impl<In, A: Arrange<In>> Operator<In> for Windows<In, A::Out, A> {
-    type Out = A::Out;
-
+impl<In, A: Arrange<In>> Windows<In, A::Out, A> {
+    /// Waits until `outputs` has some.
     #[inline]
-    fn poll(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) -> Polled<A::Out> {
+    fn poll_outputs(
+        &mut self,
+        input: &mut impl Flow<Item = In>,
+        cx: &mut Context<'_>,
+    ) -> Polled<()> {
         while self.outputs.len() == 0 {
             if let Some(job) = &mut self.arranging {
                 let outputs = ready!(Pin::new(job).poll(cx))?;
@@ -105,16 +108,37 @@ impl<In, A: Arrange<In>> Operator<In> for Windows<In, A::Out, A> {
         if self.outputs.len() <= self.refill_at {
             self.fill(input, cx);
         }
+        Poll::Ready(Some(Ok(())))
+    }
+}
+
+impl<In, A: Arrange<In>> Operator<In> for Windows<In, A::Out, A> {
+    type Out = A::Out;
+
+    #[inline]
+    fn poll(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) -> Polled<A::Out> {
+        ready_or_end!(self.poll_outputs(input, cx));
         Poll::Ready(self.outputs.next().map(Ok))
+    }
+
+    #[inline]
+    fn poll_many(
+        &mut self,
+        input: &mut impl Flow<Item = In>,
+        cx: &mut Context<'_>,
+        out: &mut Vec<A::Out>,
+        most: usize,
+    ) -> Polled<()> {
+        ready_or_end!(self.poll_outputs(input, cx));
+        let until_refill = self.outputs.len().saturating_sub(self.refill_at).max(1);
+        out.extend(self.outputs.by_ref().take(most.min(until_refill)));
+        Poll::Ready(Some(Ok(())))
     }
 
     #[inline(never)]
     fn fill(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) {
         let allowance = self.allowance();
-        while self.input.is_open() && self.next.len() < allowance {
-            let Some(item) = self.input.sift(input.poll_item(cx)) else { break };
-            self.next.push(item);
-        }
+        self.input.gather(input, cx, &mut self.next, allowance);
         // In steps, because asking an input that has nothing costs more than giving an output.
         self.refill_at = self.outputs.len().saturating_sub((self.total / 64).clamp(1, 64));
     }

@@ -132,12 +132,14 @@ fn dropping_stops_a_task_within_one_item() {
 #[test]
 fn dropping_stops_futures_that_never_wait_within_one_item() {
     let one = Concurrency::from(1).in_flight(8192);
-    assert_stops_within_one_item(|f| {
-        stream::iter(0..).map_async(one, move |n| {
-            f(n);
-            std::future::ready(())
-        })
-    });
+    for form in FORMS {
+        assert_stops_within_one_item(|f| {
+            form.map_async(stream::iter(0..), one, move |n| {
+                f(n);
+                std::future::ready(())
+            })
+        });
+    }
 }
 
 fn slow_numbers() -> impl Stream<Item = usize> + Send {

@@ -195,11 +195,19 @@ impl<T> MarkedBasket<T> {
 
 impl<T> Basket<Marked<T>> for MarkedBasket<T> {
     type Out = Marked<Vec<T>>;
+    const IN_BULK: bool = true;
 
     #[inline]
     fn push(&mut self, mut item: Marked<T>) {
         self.last = std::mem::take(&mut item.mark);
         self.members.add(item, &mut self.outputs);
+    }
+
+    #[inline]
+    fn push_all(&mut self, items: &mut Vec<Marked<T>>) {
+        let Some(last) = items.last_mut() else { return };
+        self.last = std::mem::take(&mut last.mark);
+        self.members.add_all(items, &mut self.outputs);
     }
 
     fn empty(&mut self, keep: bool, out: &mut VecDeque<Self::Out>) -> Result<()> {

@@ -47,7 +47,7 @@ impl<T: Send + 'static> Pipeline<T> {
                 // Any position but the start is that of an item that came after the first `n`.
                 let (mut left, site) =
                     (if start.position.is_empty() { n } else { 0 }, start.site.clone());
-                Ok(Each(move |item: Marked<T>| {
+                Ok(Each::new(start, move |item: Marked<T>| {
                     let Some(after) = left.checked_sub(1) else { return Ok(Some(item)) };
                     left = after;
                     site.counters().dropped.add(1);
@@ -61,7 +61,7 @@ impl<T: Send + 'static> Pipeline<T> {
     pub fn enumerate(self) -> Pipeline<(u64, T)> {
         self.then(Stage::ordered("enumerate", ""), identity, |start| {
             let (mut next, mut layer) = (start.take_state::<u64>()?.unwrap_or(0), Layer::default());
-            Ok(Each(move |Marked { value, mut mark, trace }: Marked<T>| {
+            Ok(Each::new(start, move |Marked { value, mut mark, trace }: Marked<T>| {
                 let value = value.map(|value| (next, value));
                 next += 1;
                 layer.counting(&mut mark, next);
@@ -88,7 +88,7 @@ impl<T: Send + 'static> Pipeline<T> {
             let (mut skipped, mut layer) = (start.take_state()?.unwrap_or(0), Layer::default());
             let site = start.site.clone();
             site.counters().skipped.add(skipped);
-            Ok(Each(move |mut item: Marked<T>| match item.value {
+            Ok(Each::new(start, move |mut item: Marked<T>| match item.value {
                 Ok(_) => {
                     layer.steady(&mut item.mark, skipped);
                     Ok(Some(item))

@@ -7,7 +7,7 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::mark::{Layer, Marked};
 use crate::pipeline::plan::{Length, Opener, Stage};
 use crate::pipeline::run::Start;
-use crate::stream::flow::{BoxFlow, Courtesy, Flow, Polled};
+use crate::stream::flow::{BoxFlow, Courtesy, Flow, Polled, ready_or_end};
 
 /// # Passes
 ///
@@ -92,6 +92,17 @@ impl<T: Send + 'static> Passes<T> {
         self.first.wrapping_add(self.pass)
     }
 
+    /// The current pass, which is opened if need be.
+    #[inline]
+    fn poll_pass(&mut self, cx: &mut Context<'_>) -> Polled<&mut BoxFlow<Marked<T>>> {
+        if self.current.is_none() && self.count != Some(self.pass) {
+            ready!(self.courtesy.poll(cx));
+            self.current =
+                Some(self.input.open(Start { epoch: self.epoch(), ..self.start.input(0) })?);
+        }
+        Poll::Ready(self.current.as_mut().map(Ok))
+    }
+
     #[cold]
     fn end_pass(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.has_items) && self.count.is_none() {
@@ -109,24 +120,32 @@ impl<T: Send + 'static> Flow for Passes<T> {
     #[inline]
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
         loop {
-            let epoch = self.epoch();
-            let Some(current) = &mut self.current else {
-                if self.count == Some(self.pass) {
-                    return Poll::Ready(None);
-                }
-                ready!(self.courtesy.poll(cx));
-                self.current = Some(self.input.open(Start { epoch, ..self.start.input(0) })?);
-                continue;
-            };
-            match ready!(current.poll_item(cx)?) {
+            match ready!(ready_or_end!(self.poll_pass(cx)).poll_item(cx)?) {
                 Some(mut item) => {
                     self.has_items = true;
-                    self.layer.steady(&mut item.mark, epoch);
+                    self.layer.steady(&mut item.mark, self.first.wrapping_add(self.pass));
                     return Poll::Ready(Some(Ok(item)));
                 }
                 None => self.end_pass()?,
             }
         }
+    }
+
+    #[inline]
+    fn poll_many(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: &mut Vec<Marked<T>>,
+        most: usize,
+    ) -> Polled<()> {
+        let (before, epoch) = (out.len(), self.epoch());
+        let polled = ready_or_end!(self.poll_pass(cx)).poll_many(cx, out, most);
+        self.has_items |= out.len() > before;
+        out[before..].iter_mut().for_each(|item| self.layer.steady(&mut item.mark, epoch));
+        if ready!(polled?).is_none() {
+            self.end_pass()?;
+        }
+        Poll::Ready(Some(Ok(())))
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) {

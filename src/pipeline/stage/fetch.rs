@@ -30,16 +30,7 @@ impl Pipeline<usize> {
         dataset: D,
         concurrency: impl Into<Concurrency>,
     ) -> Pipeline<D::Item> {
-        self.fetch_then(dataset, concurrency.into(), |_, sample| sample)
-    }
-
-    /// `fetch` that keeps only what `keep` makes of each index and its sample.
-    pub(crate) fn fetch_then<D: Dataset, U: Send + 'static>(
-        self,
-        dataset: D,
-        concurrency: Concurrency,
-        keep: impl Fn(usize, D::Item) -> U + Send + Sync + 'static,
-    ) -> Pipeline<U> {
+        let concurrency: Concurrency = concurrency.into();
         let mut stage = Stage::new("fetch").checked(concurrency.check());
         let plan = match dataset.access() {
             Access::Single => AsyncPlan::new(concurrency, true, 1),
@@ -52,15 +43,15 @@ impl Pipeline<usize> {
                 concurrency.in_flight.unwrap_or(default_limit::<D::Item>().div_ceil(16).min(128)),
             ),
         };
-        let reader = Arc::new((dataset, keep));
+        let dataset = Arc::new(dataset);
         self.then(stage, identity, move |start| {
-            let (reader, site) = (reader.clone(), start.site.clone());
+            let (dataset, site) = (dataset.clone(), start.site.clone());
             Ok(plan.start(site.counters().clone(), move |indices| {
-                let (reader, site) = (reader.clone(), site.clone());
+                let (dataset, site) = (dataset.clone(), site.clone());
                 async move {
+                    site.run.proceed().await;
                     let mut items = Vec::new();
-                    let failure =
-                        read(&reader.0, &reader.1, &site, indices, &mut items).await.err();
+                    let failure = read(&*dataset, &site, indices, &mut items).await.err();
                     Done { items, failure }
                 }
             }))
@@ -69,12 +60,11 @@ impl Pipeline<usize> {
 }
 
 /// Appends one output for each of `slots`, up to the first failure.
-async fn read<D: Dataset, U>(
+async fn read<D: Dataset>(
     dataset: &D,
-    keep: &(impl Fn(usize, D::Item) -> U + Sync),
     site: &Site,
     slots: VecDeque<Marked<usize>>,
-    outputs: &mut Vec<Marked<U>>,
+    outputs: &mut Vec<Marked<D::Item>>,
 ) -> Result<()> {
     let len = dataset.len();
     let mut indices = Vec::with_capacity(slots.len());
@@ -95,12 +85,20 @@ async fn read<D: Dataset, U>(
             format!("`get_many` gave {} results for {} indices", samples.len(), indices.len());
         return Err(site.blame(Error::setup(message), &first));
     }
+    if samples.len() == slots.len() && samples.iter().all(Result::is_ok) {
+        let each = Vec::from(slots).into_iter().zip(samples);
+        outputs.extend(each.map(|(Marked { mark, trace, .. }, sample)| {
+            let value = Ok(sample.unwrap_or_else(|_| unreachable!()));
+            Marked { value, mark, trace }
+        }));
+        return Ok(());
+    }
     let mut samples = samples.into_iter();
     outputs.reserve_exact(slots.len());
     for Marked { value, mark, trace } in slots {
         let value = match value {
             Ok(index) => match samples.next().unwrap_or_else(|| Err(out_of_range(index, len))) {
-                Ok(sample) => Ok(site.guard(&trace, || keep(index, sample))?),
+                Ok(sample) => Ok(sample),
                 Err(error) => site.settle(&trace, Err(name_index(error, index, &trace)))?,
             },
             Err(bad) => Err(bad),

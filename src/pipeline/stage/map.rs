@@ -2,8 +2,9 @@
 
 use std::convert::{Infallible, identity};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
-use super::each::Each;
+use super::each::{Each, is_light};
 use crate::counters::Stopwatch;
 use crate::digest::Digest;
 use crate::error::{BoxError, Result};
@@ -13,6 +14,7 @@ use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::run::Start;
 use crate::rng::SeededRng;
+use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};
 
 /// Inline and parallel seeded maps draw for one purpose, so one can take the other's place.
 pub(super) const SEEDED_MAP: &str = "map";
@@ -105,7 +107,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let keep = Arc::new(keep);
         self.then(Stage::tagged("filter", ""), Length::blurred, move |start| {
             let (keep, site, mut watch) = (keep.clone(), start.site.clone(), Stopwatch::default());
-            Ok(Each(move |item: Marked<T>| {
+            Ok(Each::new(start, move |item: Marked<T>| {
                 if let Ok(value) = &item.value
                     && !watch
                         .time(&site.counters().busy, || site.guard(&item.trace, || keep(value)))?
@@ -125,14 +127,52 @@ impl<T: Send + 'static> Pipeline<T> {
     ) -> Pipeline<U> {
         let f = Arc::new(f);
         self.then(stage, identity, move |start| {
-            let (f, start, mut watch) = (f.clone(), start.clone(), Stopwatch::default());
-            Ok(Each(move |item: Marked<T>| {
-                let site = &start.site;
-                site.apply(item, |value, trace| {
-                    watch.time(&site.counters().busy, || f(value, trace, &start))
-                })
-                .map(Some)
-            }))
+            let (f, start) = (f.clone(), start.clone());
+            Ok(Map { f, start, watch: Stopwatch::default(), arrivals: Vec::new() })
         })
+    }
+}
+
+struct Map<T, F> {
+    f: Arc<F>,
+    start: Start,
+    watch: Stopwatch,
+    /// Empty between polls.
+    arrivals: Vec<Marked<T>>,
+}
+
+impl<T, U, F: Fn(T, &Trace, &Start) -> Result<U, BoxError>> Operator<Marked<T>> for Map<T, F> {
+    type Out = Marked<U>;
+
+    #[inline]
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<T>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Marked<U>> {
+        let (item, Self { f, start, watch, .. }) = (ready_or_end!(input.poll_item(cx)), self);
+        let busy = &start.site.counters().busy;
+        Poll::Ready(Some(
+            start.site.apply(item, |value, trace| watch.time(busy, || f(value, trace, start))),
+        ))
+    }
+
+    #[inline]
+    fn poll_many(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<T>>,
+        cx: &mut Context<'_>,
+        out: &mut Vec<Marked<U>>,
+        most: usize,
+    ) -> Polled<()> {
+        if !is_light::<T>() {
+            return self.poll(input, cx).map_ok(|item| out.push(item));
+        }
+        let Self { f, start, watch, arrivals } = self;
+        let polled = input.poll_many(cx, arrivals, most);
+        let all =
+            || start.site.apply_all(arrivals.drain(..), out, |value, trace| f(value, trace, start));
+        watch.time(&start.site.counters().busy, all)?;
+        polled
     }
 }

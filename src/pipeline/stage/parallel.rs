@@ -207,6 +207,7 @@ impl<T: Send + 'static> Pipeline<T> {
                     let shared = shared.clone();
                     async move {
                         let (f, site) = &*shared;
+                        site.run.proceed().await;
                         let value = match value {
                             Ok(value) => {
                                 let job =

@@ -52,7 +52,7 @@ impl<T: Send + 'static> Pipeline<T> {
         self.then(Stage::ordered("scan", ""), identity, move |start| {
             let mut state = start.take_state()?.unwrap_or_else(|| initial.clone());
             let (f, site, mut watch) = (f.clone(), start.site.clone(), Stopwatch::default());
-            Ok(Each(move |item: Marked<T>| {
+            Ok(Each::new(start, move |item: Marked<T>| {
                 let item = site.apply(item, |value, _| {
                     Ok(watch.time(&site.counters().busy, || f(&mut state, value)))
                 })?;

@@ -95,9 +95,9 @@ impl<T: Send + 'static> Pipeline<T> {
         let stage = Stage::ordered("window", size)
             .drawing("window")
             .checked(positive("the window size", size));
-        self.windows(stage, size, 0, Length::blurred, move |items, site, rng| {
+        self.windows(stage, size, 0, Length::blurred, move |mut items, site, rng| {
             let (mut members, mut outputs) = (Members::default(), Vec::new());
-            items.into_iter().for_each(|item| members.add(item, &mut outputs));
+            members.add_all(&mut items, &mut outputs);
             if let Some((items, trace)) = members.take() {
                 let made: Vec<_> = site.guard(&trace, || f(items, rng).into_iter().collect())?;
                 outputs.extend(
@@ -171,6 +171,20 @@ impl<T> Members<T> {
             }
             Err(error) => bad.push(Marked::unmarked(Err(error), trace)),
         }
+    }
+
+    /// [`add`](Self::add) for each of `items`, in tight loops when none is bad.
+    #[inline]
+    pub fn add_all<U>(&mut self, items: &mut Vec<Marked<T>>, bad: &mut Vec<Marked<U>>) {
+        if items.iter().any(|item| item.value.is_err()) {
+            return items.drain(..).for_each(|item| self.add(item, bad));
+        }
+        if let Some(first) = items.first().filter(|_| self.items.is_empty()) {
+            self.first = first.trace;
+        }
+        self.digest = items.iter().fold(self.digest, |digest, item| item.trace.add_to(digest));
+        self.items
+            .extend(items.drain(..).map(|item| item.value.unwrap_or_else(|_| unreachable!())));
     }
 
     /// The items so far and their origin, unless there are none.

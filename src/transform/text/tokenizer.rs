@@ -3,6 +3,7 @@
 #[cfg(feature = "tokenizer")]
 use super::hugging_face::Model;
 use crate::error::{Error, ErrorKind, Result};
+use crate::stream::limits::positive;
 
 /// Turns text into token ids. Clones are cheap, and threads can share one.
 ///
@@ -15,7 +16,10 @@ use crate::error::{Error, ErrorKind, Result};
 /// # Ok::<(), batchline::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Tokenizer(Kind);
+pub struct Tokenizer {
+    kind: Kind,
+    longest: usize,
+}
 
 #[derive(Clone)]
 enum Kind {
@@ -27,16 +31,17 @@ enum Kind {
 impl Tokenizer {
     /// The tokenizer whose 256 ids are the bytes of the text's UTF-8.
     pub fn bytes() -> Self {
-        Self(Kind::Bytes)
+        Self { kind: Kind::Bytes, longest: usize::MAX }
     }
 
     /// Loads a Hugging Face `tokenizer.json`. It needs the feature `tokenizer`.
     ///
-    /// Padding and truncation settings in the file are ignored: they are the job of
-    /// [`Padding`](crate::Padding), which counts what it cuts off.
+    /// Padding and truncation settings in the file are ignored: see
+    /// [`truncate`](Self::truncate) and [`Padding`](crate::Padding).
     #[cfg(feature = "tokenizer")]
     pub fn from_file(path: impl AsRef<std::path::Path>) -> Result<Self> {
-        Model::load(path.as_ref()).map(|model| Self(Kind::File(model)))
+        Model::load(path.as_ref())
+            .map(|model| Self { kind: Kind::File(model), longest: usize::MAX })
     }
 
     /// Whether [`encode`](Self::encode) puts the model's special tokens, such as `[CLS]` and
@@ -44,19 +49,34 @@ impl Tokenizer {
     #[must_use]
     #[cfg_attr(not(feature = "tokenizer"), expect(unused_variables))]
     pub fn special_tokens(self, add: bool) -> Self {
-        match self.0 {
+        match self.kind {
             Kind::Bytes => self,
             #[cfg(feature = "tokenizer")]
-            Kind::File(model) => Self(Kind::File(model.special_tokens(add))),
+            Kind::File(model) => Self { kind: Kind::File(model.special_tokens(add)), ..self },
         }
+    }
+
+    /// Keeps the first `tokens` of each text. Special tokens count, and a closing one stays.
+    ///
+    /// With a tokenizer in the style of GPT-2, the rest of a long text is not even encoded. So it is
+    /// not counted either, as it is by [`Padding::truncate`](crate::Padding::truncate).
+    ///
+    /// ```
+    /// assert_eq!(batchline::Tokenizer::bytes().truncate(2).encode("abc")?, [97, 98]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    #[must_use]
+    pub fn truncate(self, tokens: usize) -> Self {
+        Self { longest: tokens, ..self }
     }
 
     /// The ids of `text`.
     pub fn encode(&self, text: &str) -> Result<Vec<u32>> {
-        match &self.0 {
-            Kind::Bytes => Ok(text.bytes().map(u32::from).collect()),
+        positive("the length to truncate to", self.longest)?;
+        match &self.kind {
+            Kind::Bytes => Ok(text.bytes().take(self.longest).map(u32::from).collect()),
             #[cfg(feature = "tokenizer")]
-            Kind::File(model) => model.encode(text),
+            Kind::File(model) => model.encode(text, self.longest),
         }
     }
 
@@ -66,7 +86,7 @@ impl Tokenizer {
             let message = format!("id {id} is outside the vocabulary of {}", self.vocab_size());
             return Err(Error::new(ErrorKind::BadRecord, message));
         }
-        match &self.0 {
+        match &self.kind {
             Kind::Bytes => {
                 Ok(String::from_utf8_lossy(&ids.iter().map(|&id| id as u8).collect::<Vec<_>>())
                     .into_owned())
@@ -78,7 +98,7 @@ impl Tokenizer {
 
     /// One more than the highest id.
     pub fn vocab_size(&self) -> usize {
-        match &self.0 {
+        match &self.kind {
             Kind::Bytes => 256,
             #[cfg(feature = "tokenizer")]
             Kind::File(model) => model.vocab_size,
@@ -87,7 +107,7 @@ impl Tokenizer {
 
     /// The id of a token as the vocabulary spells it, such as `<|endoftext|>` or `[PAD]`.
     pub fn token_id(&self, token: &str) -> Option<u32> {
-        match &self.0 {
+        match &self.kind {
             Kind::Bytes => token.bytes().next().filter(|_| token.len() == 1).map(u32::from),
             #[cfg(feature = "tokenizer")]
             Kind::File(model) => model.token_id(token),
