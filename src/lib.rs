@@ -81,6 +81,7 @@ mod counters;
 mod digest;
 mod error;
 mod format;
+mod hint;
 mod origin;
 mod pipeline;
 pub mod reader;

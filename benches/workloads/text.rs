@@ -3,14 +3,11 @@
 use std::borrow::Cow;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::ops::Range;
-use std::sync::Arc;
 
 use batchline::SeededRng;
 use batchline::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tokenizers::pipeline::{EncodeOptions, PipelineToken};
 
 use crate::measure::{Entry, Job, Tally, Workload, on_every_core, rounded};
 
@@ -38,14 +35,13 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
     }
 
     job.measure::<Tokens, _, _, _>(|| {
-        let tokenizer = Tokenizer::from_file(job.data.join("tokenizer.json"))?;
-        let tokenizer = tokenizer.special_tokens(false).truncate(MAX_TOKENS);
+        let tokenizer = tokenizer(job)?;
         let batches = jsonl::<Doc>(job.data.join("text"))
             .repeat()
             .try_par_map(Auto, move |doc| tokenizer.encode(&doc.text))
             .batch_sorted(POOL, Budget::items(BATCH), Vec::len)
             .par_map(Auto, pad(PAD))
-            .prefetch(16);
+            .prefetch(POOL / BATCH);
         Ok(batches.blocking().map(|batch| {
             let (ids, mask, _lengths) = batch?.into_parts();
             Ok::<_, BoxError>((ids, mask))
@@ -53,7 +49,7 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
     })
 }
 
-/// Each thread does the whole job on its own shards, in buffers that it reuses.
+/// Each thread does the whole job on its own shards. It uses our tokenizer, which is the quickest.
 fn ceiling(job: &Job) -> Result<Value, BoxError> {
     #[derive(Deserialize)]
     struct Doc<'a> {
@@ -62,33 +58,22 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
     }
 
     job.measure::<Tokens, _, _, _>(|| {
-        let json = tokenizers::canonicalize_file(job.data.join("tokenizer.json"))?;
-        let (tokenizer, shards) =
-            (Arc::new(tokenizers::from_json(&json)?), job.files(WORKLOAD.inputs)?);
+        let (tokenizer, shards) = (tokenizer(job)?, job.files(WORKLOAD.inputs)?);
         on_every_core(POOL / BATCH, move |thread, threads, batches| {
-            let (options, mut rng) = (EncodeOptions::no_specials(), SeededRng::new(thread as u64));
-            let (mut line, mut tokens, mut rows) = (Vec::new(), Vec::new(), Vec::new());
+            let (mut line, mut rows, mut rng) =
+                (Vec::new(), Vec::new(), SeededRng::new(thread as u64));
             for shard in shards.iter().skip(thread).step_by(threads).cycle() {
                 let mut file = BufReader::with_capacity(1 << 17, File::open(shard)?);
                 while file.read_until(b'\n', &mut line)? > 0 {
-                    let (doc, start): (Doc, _) = (serde_json::from_slice(&line)?, tokens.len());
-                    let mut text: &str = &doc.text;
-                    while !text.is_empty() && tokens.len() - start < MAX_TOKENS {
-                        let piece = words(text, 4 * (start + MAX_TOKENS - tokens.len()));
-                        tokenizer.encode_into(piece, &options, &mut tokens)?;
-                        text = &text[piece.len()..];
-                    }
-                    tokens.truncate(start + MAX_TOKENS);
-                    rows.push(start..tokens.len());
+                    rows.push(tokenizer.encode(&serde_json::from_slice::<Doc>(&line)?.text)?);
                     line.clear();
                     if rows.len() == POOL {
-                        rows.sort_by_key(Range::len);
+                        rows.sort_by_key(Vec::len);
                         let mut groups: Vec<_> = rows.chunks(BATCH).collect();
                         rng.shuffle(&mut groups);
                         for group in groups {
-                            batches.send(Ok(padded(group, &tokens))).map_err(|_| "no consumer")?;
+                            batches.send(Ok(padded(group))).map_err(|_| "the consumer has gone")?;
                         }
-                        tokens.clear();
                         rows.clear();
                     }
                 }
@@ -98,19 +83,19 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
     })
 }
 
-/// The start of `text`, up to the first end of a word after `bytes`.
-fn words(text: &str, bytes: usize) -> &str {
-    let ends_word = |&at: &usize| matches!(text.as_bytes()[at - 1..], [b'a'..=b'z', b' ', ..]);
-    &text[..(bytes.max(64)..text.len()).find(ends_word).unwrap_or(text.len())]
+fn tokenizer(job: &Job) -> Result<Tokenizer, BoxError> {
+    let whole = Tokenizer::from_file(job.data.join("tokenizer.json"))?;
+    Ok(whole.special_tokens(false).truncate(MAX_TOKENS))
 }
 
-fn padded(sorted_rows: &[Range<usize>], tokens: &[PipelineToken]) -> Arrays {
-    let cells = BATCH * sorted_rows[BATCH - 1].len();
-    let (mut ids, mut mask) = (Vec::with_capacity(cells), Vec::with_capacity(cells));
+fn padded(sorted_rows: &[Vec<u32>]) -> Arrays {
+    let width = sorted_rows[BATCH - 1].len();
+    let (mut ids, mut mask) =
+        (Vec::with_capacity(BATCH * width), Vec::with_capacity(BATCH * width));
     for (row, number) in sorted_rows.iter().zip(1..) {
-        ids.extend(tokens[row.clone()].iter().map(|token| i64::from(token.id())));
+        ids.extend(row.iter().map(|&id| i64::from(id)));
         mask.resize(ids.len(), 1);
-        ids.resize(number * cells / BATCH, PAD);
+        ids.resize(number * width, PAD);
         mask.resize(ids.len(), 0);
     }
     (ids, mask)

@@ -1,6 +1,7 @@
 //! Padding rows of different lengths into one array.
 
 use crate::error::{Error, Result};
+use crate::hint::announce;
 use crate::stream::limits::positive;
 
 /// Rows padded to one width, as contiguous row-major arrays that any framework can take over.
@@ -166,6 +167,8 @@ impl<E: Copy + From<bool>> Padding<E> {
             left: self.left,
             truncated: 0,
         };
+        // Rows from a pool lie far apart in memory, and have left the cache.
+        rows.iter().flat_map(|row| row.as_ref().iter().step_by(16).take(4)).for_each(announce);
         for row in rows.iter().map(AsRef::as_ref) {
             let len = row.len().min(self.longest);
             let kept = if self.keep_end { &row[row.len() - len..] } else { &row[..len] };

@@ -51,10 +51,12 @@ impl<T: Send + 'static> Driver<T> {
         };
         let (opener, run) = (plan.opener.clone(), start.site.run.clone());
         let prefetches = plan.stages.last().is_some_and(|stage| stage.prefetches);
+        let most =
+            if plan.stages.iter().any(|stage| stage.weighs) { 2 } else { default_limit::<T>() };
         let opening = handle.spawn(async move {
             start.site.run.list(&identities).await?;
             let flow = opener.open(start)?;
-            let depth = Depth::between(2, default_limit::<T>(), READ_AHEAD);
+            let depth = Depth::between(2, most, READ_AHEAD);
             Ok(if prefetches { flow } else { Box::new(Queue::spawn(flow, depth, |_| Ok(1))) })
         });
         Ok(Self { state: Mutex::new(State::Opening(opening)), run, runtime })

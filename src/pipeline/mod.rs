@@ -64,7 +64,7 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         F: Flow<Item = Marked<T>> + Send + 'static,
     {
-        let plan = Plan { stages: vec![stage], length, opener: Opener::new(open) };
+        let plan = Plan::new(vec![stage], length, Opener::new(open));
         Self::assemble(plan, Settings::default())
     }
 
@@ -78,10 +78,10 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         F: Flow<Item = Marked<U>> + Send + 'static,
     {
-        let (Plan { mut stages, length: before, opener }, settings) = self.dismantle();
+        let (Plan { mut stages, length: before, opener, .. }, settings) = self.dismantle();
         stages.push(Stage { inputs: vec![1], span: stages.len() + 1, ..stage });
         let opener = Opener::new(move |start| open(start, &opener));
-        Pipeline::assemble(Plan { stages, length: length(before), opener }, settings)
+        Pipeline::assemble(Plan::new(stages, length(before), opener), settings)
     }
 
     /// Adds a stage that is an operator on its input. `make` takes its state off the start.

@@ -8,6 +8,7 @@ use futures::future::BoxFuture;
 use super::mark::Marked;
 use super::metered::Metered;
 use super::run::{Site, Start};
+use super::stage::parse::Unparsed;
 use crate::error::{Error, Result, catch_panic};
 use crate::stream::flow::{BoxFlow, Flow};
 
@@ -81,8 +82,8 @@ pub(crate) struct Stage {
     pub workers: usize,
     /// Whether it reads ahead on a task.
     pub prefetches: bool,
-    /// Whether it is the second half of a reader, which `named` passes over.
-    pub helper: bool,
+    /// Whether it has a limit in bytes, so that items may be large.
+    pub weighs: bool,
     /// What a source calls its records.
     pub unit: &'static str,
     pub list: Option<List>,
@@ -103,7 +104,7 @@ impl Stage {
             purpose: "",
             workers: 0,
             prefetches: false,
-            helper: false,
+            weighs: false,
             unit: "record",
             list: None,
             inputs: Vec::new(),
@@ -166,15 +167,25 @@ pub(crate) struct Plan<T> {
     pub stages: Vec<Stage>,
     pub length: Length,
     pub opener: Opener<T>,
+    pub unparsed: Option<Arc<Unparsed<T>>>,
 }
 
 impl<T> Clone for Plan<T> {
     fn clone(&self) -> Self {
-        Self { stages: self.stages.clone(), length: self.length, opener: self.opener.clone() }
+        Self {
+            stages: self.stages.clone(),
+            length: self.length,
+            opener: self.opener.clone(),
+            unparsed: self.unparsed.clone(),
+        }
     }
 }
 
 impl<T> Plan<T> {
+    pub fn new(stages: Vec<Stage>, length: Length, opener: Opener<T>) -> Self {
+        Self { stages, length, opener, unparsed: None }
+    }
+
     pub fn tags(&self) -> Vec<String> {
         self.stages.iter().filter_map(|stage| stage.tag.clone()).collect()
     }

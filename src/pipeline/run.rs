@@ -142,6 +142,11 @@ impl Site {
         &self.run.nodes[self.node]
     }
 
+    /// The stage that is input number `which` of this one.
+    pub fn input(&self, which: usize) -> Self {
+        Self { run: self.run.clone(), node: self.node - self.node().stage.inputs[which] }
+    }
+
     pub fn name(&self) -> &Arc<str> {
         &self.node().stage.name
     }
@@ -175,10 +180,10 @@ impl Site {
         Origin { source: stage.name.clone(), file, unit: stage.unit, trace: *trace }
     }
 
-    /// Puts this stage and a record on an error, and counts it if it is a bad record.
+    /// Puts this stage and a record on an error, and counts it if it is a new bad record.
     #[cold]
     pub fn blame(&self, error: Error, trace: &Trace) -> Error {
-        self.counters().errors.add(u64::from(!error.is_fatal()));
+        self.counters().errors.add(u64::from(!error.is_fatal() && error.stage().is_none()));
         error.in_stage(self.name()).at(self.origin(trace))
     }
 
@@ -280,9 +285,8 @@ impl Start {
 
     /// The start of input number `which`, which takes over what is left of the position.
     pub fn input(&mut self, which: usize) -> Self {
-        let node = self.site.node - self.site.node().stage.inputs[which];
         Self {
-            site: Site { run: self.site.run.clone(), node },
+            site: self.site.input(which),
             seed: self.seed,
             epoch: self.epoch,
             position: std::mem::take(&mut self.position),

@@ -4,7 +4,6 @@ use std::cmp::Ordering;
 
 use super::Pipeline;
 use super::checkpoint::Checkpoint;
-use super::plan::Stage;
 
 #[derive(Clone, Default)]
 pub(super) struct Settings {
@@ -94,11 +93,14 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Names the last stage, for errors and statistics. Names never change the output.
     pub fn named(self, name: &str) -> Self {
-        let (mut plan, settings) = self.dismantle();
-        if let Some(stage) = plan.stages.iter_mut().rfind(|stage: &&mut Stage| !stage.helper) {
-            stage.name = name.into();
-        }
-        Self::assemble(plan, settings)
+        self.before_parsing(
+            |records| records.named(name),
+            |items| {
+                let (mut plan, settings) = items.dismantle();
+                plan.stages.last_mut().expect("there is a source").name = name.into();
+                Self::assemble(plan, settings)
+            },
+        )
     }
 
     fn configure(self, change: impl FnOnce(&mut Settings)) -> Self {

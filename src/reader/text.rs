@@ -12,7 +12,6 @@ use crate::format;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::run::Site;
-use crate::stream::concurrency::Auto;
 
 /// The lines of text files, without their endings and without the blank ones.
 ///
@@ -75,9 +74,5 @@ fn read_lines<T: Send + 'static>(
     let lines = Pipeline::source(stage, Length::Unknown, move |start| {
         Interleave::open(start, files.clone())
     });
-    lines.map_on_workers(
-        Stage { helper: true, ..Stage::new("parse") },
-        Auto.into(),
-        move |line, _, _| parse(&line),
-    )
+    lines.parsed(Arc::new(parse))
 }

@@ -33,7 +33,7 @@ impl Concurrency {
     /// That is also how far the work can run ahead of one slow item.
     ///
     /// Without it, async stages hold 4 items (or bulk reads) a worker. `par_map` holds as many as
-    /// leave it in about 16 ms: at least 2 a worker, and at most 256 a worker, or 4,096 if neither
+    /// leave it in about 16 ms: at least 2 a worker, and at most 1,024 a worker, or 4,096 if neither
     /// input nor output owns heap memory.
     #[must_use]
     pub fn in_flight(self, items: usize) -> Self {

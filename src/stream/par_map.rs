@@ -16,7 +16,7 @@ use crate::counters::Counters;
 use crate::error::{Result, catch_panic};
 
 /// The work in one chunk: long enough to hide a hand-over, short enough to share out evenly.
-const CHUNK_NANOS: u64 = 500_000;
+const CHUNK_NANOS: u64 = 1_000_000;
 const MOST_IN_A_CHUNK: u64 = 1024;
 /// How much finished and queued work the stage aims to hold.
 const HORIZON: Duration = Duration::from_millis(16);

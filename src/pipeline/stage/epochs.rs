@@ -25,15 +25,21 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn epochs(self, n: u64) -> Self {
-        self.passes("epochs", Some(n), |length| match n {
+        let length = move |length: Length| match n {
             0 => Length::Exactly(0),
             _ => length.map(|len| len.checked_mul(n)),
-        })
+        };
+        self.before_parsing(
+            |records| records.epochs(n),
+            |items| items.passes("epochs", Some(n), length),
+        )
     }
 
     /// Makes passes without end. A pass with no items is an error.
     pub fn repeat(self) -> Self {
-        self.passes("repeat", None, |_| Length::Endless)
+        self.before_parsing(Pipeline::repeat, |items| {
+            items.passes("repeat", None, |_| Length::Endless)
+        })
     }
 
     fn passes(

@@ -117,7 +117,7 @@ impl<T: Send + 'static> Pipeline<T> {
             ..stage(pins.join(", ")).checked(countable)
         });
         let opener = Opener::new(move |start| open(start, &left, &right));
-        Pipeline::assemble(Plan { stages: plan.stages, length, opener }, settings)
+        Pipeline::assemble(Plan::new(plan.stages, length, opener), settings)
     }
 }
 

@@ -9,6 +9,7 @@ mod flat_map;
 mod join;
 mod map;
 mod parallel;
+pub(super) mod parse;
 mod prefetch;
 mod scan;
 mod window;

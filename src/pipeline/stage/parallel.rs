@@ -170,7 +170,7 @@ impl<T: Send + 'static> Pipeline<T> {
         self.map_on_tasks(unordered("map_async_unordered"), concurrency.into(), f)
     }
 
-    pub(crate) fn map_on_workers<U: Send + 'static>(
+    pub(super) fn add_workers<U: Send + 'static>(
         self,
         stage: Stage,
         concurrency: Concurrency,

@@ -12,7 +12,8 @@ use crate::stream::prefetch::{Queue, check, weight};
 /// # Reading ahead
 ///
 /// A pipeline that does not end in one of these reads ahead by itself: 2 items, or as many as the
-/// consumer takes in about a millisecond, up to 256 (4,096 if they own no heap memory).
+/// consumer takes in about a millisecond, up to 1,024 (4,096 if they own no heap memory). With a
+/// `prefetch_bytes` anywhere in it, it keeps to 2.
 impl<T: Send + 'static> Pipeline<T> {
     /// Runs the stages so far on a task of their own, up to `items` ahead of what follows.
     pub fn prefetch(self, items: usize) -> Self {
@@ -42,7 +43,8 @@ impl<T: Send + 'static> Pipeline<T> {
         weigh: impl Fn(&T) -> usize + Send + Sync + 'static,
         bad_record: usize,
     ) -> Self {
-        let stage = Stage { prefetches: true, ..Stage::new("prefetch") }.checked(check(limit));
+        let stage = Stage { prefetches: true, weighs: bad_record > 1, ..Stage::new("prefetch") }
+            .checked(check(limit));
         let weigh = Arc::new(weigh);
         self.wrap(stage, identity, move |mut start, input| {
             let (input, weigh) = (input.open(start.input(0))?, weigh.clone());

@@ -43,10 +43,14 @@ impl<T: Send + 'static> Pipeline<T> {
     pub fn shuffle(self, size: usize) -> Self {
         let stage = Stage { order: Order::Shuffles, ..Stage::tagged("shuffle", size) };
         let stage = stage.drawing(shuffle::PURPOSE).checked(shuffle::check(size));
-        self.windows(stage, size, LARGE, identity, |mut items, _, rng| {
+        let shuffle = |mut items: Vec<_>, _: &Site, rng: &mut SeededRng| {
             rng.shuffle(&mut items);
             Ok(items)
-        })
+        };
+        self.before_parsing(
+            |records| records.shuffle(size),
+            |items| items.windows(stage, size, LARGE, identity, shuffle),
+        )
     }
 
     /// Sorts each window by `key`, keeping the order of equals. Bad records come first.

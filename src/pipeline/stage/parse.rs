@@ -1,0 +1,84 @@
+//! Parsing a reader's records, as late as gives the same output.
+//!
+//! A shuffle of unparsed records moves less, and its resume parses nothing that it passes over. A
+//! `par_map` that parses its own input finds it in the processor's cache, and saves a hand-over.
+
+use std::convert::identity;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::error::{BoxError, Error, ErrorKind, catch_panic};
+use crate::origin::Trace;
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::{Plan, Stage};
+use crate::pipeline::run::Start;
+use crate::stream::concurrency::{Auto, Concurrency};
+
+type Parse<T> = Arc<dyn Fn(&[u8]) -> Result<T, BoxError> + Send + Sync>;
+
+/// A pipeline whose last stage parses, without that stage.
+pub(crate) struct Unparsed<T> {
+    records: Plan<Bytes>,
+    parse: Parse<T>,
+}
+
+const NAME: &str = "parse";
+
+impl Pipeline<Bytes> {
+    pub(crate) fn parsed<T: Send + 'static>(self, parse: Parse<T>) -> Pipeline<T> {
+        let unparsed = Unparsed { records: self.plan.clone(), parse: parse.clone() };
+        let mut parsed =
+            self.add_workers(Stage::new(NAME), Auto.into(), move |record, _, _| parse(&record));
+        parsed.plan.unparsed = Some(Arc::new(unparsed));
+        parsed
+    }
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Adds a stage that never looks at its items: by `early` if that can go before a parser, and
+    /// otherwise by `here`.
+    pub(in crate::pipeline) fn before_parsing(
+        self,
+        early: impl FnOnce(Pipeline<Bytes>) -> Pipeline<Bytes>,
+        here: impl FnOnce(Self) -> Self,
+    ) -> Self {
+        match self.plan.unparsed.clone() {
+            Some(unparsed) => early(self.records(&unparsed)).parsed(unparsed.parse.clone()),
+            None => here(self),
+        }
+    }
+
+    /// Adds a stage on the workers, which also parses unless the user has limited it.
+    pub(super) fn map_on_workers<U: Send + 'static>(
+        self,
+        stage: Stage,
+        concurrency: Concurrency,
+        f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        let Some(unparsed) = self.plan.unparsed.clone().filter(|_| concurrency == Auto.into())
+        else {
+            return self.add_workers(stage, concurrency, f);
+        };
+        // The parser keeps a stage, which counts its items and is named in its errors.
+        let records =
+            self.records(&unparsed)
+                .wrap(Stage::new(NAME), identity, |mut start, input| input.open(start.input(0)));
+        records.add_workers(stage, concurrency, move |record, trace, start| {
+            match catch_panic(|| (unparsed.parse)(&record))
+                .unwrap_or_else(|panic| Err(panic.into()))
+            {
+                Ok(item) => f(item, trace, start),
+                Err(error) => Err(start
+                    .site
+                    .input(0)
+                    .blame(Error::adopt(ErrorKind::BadRecord, error), trace)
+                    .into()),
+            }
+        })
+    }
+
+    fn records(self, unparsed: &Unparsed<T>) -> Pipeline<Bytes> {
+        Pipeline::assemble(unparsed.records.clone(), self.dismantle().1)
+    }
+}
