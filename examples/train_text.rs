@@ -153,7 +153,7 @@ async fn train(options: &Options) -> Result<ExitCode, BoxError> {
     while step < options.steps {
         let batch = tokio::select! {
             biased;
-            signal = &mut ctrl_c => break signal?,
+            Ok(()) = &mut ctrl_c => break,
             batch = batches.try_next() => batch?.ok_or("the data ended")?,
         };
         let loss = model.train(&batch);

@@ -94,25 +94,39 @@ pub(crate) struct Stopwatch {
 
 impl Stopwatch {
     /// Odd, so that the sample does not fall in step with batches.
-    const STRIDE: u32 = 127;
+    const STRIDE: u32 = 509;
     const SLOW: Duration = Duration::from_micros(10);
+
+    /// Whether the last call that was timed was quick.
+    #[inline]
+    pub fn is_quick(&self) -> bool {
+        self.stride > 0
+    }
 
     #[inline]
     pub fn time<R>(&mut self, busy: &Total, call: impl FnOnce() -> R) -> R {
-        let began = (self.untimed == self.stride).then(|| (Instant::now(), Instant::now()));
-        let result = call();
+        self.time_many(busy, 1, call)
+    }
+
+    /// Times `count` calls that are made together.
+    #[inline]
+    pub fn time_many<R>(&mut self, busy: &Total, count: usize, calls: impl FnOnce() -> R) -> R {
+        let count = count as u32;
+        let began = (count > 0 && self.untimed + count > self.stride)
+            .then(|| (Instant::now(), Instant::now()));
+        let result = calls();
         match began {
-            Some(began) => self.record(busy, began),
-            None => self.untimed += 1,
+            Some(began) => self.record(busy, count, began),
+            None => self.untimed += count,
         }
         result
     }
 
     #[cold]
-    fn record(&mut self, busy: &Total, (before, began): (Instant, Instant)) {
+    fn record(&mut self, busy: &Total, count: u32, (before, began): (Instant, Instant)) {
         // Reading the clock can take longer than the call, so its cost is taken off.
-        let took = began.elapsed().saturating_sub(began - before);
-        busy.add_time(took * (self.untimed + 1));
+        let took = began.elapsed().saturating_sub(began - before) / count;
+        busy.add_time(took * (self.untimed + count));
         self.untimed = 0;
         self.stride = if took < Self::SLOW { Self::STRIDE - 1 } else { 0 };
     }

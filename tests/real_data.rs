@@ -4,6 +4,9 @@
 //! `BATCHLINE_GPT2` is the path of GPT-2's `tokenizer.json`.
 
 mod common;
+#[cfg(feature = "tokenizer")]
+#[path = "common/library.rs"]
+mod library;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -126,17 +129,9 @@ mod gpt2 {
 #[cfg(feature = "tokenizer")]
 #[tokio::test]
 #[ignore = "needs the shared data and GPT-2's tokenizer"]
-async fn stopping_early_gives_the_start_of_the_whole_encoding() {
-    let whole = Tokenizer::from_file(std::env::var_os("BATCHLINE_GPT2").unwrap()).unwrap();
+async fn every_length_of_every_text_has_the_ids_that_the_library_gives() {
+    let path = std::env::var_os("BATCHLINE_GPT2").unwrap();
     let mut texts = all(corpus().take(2000).map(|doc| doc.text)).await;
-    let awkward =
-        ["it 's", "a  b", "a \n\n b", "é ü", "a<|endoftext|> b", "1234 a", "漢字", "A'LL x"];
-    texts.extend((0..64).map(|shift| "x".repeat(shift) + &awkward.join(" ").repeat(30)));
-    for text in texts {
-        let ids = whole.encode(&text).unwrap();
-        for longest in [1, 17, 100, 512] {
-            let start = whole.clone().truncate(longest).encode(&text).unwrap();
-            assert_eq!(start, ids[..ids.len().min(longest)], "{longest} tokens of {text:?}");
-        }
-    }
+    texts.extend(library::awkward_texts());
+    library::assert_same_ids(path.as_ref(), &texts);
 }

@@ -1,6 +1,9 @@
 //! Tokenizing and padding.
 
 mod common;
+#[cfg(feature = "tokenizer")]
+#[path = "common/library.rs"]
+mod library;
 
 use batchline::ErrorKind;
 use batchline::prelude::*;
@@ -171,6 +174,27 @@ mod from_file {
         assert_eq!(with.encode("").unwrap(), [2, 3]);
         assert_eq!(without.encode("the [MASK]").unwrap(), [4, 7]);
         assert_eq!(without.encode("").unwrap(), [0; 0]);
+    }
+
+    #[test]
+    fn a_byte_level_model_gives_the_ids_that_the_library_gives() {
+        // The 256 characters that stand for bytes, in any order.
+        let bytes = ('!'..='~').chain('¡'..='¬').chain('®'..='Ń').map(String::from);
+        let merges =
+            [["Ġ", "a"], ["i", "t"], ["Ġ", "it"], ["Ġ", "Ġ"], ["'", "s"], ["x", "x"], ["xx", "xx"]];
+        let vocab: serde_json::Map<_, _> =
+            bytes.chain(merges.map(|pair| pair.concat())).zip((0..).map(Json::from)).collect();
+        let byte_level =
+            json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true});
+        let file = json!({
+            "version": "1.0", "truncation": null, "padding": null, "normalizer": null,
+            "added_tokens": [special(263, "<|endoftext|>"), special(264, "<a"), special(265, "<a b>")],
+            "pre_tokenizer": byte_level, "post_processor": null, "decoder": byte_level,
+            "model": {"type": "BPE", "vocab": vocab, "merges": merges},
+        });
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("bpe.json"), file.to_string()).unwrap();
+        library::assert_same_ids(&folder.path().join("bpe.json"), &library::awkward_texts());
     }
 
     #[test]

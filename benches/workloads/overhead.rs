@@ -18,8 +18,8 @@ pub const WORKLOAD: Workload = Workload {
     name: "overhead",
     inputs: "rows.f32",
     entries: &[
-        Entry { peer: "batchline", settings: r#"{"map": "inline"}"#, run: inline },
-        Entry { peer: "batchline", settings: r#"{"map": "parallel"}"#, run: parallel },
+        Entry { peer: "batchline", settings: "{}", run: pipeline },
+        Entry { peer: "batchline+batched", settings: "{}", run: batched },
         Entry { peer: "ceiling", settings: "{}", run: ceiling },
     ],
 };
@@ -29,7 +29,7 @@ fn scale(mut row: Row) -> Row {
     row
 }
 
-fn inline(job: &Job) -> Result<Value, BoxError> {
+fn pipeline(job: &Job) -> Result<Value, BoxError> {
     let rows = dataset::from_vec(load(job)?);
     job.measure::<Rows, _, _, _>(|| {
         let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
@@ -37,11 +37,13 @@ fn inline(job: &Job) -> Result<Value, BoxError> {
     })
 }
 
-fn parallel(job: &Job) -> Result<Value, BoxError> {
-    let rows = dataset::from_vec(load(job)?);
+/// Only indices pass through the stages, and a worker gathers each batch.
+fn batched(job: &Job) -> Result<Value, BoxError> {
+    let rows = load(job)?;
     job.measure::<Rows, _, _, _>(|| {
-        let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
-        Ok(rows.par_map(Auto, scale).batch(BATCH).prefetch(64).blocking())
+        let indices = sampler::random(rows.len()).repeat().batch(BATCH);
+        let gather = move |indices: Vec<usize>| indices.iter().map(|&i| scale(rows[i])).collect();
+        Ok(indices.par_map(Auto, gather).prefetch(64).blocking())
     })
 }
 
@@ -51,7 +53,7 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
     job.measure::<Rows, _, _, _>(|| {
         let order = RwLock::new((0..rows.len() as u32).collect::<Vec<_>>());
         let shared = Arc::new((order, OnceLock::new()));
-        on_every_core(64, move |thread, threads, batches| {
+        let groups = on_every_core(8, move |thread, threads, groups| {
             let (order, mut rng) = (&shared.0, SeededRng::new(0));
             let together = shared.1.get_or_init(|| Barrier::new(threads));
             loop {
@@ -60,15 +62,19 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
                 }
                 together.wait();
                 let order = order.read().expect("no thread panics");
-                for indices in order.chunks(BATCH).skip(thread).step_by(threads) {
-                    let batch: Vec<Row> =
-                        indices.iter().map(|&i| scale(rows[i as usize])).collect();
-                    batches.send(Ok(batch)).map_err(|_| "the consumer has gone")?;
+                // Several batches to a message, because waking the consumer costs as much as one.
+                for indices in order.chunks(16 * BATCH).skip(thread).step_by(threads) {
+                    let gather = |indices: &[u32]| {
+                        indices.iter().map(|&i| scale(rows[i as usize])).collect()
+                    };
+                    let group: Vec<Vec<Row>> = indices.chunks(BATCH).map(gather).collect();
+                    groups.send(Ok(group)).map_err(|_| "the consumer has gone")?;
                 }
                 drop(order);
                 together.wait();
             }
-        })
+        })?;
+        Ok(groups.map_while(Result::ok).flatten().map(Ok::<_, BoxError>))
     })
 }
 

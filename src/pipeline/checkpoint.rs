@@ -132,7 +132,9 @@ impl Checkpoint {
     /// Reads the object that `save` writes, or the string that `serde` does.
     fn from_value(value: Value) -> Result<Self> {
         let mut value = match value {
-            Value::String(text) => serde_json::from_str(&text).map_err(damaged)?,
+            Value::String(text) if text.starts_with('{') => {
+                serde_json::from_str(&text).map_err(damaged)?
+            }
             object => object,
         };
         let Some(format) = value.get(FORMAT_FIELD).and_then(Value::as_u64) else {

@@ -152,8 +152,15 @@ impl<T: Clone + Send + Sync + 'static> Dataset for InMemory<T> {
     }
 
     async fn get_many(&self, indices: &[usize]) -> Vec<Result<T, BoxError>> {
-        indices.iter().filter_map(|&index| self.0.as_slice().get(index)).for_each(announce);
-        indices.iter().map(|&index| self.item(index)).collect()
+        const AHEAD: usize = 16;
+        let items = self.0.as_slice();
+        let soon = |at: usize| indices.get(at).and_then(|&index| items.get(index)).map(announce);
+        (0..AHEAD).for_each(|at| _ = soon(at));
+        let each = indices.iter().enumerate().map(|(at, &index)| {
+            soon(at + AHEAD);
+            self.item(index)
+        });
+        each.collect()
     }
 
     fn access(&self) -> Access {

@@ -28,6 +28,15 @@ impl<T> Marked<T> {
     }
 }
 
+/// The value of a result that was checked to be good.
+///
+/// `unwrap` would read the error in order to drop it, and so copy the value in pieces through the
+/// stack, which doubles the time of a tight loop.
+#[inline]
+pub(crate) fn known_good<T, E>(result: Result<T, E>) -> T {
+    result.map_err(std::mem::forget).expect("the result was checked")
+}
+
 /// What many consecutive marks have in common.
 pub(crate) trait Anchor: Send + Sync {
     /// Appends the position that `offset` stands for.

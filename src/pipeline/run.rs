@@ -13,7 +13,7 @@ use crate::origin::{Origin, Trace};
 use crate::rng::Key;
 use crate::stats::StageStats;
 use crate::stream::concurrency::cores;
-use crate::stream::pool::{Pool, runtime_gone};
+use crate::stream::pool::Pool;
 
 /// File reads wait on the disk and not on a core, so they have threads outside the CPU budget.
 const READ_THREADS: usize = 8;
@@ -214,54 +214,6 @@ impl Site {
             Err(bad) => Err(bad),
         };
         Ok(Marked { value, mark, trace })
-    }
-
-    /// [`apply`](Self::apply) in a tight loop, up to the first failure or the pipeline's drop.
-    #[inline]
-    pub fn apply_all<T, U>(
-        &self,
-        items: impl ExactSizeIterator<Item = Marked<T>>,
-        out: &mut Vec<Marked<U>>,
-        f: impl Fn(T, &Trace) -> Result<U, BoxError>,
-    ) -> Result<()> {
-        let (before, pool) = (out.len(), &*self.run.cpu);
-        let mut failure = None;
-        // An iterator of known length keeps the vector's length in a register, which halves the
-        // cost. So the slots after a failure are filled too, and cut off afterwards.
-        out.extend(items.enumerate().map(|(at, Marked { value, mark, trace })| {
-            let value = match value {
-                Ok(value) if failure.is_none() && !pool.is_closed() => {
-                    match catch_panic(|| f(value, &trace)) {
-                        Ok(Ok(value)) => Ok(value),
-                        Ok(Err(error)) => Err(self.fail(at, error, &trace, &mut failure)),
-                        Err(panic) => Err(self.fail(at, panic.into(), &trace, &mut failure)),
-                    }
-                }
-                Ok(_) => Err(runtime_gone()),
-                Err(bad) => Err(bad),
-            };
-            Marked { value, mark, trace }
-        }));
-        let Some((at, failure)) = failure else { return Ok(()) };
-        out.truncate(before + at);
-        Err(failure)
-    }
-
-    /// The error for slot `at`. One that ends the stream goes to `failure` instead.
-    #[cold]
-    fn fail(
-        &self,
-        at: usize,
-        error: BoxError,
-        trace: &Trace,
-        failure: &mut Option<(usize, Error)>,
-    ) -> Error {
-        let error = self.blame(Error::adopt(ErrorKind::BadRecord, error), trace);
-        if !error.is_fatal() {
-            return error;
-        }
-        *failure = Some((at, error));
-        runtime_gone()
     }
 }
 

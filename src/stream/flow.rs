@@ -195,7 +195,7 @@ impl Ending {
 pub(crate) struct Courtesy(usize);
 
 impl Courtesy {
-    /// A task has 128 units, so it yields about once in 4,096 items of a stage.
+    /// A task has 128 units, so it yields at least once in 4,096 polls of a stage.
     const POLLS_PER_UNIT: usize = 32;
 
     #[inline]
@@ -208,10 +208,10 @@ impl Courtesy {
         Poll::Ready(())
     }
 
-    /// Counts one poll that gave many items as so many polls.
+    /// Counts the items of one bulk poll, eight to a poll, since that is about what they cost.
     #[inline]
     pub fn owe(&mut self, items: usize) {
-        self.0 += items.saturating_sub(1);
+        self.0 += items / 8;
     }
 }
 

@@ -56,24 +56,28 @@ impl Depth {
     #[inline]
     pub fn tick(&mut self, items: usize) {
         self.taken += items;
-        if self.taken >= self.now {
+        // A deep buffer must not wait for a whole round to learn that the pace has fallen.
+        if self.taken >= self.now || self.taken % 64 < items {
             self.adjust();
         }
     }
 
     fn adjust(&mut self) {
-        self.taken = 0;
         if self.least == self.most {
+            self.taken = 0;
             return;
         }
         let now = Instant::now();
-        let Some(took) = self.since.replace(now).map(|since| now - since) else { return };
-        if took < self.horizon {
+        let took = self.since.map(|since| now - since);
+        if let Some(took) = took.filter(|&took| took > self.horizon * 4) {
+            let fitting = self.taken as f64 * 2.0 * self.horizon.div_duration_f64(took);
+            self.now = (fitting as usize).clamp(self.least, self.now);
+        } else if self.taken < self.now {
+            return;
+        } else if took.is_some_and(|took| took < self.horizon) {
             self.now = self.now.saturating_mul(2).min(self.most);
-        } else if took > self.horizon * 4 {
-            let fitting = self.now as f64 * 2.0 * self.horizon.div_duration_f64(took);
-            self.now = (fitting as usize).max(self.least);
         }
+        (self.taken, self.since) = (0, Some(now));
     }
 }
 

@@ -2,41 +2,56 @@
 
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
 use crate::error::{Error, Result, catch_panic};
 use crate::sync::lock;
 
+/// A thread waits for another job for an eighth of its time so far, and at most this long.
+///
+/// Tokio hands out its idle threads in turn, and glibc keeps a heap for each thread. Work that
+/// wandered over all of them held twice the memory.
+const LINGER: Duration = Duration::from_millis(20);
+
 /// Does a short piece of work, and says whether to queue it again.
 type Job = Box<dyn FnMut() -> bool + Send>;
 
 /// Runs jobs in turn on at most `limit` blocking threads.
 ///
-/// A thread goes back to tokio as soon as the queue is empty. An idle thread that stayed would
-/// hold a paused clock still, and keep the runtime from shutting down.
+/// A thread with nothing to do soon goes back to tokio. One that stayed would hold a paused clock
+/// still, and keep the runtime from shutting down.
 pub(crate) struct Pool {
     limit: usize,
     closed: AtomicBool,
     state: Mutex<State>,
+    queued: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     queue: VecDeque<Job>,
     threads: usize,
+    lingering: usize,
 }
 
 impl Pool {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, closed: AtomicBool::new(false), state: Mutex::default() })
+        Arc::new(Self {
+            limit,
+            closed: AtomicBool::new(false),
+            state: Mutex::default(),
+            queued: Condvar::new(),
+        })
     }
 
     /// Stops all work at the next item. Queued jobs are dropped.
     pub fn close(&self) {
         self.closed.store(true, Relaxed);
+        self.queued.notify_all();
     }
 
     #[inline]
@@ -48,7 +63,10 @@ impl Pool {
     pub fn submit(self: &Arc<Self>, job: impl FnMut() -> bool + Send + 'static) {
         let mut state = lock(&self.state);
         state.queue.push_back(Box::new(job));
-        if state.threads < self.limit {
+        if state.queue.len() <= state.lingering {
+            drop(state);
+            self.queued.notify_one();
+        } else if state.threads < self.limit {
             state.threads += 1;
             drop(state);
             let thread = Requested(Some(self.clone()));
@@ -73,10 +91,25 @@ impl Pool {
     }
 
     fn work(&self) {
-        let mut again = None;
+        let (mut again, began) = (None, Instant::now());
         loop {
             let mut state = lock(&self.state);
             state.queue.extend(again.take());
+            let linger = if state.queue.is_empty() {
+                (began.elapsed() / 8).min(LINGER)
+            } else {
+                Duration::ZERO
+            };
+            // No timer is finer than this.
+            if linger > Duration::from_micros(100) && !self.is_closed() {
+                state.lingering += 1;
+                state = self
+                    .queued
+                    .wait_timeout(state, linger)
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .0;
+                state.lingering -= 1;
+            }
             let Some(mut job) = state.queue.pop_front() else {
                 state.threads -= 1;
                 return;

@@ -19,7 +19,7 @@ use crate::error::{Result, catch_panic};
 use crate::sync::lock;
 
 /// Items that are ready together are handed over together, for about this long.
-const BURST: Duration = Duration::from_micros(250);
+const BURST: Duration = Duration::from_micros(400);
 /// How long the task may hold a runtime thread before it lets other tasks run.
 const TURN: Duration = Duration::from_millis(2);
 

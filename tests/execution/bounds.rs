@@ -56,7 +56,7 @@ async fn reading_ahead_unasked_is_bounded_however_quick_the_consumer() {
     let live = Gauge::leak();
     let items = sampler::sequential(20_000).map(|_| live.enter());
     assert_eq!(items.count().await, 20_000);
-    assert!((3..=256).contains(&live.peak()), "{} were held", live.peak());
+    assert!((3..=1024).contains(&live.peak()), "{} were held", live.peak());
 }
 
 #[tokio::test(start_paused = true)]
@@ -64,7 +64,7 @@ async fn reading_ahead_unasked_shrinks_when_the_consumer_slows() {
     let live = Gauge::leak();
     let mut items = sampler::sequential(20_000).map(|_| live.enter());
     assert_eq!(items.by_ref().take(2000).count().await, 2000);
-    assert_eq!(items.by_ref().take(600).then(|_| sleep(ms(100))).count().await, 600);
+    assert_eq!(items.by_ref().take(1200).then(|_| sleep(ms(100))).count().await, 1200);
     settle().await;
     assert!(live.now() <= 3, "{} are held", live.now());
 }
@@ -73,7 +73,8 @@ async fn reading_ahead_unasked_shrinks_when_the_consumer_slows() {
 async fn a_cheap_map_holds_no_more_than_its_limit_whatever_the_chunk_size() {
     let two = Concurrency::from(2);
     for form in FORMS {
-        for (concurrency, limit) in [(two, 2 * 256), (two.in_flight(50), 50), (two.in_flight(1), 1)]
+        for (concurrency, limit) in
+            [(two, 2 * 1024), (two.in_flight(50), 50), (two.in_flight(1), 1)]
         {
             let (live, count) = (Gauge::leak(), limit * 40);
             let mut items = form.par_map(stream::iter(0..count), concurrency, |_| live.enter());

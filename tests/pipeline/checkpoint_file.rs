@@ -98,6 +98,18 @@ async fn no_flipped_bit_goes_unnoticed() {
 }
 
 #[tokio::test]
+async fn the_saved_file_and_the_serde_form_can_be_read_either_way() {
+    let (_folder, path) = saved().await;
+    let checkpoint = Checkpoint::load(&path).unwrap();
+    assert_eq!(
+        serde_json::from_slice::<Checkpoint>(&fs::read(&path).unwrap()).unwrap(),
+        checkpoint
+    );
+    fs::write(&path, serde_json::to_string(&checkpoint).unwrap()).unwrap();
+    assert_eq!(Checkpoint::load(&path).unwrap(), checkpoint);
+}
+
+#[tokio::test]
 async fn other_json_is_no_checkpoint() {
     let (_folder, path) = saved().await;
     for other in ["{}", "[1, 2]", "null", "7", r#""text""#, r#"{"step": 100}"#] {

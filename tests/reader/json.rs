@@ -141,3 +141,23 @@ async fn bad_lines_are_skipped_up_to_a_budget() {
     assert_eq!(error.kind(), ErrorKind::TooManyErrors);
     assert_says(error, &["a.jsonl, line 4"]);
 }
+
+#[tokio::test]
+async fn where_the_parser_runs_changes_neither_items_nor_errors_nor_counts() {
+    let folder = Folder::new();
+    let row = |n| if n % 7 == 3 { "{\n".to_owned() } else { format!("{{\"text\":\"{n}\"}}\n") };
+    let path = folder.write("docs.jsonl", (0..70).map(row).collect::<String>());
+    let docs = || jsonl::<Doc>(&path).named("docs");
+    // A `map` keeps the parser where it is written.
+    let expected = outcomes(docs().map(|doc| doc).epochs(2).shuffle(16).map(|doc| doc.text)).await;
+    for concurrency in [Concurrency::from(Auto), 3.into()] {
+        let mut texts = docs().epochs(2).shuffle(16).par_map(concurrency, |doc| doc.text);
+        for expected in &expected {
+            assert_eq!(&texts.next().await.unwrap().map_err(|error| error.to_string()), expected);
+        }
+        assert!(texts.next().await.is_none());
+        let stats = texts.stats();
+        let counts = |name| stats.stage(name).map(|stage| (stage.items(), stage.errors())).unwrap();
+        assert_eq!(["docs", "parse", "par_map"].map(counts), [(140, 0), (140, 20), (140, 0)]);
+    }
+}

@@ -11,7 +11,7 @@ use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
-use crate::pipeline::mark::Marked;
+use crate::pipeline::mark::{Marked, known_good};
 use crate::pipeline::plan::Stage;
 use crate::pipeline::run::Site;
 use crate::stream::board::Done;
@@ -88,7 +88,7 @@ async fn read<D: Dataset>(
     if samples.len() == slots.len() && samples.iter().all(Result::is_ok) {
         let each = Vec::from(slots).into_iter().zip(samples);
         outputs.extend(each.map(|(Marked { mark, trace, .. }, sample)| {
-            let value = Ok(sample.unwrap_or_else(|_| unreachable!()));
+            let value = Ok(known_good(sample));
             Marked { value, mark, trace }
         }));
         return Ok(());

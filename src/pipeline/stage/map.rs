@@ -7,12 +7,12 @@ use std::task::{Context, Poll};
 use super::each::{Each, is_light};
 use crate::counters::Stopwatch;
 use crate::digest::Digest;
-use crate::error::{BoxError, Result};
+use crate::error::{BoxError, Result, catch_panic};
 use crate::origin::{Origin, Trace};
 use crate::pipeline::Pipeline;
-use crate::pipeline::mark::Marked;
+use crate::pipeline::mark::{Marked, known_good};
 use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::run::Start;
+use crate::pipeline::run::{Site, Start};
 use crate::rng::SeededRng;
 use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};
 
@@ -36,7 +36,11 @@ impl<T: Send + 'static> Pipeline<T> {
         U: Send + 'static,
         F: Fn(T) -> U + Send + Sync + 'static,
     {
-        self.try_map(move |item| Ok::<U, Infallible>(f(item)))
+        let f = Arc::new(f);
+        self.then(Stage::new("map"), identity, move |start| {
+            let (f, site) = (f.clone(), start.site.clone());
+            Ok(Map { f, site, watch: Stopwatch::default(), arrivals: Vec::new() })
+        })
     }
 
     /// Maps each item, and makes a bad record of an error.
@@ -127,21 +131,35 @@ impl<T: Send + 'static> Pipeline<T> {
     ) -> Pipeline<U> {
         let f = Arc::new(f);
         self.then(stage, identity, move |start| {
-            let (f, start) = (f.clone(), start.clone());
-            Ok(Map { f, start, watch: Stopwatch::default(), arrivals: Vec::new() })
+            let (f, at, mut watch) = (f.clone(), start.clone(), Stopwatch::default());
+            Ok(Each::new(start, move |item| {
+                let busy = &at.site.counters().busy;
+                at.site
+                    .apply(item, |value, trace| watch.time(busy, || f(value, trace, &at)))
+                    .map(Some)
+            }))
         })
     }
 }
 
+/// A map that cannot fail, and so can run in a tight loop.
 struct Map<T, F> {
     f: Arc<F>,
-    start: Start,
+    site: Site,
     watch: Stopwatch,
     /// Empty between polls.
     arrivals: Vec<Marked<T>>,
 }
 
-impl<T, U, F: Fn(T, &Trace, &Start) -> Result<U, BoxError>> Operator<Marked<T>> for Map<T, F> {
+impl<T, U, F: Fn(T) -> U> Map<T, F> {
+    #[inline]
+    fn one(&mut self, item: Marked<T>) -> Result<Marked<U>> {
+        let Self { f, site, watch, .. } = self;
+        site.apply(item, |value, _| Ok(watch.time(&site.counters().busy, || f(value))))
+    }
+}
+
+impl<T, U, F: Fn(T) -> U> Operator<Marked<T>> for Map<T, F> {
     type Out = Marked<U>;
 
     #[inline]
@@ -150,11 +168,7 @@ impl<T, U, F: Fn(T, &Trace, &Start) -> Result<U, BoxError>> Operator<Marked<T>> 
         input: &mut impl Flow<Item = Marked<T>>,
         cx: &mut Context<'_>,
     ) -> Polled<Marked<U>> {
-        let (item, Self { f, start, watch, .. }) = (ready_or_end!(input.poll_item(cx)), self);
-        let busy = &start.site.counters().busy;
-        Poll::Ready(Some(
-            start.site.apply(item, |value, trace| watch.time(busy, || f(value, trace, start))),
-        ))
+        Poll::Ready(Some(self.one(ready_or_end!(input.poll_item(cx)))))
     }
 
     #[inline]
@@ -165,14 +179,26 @@ impl<T, U, F: Fn(T, &Trace, &Start) -> Result<U, BoxError>> Operator<Marked<T>> 
         out: &mut Vec<Marked<U>>,
         most: usize,
     ) -> Polled<()> {
-        if !is_light::<T>() {
+        // The loop does not look whether the pipeline was dropped, so it must be short.
+        if !is_light::<T>() || !self.watch.is_quick() {
             return self.poll(input, cx).map_ok(|item| out.push(item));
         }
-        let Self { f, start, watch, arrivals } = self;
-        let polled = input.poll_many(cx, arrivals, most);
-        let all =
-            || start.site.apply_all(arrivals.drain(..), out, |value, trace| f(value, trace, start));
-        watch.time(&start.site.counters().busy, all)?;
+        let polled = input.poll_many(cx, &mut self.arrivals, most);
+        if self.arrivals.iter().any(|item| item.value.is_err()) {
+            for item in std::mem::take(&mut self.arrivals) {
+                out.push(self.one(item)?);
+            }
+            return polled;
+        }
+        let (Self { f, site, watch, arrivals }, mut current) = (self, Trace::default());
+        let (f, count) = (&**f, arrivals.len());
+        let outputs = arrivals.drain(..).map(|Marked { value, mark, trace }| {
+            current = trace;
+            Marked { value: Ok(f(known_good(value))), mark, trace }
+        });
+        let mapped =
+            watch.time_many(&site.counters().busy, count, || catch_panic(|| out.extend(outputs)));
+        mapped.map_err(|panic| site.blame(panic, &current))?;
         polled
     }
 }

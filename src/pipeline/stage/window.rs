@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::group::Groups;
-use crate::pipeline::mark::Marked;
+use crate::pipeline::mark::{Marked, known_good};
 use crate::pipeline::plan::{Length, Order, Stage};
 use crate::pipeline::run::Site;
 use crate::rng::{Key, SeededRng};
@@ -187,8 +187,7 @@ impl<T> Members<T> {
             self.first = first.trace;
         }
         self.digest = items.iter().fold(self.digest, |digest, item| item.trace.add_to(digest));
-        self.items
-            .extend(items.drain(..).map(|item| item.value.unwrap_or_else(|_| unreachable!())));
+        self.items.extend(items.drain(..).map(|item| known_good(item.value)));
     }
 
     /// The items so far and their origin, unless there are none.

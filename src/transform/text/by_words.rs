@@ -29,7 +29,7 @@ pub(super) struct ByWords {
     /// The bytes that those start with.
     leads: [u8; 3],
     /// The library's own, which hold a cache each and so must outlive any thread.
-    idle: Mutex<Vec<Box<PipelineModelScratch>>>,
+    idle: Mutex<Vec<PipelineModelScratch>>,
 }
 
 #[derive(Default)]
@@ -134,7 +134,7 @@ impl ByWords {
         text: &str,
         mut count: usize,
         Buffers { words, keys, tokens, ids, .. }: &mut Buffers,
-        scratch: &mut Option<Box<PipelineModelScratch>>,
+        scratch: &mut Option<PipelineModelScratch>,
     ) -> Result<usize, BoxError> {
         keys.clear();
         keys.extend(words.iter().map(|word| {
@@ -152,7 +152,7 @@ impl ByWords {
                 (count, done) = (count + len, done + 1);
             }
             let Some(word) = words.get(done) else { return Ok(count) };
-            let idle = || lock(&self.idle).pop().unwrap_or_else(|| Box::new(model.init_scratch()));
+            let idle = || lock(&self.idle).pop().unwrap_or_else(|| model.init_scratch());
             tokens.clear();
             model.tokenize_spans(text, &[*word], scratch.get_or_insert_with(idle), tokens)?;
             make_room(ids, count + tokens.len() + IDS * (keys.len() - done));

@@ -1,0 +1,60 @@
+//! Comparing our quick path and our early stop with the `tokenizers` crate itself.
+
+use std::path::Path;
+
+use batchline::{SeededRng, Tokenizer};
+use tokenizers::pipeline::EncodeOptions;
+
+/// Random rows of the pieces on which word patterns and added tokens turn.
+pub fn awkward_texts() -> Vec<String> {
+    let pieces = [
+        " ",
+        " ",
+        " ",
+        "  ",
+        "\n",
+        "\r\n",
+        "\t",
+        "\0",
+        "a",
+        "it",
+        "'s",
+        "'LL",
+        "é",
+        "漢字",
+        "🙂",
+        "1234",
+        "?!",
+        "<",
+        "<|",
+        "<b",
+        "xxxxxxx",
+        "xxxxxxxxxxxxxx",
+        "<|endoftext|>",
+        "<a",
+        "<a b>",
+        "<az",
+    ];
+    let mut rng = SeededRng::new(1);
+    let text = |row: usize| {
+        // Most rows have no added token, since one sends the whole row to the library.
+        let kinds = if row.is_multiple_of(4) { pieces.len() } else { pieces.len() - 4 };
+        let len = rng.below(if row.is_multiple_of(7) { 3000 } else { 30 });
+        (0..len).map(|_| pieces[rng.below(kinds)]).collect()
+    };
+    (0..400).map(text).collect()
+}
+
+pub fn assert_same_ids(path: &Path, texts: &[String]) {
+    let theirs = tokenizers::from_json(&tokenizers::canonicalize_file(path).unwrap()).unwrap();
+    let ours = Tokenizer::from_file(path).unwrap();
+    for text in texts {
+        let mut tokens = Vec::new();
+        theirs.encode_into(text, &EncodeOptions::default(), &mut tokens).unwrap();
+        for longest in [1, 17, 100, 512, usize::MAX] {
+            let expected: Vec<u32> = tokens.iter().take(longest).map(|token| token.id()).collect();
+            let ids = ours.clone().truncate(longest).encode(text).unwrap();
+            assert_eq!(ids, expected, "{longest} tokens of {text:?}");
+        }
+    }
+}
