@@ -34,9 +34,25 @@ pub(crate) struct Counters {
     pub errors: Total,
     pub skipped: Total,
     pub dropped: Total,
+    pub fillers: Total,
+    pub truncated: Total,
     pub busy: Total,
-    items: Mutex<Items>,
+    pub items: Arc<Tally>,
+    /// For each input of a mix.
+    pub sources: Vec<SourceCounters>,
 }
+
+#[derive(Debug, Default)]
+pub(crate) struct SourceCounters {
+    pub name: Arc<str>,
+    pub items: Arc<Tally>,
+    pub tokens: Arc<Tally>,
+    pub passes: AtomicU64,
+}
+
+/// A sum that is added to for every item, through an [`ItemCount`] for each writer.
+#[derive(Debug, Default)]
+pub(crate) struct Tally(Mutex<Items>);
 
 #[derive(Debug, Default)]
 struct Items {
@@ -49,9 +65,9 @@ struct Items {
 #[repr(align(64))]
 struct Cell(AtomicU64);
 
-impl Counters {
-    pub fn items(&self) -> u64 {
-        let items = lock(&self.items);
+impl Tally {
+    pub fn get(&self) -> u64 {
+        let items = lock(&self.0);
         items.closed + items.open.iter().map(|cell| cell.0.load(Relaxed)).sum::<u64>()
     }
 }
@@ -60,14 +76,14 @@ impl Counters {
 pub(crate) struct ItemCount {
     count: u64,
     cell: Arc<Cell>,
-    counters: Arc<Counters>,
+    tally: Arc<Tally>,
 }
 
 impl ItemCount {
-    pub fn new(counters: Arc<Counters>) -> Self {
+    pub fn new(tally: Arc<Tally>) -> Self {
         let cell = Arc::<Cell>::default();
-        lock(&counters.items).open.push(cell.clone());
-        Self { count: 0, cell, counters }
+        lock(&tally.0).open.push(cell.clone());
+        Self { count: 0, cell, tally }
     }
 
     #[inline]
@@ -79,7 +95,7 @@ impl ItemCount {
 
 impl Drop for ItemCount {
     fn drop(&mut self) {
-        let mut items = lock(&self.counters.items);
+        let mut items = lock(&self.tally.0);
         items.open.retain(|cell| !Arc::ptr_eq(cell, &self.cell));
         items.closed += self.count;
     }

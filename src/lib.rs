@@ -93,14 +93,16 @@ pub mod stream;
 mod sync;
 mod transform;
 
-pub use collate::{PaddedBatch, Padding, pad};
+pub use collate::{Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, pad};
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use origin::Origin;
 pub use pipeline::dataset::{self, Dataset};
+pub use pipeline::ranks::{Lanes, Replica, Tail};
 pub use pipeline::source::{self, Source};
-pub use pipeline::{Blocking, Checkpoint, Pipeline};
+pub use pipeline::stage::Buckets;
+pub use pipeline::{Blocking, Checkpoint, Mix, Pipeline, Stop};
 pub use rng::SeededRng;
-pub use stats::{StageStats, Stats};
+pub use stats::{SourceStats, StageStats, Stats};
 pub use stream::BatchStreamExt;
 pub use stream::budget::Budget;
 pub use stream::concurrency::{Auto, Concurrency};
@@ -112,7 +114,8 @@ pub use transform::text::Tokenizer;
 pub mod prelude {
     pub use crate::reader::{Files, Json, jsonl, lines};
     pub use crate::{
-        Auto, BatchStreamExt, BoxError, Budget, Checkpoint, Concurrency, Dataset, PaddedBatch,
-        Padding, Pipeline, Source, Tokenizer, dataset, pad, sampler,
+        Auto, BatchStreamExt, BoxError, Buckets, Budget, Checkpoint, Concurrency, Dataset, Lanes,
+        Mix, Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, Pipeline, Replica,
+        Source, Stop, Tail, Tokenizer, dataset, pad, sampler,
     };
 }

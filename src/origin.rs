@@ -13,9 +13,11 @@ use crate::digest::Digest;
 pub struct Origin {
     pub(crate) source: Arc<str>,
     pub(crate) file: Option<Arc<str>>,
+    pub(crate) counted_from: u64,
     /// What the source calls a record: "line", "index".
     pub(crate) unit: &'static str,
     pub(crate) trace: Trace,
+    pub(crate) samples: Vec<Self>,
 }
 
 impl Origin {
@@ -32,6 +34,23 @@ impl Origin {
     /// A line number, counted from 1; or else an index, counted from 0.
     pub fn record(&self) -> u64 {
         self.trace.record
+    }
+
+    /// The byte of the file at which line 1 starts. It is 0 unless lanes split the file by
+    /// [byte range](crate::reader::Files::split_by_bytes_from).
+    pub fn counted_from(&self) -> u64 {
+        self.counted_from
+    }
+
+    /// Whether this is a repeat that [`Tail::Pad`](crate::Tail::Pad) added, to be left out of a metric.
+    pub fn is_filler(&self) -> bool {
+        self.trace.filler
+    }
+
+    /// The origin of each sample in a batch, or of each document in a packed row. They stay as
+    /// they were if a `map` reorders the batch.
+    pub fn samples(&self) -> &[Self] {
+        &self.samples
     }
 
     /// The epoch in which the record was read.
@@ -54,6 +73,9 @@ impl fmt::Display for Origin {
             write!(f, "{file}, ")?;
         }
         write!(f, "{} {}", self.unit, self.trace.record)?;
+        if self.counted_from > 0 {
+            write!(f, " counted from byte {}", self.counted_from)?;
+        }
         self.part().map_or(Ok(()), |part| write!(f, ", part {part}"))
     }
 }
@@ -68,10 +90,12 @@ pub(crate) struct Trace {
     pub occurrence: u32,
     /// One more than the index among the outputs of one input, or 0 for the input itself.
     pub part: u32,
-    /// Which of the sources upstream of the item's current stage, from the left.
+    /// Which of the sources upstream of the item's current stage, from the left. Digests leave it
+    /// out, so that a source can join a mix and change nothing for the others.
     pub source: u16,
     /// Whether the item stands for several records, of which this is the first.
     pub grouped: bool,
+    pub filler: bool,
 }
 
 impl Trace {
@@ -83,7 +107,7 @@ impl Trace {
     /// Adds this origin to a running digest.
     #[inline]
     pub fn add_to(&self, digest: Digest) -> Digest {
-        let place = u64::from(self.shard) << 32 | u64::from(self.source);
+        let place = u64::from(self.shard) << 32;
         let visit = u64::from(self.occurrence) << 32 | u64::from(self.part);
         let rest = Digest::default().word(self.epoch).word(place).word(visit);
         digest.word(rest.finish() ^ self.record)
@@ -99,6 +123,12 @@ impl Trace {
         }
     }
 
+    /// Tells this item from those of a stage's other inputs.
+    #[inline]
+    pub fn salt(&mut self, salt: u32) {
+        self.occurrence = self.occurrence.wrapping_mul(0x9e37_79b1).wrapping_add(salt);
+    }
+
     /// The origin of a pair whose other half is from `other`.
     pub fn joined(self, other: &Self) -> Self {
         let both = other.add_to(Digest::default().word(self.occurrence.into()));
@@ -107,6 +137,6 @@ impl Trace {
 
     /// The origin of a group that starts with this item and whose members hash to `members`.
     pub fn group(self, members: Digest) -> Self {
-        Self { occurrence: members.finish() as u32, grouped: true, ..self }
+        Self { occurrence: members.finish() as u32, grouped: true, filler: false, ..self }
     }
 }

@@ -40,6 +40,11 @@ impl Key {
         Self { seed, epoch, label }
     }
 
+    /// A key of its own for one of several lanes.
+    pub fn in_lane(self, lane: u64) -> Self {
+        Self { label: Digest::default().word(self.label).word(lane).finish(), ..self }
+    }
+
     /// The generator for one window, record or other `subject`.
     pub fn rng(self, subject: u64) -> SeededRng {
         let mut key = [0; 32];

@@ -2,9 +2,10 @@
 
 use std::fmt::{self, Write as _};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::counters::Counters;
+use crate::counters::{Counters, SourceCounters};
 use crate::error::Printable;
 
 /// A snapshot of a pipeline's counters, from [`stats`](crate::Pipeline::stats). It prints as a table.
@@ -47,14 +48,28 @@ pub struct StageStats {
     errors: u64,
     skipped: u64,
     dropped: u64,
+    fillers: u64,
+    truncated: u64,
     busy: Duration,
+    lanes: usize,
+    sources: Vec<SourceStats>,
 }
 
 impl StageStats {
-    pub(crate) fn read(name: Arc<str>, counters: &Counters) -> Self {
+    pub(crate) fn read(name: Arc<str>, lanes: usize, counters: &Counters) -> Self {
+        let source = |source: &SourceCounters| SourceStats {
+            name: source.name.clone(),
+            items: source.items.get(),
+            tokens: source.tokens.get(),
+            passes: source.passes.load(Relaxed),
+        };
         Self {
             name,
-            items: counters.items(),
+            lanes,
+            sources: counters.sources.iter().map(source).collect(),
+            fillers: counters.fillers.get(),
+            truncated: counters.truncated.get(),
+            items: counters.items.get(),
             errors: counters.errors.get(),
             skipped: counters.skipped.get(),
             dropped: counters.dropped.get(),
@@ -88,10 +103,62 @@ impl StageStats {
         self.dropped
     }
 
+    /// Repeats that [`Tail::Pad`](crate::Tail::Pad) added on this rank.
+    pub fn fillers(&self) -> u64 {
+        self.fillers
+    }
+
+    /// Tokens that packing cut off.
+    pub fn truncated(&self) -> u64 {
+        self.truncated
+    }
+
+    /// How many copies of the stage this rank runs, each with buffers of its own. The counts are
+    /// their sums.
+    pub fn lanes(&self) -> usize {
+        self.lanes
+    }
+
+    /// What a [`Mix`](crate::Mix) has drawn from each of its sources.
+    pub fn sources(&self) -> &[SourceStats] {
+        &self.sources
+    }
+
     /// Time in this stage's own work, summed over its workers. It is estimated from a sample for
     /// quick inline closures, and zero for stages that only pass items on.
     pub fn busy(&self) -> Duration {
         self.busy
+    }
+}
+
+/// One source's share of a mix on this rank, with what was drawn before a resume.
+#[derive(Clone, Debug)]
+pub struct SourceStats {
+    name: Arc<str>,
+    items: u64,
+    tokens: u64,
+    passes: u64,
+}
+
+impl SourceStats {
+    /// The name that the mix has for it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Good items drawn.
+    pub fn items(&self) -> u64 {
+        self.items
+    }
+
+    /// The tokens in those, or 0 if the mix was not told how to count them.
+    pub fn tokens(&self) -> u64 {
+        self.tokens
+    }
+
+    /// Passes begun, in the lane that has begun the most.
+    pub fn passes(&self) -> u64 {
+        self.passes
     }
 }
 
@@ -104,6 +171,9 @@ impl fmt::Display for Stats {
         for stage in &self.stages {
             let mut name = Printable(String::new());
             name.write_str(&stage.name)?;
+            if stage.lanes > 1 {
+                write!(name, " x{}", stage.lanes)?;
+            }
             rows.push([
                 name.0,
                 stage.items.to_string(),
@@ -123,6 +193,23 @@ impl fmt::Display for Stats {
                 write!(f, "  {cell:>width$}")?;
             }
             writeln!(f)?;
+        }
+        for stage in &self.stages {
+            let counts = [(stage.fillers, "fillers added"), (stage.truncated, "tokens cut off")];
+            let counts = counts
+                .into_iter()
+                .filter(|(count, _)| *count > 0)
+                .map(|(count, what)| format!("{count} {what}"));
+            let sources =
+                stage.sources.iter().map(|SourceStats { name, items, tokens, passes }| {
+                    format!(
+                        "\"{name}\" gave {items} items, {tokens} tokens, and is in pass {passes}"
+                    )
+                });
+            for note in counts.chain(sources) {
+                write!(Printable(&mut *f), "{}: {note}", stage.name)?;
+                writeln!(f)?;
+            }
         }
         let share = 100.0 * per_second(self.waited.as_secs_f64());
         write!(f, "the consumer waited for {share:.1}% of {seconds:.2} s")

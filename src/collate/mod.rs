@@ -1,5 +1,7 @@
-//! Turning the samples of a batch into arrays.
+//! Turning samples into arrays.
 
+mod pack;
 mod pad;
 
+pub use pack::{Overflow, PackedBatch, PackedRow, Packing};
 pub use pad::{PaddedBatch, Padding, pad};

@@ -23,12 +23,14 @@ pub(crate) struct LineCutter {
     /// The current line was reported as too long, and the rest of it is being passed over.
     too_long: bool,
     ending: u8,
+    /// Whether the file has an LF before these bytes.
+    after_lf: bool,
 }
 
 impl LineCutter {
     /// For bytes that start just after line number `ended`.
-    pub fn new(limit: usize, ended: u64) -> Self {
-        Self { limit, ended, begun: Vec::new(), too_long: false, ending: b'\n' }
+    pub fn new(limit: usize, ended: u64, after_lf: bool) -> Self {
+        Self { limit, ended, begun: Vec::new(), too_long: false, ending: b'\n', after_lf }
     }
 
     pub fn ended(&self) -> u64 {
@@ -82,7 +84,10 @@ impl LineCutter {
 
     /// Cuts at CR from now on, if no LF has come before the file's end or the limit on a line.
     fn try_cr_endings(&mut self, lines: &mut Vec<Line>) -> Result<bool> {
-        let applies = self.ended == 0 && self.ending == b'\n' && self.begun.contains(&b'\r');
+        let applies = self.ended == 0
+            && !self.after_lf
+            && self.ending == b'\n'
+            && self.begun.contains(&b'\r');
         if applies {
             self.ending = b'\r';
             let begun = Bytes::from(std::mem::take(&mut self.begun));
@@ -126,7 +131,7 @@ mod tests {
     use super::*;
 
     fn cut(text: &str, limit: usize, piece: usize) -> Vec<(u64, String)> {
-        let (mut cutter, mut lines) = (LineCutter::new(limit, 0), Vec::new());
+        let (mut cutter, mut lines) = (LineCutter::new(limit, 0, false), Vec::new());
         for piece in text.as_bytes().chunks(piece) {
             cutter.push(&Bytes::copy_from_slice(piece), &mut lines).unwrap();
         }

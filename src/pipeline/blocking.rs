@@ -41,6 +41,11 @@ impl<T: Send + 'static> Blocking<T> {
         self.0.checkpoint()
     }
 
+    /// See [`Pipeline::next_by_vote`].
+    pub fn next_by_vote(&mut self, all: impl FnOnce(bool) -> bool) -> Option<Result<T>> {
+        wait(self.0.next_by_vote(async move |mine| all(mine)))
+    }
+
     /// See [`Pipeline::stats`].
     pub fn stats(&self) -> Stats {
         self.0.stats()
@@ -67,19 +72,23 @@ thread_local! {
 impl<T: Send + 'static> Iterator for Blocking<T> {
     type Item = Result<T>;
 
-    // The `block_on` of tokio and of futures each panic inside another of their kind.
     fn next(&mut self) -> Option<Result<T>> {
-        // Inside a task, a spent cooperative budget would put off the wake-up until the task yields.
-        let mut next = std::pin::pin!(tokio::task::coop::unconstrained(self.0.next()));
-        WAKER.with(|waker| {
-            loop {
-                match next.as_mut().poll(&mut Context::from_waker(waker)) {
-                    Poll::Ready(item) => return item,
-                    Poll::Pending => thread::park(),
-                }
-            }
-        })
+        wait(self.0.next())
     }
+}
+
+// The `block_on` of tokio and of futures each panic inside another of their kind.
+fn wait<R>(future: impl Future<Output = R>) -> R {
+    // Inside a task, a spent cooperative budget would put off the wake-up until the task yields.
+    let mut future = std::pin::pin!(tokio::task::coop::unconstrained(future));
+    WAKER.with(|waker| {
+        loop {
+            match future.as_mut().poll(&mut Context::from_waker(waker)) {
+                Poll::Ready(output) => return output,
+                Poll::Pending => thread::park(),
+            }
+        }
+    })
 }
 
 impl<T: Send + 'static> std::iter::FusedIterator for Blocking<T> {}

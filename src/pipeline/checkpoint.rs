@@ -8,6 +8,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::mark::Position;
+use super::ranks::layout::Sharing;
+use super::run::Scoped;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 
@@ -42,11 +44,27 @@ pub struct Checkpoint(pub(super) Content);
 pub(super) struct Content {
     pub seed: u64,
     pub epoch: u64,
-    pub stages: Vec<String>,
+    pub stages: Scoped,
     /// Each source's identity; empty before the first item.
-    pub data: Vec<String>,
+    pub data: Scoped,
+    pub world: usize,
+    pub sharing: Sharing,
+    /// Whether ranks may end at different steps.
+    pub uneven: bool,
+    /// Whether a change of world has changed the length, so that what remains is not known.
+    pub resized: bool,
+    /// One rank's, or all after a merge.
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Part {
+    /// 0 if any rank can use it.
+    pub rank: usize,
     pub position: Position,
     pub delivered: u64,
+    /// The good items among those.
+    pub steps: u64,
     pub finished: bool,
 }
 
@@ -57,13 +75,14 @@ impl Checkpoint {
     }
 
     /// How many items, bad records included, had been delivered since that epoch's start.
+    /// After a merge, it is the most of any rank that had not ended.
     pub fn delivered(&self) -> u64 {
-        self.0.delivered
+        self.0.lead().delivered
     }
 
     /// Whether the consumer had seen the end of the stream.
     pub fn is_finished(&self) -> bool {
-        self.0.finished
+        self.0.lead().finished
     }
 
     /// Writes the checkpoint as JSON, and syncs it to disk. Whenever the process dies, `path` holds
@@ -100,7 +119,7 @@ impl Checkpoint {
     }
 
     /// Refuses a pipeline that is not the one that was saved.
-    pub(super) fn verify(&self, seed: u64, stages: &[String]) -> Result<()> {
+    pub(super) fn verify(&self, seed: u64, stages: &Scoped) -> Result<()> {
         let saved = &self.0;
         if saved.seed != seed {
             let then = saved.seed;
@@ -108,15 +127,29 @@ impl Checkpoint {
                 "the checkpoint has seed {then}, and this pipeline has seed {seed}: use seed {then}, or start afresh"
             )));
         }
-        if saved.stages != stages {
-            let at = saved.stages.iter().zip(stages).take_while(|(then, now)| then == now).count();
-            let [then, now] =
-                [&saved.stages, stages].map(|tags| tags.get(at).map_or("nothing more", |tag| tag));
-            return Err(Error::checkpoint(format!(
-                "the checkpoint is from another pipeline: it has {then} where this one has {now}; \
-                 build the stages that were saved ({}), or start afresh",
-                saved.stages.join(", ")
-            )));
+        // A mix may gain a source, so only the scopes that were saved are compared.
+        for (scope, then) in &saved.stages {
+            let Some(now) = stages.get(scope) else {
+                return Err(Error::checkpoint(format!(
+                    "the checkpoint has a source \"{scope}\", and this pipeline has none: keep it in the mix, \
+                     with no weight from some draw on, or start afresh"
+                )));
+            };
+            if then != now {
+                let at = then.iter().zip(now).take_while(|(then, now)| then == now).count();
+                let [was, is] =
+                    [then, now].map(|tags| tags.get(at).map_or("nothing more", |tag| tag));
+                let within = if scope.is_empty() {
+                    String::new()
+                } else {
+                    format!("in source \"{scope}\" ")
+                };
+                return Err(Error::checkpoint(format!(
+                    "the checkpoint is from another pipeline: {within}it has {was} where this one has {is}; \
+                     build the stages that were saved ({}), or start afresh",
+                    then.join(", ")
+                )));
+            }
         }
         Ok(())
     }
@@ -151,7 +184,12 @@ impl Checkpoint {
         if stored != Some(checksum(&value).into()) {
             return Err(damaged("its checksum does not match"));
         }
-        serde_json::from_value(value).map(Self).map_err(damaged)
+        let content: Content = serde_json::from_value(value).map_err(damaged)?;
+        if content.parts.is_empty() {
+            Err(damaged("it holds no position"))
+        } else {
+            Ok(Self(content))
+        }
     }
 }
 

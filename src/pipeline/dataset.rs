@@ -73,6 +73,11 @@ pub trait Dataset: Send + Sync + 'static {
         Access::Single
     }
 
+    /// Describes the data, such as its files and their sizes. A resume is refused if it differs.
+    fn identity(&self) -> String {
+        String::new()
+    }
+
     /// Whether there are no samples.
     fn is_empty(&self) -> bool {
         self.len() == 0
@@ -111,6 +116,10 @@ impl<D: Dataset> Dataset for Arc<D> {
 
     fn access(&self) -> Access {
         D::access(self)
+    }
+
+    fn identity(&self) -> String {
+        D::identity(self)
     }
 }
 

@@ -10,7 +10,8 @@ use tokio::task::JoinHandle;
 
 use super::mark::Marked;
 use super::plan::Plan;
-use super::run::{Run, Start};
+use super::run::{Run, Scoped};
+use super::site::{Site, Start};
 use crate::error::{Error, Result};
 use crate::stream::concurrency::cores;
 use crate::stream::flow::{BoxFlow, Polled};
@@ -39,7 +40,7 @@ impl<T: Send + 'static> Driver<T> {
     pub fn start(
         plan: &Plan<T>,
         start: Start,
-        identities: Vec<String>,
+        identities: Scoped,
         dedicated: bool,
     ) -> Result<Self> {
         let runtime = dedicated.then(own_runtime).transpose()?;
@@ -50,14 +51,10 @@ impl<T: Send + 'static> Driver<T> {
             })?,
         };
         let (opener, run) = (plan.opener.clone(), start.site.run.clone());
-        let prefetches = plan.stages.last().is_some_and(|stage| stage.prefetches);
-        let most =
-            if plan.stages.iter().any(|stage| stage.weighs) { 2 } else { default_limit::<T>() };
         let opening = handle.spawn(async move {
-            start.site.run.list(&identities).await?;
-            let flow = opener.open(start)?;
-            let depth = Depth::between(2, most, READ_AHEAD);
-            Ok(if prefetches { flow } else { Box::new(Queue::spawn(flow, depth, |_| Ok(1))) })
+            let site = start.site.clone();
+            site.run.list(&identities).await?;
+            Ok(read_ahead(opener.open(start)?, &site, 1))
         });
         Ok(Self { state: Mutex::new(State::Opening(opening)), run, runtime })
     }
@@ -79,6 +76,20 @@ impl<T: Send + 'static> Driver<T> {
             }
         }
     }
+}
+
+/// Runs `flow`, which is the stage `site`, on a task. The consumer takes from `among` such in turn.
+pub(super) fn read_ahead<T: Send + 'static>(
+    flow: BoxFlow<Marked<T>>,
+    site: &Site,
+    among: usize,
+) -> BoxFlow<Marked<T>> {
+    if site.node().stage.prefetches {
+        return flow;
+    }
+    let may_be_large = site.run.nodes.iter().any(|node| node.stage.weighs);
+    let most = if may_be_large { 2 } else { default_limit::<T>() };
+    Box::new(Queue::spawn(flow, Depth::between(2, most, READ_AHEAD * among as u32), |_| Ok(1)))
 }
 
 fn own_runtime() -> Result<Runtime> {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::mark::{Anchor, Mark, Marked, Position, to_state};
-use super::run::Start;
+use super::site::Start;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 

@@ -19,12 +19,35 @@ pub(crate) struct Marked<T> {
     pub value: Result<T>,
     pub mark: Mark,
     pub trace: Trace,
+    /// The samples of a batch, if a later stage wants them.
+    #[expect(clippy::box_collection, reason = "every item carries the field, so it is one word")]
+    pub members: Option<Box<Vec<Trace>>>,
 }
 
 impl<T> Marked<T> {
+    #[inline]
+    pub fn new(value: Result<T>, mark: Mark, trace: Trace) -> Self {
+        Self { value, mark, trace, members: None }
+    }
+
     /// An output whose mark is still to be set.
     pub fn unmarked(value: Result<T>, trace: Trace) -> Self {
-        Self { value, mark: Mark::default(), trace }
+        Self::new(value, Mark::default(), trace)
+    }
+
+    /// The item's own origin, and those of its samples.
+    #[inline]
+    pub fn traces(&mut self) -> impl Iterator<Item = &mut Trace> {
+        std::iter::once(&mut self.trace)
+            .chain(self.members.iter_mut().flat_map(|members| members.iter_mut()))
+    }
+
+    /// The origins of a batch's `len` samples. If they are not known, they count as its parts.
+    pub fn take_members(&mut self, len: usize) -> Vec<Trace> {
+        match self.members.take() {
+            Some(members) if members.len() == len => *members,
+            _ => (0..len as u64).map(|at| self.trace.child(at)).collect(),
+        }
     }
 }
 
@@ -56,6 +79,14 @@ impl Mark {
         Self { anchor: Some(Arc::new(anchor)), offset }
     }
 
+    /// This place, with the state of one more stage.
+    pub fn with_state<S: Serialize + DeserializeOwned + Send + Sync + 'static>(
+        self,
+        state: S,
+    ) -> Self {
+        Self::new(WithState(self, state), 0)
+    }
+
     pub fn write(&self, position: &mut Position) -> Result<()> {
         write(&self.anchor, self.offset, position)
     }
@@ -73,6 +104,16 @@ fn write(anchor: &Option<Arc<dyn Anchor>>, offset: u64, position: &mut Position)
         None => position.push(offset.into()),
     }
     Ok(())
+}
+
+struct WithState<S>(Mark, S);
+
+impl<S: Serialize + DeserializeOwned + Send + Sync> Anchor for WithState<S> {
+    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
+        self.0.write(position)?;
+        position.push(to_state(&self.1)?);
+        Ok(())
+    }
 }
 
 impl Anchor for Position {
@@ -95,16 +136,29 @@ pub(crate) fn to_state<S: Serialize + DeserializeOwned>(state: &S) -> Result<Val
 ///
 /// Consecutive items share one anchor while the anchor below stays the same, and the number
 /// either stays the same or keeps step with the offset.
-#[derive(Default)]
-pub(crate) struct Layer(Option<Arc<Layered>>);
+pub(crate) struct Layer {
+    last: Option<Arc<Layered>>,
+    spell: fn(u64) -> Value,
+}
+
+impl Default for Layer {
+    fn default() -> Self {
+        Self::spelled(Value::from)
+    }
+}
 
 struct Layered {
     below: Option<Arc<dyn Anchor>>,
     base: u64,
     follows_offset: bool,
+    spell: fn(u64) -> Value,
 }
 
 impl Layer {
+    pub fn spelled(spell: fn(u64) -> Value) -> Self {
+        Self { last: None, spell }
+    }
+
     /// For a number that seldom changes, such as an epoch.
     #[inline]
     pub fn steady(&mut self, mark: &mut Mark, number: u64) {
@@ -121,13 +175,16 @@ impl Layer {
     fn add(&mut self, mark: &mut Mark, base: u64, follows_offset: bool) {
         let address =
             |anchor: &Option<Arc<dyn Anchor>>| anchor.as_ref().map(|a| Arc::as_ptr(a).cast::<()>());
-        let layered = match &self.0 {
+        let layered = match &self.last {
             Some(last) if last.base == base && address(&last.below) == address(&mark.anchor) => {
                 last
             }
-            _ => {
-                self.0.insert(Arc::new(Layered { below: mark.anchor.take(), base, follows_offset }))
-            }
+            _ => self.last.insert(Arc::new(Layered {
+                below: mark.anchor.take(),
+                base,
+                follows_offset,
+                spell: self.spell,
+            })),
         };
         mark.anchor = Some(layered.clone());
     }
@@ -137,7 +194,7 @@ impl Anchor for Layered {
     fn write(&self, offset: u64, position: &mut Position) -> Result<()> {
         write(&self.below, offset, position)?;
         let step = if self.follows_offset { offset } else { 0 };
-        position.push(self.base.wrapping_add(step).into());
+        position.push((self.spell)(self.base.wrapping_add(step)));
         Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::task::{Context, Poll, ready};
 
-use super::run::Site;
+use super::site::Site;
 use crate::counters::ItemCount;
 use crate::error::{Error, catch_panic};
 use crate::stream::flow::{Courtesy, Flow, Polled};
@@ -19,7 +19,7 @@ pub(crate) struct Metered<F> {
 
 impl<F> Metered<F> {
     pub fn new(flow: F, site: Site) -> Self {
-        let count = ItemCount::new(site.counters().clone());
+        let count = ItemCount::new(site.counters().items.clone());
         Self { flow: Some(flow), failure: None, site, count, courtesy: Courtesy::default() }
     }
 

@@ -4,24 +4,31 @@ mod blocking;
 mod checkpoint;
 pub mod dataset;
 mod driver;
-mod group;
+pub(crate) mod group;
 pub(crate) mod mark;
 mod metered;
+mod mix;
 pub(crate) mod plan;
 mod progress;
+pub(crate) mod ranks;
 pub(crate) mod run;
 mod settings;
+pub(crate) mod site;
 pub mod source;
-mod stage;
+pub(crate) mod stage;
+mod wide;
 
 pub use blocking::Blocking;
 pub use checkpoint::Checkpoint;
+pub use mix::{Mix, Stop};
+
+use std::sync::Arc;
 
 use self::mark::Marked;
-use self::plan::{Length, Opener, Plan, Stage};
+use self::plan::{Length, Opener, Plan, Share, Stage};
 use self::progress::Progress;
-use self::run::Start;
 use self::settings::Settings;
+use self::site::Start;
 use crate::error::Result;
 use crate::stream::flow::{Applied, Flow, Operator};
 
@@ -64,7 +71,8 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         F: Flow<Item = Marked<T>> + Send + 'static,
     {
-        let plan = Plan::new(vec![stage], length, Opener::new(open));
+        let plan =
+            Plan::new(vec![stage], Arc::new(move |share| share.of(length)), Opener::new(open));
         Self::assemble(plan, Settings::default())
     }
 
@@ -72,7 +80,7 @@ impl<T: Send + 'static> Pipeline<T> {
     fn wrap<U: Send + 'static, F>(
         self,
         stage: Stage,
-        length: impl FnOnce(Length) -> Length,
+        length: impl Fn(Length) -> Length + Send + Sync + 'static,
         open: impl Fn(Start, &Opener<T>) -> Result<F> + Send + Sync + 'static,
     ) -> Pipeline<U>
     where
@@ -81,14 +89,17 @@ impl<T: Send + 'static> Pipeline<T> {
         let (Plan { mut stages, length: before, opener, .. }, settings) = self.dismantle();
         stages.push(Stage { inputs: vec![1], span: stages.len() + 1, ..stage });
         let opener = Opener::new(move |start| open(start, &opener));
-        Pipeline::assemble(Plan::new(stages, length(before), opener), settings)
+        Pipeline::assemble(
+            Plan::new(stages, Arc::new(move |share| length(before(share))), opener),
+            settings,
+        )
     }
 
     /// Adds a stage that is an operator on its input. `make` takes its state off the start.
-    fn then<U: Send + 'static, O>(
+    pub(crate) fn then<U: Send + 'static, O>(
         self,
         stage: Stage,
-        length: impl FnOnce(Length) -> Length,
+        length: impl Fn(Length) -> Length + Send + Sync + 'static,
         make: impl Fn(&mut Start) -> Result<O> + Send + Sync + 'static,
     ) -> Pipeline<U>
     where
@@ -98,6 +109,11 @@ impl<T: Send + 'static> Pipeline<T> {
             let operator = make(&mut start)?;
             Ok(Applied { input: input.open(start.input(0))?, operator })
         })
+    }
+
+    fn with_length(mut self, length: impl Fn(Share) -> Length + Send + Sync + 'static) -> Self {
+        self.plan.length = Arc::new(length);
+        self
     }
 
     fn assemble(plan: Plan<T>, settings: Settings) -> Self {

@@ -7,7 +7,9 @@ use futures::future::BoxFuture;
 
 use super::mark::Marked;
 use super::metered::Metered;
-use super::run::{Site, Start};
+use super::ranks::Replica;
+use super::ranks::layout::{Pace, Split};
+use super::site::{Site, Start};
 use super::stage::parse::Unparsed;
 use crate::error::{Error, Result, catch_panic};
 use crate::stream::flow::{BoxFlow, Flow};
@@ -43,6 +45,27 @@ impl Length {
     }
 }
 
+/// The part of the data that a length is wanted for.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    pub replica: Replica,
+    /// How many lanes the stage is inside.
+    pub lanes: usize,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { replica: Replica::ALONE, lanes: 1 };
+
+    /// Each lane's part of a source's length, which is only known if all have the same.
+    pub fn of(self, length: Length) -> Length {
+        length.map(|len| {
+            len.checked_div(self.lanes as u64).filter(|part| part * self.lanes as u64 == len)
+        })
+    }
+}
+
+pub(crate) type LengthOf = Arc<dyn Fn(Share) -> Length + Send + Sync>;
+
 /// What a stage makes of the order of its input, which decides whether readers shuffle files.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Order {
@@ -57,8 +80,8 @@ pub(crate) enum Order {
 pub(crate) struct Listing {
     /// Stored in checkpoints, and shown to users when it differs.
     pub identity: String,
-    /// By the `shard` of a trace.
-    pub files: Vec<Arc<str>>,
+    /// By the `shard` of a trace: a file, and the byte from which its records are counted.
+    pub files: Vec<(Arc<str>, u64)>,
     /// For the source itself.
     pub details: Box<dyn Any + Send + Sync>,
 }
@@ -76,6 +99,16 @@ pub(crate) struct Stage {
     /// Why it rules out checkpoints.
     pub unresumable: Option<&'static str>,
     pub order: Order,
+    pub split: Option<Split>,
+    pub pace: Pace,
+    /// Whether each lane opens its inputs whole, and takes a part of its outputs.
+    pub opens_whole: bool,
+    /// Whether it needs the origins of a batch's samples.
+    pub wants_members: bool,
+    /// The names under which mixes know it, the outermost first.
+    pub scope: String,
+    /// What a mix calls its inputs.
+    pub sources: Vec<Arc<str>>,
     /// What it draws random numbers for.
     pub purpose: &'static str,
     /// The CPU workers that it asks for by number.
@@ -101,6 +134,12 @@ impl Stage {
             fault: None,
             unresumable: None,
             order: Order::Ignores,
+            split: None,
+            pace: Pace::Even,
+            opens_whole: false,
+            wants_members: false,
+            scope: String::new(),
+            sources: Vec::new(),
             purpose: "",
             workers: 0,
             prefetches: false,
@@ -114,12 +153,16 @@ impl Stage {
 
     /// A stage that checkpoints record, as `name(arguments)`.
     pub fn tagged(name: &str, arguments: impl std::fmt::Display) -> Self {
-        Self { tag: Some(format!("{name}({arguments})")), ..Self::new(name) }
+        Self { tag: Some(format!("{name}({arguments})")), pace: Pace::Own, ..Self::new(name) }
     }
 
     /// A tagged stage whose output depends on the order of its input.
     pub fn ordered(name: &str, arguments: impl std::fmt::Display) -> Self {
         Self { order: Order::Needs, ..Self::tagged(name, arguments) }
+    }
+
+    pub fn paced(self, pace: Pace) -> Self {
+        Self { pace, ..self }
     }
 
     pub fn drawing(self, purpose: &'static str) -> Self {
@@ -165,7 +208,9 @@ impl<T: Send + 'static> Opener<T> {
 pub(crate) struct Plan<T> {
     /// Each after its inputs.
     pub stages: Vec<Stage>,
-    pub length: Length,
+    pub length: LengthOf,
+    /// The number of samples in the last batch, if the last stage makes batches of a fixed size.
+    pub last_batch: Option<LengthOf>,
     pub opener: Opener<T>,
     pub unparsed: Option<Arc<Unparsed<T>>>,
 }
@@ -174,7 +219,8 @@ impl<T> Clone for Plan<T> {
     fn clone(&self) -> Self {
         Self {
             stages: self.stages.clone(),
-            length: self.length,
+            length: self.length.clone(),
+            last_batch: self.last_batch.clone(),
             opener: self.opener.clone(),
             unparsed: self.unparsed.clone(),
         }
@@ -182,11 +228,7 @@ impl<T> Clone for Plan<T> {
 }
 
 impl<T> Plan<T> {
-    pub fn new(stages: Vec<Stage>, length: Length, opener: Opener<T>) -> Self {
-        Self { stages, length, opener, unparsed: None }
-    }
-
-    pub fn tags(&self) -> Vec<String> {
-        self.stages.iter().filter_map(|stage| stage.tag.clone()).collect()
+    pub fn new(stages: Vec<Stage>, length: LengthOf, opener: Opener<T>) -> Self {
+        Self { stages, length, last_batch: None, opener, unparsed: None }
     }
 }

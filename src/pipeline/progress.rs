@@ -10,11 +10,15 @@ use futures::stream::FusedStream;
 use tokio::time::Instant;
 
 use super::Pipeline;
-use super::checkpoint::{Checkpoint, Content};
+use super::checkpoint::{Checkpoint, Content, Part};
 use super::driver::Driver;
 use super::mark::Mark;
-use super::plan::Length;
-use super::run::{Run, Start};
+use super::plan::{Length, Share};
+use super::ranks::Replica;
+use super::ranks::lane::Lane;
+use super::ranks::layout::{self, Sharing};
+use super::run::{Run, tags};
+use super::site::Start;
 use crate::error::{Error, Result};
 use crate::stats::Stats;
 use crate::stream::flow::Courtesy;
@@ -25,9 +29,7 @@ pub(super) struct Progress<T> {
     run: Arc<Run>,
     /// `None` once the stream has ended or failed.
     driver: Option<Driver<T>>,
-    /// The mark of the last item delivered, which is why read-ahead never affects a checkpoint.
-    last: Option<Mark>,
-    delivered: u64,
+    pub delivery: Delivery,
     finished: bool,
     courtesy: Courtesy,
     began: Instant,
@@ -36,7 +38,23 @@ pub(super) struct Progress<T> {
     waited: Duration,
 }
 
+/// What the consumer has had in this run.
+#[derive(Clone, Default)]
+pub(super) struct Delivery {
+    /// The mark of the last item, which is why read-ahead never affects a checkpoint.
+    last: Option<Mark>,
+    items: u64,
+    good: u64,
+}
+
 impl<T: Send + 'static> Progress<T> {
+    /// Ends the stream as if the last item had not come.
+    pub fn take_back(&mut self, before: Delivery) {
+        self.delivery = before;
+        self.run.root().counters().dropped.add(1);
+        let _ended = self.end(None);
+    }
+
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
         let Some(driver) = &mut self.driver else { return Poll::Ready(None) };
@@ -50,8 +68,9 @@ impl<T: Send + 'static> Progress<T> {
         }
         match item {
             Some(Ok(item)) => {
-                self.last = Some(item.mark);
-                self.delivered += 1;
+                self.delivery.last = Some(item.mark);
+                self.delivery.items += 1;
+                self.delivery.good += u64::from(item.value.is_ok());
                 Poll::Ready(Some(item.value))
             }
             Some(Err(failure)) => self.end(Some(failure)),
@@ -78,7 +97,7 @@ impl<T: Send + 'static> Pipeline<T> {
         futures::TryStreamExt::try_next(self)
     }
 
-    /// How many items the pipeline gives from its start, if no record is bad. It is `None` when
+    /// How many items the pipeline gives this rank from its start, if no record is bad. It is `None` when
     /// that depends on the data, as for files and filters, or when there is no end.
     ///
     /// ```
@@ -89,17 +108,22 @@ impl<T: Send + 'static> Pipeline<T> {
     /// ```
     #[expect(clippy::len_without_is_empty, reason = "the length is often unknown")]
     pub fn len(&self) -> Option<u64> {
-        match self.plan.length {
+        match (self.plan.length)(Share { replica: self.own_replica().ok()?, lanes: 1 }) {
             Length::Exactly(len) => Some(len),
             Length::Unknown | Length::Endless => None,
         }
     }
 
-    /// [`len`](Self::len) less the items delivered, those before a resume included.
+    /// [`len`](Self::len) less the items delivered, those before a resume included. It is
+    /// `None` after a resume on a number of ranks that changes the length.
     pub fn remaining(&self) -> Option<u64> {
         match self.is_terminated() || self.settings.is_past() {
             true => Some(0),
-            false => Some(self.len()?.saturating_sub(self.delivered())),
+            false => {
+                let replica =
+                    self.own_replica().ok().filter(|&replica| !self.is_resized(replica))?;
+                Some(self.len()?.saturating_sub(self.counts(replica).0))
+            }
         }
     }
 
@@ -115,25 +139,30 @@ impl<T: Send + 'static> Pipeline<T> {
         let run = self.run();
         self.check(&run)?;
         check_resumable(&run)?;
-        let progress = self.progress.as_ref();
-        let finished = progress.is_some_and(|progress| progress.finished);
-        let (data, position) =
-            match (progress.and_then(|progress| progress.last.as_ref()), self.settings.saved()) {
-                (Some(last), _) => (run.identities(), last.position()?),
-                (None, Some(saved)) if !finished || self.settings.is_past() => {
-                    return Ok(saved.clone());
-                }
-                (None, Some(saved)) => (saved.0.data.clone(), saved.0.position.clone()),
-                (None, None) => Default::default(),
-            };
+        let (progress, replica, stages) = (self.progress.as_ref(), run.replica, &self.plan.stages);
+        let mut finished = progress.is_some_and(|progress| progress.finished);
+        let last = progress.and_then(|progress| progress.delivery.last.as_ref());
+        let (data, position) = match (last, self.settings.saved()) {
+            (Some(last), _) => (run.identities(), last.position()?),
+            (None, Some(saved)) if self.settings.is_past() => return Ok(saved.clone()),
+            (None, Some(Checkpoint(saved))) => {
+                finished |= saved.part_of(replica).finished;
+                (saved.data.clone(), saved.position_of(replica)?)
+            }
+            (None, None) => Default::default(),
+        };
+        let ((delivered, steps), sharing) = (self.counts(replica), layout::sharing(stages));
+        let rank = if sharing == Sharing::Any { 0 } else { replica.rank() };
         Ok(Checkpoint(Content {
             seed: self.settings.seed(),
             epoch: self.settings.epoch(),
-            stages: self.plan.tags(),
+            stages: tags(stages),
             data,
-            position,
-            delivered: self.delivered(),
-            finished,
+            world: replica.world_size(),
+            sharing,
+            uneven: layout::is_uneven(stages),
+            resized: self.is_resized(replica),
+            parts: vec![Part { rank, position, delivered, steps, finished }],
         }))
     }
 
@@ -157,14 +186,38 @@ impl<T: Send + 'static> Pipeline<T> {
         Stats { stages: self.run().stats(), elapsed, waited }
     }
 
-    fn delivered(&self) -> u64 {
-        let before = self.settings.saved().map_or(0, Checkpoint::delivered);
-        before.saturating_add(self.progress.as_ref().map_or(0, |progress| progress.delivered))
+    fn own_replica(&self) -> Result<Replica> {
+        self.progress
+            .as_ref()
+            .map_or_else(|| self.settings.replica(), |progress| Ok(progress.run.replica))
+    }
+
+    /// The items delivered and the good ones among them, with those before a resume.
+    fn counts(&self, replica: Replica) -> (u64, u64) {
+        let before = self.settings.saved().map(|saved| saved.0.part_of(replica));
+        let (items, good) = before.map_or((0, 0), |part| (part.delivered, part.steps));
+        let since = self
+            .progress
+            .as_ref()
+            .map_or((0, 0), |progress| (progress.delivery.items, progress.delivery.good));
+        (items.saturating_add(since.0), good.saturating_add(since.1))
+    }
+
+    fn is_resized(&self, replica: Replica) -> bool {
+        let length = |world| {
+            Some((self.plan.length)(Share { replica: Replica::new(0, world).ok()?, lanes: 1 }))
+        };
+        let differs = |saved: &Checkpoint| {
+            saved.0.resized || length(saved.0.world) != length(replica.world_size())
+        };
+        self.settings.saved().is_some_and(differs)
     }
 
     /// The current run, or one that has done nothing.
     fn run(&self) -> Arc<Run> {
-        let fresh = || Run::new(&self.plan.stages, self.settings.cpu_budget);
+        // `check` reports a replica that cannot be had.
+        let replica = || self.settings.replica().unwrap_or(Replica::ALONE);
+        let fresh = || Run::new(&self.plan.stages, self.settings.cpu_budget, replica());
         self.progress.as_ref().map_or_else(fresh, |progress| progress.run.clone())
     }
 
@@ -173,9 +226,11 @@ impl<T: Send + 'static> Pipeline<T> {
         self.settings.misuse.map_or(Ok(()), |misuse| Err(Error::setup(misuse)))?;
         positive("the CPU budget", self.settings.cpu_budget.unwrap_or(1))?;
         run.check(|stage| stage.fault.clone().map(Error::setup))?;
+        self.settings.replica()?;
+        run.check_ranks()?;
         let Some(saved) = &self.settings.resume else { return Ok(()) };
         check_resumable(run)?;
-        saved.verify(self.settings.seed(), &self.plan.tags())
+        saved.verify(self.settings.seed(), &tags(&self.plan.stages))
     }
 
     /// Starts the tasks, unless there is nothing to do.
@@ -185,11 +240,23 @@ impl<T: Send + 'static> Pipeline<T> {
         if settings.is_past() {
             return Ok(None);
         }
-        let position = settings.saved().map(|saved| saved.0.position.clone()).unwrap_or_default();
+        if layout::needs_vote(&self.plan.stages) && !settings.votes && run.replica.world_size() > 1
+        {
+            return Err(Error::setup(
+                "these lanes end by a vote: read the pipeline through `next_by_vote`",
+            ));
+        }
+        let position =
+            settings.saved().map_or(Ok(Vec::new()), |saved| saved.0.position_of(run.replica))?;
         let identities =
             settings.resume.as_ref().map(|saved| saved.0.data.clone()).unwrap_or_default();
-        let start =
-            Start { site: run.root(), seed: settings.seed(), epoch: settings.epoch(), position };
+        let start = Start {
+            site: run.root(),
+            seed: settings.seed(),
+            epoch: settings.epoch(),
+            lane: Lane::WHOLE,
+            position,
+        };
         Driver::start(&self.plan, start, identities, settings.dedicated_runtime).map(Some)
     }
 
@@ -200,8 +267,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let progress = self.progress.insert(Box::new(Progress {
             run,
             driver: None,
-            last: None,
-            delivered: 0,
+            delivery: Delivery::default(),
             finished: false,
             courtesy: Courtesy::default(),
             began,

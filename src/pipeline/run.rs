@@ -1,49 +1,79 @@
-//! What the stages of one running pipeline share, and what each is opened with.
+//! What the stages of one running pipeline share.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 
-use serde::de::DeserializeOwned;
-
-use super::mark::{Marked, Position};
 use super::plan::{Listing, Order, Stage};
-use crate::counters::Counters;
-use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
-use crate::origin::{Origin, Trace};
-use crate::rng::Key;
+use super::ranks::Replica;
+use super::ranks::layout::{Pace, after_split};
+use super::site::Site;
+use crate::counters::{Counters, SourceCounters};
+use crate::error::{Error, Result};
 use crate::stats::StageStats;
 use crate::stream::concurrency::cores;
 use crate::stream::pool::Pool;
+
+/// Words about some of the stages, in order, by their scope.
+pub(crate) type Scoped = BTreeMap<String, Vec<String>>;
 
 /// File reads wait on the disk and not on a core, so they have threads outside the CPU budget.
 const READ_THREADS: usize = 8;
 
 pub(crate) struct Run {
-    nodes: Vec<Node>,
+    pub(super) nodes: Vec<Node>,
     /// The nodes with no input, from the left.
-    sources: Vec<usize>,
+    pub(super) sources: Vec<usize>,
+    pub replica: Replica,
     pub cpu: Arc<Pool>,
     pub io: Arc<Pool>,
 }
 
-struct Node {
-    stage: Stage,
-    counters: Arc<Counters>,
+pub(super) struct Node {
+    pub stage: Stage,
+    pub counters: Arc<Counters>,
     /// Where its own sources start in `Run::sources`.
-    first_source: usize,
+    pub first_source: usize,
     /// How many stages upstream draw for the same purpose.
-    nth: u64,
-    shuffled: bool,
-    listing: OnceLock<Listing>,
+    pub nth: u64,
+    pub below: Below,
+    pub listing: OnceLock<Listing>,
+}
+
+/// What follows a stage.
+#[derive(Clone, Copy)]
+pub(super) struct Below {
+    pub shuffled: bool,
+    pub keeps_members: bool,
+    /// How many lanes share its data, and how many open it.
+    pub lanes: usize,
+    copies: usize,
+    is_split: bool,
+}
+
+impl Below {
+    const NOTHING: Self =
+        Self { shuffled: false, keeps_members: false, lanes: 1, copies: 1, is_split: false };
+
+    /// What follows the inputs of `stage`.
+    fn with(self, stage: &Stage) -> Self {
+        let lanes = stage.split.and_then(|split| split.lanes);
+        Self {
+            shuffled: stage.order == Order::Shuffles
+                || (stage.order == Order::Ignores && self.shuffled),
+            keeps_members: self.keeps_members || stage.wants_members,
+            lanes: lanes.unwrap_or(if stage.opens_whole { 1 } else { self.lanes }),
+            copies: lanes.unwrap_or(self.copies),
+            is_split: self.is_split || stage.split.is_some(),
+        }
+    }
 }
 
 impl Run {
-    pub fn new(stages: &[Stage], cpu_budget: Option<usize>) -> Arc<Self> {
-        let mut shuffled = vec![false; stages.len()];
+    pub fn new(stages: &[Stage], cpu_budget: Option<usize>, replica: Replica) -> Arc<Self> {
+        let mut below = vec![Below::NOTHING; stages.len()];
         for (at, stage) in stages.iter().enumerate().rev() {
             for back in &stage.inputs {
-                shuffled[at - back] = stage.order == Order::Shuffles
-                    || (stage.order == Order::Ignores && shuffled[at]);
+                below[at - back] = below[at].with(stage);
             }
         }
         let sources: Vec<usize> =
@@ -55,19 +85,24 @@ impl Run {
                 1 => stage.name.clone(),
                 n => format!("{} {n}", stage.name).into(),
             };
+            let source =
+                |name: &Arc<str>| SourceCounters { name: name.clone(), ..Default::default() };
             Node {
                 stage: Stage { name, ..stage.clone() },
-                counters: Arc::default(),
+                counters: Arc::new(Counters {
+                    sources: stage.sources.iter().map(source).collect(),
+                    ..Counters::default()
+                }),
                 first_source: sources.partition_point(|&source| source < first),
                 nth: stages[first..at].iter().filter(|up| up.purpose == stage.purpose).count()
                     as u64,
-                shuffled: shuffled[at],
+                below: below[at],
                 listing: OnceLock::new(),
             }
         });
         let wanted = stages.iter().map(|stage| stage.workers).fold(cores(), usize::max);
         let (cpu, io) = (Pool::new(cpu_budget.unwrap_or(wanted)), Pool::new(READ_THREADS));
-        Arc::new(Self { nodes: nodes.collect(), sources, cpu, io })
+        Arc::new(Self { nodes: nodes.collect(), sources, replica, cpu, io })
     }
 
     /// The last stage.
@@ -82,14 +117,17 @@ impl Run {
     }
 
     /// Lists every source's data once, so that all epochs see the same, and compares it with `saved`.
-    pub async fn list(self: &Arc<Self>, saved: &[String]) -> Result<()> {
-        for (source, &node) in self.sources.iter().enumerate() {
+    pub async fn list(self: &Arc<Self>, saved: &Scoped) -> Result<()> {
+        let mut saved: HashMap<_, _> =
+            saved.iter().map(|(scope, data)| (scope, data.iter())).collect();
+        for &node in &self.sources {
             let Node { stage, listing, .. } = &self.nodes[node];
+            let then = saved.get_mut(&stage.scope).and_then(Iterator::next);
             let Some(list) = &stage.list else { continue };
             let listed = list(Site { run: self.clone(), node }).await;
             let listed = listed.map_err(|error| error.in_stage(&stage.name))?;
             let now = &listing.get_or_init(|| listed).identity;
-            if let Some(then) = saved.get(source).filter(|&then| then != now) {
+            if let Some(then) = then.filter(|&then| then != now) {
                 let message = format!(
                     "the data has changed: the checkpoint has [{then}], and there is now [{now}]; \
                      restore the data, or start afresh"
@@ -100,13 +138,34 @@ impl Run {
         Ok(())
     }
 
-    pub fn identities(&self) -> Vec<String> {
-        let identity = |&node: &usize| Some(self.nodes[node].listing.get()?.identity.clone());
-        self.sources.iter().map(|node| identity(node).unwrap_or_default()).collect()
+    pub fn identities(&self) -> Scoped {
+        let mut all = Scoped::new();
+        for Node { stage, listing, .. } in self.sources.iter().map(|&node| &self.nodes[node]) {
+            let identity = listing.get().map(|listing| listing.identity.clone());
+            all.entry(stage.scope.clone()).or_default().push(identity.unwrap_or_default());
+        }
+        all
+    }
+
+    /// Refuses a world that the stages cannot be shared among.
+    pub fn check_ranks(&self) -> Result<()> {
+        self.check(|stage| stage.split?.problem(self.replica).map(Error::setup))?;
+        let world = self.replica.world_size();
+        match self.sources.iter().map(|&node| &self.nodes[node]).find(|node| !node.below.is_split) {
+            Some(whole) if world > 1 => Err(Error::setup(format!(
+                "each of the {world} ranks would get all of this data: split it with `shard`, `deal` or \
+                 `lanes`, or call `replicated()` if that is meant"
+            ))
+            .in_stage(&whole.stage.name)),
+            _ => Ok(()),
+        }
     }
 
     pub fn stats(&self) -> Vec<StageStats> {
-        let row = |node: &Node| StageStats::read(node.stage.name.clone(), &node.counters);
+        let row = |node: &Node| {
+            let lanes = node.below.copies.div_ceil(self.replica.world_size());
+            StageStats::read(node.stage.name.clone(), lanes, &node.counters)
+        };
         self.nodes.iter().map(row).collect()
     }
 
@@ -129,123 +188,17 @@ impl Run {
     }
 }
 
-/// One stage of a run. It runs user code, and puts the stage and the record on what goes wrong.
-#[derive(Clone)]
-pub(crate) struct Site {
-    pub run: Arc<Run>,
-    node: usize,
-}
-
-impl Site {
-    #[inline]
-    fn node(&self) -> &Node {
-        &self.run.nodes[self.node]
-    }
-
-    /// The stage that is input number `which` of this one.
-    pub fn input(&self, which: usize) -> Self {
-        Self { run: self.run.clone(), node: self.node - self.node().stage.inputs[which] }
-    }
-
-    pub fn name(&self) -> &Arc<str> {
-        &self.node().stage.name
-    }
-
-    #[inline]
-    pub fn counters(&self) -> &Arc<Counters> {
-        &self.node().counters
-    }
-
-    /// Whether a shuffle follows, with nothing in between that needs the order.
-    pub fn is_shuffled(&self) -> bool {
-        self.node().shuffled
-    }
-
-    /// The details that this source's listing left.
-    pub fn listed<D: 'static>(&self) -> &D {
-        let details = self.node().listing.get().and_then(|listing| listing.details.downcast_ref());
-        details.expect("sources are listed before any stage opens")
-    }
-
-    /// The key of this stage's draws.
-    pub fn key(&self, seed: u64, epoch: u64) -> Key {
-        Key::new(seed, epoch, self.node().stage.purpose, self.node().nth)
-    }
-
-    pub fn origin(&self, trace: &Trace) -> Origin {
-        let source = self.run.sources[self.node().first_source + usize::from(trace.source)];
-        let Node { stage, listing, .. } = &self.run.nodes[source];
-        let file =
-            listing.get().and_then(|listing| listing.files.get(trace.shard as usize)).cloned();
-        Origin { source: stage.name.clone(), file, unit: stage.unit, trace: *trace }
-    }
-
-    /// Puts this stage and a record on an error, and counts it if it is a new bad record.
-    #[cold]
-    pub fn blame(&self, error: Error, trace: &Trace) -> Error {
-        self.counters().errors.add(u64::from(!error.is_fatal() && error.stage().is_none()));
-        error.in_stage(self.name()).at(self.origin(trace))
-    }
-
-    /// Runs user code that cannot fail but may panic.
-    #[inline]
-    pub fn guard<R>(&self, trace: &Trace, code: impl FnOnce() -> R) -> Result<R> {
-        catch_panic(code).map_err(|panic| self.blame(panic, trace))
-    }
-
-    /// Sorts the result of user code: the outer error ends the stream, the inner is a bad record.
-    #[inline]
-    pub fn settle<U>(&self, trace: &Trace, result: Result<U, BoxError>) -> Result<Result<U>> {
-        match result.map_err(|error| self.blame(Error::adopt(ErrorKind::BadRecord, error), trace)) {
-            Err(error) if error.is_fatal() => Err(error),
-            value => Ok(value),
-        }
-    }
-
-    /// Maps a good item by user code, and passes a bad record on.
-    #[inline]
-    pub fn apply<T, U>(
-        &self,
-        Marked { value, mark, trace }: Marked<T>,
-        f: impl FnOnce(T, &Trace) -> Result<U, BoxError>,
-    ) -> Result<Marked<U>> {
-        let value = match value {
-            Ok(value) => self.settle(&trace, self.guard(&trace, || f(value, &trace))?)?,
-            Err(bad) => Err(bad),
+/// What a checkpoint must match.
+pub(super) fn tags(stages: &[Stage]) -> Scoped {
+    let mut all = Scoped::new();
+    for (stage, is_split) in stages.iter().zip(after_split(stages)) {
+        let Some(tag) = &stage.tag else { continue };
+        let tag = match stage.pace {
+            // A rank's part of a global batch changes with the number of ranks.
+            Pace::Batches(size) if is_split => tag.replace(&size.to_string(), "on each rank"),
+            _ => tag.clone(),
         };
-        Ok(Marked { value, mark, trace })
+        all.entry(stage.scope.clone()).or_default().push(tag);
     }
-}
-
-/// Where and how to open a stage.
-#[derive(Clone)]
-pub(crate) struct Start {
-    pub site: Site,
-    pub seed: u64,
-    pub epoch: u64,
-    pub position: Position,
-}
-
-impl Start {
-    /// Takes this stage's own state off the position. There is none at the start.
-    pub fn take_state<S: DeserializeOwned>(&mut self) -> Result<Option<S>> {
-        let state = self.position.pop().map(serde_json::from_value).transpose();
-        state.map_err(|error| {
-            Error::checkpoint(error).context("the saved state does not fit this stage")
-        })
-    }
-
-    /// The start of input number `which`, which takes over what is left of the position.
-    pub fn input(&mut self, which: usize) -> Self {
-        Self {
-            site: self.site.input(which),
-            seed: self.seed,
-            epoch: self.epoch,
-            position: std::mem::take(&mut self.position),
-        }
-    }
-
-    pub fn key(&self) -> Key {
-        self.site.key(self.seed, self.epoch)
-    }
+    all
 }

@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 
 use super::Pipeline;
 use super::checkpoint::Checkpoint;
+use super::ranks::Replica;
+use crate::error::Result;
 
 #[derive(Clone, Default)]
 pub(super) struct Settings {
@@ -12,6 +14,9 @@ pub(super) struct Settings {
     pub resume: Option<Checkpoint>,
     pub cpu_budget: Option<usize>,
     pub dedicated_runtime: bool,
+    pub replica: Option<Replica>,
+    /// Whether the consumer reads through `next_by_vote`.
+    pub votes: bool,
     /// A wrong order of calls, reported when the pipeline is used.
     pub misuse: Option<&'static str>,
 }
@@ -23,6 +28,24 @@ impl Settings {
 
     pub fn epoch(&self) -> u64 {
         self.epoch.or(self.resume.as_ref().map(Checkpoint::epoch)).unwrap_or(0)
+    }
+
+    pub fn replica(&self) -> Result<Replica> {
+        self.replica.map_or_else(Replica::from_env, Ok)
+    }
+
+    /// Takes over what an input of a stage has set for the whole pipeline.
+    pub fn absorb(&mut self, other: &Self) {
+        let resumed = other.resume.as_ref().map(|_| {
+            "`resume` was called on one input of a `chain`, `zip` or mix: call it on the whole pipeline"
+        });
+        let two_replicas = self.replica.zip(other.replica).filter(|(ours, theirs)| ours != theirs);
+        let two_replicas = two_replicas
+            .map(|_| "two inputs have different replicas: set one, on the whole pipeline");
+        self.misuse = self.misuse.or(other.misuse).or(resumed).or(two_replicas);
+        self.dedicated_runtime |= other.dedicated_runtime;
+        self.cpu_budget = self.cpu_budget.or(other.cpu_budget);
+        self.replica = self.replica.or(other.replica);
     }
 
     /// The checkpoint, unless it is from an earlier epoch than the one to run.
@@ -71,6 +94,19 @@ impl<T: Send + 'static> Pipeline<T> {
     /// maps and the limits of `take`, `epochs` and `skip_errors` may change.
     pub fn resume(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
         self.configure(|settings| settings.resume = checkpoint.into())
+    }
+
+    /// Says which rank this is, in place of [what the launcher says](Replica::from_env).
+    ///
+    /// On several ranks, all data must pass through [`shard`](Pipeline::shard),
+    /// [`deal`](Self::deal) or [`lanes`](Self::lanes), unless it is [`replicated`](Self::replicated).
+    pub fn replica(self, replica: Replica) -> Self {
+        self.configure(|settings| settings.replica = Some(replica))
+    }
+
+    /// Gives this process every item, whatever the launcher says, as if it were the only rank.
+    pub fn replicated(self) -> Self {
+        self.replica(Replica::ALONE)
     }
 
     /// Runs at most `threads` workers at once, over all CPU stages together.

@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 use super::Pipeline;
 use super::mark::{Anchor, Mark, Marked, Position, to_state};
 use super::plan::{Length, Listing, Stage};
-use super::run::Site;
+use super::ranks::lane::Lane;
+use super::site::Site;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::origin::Trace;
 use crate::rng::SeededRng;
@@ -64,6 +65,12 @@ pub trait Source: Send + Sync + 'static {
         String::new()
     }
 
+    /// Whether [`open`](Self::open) gives only the part that belongs to its [lane](Opening::lane).
+    /// Otherwise each lane reads all entries and keeps its share.
+    fn splits(&self) -> bool {
+        false
+    }
+
     /// The number of entries in one pass, if that is known.
     fn len(&self) -> Option<u64> {
         None
@@ -75,6 +82,7 @@ pub trait Source: Send + Sync + 'static {
 pub struct Opening<P> {
     position: Option<P>,
     epoch: u64,
+    lane: Lane,
     rng: SeededRng,
 }
 
@@ -89,7 +97,12 @@ impl<P> Opening<P> {
         self.epoch
     }
 
-    /// A generator that depends on the seed and the epoch, and not on the position.
+    /// `(index, count)`: which of how many parts a source that [splits](Source::splits) is to give.
+    pub fn lane(&self) -> (usize, usize) {
+        (self.lane.index, self.lane.count)
+    }
+
+    /// A generator that depends on the seed and the epoch, and not on the position or the lane.
     pub fn rng(&self) -> SeededRng {
         self.rng.clone()
     }
@@ -139,16 +152,25 @@ impl<T: Send + 'static> Pipeline<T> {
         Self::source(stage, length, move |mut start| {
             let (mut records, position) =
                 start.take_state()?.map_or((0u64, None), |(n, at)| (n, Some(at)));
-            let at = Opening { position, epoch: start.epoch, rng: start.key().rng(0) };
+            let (theirs, ours) =
+                if source.splits() { (start.lane, Lane::WHOLE) } else { (Lane::WHOLE, start.lane) };
+            let at = Opening {
+                position,
+                epoch: start.epoch,
+                lane: theirs,
+                rng: start.shared_key().rng(0),
+            };
             let source = source.clone();
             Ok(Generated(Box::pin(try_stream! {
                 for await entry in source.open(at) {
-                    let trace = Trace::new(start.epoch, records);
+                    let trace = Trace { shard: theirs.index as u32, ..Trace::new(start.epoch, records) };
                     let failed = |error| start.site.blame(Error::adopt(ErrorKind::Environment, error), &trace);
                     let Entry { value, after } = entry.map_err(failed)?;
                     records += 1;
-                    let value = start.site.settle(&trace, value)?;
-                    yield Marked { value, mark: Mark::new(After(after), records), trace };
+                    if ours.takes(trace.record, start.epoch) {
+                        let value = start.site.settle(&trace, value)?;
+                        yield Marked::new(value, Mark::new(After(after), records), trace);
+                    }
                 }
             })))
         })
@@ -174,10 +196,14 @@ impl<T: Send + 'static> Pipeline<T> {
             let read_twice =
                 || Error::setup("a plain stream can be read only once; implement `Source` for it");
             let stream = lock(&stream).take().ok_or_else(read_twice)?;
+            let (lane, epoch) = (start.lane, start.epoch);
+            let is_ours = move |(record, _): &(usize, T)| {
+                std::future::ready(lane.takes(*record as u64, epoch))
+            };
             let mark = move |(record, item)| {
                 Ok(Marked::unmarked(Ok(item), Trace::new(start.epoch, record as u64)))
             };
-            Ok(Generated(Box::pin(stream.enumerate().map(mark))))
+            Ok(Generated(Box::pin(stream.enumerate().filter(is_ours).map(mark))))
         })
     }
 }

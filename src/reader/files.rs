@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use super::split::{Split, split};
 use crate::digest::Digest;
 use crate::error::Result;
 use crate::pipeline::plan::Listing;
@@ -41,13 +42,14 @@ pub struct Files {
     paths: Vec<PathBuf>,
     shuffle: Option<bool>,
     interleave: Option<usize>,
+    large: u64,
     pub(super) max_line_bytes: usize,
     pub(super) keep_blank_lines: bool,
 }
 
 /// What a reader has found, and how it will go through it.
 pub(super) struct Shards {
-    pub files: Vec<Listed>,
+    pub splits: Vec<Split>,
     pub shuffled: bool,
     pub interleave: usize,
 }
@@ -59,6 +61,7 @@ impl Files {
             paths: paths.into_iter().map(|path| path.as_ref().to_owned()).collect(),
             shuffle: None,
             interleave: None,
+            large: 64 << 20,
             max_line_bytes: 64 << 20,
             keep_blank_lines: false,
         }
@@ -85,36 +88,70 @@ impl Files {
         Self { keep_blank_lines: keep, ..self }
     }
 
+    /// Splits plain files of this size or more by byte range. The default is 64 MiB.
+    ///
+    /// Files are only split when there are fewer than [`lanes`](crate::Pipeline::lanes). With a byte
+    /// range, a lane reads only its own part, and counts its lines from there. Other files are
+    /// read whole by each of their lanes, which take the lines in turn.
+    pub fn split_by_bytes_from(self, size: u64) -> Self {
+        Self { large: size, ..self }
+    }
+
+    /// The files that the paths stand for now, in order.
+    pub fn paths(&self) -> Result<Vec<PathBuf>> {
+        Ok(self.find()?.into_iter().map(|file| file.path).collect())
+    }
+
+    pub(super) fn find(&self) -> Result<Vec<Listed>> {
+        list(&self.paths)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         positive("the number of files to interleave", self.interleave.unwrap_or(1))?;
         positive("the limit on a line", self.max_line_bytes)
     }
 
     /// Finds the files. `shuffle_follows` decides their order unless the user has.
-    pub(super) fn list(&self, shuffle_follows: bool) -> Result<Listing> {
-        let files = list(&self.paths)?;
+    pub(super) fn list(&self, shuffle_follows: bool, lanes: usize) -> Result<Listing> {
+        let files = self.find()?;
+        let (mut identity, is_cut) = (describe(&files), files.len() < lanes);
+        let splits = split(files, lanes, self.large)?;
         let shuffled = self.shuffle.unwrap_or(shuffle_follows);
-        let interleave = self.interleave.unwrap_or(if shuffled { 16 } else { 1 }).min(files.len());
-        // Folders are left out of the identity, so that the data may move between runs.
-        let digest = files.iter().fold(Digest::default(), |digest, file| {
-            digest
-                .bytes(file.path.file_name().unwrap_or_default().to_string_lossy().as_bytes())
-                .word(file.size)
-        });
-        let identity = format!(
-            "{} files, {} bytes, names and sizes #{:016x}, {}, {interleave} at a time",
-            files.len(),
-            files.iter().map(|file| file.size).sum::<u64>(),
-            digest.finish(),
-            if shuffled { "shuffled" } else { "in order" },
+        let interleave = self
+            .interleave
+            .unwrap_or(if shuffled { 16 } else { 1 })
+            .min(splits.len().div_ceil(lanes));
+        identity += &format!(
+            ", {}, {interleave} at a time",
+            if shuffled { "shuffled" } else { "in order" }
         );
-        let names = files.iter().map(|file| file.path.to_string_lossy().into()).collect();
+        if is_cut {
+            let cuts = splits
+                .iter()
+                .fold(Digest::default(), |digest, split| digest.word(split.bytes.start));
+            identity += &format!(", split #{:016x}", cuts.finish());
+        }
+        let names = splits
+            .iter()
+            .map(|split| (split.file.path.to_string_lossy().into(), split.bytes.start))
+            .collect();
         Ok(Listing {
             identity,
             files: names,
-            details: Box::new(Shards { files, shuffled, interleave }),
+            details: Box::new(Shards { splits, shuffled, interleave }),
         })
     }
+}
+
+/// The files as a checkpoint records them. Folders are left out, so the data may move between runs.
+pub(super) fn describe(files: &[Listed]) -> String {
+    let digest = files.iter().fold(Digest::default(), |digest, file| {
+        digest
+            .bytes(file.path.file_name().unwrap_or_default().to_string_lossy().as_bytes())
+            .word(file.size)
+    });
+    let bytes = files.iter().map(|file| file.size).sum::<u64>();
+    format!("{} files, {bytes} bytes, names and sizes #{:016x}", files.len(), digest.finish())
 }
 
 macro_rules! from_one_path {

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::format::lines::Line;
 use crate::origin::Trace;
 use crate::pipeline::mark::{Anchor, Mark, Marked, Position, to_state};
-use crate::pipeline::run::{Site, Start};
+use crate::pipeline::site::{Site, Start};
 use crate::stream::flow::{Flow, Generated, Polled};
 use crate::stream::limits::Depth;
 use crate::stream::prefetch::Queue;
@@ -76,21 +76,24 @@ pub(super) struct Interleave {
 impl Interleave {
     pub fn open(mut start: Start, options: Arc<Files>) -> Result<Self> {
         let saved = start.take_state::<State>()?;
-        let Shards { files, shuffled, interleave } = start.site.listed();
-        let mut order: Vec<u32> = (0..files.len() as u32).collect();
+        let Shards { splits, shuffled, interleave } = start.site.listed();
+        let mut order: Vec<u32> = (0..splits.len() as u32).collect();
         if *shuffled {
-            start.key().rng(0).shuffle(&mut order);
+            start.shared_key().rng(0).shuffle(&mut order);
         }
+        let first = start.lane.first_of(order.len(), start.epoch);
+        let order: Vec<u32> = order.into_iter().skip(first).step_by(start.lane.count).collect();
+        let interleave = order.len().min(*interleave);
         let state = saved.unwrap_or_else(|| State {
-            open: order[..*interleave]
+            open: order[..interleave]
                 .iter()
                 .map(|&file| Cursor { file, ..Cursor::default() })
                 .collect(),
-            started: *interleave,
+            started: interleave,
             since: 0,
         });
-        if state.started > files.len()
-            || state.open.iter().any(|cursor| cursor.file as usize >= files.len())
+        if state.started > order.len()
+            || state.open.iter().any(|cursor| cursor.file as usize >= splits.len())
         {
             return Err(Error::checkpoint("the checkpoint names more files than there are"));
         }
@@ -113,7 +116,7 @@ impl Interleave {
     }
 
     fn open_file(&self, cursor: Cursor) -> Open {
-        let file = self.site.listed::<Shards>().files[cursor.file as usize].clone();
+        let file = self.site.listed::<Shards>().splits[cursor.file as usize].clone();
         let blocks = shard::blocks(
             file,
             cursor.restart,
@@ -129,7 +132,9 @@ impl Interleave {
     }
 
     fn open_upcoming(&mut self) {
-        for &file in self.order[self.started..].iter().take(FILES_AHEAD).skip(self.upcoming.len()) {
+        // Other lanes fill such a pause, and each would hold files of its own.
+        let ahead = if self.site.lanes() > 1 { 1 } else { FILES_AHEAD };
+        for &file in self.order[self.started..].iter().take(ahead).skip(self.upcoming.len()) {
             let open = self.open_file(Cursor { file, ..Cursor::default() });
             self.upcoming.push_back(open);
         }
@@ -183,7 +188,7 @@ impl Flow for Interleave {
             }
             let value = line.bytes.map_err(|error| self.site.blame(error, &trace));
             let mark = Mark { anchor: self.anchor.clone(), offset: self.since };
-            return Poll::Ready(Some(Ok(Marked { value, mark, trace })));
+            return Poll::Ready(Some(Ok(Marked::new(value, mark, trace))));
         }
         Poll::Ready(None)
     }

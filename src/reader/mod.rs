@@ -7,10 +7,13 @@ mod files;
 mod interleave;
 mod memory;
 mod shard;
+mod split;
 mod text;
+mod tokens;
 
 pub use files::Files;
 pub use text::{jsonl, lines};
+pub use tokens::{TokenFiles, TokenType, TokenWindow, TokenWindows};
 
 /// Any JSON value, for records with no fixed type: `jsonl::<Json>(path)`.
 pub use serde_json::Value as Json;

@@ -9,13 +9,13 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::files::{Files, Shards};
+use super::split::Split;
 use crate::counters::Counters;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::format::lines::{Line, LineCutter};
 use crate::format::utf16::Utf16;
-use crate::pipeline::run::Site;
+use crate::pipeline::site::Site;
 use crate::storage::decompress::{Compression, Decompressor, Piece};
-use crate::storage::list::Listed;
 use crate::storage::local::{self, BLOCK};
 
 /// The start of a line, as a place from which a file can be read again.
@@ -35,23 +35,25 @@ pub(super) struct Block {
     pub lines: Vec<Line>,
 }
 
-/// The lines of `file` that come after line number `after`, which is not before `from`.
+/// The lines of `split` that come after line number `after`, which is not before `from`.
 ///
 /// Damage to compressed data is one last bad record, so that `skip_errors` can go on to other files.
 pub(super) fn blocks(
-    file: Listed,
-    from: Restart,
+    split: Split,
+    mut from: Restart,
     after: u64,
     options: Arc<Files>,
     site: Site,
 ) -> impl Stream<Item = Result<Block>> + Send {
     try_stream! {
         // With few files open, each must give more on a trip to keep the workers busy.
-        let trip = BLOCK * (4 / site.listed::<Shards>().interleave).max(1);
-        let read = |offset| local::blocks(file.clone(), offset, trip, site.run.io.clone()).boxed();
+        let trip = BLOCK * (4 / site.listed::<Shards>().interleave / site.lanes()).max(1);
+        let read = |offset| local::blocks(split.file.clone(), offset..split.bytes.end, trip, site.run.io.clone()).boxed();
+        from.seek = from.seek.max(split.bytes.start);
         let mut input = read(0);
-        let head = input.try_next().await?.unwrap_or_default();
-        let compression = Compression::of(&head).map_err(|error| error.context(file.path.display()))?;
+        // Only plain files are cut into ranges.
+        let head = if split.bytes.start == 0 { input.try_next().await? } else { None }.unwrap_or_default();
+        let compression = Compression::of(&head).map_err(|error| error.context(split.file.path.display()))?;
         let mut input = match from.seek {
             0 => stream::iter([Ok(head)]).chain(input).boxed(),
             offset => {
@@ -60,7 +62,7 @@ pub(super) fn blocks(
             }
         };
         let counters = site.counters().clone();
-        let mut cutter = Box::new(Cutter::new(compression, from, after, &options, counters)?);
+        let mut cutter = Box::new(Cutter::new(split.clone(), compression, from, after, &options, counters)?);
         while !cutter.ended {
             if cutter.wants_input {
                 cutter.input = input.try_next().await?;
@@ -94,6 +96,7 @@ struct Cutter {
     /// Decoded bytes to pass over before cutting.
     skip: u64,
     restart: Restart,
+    split: Split,
     after: u64,
     keep_blank_lines: bool,
     counters: Arc<Counters>,
@@ -101,6 +104,7 @@ struct Cutter {
 
 impl Cutter {
     fn new(
+        split: Split,
         compression: Compression,
         from: Restart,
         after: u64,
@@ -114,10 +118,11 @@ impl Cutter {
             decompressor: Decompressor::new(compression, from.seek).map_err(Error::fatal)?,
             at_head: from.seek == 0 && from.lines == 0,
             utf16: None,
-            lines: LineCutter::new(options.max_line_bytes, from.lines),
+            lines: LineCutter::new(options.max_line_bytes, from.lines, from.seek > 0),
             here: (from.seek, 0),
             skip: from.skip,
             restart: from,
+            split,
             after,
             keep_blank_lines: options.keep_blank_lines,
             counters,
@@ -134,7 +139,7 @@ impl Cutter {
             lines.push(Line { number: self.lines.next_number(), bytes: Err(error) });
             self.ended = true;
         }
-        lines.retain(|line| line.number > self.after);
+        lines.retain(|line| line.number > self.after && self.split.has_line(line.number));
         if !self.keep_blank_lines {
             let before = lines.len();
             lines.retain(|line| {

@@ -11,7 +11,7 @@ use crate::error::BoxError;
 use crate::format;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::run::Site;
+use crate::pipeline::site::Site;
 
 /// The lines of text files, without their endings and without the blank ones.
 ///
@@ -67,8 +67,8 @@ fn read_lines<T: Send + 'static>(
     let files = Arc::new(files);
     let to_list = files.clone();
     let list = move |site: Site| {
-        let (files, shuffle_follows) = (to_list.clone(), site.is_shuffled());
-        site.run.io.run(move || files.list(shuffle_follows)).boxed()
+        let (files, shuffle_follows, lanes) = (to_list.clone(), site.is_shuffled(), site.lanes());
+        site.run.io.run(move || files.list(shuffle_follows, lanes)).boxed()
     };
     let stage = Stage { unit: "line", list: Some(Arc::new(list)), ..stage };
     let lines = Pipeline::source(stage, Length::Unknown, move |start| {

@@ -1,5 +1,6 @@
 //! What all samplers share: a position that is a plain count.
 
+use std::iter::StepBy;
 use std::ops::Range;
 use std::task::{Context, Poll};
 
@@ -7,20 +8,25 @@ use crate::error::{Error, Result};
 use crate::origin::Trace;
 use crate::pipeline::mark::{Mark, Marked};
 use crate::pipeline::plan::Stage;
-use crate::pipeline::run::Start;
+use crate::pipeline::site::Start;
 use crate::stream::flow::{BULK, Flow, Polled};
 
 pub(super) fn stage(name: &'static str, arguments: impl std::fmt::Display) -> Stage {
     Stage { unit: "index", ..Stage::tagged(name, arguments).drawing(name) }
 }
 
-/// The number of the first draw to make.
-pub(super) fn first_draw(start: &mut Start, len: usize) -> Result<usize> {
-    let first = start.take_state::<usize>()?.unwrap_or(0);
-    if first > len {
-        return Err(Error::checkpoint(format!("the checkpoint is at draw {first} of only {len}")));
-    }
-    Ok(first)
+/// The numbers of the draws that this lane has still to make.
+pub(super) fn numbers(start: &mut Start, len: usize) -> Result<StepBy<Range<usize>>> {
+    let first = match start.take_state::<usize>()? {
+        Some(made) if made > len => {
+            return Err(Error::checkpoint(format!(
+                "the checkpoint is at draw {made} of only {len}"
+            )));
+        }
+        Some(made) => made.saturating_add(start.lane.count - 1),
+        None => start.lane.first_of(len, start.epoch),
+    };
+    Ok((first..len).step_by(start.lane.count))
 }
 
 /// Draw number `number`, which is `index`. `occurrence` tells repeats of one index apart.
@@ -30,11 +36,8 @@ pub(super) fn drawn(
     number: usize,
     (index, occurrence): (usize, usize),
 ) -> Marked<usize> {
-    Marked {
-        value: Ok(index),
-        mark: Mark { anchor: None, offset: number as u64 + 1 },
-        trace: Trace { occurrence: occurrence as u32, ..Trace::new(epoch, index as u64) },
-    }
+    let trace = Trace { occurrence: occurrence as u32, ..Trace::new(epoch, index as u64) };
+    Marked::new(Ok(index), Mark { anchor: None, offset: number as u64 + 1 }, trace)
 }
 
 /// A range of draws. `draw` is given some of their numbers, in order, twice over. It turns the
@@ -42,17 +45,26 @@ pub(super) fn drawn(
 pub(super) struct Draws<F> {
     draw: F,
     epoch: u64,
-    /// The numbers still to give.
-    numbers: Range<usize>,
-    /// The part of the two arrays that is still to give.
+    /// The numbers still to draw.
+    later: StepBy<Range<usize>>,
+    /// The part of the arrays that is still to give.
     ready: Range<usize>,
+    numbers: [usize; BULK],
     indices: [usize; BULK],
     occurrences: [usize; BULK],
 }
 
 impl<F: FnMut(&mut [usize], &mut [usize])> Draws<F> {
-    pub fn new(epoch: u64, numbers: Range<usize>, draw: F) -> Self {
-        Self { draw, epoch, numbers, ready: 0..0, indices: [0; BULK], occurrences: [0; BULK] }
+    pub fn new(epoch: u64, later: StepBy<Range<usize>>, draw: F) -> Self {
+        Self {
+            draw,
+            epoch,
+            later,
+            ready: 0..0,
+            numbers: [0; BULK],
+            indices: [0; BULK],
+            occurrences: [0; BULK],
+        }
     }
 
     /// Gives between 1 and `most` draws, or none at the end.
@@ -61,18 +73,19 @@ impl<F: FnMut(&mut [usize], &mut [usize])> Draws<F> {
         if self.ready.is_empty() {
             self.draw_more();
         }
-        let (count, first, epoch) = (most.min(self.ready.len()), self.numbers.start, self.epoch);
-        let taken = self.ready.start..self.ready.start + count;
-        (self.ready.start, self.numbers.start) = (taken.end, first + count);
-        let draws = self.indices[taken.clone()].iter().zip(&self.occurrences[taken]).enumerate();
-        draws.map(move |(at, (&index, &occurrence))| drawn(epoch, first + at, (index, occurrence)))
+        let (taken, epoch) =
+            (self.ready.start..self.ready.end.min(self.ready.start + most), self.epoch);
+        self.ready.start = taken.end;
+        let draws = self.indices[taken.clone()].iter().zip(&self.occurrences[taken.clone()]);
+        let draws = self.numbers[taken].iter().zip(draws);
+        draws.map(move |(&number, (&index, &occurrence))| drawn(epoch, number, (index, occurrence)))
     }
 
     #[inline(never)]
     fn draw_more(&mut self) {
-        let count = BULK.min(self.numbers.len());
-        self.indices = std::array::from_fn(|at| self.numbers.start.wrapping_add(at));
-        (self.occurrences, self.ready) = (self.indices, 0..count);
+        let count = BULK.min(self.later.len());
+        self.numbers.iter_mut().zip(&mut self.later).for_each(|(slot, number)| *slot = number);
+        (self.indices, self.occurrences, self.ready) = (self.numbers, self.numbers, 0..count);
         (self.draw)(&mut self.indices[..count], &mut self.occurrences[..count]);
     }
 }

@@ -78,4 +78,8 @@ impl<D: Dataset> Dataset for Numbered<D> {
     fn access(&self) -> Access {
         self.0.access()
     }
+
+    fn identity(&self) -> String {
+        self.0.identity()
+    }
 }

@@ -1,11 +1,11 @@
 //! Samplers that visit each index once.
 
-use super::draws::{Draws, first_draw, stage};
+use super::draws::{Draws, numbers, stage};
 use super::indices::Indices;
 use super::permutation::Permutation;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::Length;
-use crate::pipeline::run::Start;
+use crate::pipeline::site::Start;
 
 /// The indices in order: `0..n` for a length `n`, or those of a [subset](Indices).
 ///
@@ -37,7 +37,7 @@ pub fn sequential(indices: impl Into<Indices>) -> Pipeline<usize> {
 /// ```
 pub fn random(indices: impl Into<Indices>) -> Pipeline<usize> {
     visit("random", indices.into(), |start, len| {
-        let order = Permutation::new(len as u64, &mut start.key().rng(0));
+        let order = Permutation::new(len as u64, &mut start.shared_key().rng(0));
         move |numbers: &mut [usize]| order.get_all(numbers)
     })
 }
@@ -54,7 +54,7 @@ fn visit<F: Fn(&mut [usize]) + Send + 'static>(
         Length::Exactly(len as u64),
         move |mut start| {
             let (indices, to_slots) = (indices.clone(), order(&start, len));
-            let numbers = first_draw(&mut start, len)?..len;
+            let numbers = numbers(&mut start, len)?;
             Ok(Draws::new(start.epoch, numbers, move |draws, occurrences| {
                 to_slots(draws);
                 for (draw, occurrence) in draws.iter_mut().zip(occurrences) {

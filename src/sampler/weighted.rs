@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_stream::try_stream;
 
 use super::alias::AliasTable;
-use super::draws::{Draws, drawn, first_draw, stage};
+use super::draws::{Draws, drawn, numbers, stage};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
@@ -34,11 +34,14 @@ pub fn weighted(weights: impl IntoIterator<Item: Into<f64>>, draws: usize) -> Pi
     let (stage, weights) = prepare("weighted", weights, draws);
     let table = Arc::new(AliasTable::new(&weights));
     Pipeline::source(stage, Length::Exactly(draws as u64), move |mut start| {
-        let (table, first, mut rng) =
-            (table.clone(), first_draw(&mut start, draws)?, start.key().rng(0));
-        rng.seek(first as u128 * AliasTable::WORDS_PER_DRAW);
-        Ok(Draws::new(start.epoch, first..draws, move |indices, _| {
-            indices.fill_with(|| table.draw(&mut rng))
+        let (table, mut rng, mut next) = (table.clone(), start.shared_key().rng(0), 0);
+        Ok(Draws::new(start.epoch, numbers(&mut start, draws)?, move |draws, _| {
+            for draw in draws {
+                if *draw != next {
+                    rng.seek(*draw as u128 * AliasTable::WORDS_PER_DRAW);
+                }
+                (next, *draw) = (*draw + 1, table.draw(&mut rng));
+            }
         }))
     })
 }
@@ -69,12 +72,12 @@ pub fn weighted_without_replacement(
     };
     let weights = Arc::new(weights);
     Pipeline::source(stage.checked(enough), Length::Exactly(draws as u64), move |mut start| {
-        let (weights, first, rng) =
-            (weights.clone(), first_draw(&mut start, draws)?, start.key().rng(0));
+        let (weights, numbers, rng) =
+            (weights.clone(), numbers(&mut start, draws)?, start.shared_key().rng(0));
         Ok(Generated(Box::pin(try_stream! {
             let order = start.site.run.cpu.run(move || Ok(race(&weights, draws, rng))).await?;
-            for (number, (_, index)) in order.into_iter().enumerate().skip(first) {
-                yield drawn(start.epoch, number, (index, 0));
+            for number in numbers {
+                yield drawn(start.epoch, number, (order[number].1, 0));
             }
         })))
     })

@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::ops::Range;
 use std::sync::Arc;
 
 use async_stream::try_stream;
 use bytes::Bytes;
 use futures::Stream;
+use tokio::sync::Semaphore;
 
 use super::list::Listed;
 use crate::error::{Error, Result};
@@ -15,42 +17,47 @@ use crate::stream::pool::Pool;
 /// Large enough to hide two hand-overs, and small enough for many open files.
 pub(crate) const BLOCK: usize = 128 << 10;
 
-/// The bytes of a file from `offset` on, read on `pool` up to `size` at a time.
+/// A file stays open between blocks only with one of these, so many lanes stay within `ulimit -n`.
+static KEPT_OPEN: Semaphore = Semaphore::const_new(128);
+
+/// Some bytes of a file, read on `pool` up to `size` at a time.
 ///
 /// Blocks end at multiples of `size` wherever the reading starts. Decoders therefore see the
 /// same pieces after a resume, and find damage at the same place.
 pub(crate) fn blocks(
     file: Listed,
-    mut offset: u64,
+    bytes: Range<u64>,
     size: usize,
     pool: Arc<Pool>,
 ) -> impl Stream<Item = Result<Bytes>> + Send {
-    let file = Arc::new(file);
+    let (file, size) = (Arc::new(file), size as u64);
     try_stream! {
-        let mut handle = None;
+        let (mut offset, mut handle, may_keep) = (bytes.start, None, KEPT_OPEN.try_acquire());
         loop {
-            let (file, open) = (file.clone(), handle.take());
-            let read = move || read_block(&file, open, offset, size as u64).map_err(|error| Error::fatal(error).context(file.path.display()));
+            let (file, open, keep) = (file.clone(), handle.take(), may_keep.is_ok());
+            let wanted = (size - offset % size).min(bytes.end.saturating_sub(offset));
+            let read = move || match read_block(&file, open, offset, wanted) {
+                Ok((block, open)) => Ok((block, keep.then_some(open))),
+                Err(error) => Err(Error::fatal(error).context(file.path.display())),
+            };
             let (block, open) = pool.run(read).await?;
-            offset += block.len() as u64;
-            handle = open;
+            offset += wanted;
+            handle = open.filter(|_| offset < bytes.end);
             yield block;
-            if handle.is_none() {
+            if offset >= bytes.end {
                 break;
             }
         }
     }
 }
 
-/// The block at `offset`, and the open file if there is more in it.
 fn read_block(
     listed: &Listed,
     open: Option<File>,
     offset: u64,
-    most: u64,
-) -> io::Result<(Bytes, Option<File>)> {
+    wanted: u64,
+) -> io::Result<(Bytes, File)> {
     let mut file = open.map_or_else(|| File::open(&listed.path), Ok)?;
-    let wanted = (most - offset % most).min(listed.size.saturating_sub(offset));
     let mut block = Vec::with_capacity(wanted as usize);
     file.seek(SeekFrom::Start(offset))?;
     (&file).take(wanted).read_to_end(&mut block)?;
@@ -62,5 +69,5 @@ fn read_block(
         );
         return Err(io::Error::other(message));
     }
-    Ok((block.into(), (offset + wanted < size).then_some(file)))
+    Ok((block.into(), file))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::limits::positive;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The limits on one batch. A plain number in its place means [`Budget::tokens`].
 ///
@@ -58,6 +58,14 @@ impl Budget {
         positive("the token budget", self.tokens)?;
         positive("the batch size", self.items)?;
         positive("the multiple", self.multiple)
+    }
+
+    /// The check for a stage that works on a whole pool.
+    pub(crate) fn check_untimed(&self) -> Result<()> {
+        match self.wait {
+            Some(_) => Err(Error::setup("a pool has no `max_wait`; use `batch_by_tokens`")),
+            None => self.check(),
+        }
     }
 
     /// Why an item of this length fits no batch, if it does not.

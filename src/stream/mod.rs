@@ -14,7 +14,7 @@ pub(crate) mod flow;
 pub(crate) mod limits;
 pub(crate) mod map_async;
 pub(crate) mod par_map;
-mod parallel;
+pub(crate) mod parallel;
 pub(crate) mod pool;
 pub(crate) mod prefetch;
 pub(crate) mod shuffle;

@@ -7,9 +7,10 @@ use super::window::{LARGE, Members, sorted_by};
 use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::Pipeline;
 use crate::pipeline::group::Groups;
-use crate::pipeline::mark::{Mark, Marked};
+use crate::pipeline::mark::{Mark, Marked, known_good};
 use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::run::{Site, Start};
+use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::site::{Site, Start};
 use crate::stream::batch::{Basket, Batcher, Measure, Unit};
 use crate::stream::budget::{Budget, Usage};
 use crate::stream::sort_pool;
@@ -81,17 +82,13 @@ impl<T: Send + 'static> Pipeline<T> {
         F: Fn(&T) -> usize + Send + Sync + 'static,
     {
         let budget: Budget = budget.into();
-        let untimed = budget.wait.map_or(Ok(()), |_| {
-            Err(Error::setup("a pool has no `max_wait`; use `batch_by_tokens`"))
-        });
         let stage =
             Stage::ordered("batch_sorted", format_args!("pool={pool}, {}", budget.describe()));
         let stage = stage
             .drawing("batch_sorted")
             .checked(sort_pool::check(pool))
-            .checked(budget.check())
-            .checked(untimed);
-        let batches = |items: u64| {
+            .checked(budget.check_untimed());
+        let batches = move |items: u64| {
             let (pool, size) = (pool as u64, budget.fixed_size()? as u64);
             Some(items.checked_div(pool)? * pool.div_ceil(size) + (items % pool).div_ceil(size))
         };
@@ -99,14 +96,14 @@ impl<T: Send + 'static> Pipeline<T> {
             stage,
             pool,
             LARGE,
-            |length| length.map(batches),
+            move |length| length.map(batches),
             move |mut items, site, rng| {
                 let lengths = items
                     .iter_mut()
                     .map(|item| measure(item, &len, &budget, site))
                     .collect::<Result<_>>()?;
                 let (mut outputs, mut batches) = (Vec::new(), Vec::new());
-                let (mut members, mut usage) = (Members::default(), Usage::default());
+                let (mut members, mut usage) = (Members::new(site), Usage::default());
                 for (length, item) in sorted_by(lengths, items) {
                     if let Some(length) = length {
                         if !usage.fits(&budget, length) {
@@ -119,9 +116,7 @@ impl<T: Send + 'static> Pipeline<T> {
                 }
                 batches.extend(members.take());
                 rng.shuffle(&mut batches);
-                outputs.extend(
-                    batches.into_iter().map(|(batch, trace)| Marked::unmarked(Ok(batch), trace)),
-                );
+                outputs.append(&mut batches);
                 Ok(outputs)
             },
         )
@@ -129,23 +124,35 @@ impl<T: Send + 'static> Pipeline<T> {
 
     fn batch_by_count(self, name: &str, size: usize, keep_last: bool) -> Pipeline<Vec<T>> {
         let budget = Budget::items(size);
-        let batches = |items: u64| {
+        let batches = move |items: u64| {
             Some(
                 items.checked_div(size as u64)?
                     + u64::from(keep_last && !items.is_multiple_of(size as u64)),
             )
         };
-        self.then(
-            Stage::ordered(name, size).checked(budget.check()),
-            |length| length.map(batches),
+        let stage = Stage::ordered(name, size).paced(Pace::Batches(size)).checked(budget.check());
+        let before = self.plan.length.clone();
+        let mut batched = self.then(
+            stage,
+            move |length| length.map(batches),
             move |start| Ok(Batcher::new(budget, keep_last, Unit, MarkedBasket::open(start)?)),
-        )
+        );
+        let last = move |items: u64| {
+            Some(
+                items
+                    .checked_rem(size as u64)
+                    .filter(|&rest| keep_last && rest > 0)
+                    .unwrap_or(size as u64),
+            )
+        };
+        batched.plan.last_batch = Some(Arc::new(move |share| before(share).map(last)));
+        batched
     }
 }
 
 /// The length of a good item. One that is over the budget is turned into a bad record.
 #[inline]
-fn measure<T>(
+pub(super) fn measure<T>(
     item: &mut Marked<T>,
     len: &impl Fn(&T) -> usize,
     budget: &Budget,
@@ -184,7 +191,7 @@ impl<T> MarkedBasket<T> {
     fn open(start: &mut Start) -> Result<Self> {
         let (groups, site) = (Groups::open(start)?, start.site.clone());
         Ok(Self {
-            members: Members::default(),
+            members: Members::new(&site),
             outputs: Vec::new(),
             last: Mark::default(),
             groups,
@@ -212,8 +219,8 @@ impl<T> Basket<Marked<T>> for MarkedBasket<T> {
 
     fn empty(&mut self, keep: bool, out: &mut VecDeque<Self::Out>) -> Result<()> {
         match self.members.take() {
-            Some((batch, trace)) if keep => self.outputs.push(Marked::unmarked(Ok(batch), trace)),
-            Some((batch, _)) => self.site.counters().dropped.add(batch.len() as u64),
+            Some(batch) if keep => self.outputs.push(batch),
+            Some(batch) => self.site.counters().dropped.add(known_good(batch.value).len() as u64),
             None => {}
         }
         self.groups.next(std::mem::take(&mut self.last)).seal(&mut self.outputs)?;

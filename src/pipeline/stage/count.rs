@@ -8,6 +8,7 @@ use crate::error::{Error, ErrorKind};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::{Layer, Marked};
 use crate::pipeline::plan::{Length, Stage};
+use crate::pipeline::ranks::layout::Pace;
 use crate::stream::flow::{Flow, Operator, Polled};
 
 /// # Counting
@@ -26,8 +27,8 @@ impl<T: Send + 'static> Pipeline<T> {
     /// ```
     pub fn take(self, n: u64) -> Self {
         self.then(
-            Stage::ordered("take", ""),
-            |length| length.min(Length::Exactly(n)),
+            Stage::ordered("take", "").paced(Pace::Even),
+            move |length| length.min(Length::Exactly(n)),
             move |start| {
                 Ok(Take {
                     limit: n,
@@ -41,8 +42,8 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Reads and drops the first `n` items.
     pub fn skip(self, n: u64) -> Self {
         self.then(
-            Stage::ordered("skip", n),
-            |length| length.map(|len| Some(len.saturating_sub(n))),
+            Stage::ordered("skip", n).paced(Pace::Even),
+            move |length| length.map(|len| Some(len.saturating_sub(n))),
             move |start| {
                 // Any position but the start is that of an item that came after the first `n`.
                 let (mut left, site) =
@@ -59,13 +60,13 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Numbers the items from 0.
     pub fn enumerate(self) -> Pipeline<(u64, T)> {
-        self.then(Stage::ordered("enumerate", ""), identity, |start| {
+        self.then(Stage::ordered("enumerate", "").paced(Pace::Even), identity, |start| {
             let (mut next, mut layer) = (start.take_state::<u64>()?.unwrap_or(0), Layer::default());
-            Ok(Each::new(start, move |Marked { value, mut mark, trace }: Marked<T>| {
+            Ok(Each::new(start, move |Marked { value, mut mark, trace, members }: Marked<T>| {
                 let value = value.map(|value| (next, value));
                 next += 1;
                 layer.counting(&mut mark, next);
-                Ok(Some(Marked { value, mark, trace }))
+                Ok(Some(Marked { value, mark, trace, members }))
             }))
         })
     }
@@ -84,8 +85,9 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn skip_errors(self, budget: u64) -> Self {
-        self.then(Stage::tagged("skip_errors", ""), identity, move |start| {
-            let (mut skipped, mut layer) = (start.take_state()?.unwrap_or(0), Layer::default());
+        self.then(Stage::tagged("skip_errors", "").paced(Pace::Skips), identity, move |start| {
+            let mut skipped = start.take_state()?.map_or(0, |Skipped { skipped }| skipped);
+            let mut layer = Layer::spelled(|skipped| serde_json::json!(Skipped { skipped }));
             let site = start.site.clone();
             site.counters().skipped.add(skipped);
             Ok(Each::new(start, move |mut item: Marked<T>| match item.value {
@@ -104,6 +106,12 @@ impl<T: Send + 'static> Pipeline<T> {
             }))
         })
     }
+}
+
+/// It has a name, so that a merge knows that ranks may differ in it.
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Skipped {
+    skipped: u64,
 }
 
 struct Take {

@@ -5,7 +5,8 @@ use std::task::{Context, Poll, ready};
 
 use crate::error::Result;
 use crate::pipeline::mark::Marked;
-use crate::pipeline::run::{Run, Start};
+use crate::pipeline::run::Run;
+use crate::pipeline::site::Start;
 use crate::stream::flow::{Flow, Operator, Polled};
 
 /// Whether a stage may take many such inputs at once. Its caller has room for as many outputs, but
@@ -15,7 +16,7 @@ pub(super) const fn is_light<T>() -> bool {
 }
 
 /// Turns each input into one output, or into none.
-pub(super) struct Each<T, F> {
+pub(in crate::pipeline) struct Each<T, F> {
     f: F,
     run: Arc<Run>,
     /// Empty between polls.

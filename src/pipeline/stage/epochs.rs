@@ -6,7 +6,8 @@ use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::{Layer, Marked};
 use crate::pipeline::plan::{Length, Opener, Stage};
-use crate::pipeline::run::Start;
+use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::site::Start;
 use crate::stream::flow::{BoxFlow, Courtesy, Flow, Polled, ready_or_end};
 
 /// # Passes
@@ -46,12 +47,12 @@ impl<T: Send + 'static> Pipeline<T> {
         mut self,
         name: &str,
         count: Option<u64>,
-        length: impl FnOnce(Length) -> Length,
+        length: impl Fn(Length) -> Length + Send + Sync + 'static,
     ) -> Self {
         let offset = self.settings.epoch.take().unwrap_or(0);
         let stage =
             Stage::tagged(name, if offset > 0 { format!("from={offset}") } else { String::new() });
-        self.wrap(stage, length, move |mut start, input| {
+        self.wrap(stage.paced(Pace::Restarts), length, move |mut start, input| {
             // Each epoch of the outer pipeline has its own range of inner ones.
             let first = match count {
                 Some(count) => start.epoch.wrapping_mul(count),
@@ -73,6 +74,7 @@ impl<T: Send + 'static> Pipeline<T> {
                 pass,
                 current: None,
                 has_items: saved.is_some(),
+                empty_passes: 0,
                 layer: Layer::default(),
                 courtesy: Courtesy::default(),
             })
@@ -89,6 +91,7 @@ struct Passes<T> {
     current: Option<BoxFlow<Marked<T>>>,
     /// Whether this pass has given an item, if only before a resume.
     has_items: bool,
+    empty_passes: usize,
     layer: Layer,
     courtesy: Courtesy,
 }
@@ -111,7 +114,11 @@ impl<T: Send + 'static> Passes<T> {
 
     #[cold]
     fn end_pass(&mut self) -> Result<()> {
-        if !std::mem::take(&mut self.has_items) && self.count.is_none() {
+        self.empty_passes =
+            if std::mem::take(&mut self.has_items) { 0 } else { self.empty_passes + 1 };
+        // A lane's part of a small source can be empty, but its part changes with every pass.
+        let patience = 32 * (self.start.lane.count - 1);
+        if self.empty_passes > patience && self.count.is_none() {
             return Err(Error::setup("there is nothing to repeat: a whole pass gave no items"));
         }
         self.current = None;

@@ -13,11 +13,13 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
 use crate::pipeline::mark::{Marked, known_good};
 use crate::pipeline::plan::Stage;
-use crate::pipeline::run::Site;
+use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::site::{Site, Start};
 use crate::stream::board::Done;
 use crate::stream::concurrency::Concurrency;
 use crate::stream::limits::{default_limit, positive};
 use crate::stream::map_async::AsyncPlan;
+use crate::stream::parallel::Parallel;
 
 /// # Reading by index
 impl Pipeline<usize> {
@@ -30,33 +32,70 @@ impl Pipeline<usize> {
         dataset: D,
         concurrency: impl Into<Concurrency>,
     ) -> Pipeline<D::Item> {
-        let concurrency: Concurrency = concurrency.into();
-        let mut stage = Stage::new("fetch").checked(concurrency.check());
-        let plan = match dataset.access() {
-            Access::Single => AsyncPlan::new(concurrency, true, 1),
-            Access::Bulk(bulk) => {
-                stage = stage.checked(positive("the size of a bulk read", bulk));
-                AsyncPlan::new(concurrency, true, bulk)
-            }
-            // Small enough to stay in the processor's first cache on the way to the next stage.
-            Access::InMemory => AsyncPlan::inline(
-                concurrency.in_flight.unwrap_or(default_limit::<D::Item>().div_ceil(16).min(128)),
-            ),
-        };
-        let dataset = Arc::new(dataset);
-        self.then(stage, identity, move |start| {
-            let (dataset, site) = (dataset.clone(), start.site.clone());
-            Ok(plan.start(site.counters().clone(), move |indices| {
-                let (dataset, site) = (dataset.clone(), site.clone());
-                async move {
-                    site.run.proceed().await;
-                    let mut items = Vec::new();
-                    let failure = read(&*dataset, &site, indices, &mut items).await.err();
-                    Done { items, failure }
-                }
-            }))
-        })
+        let (stage, open) = prepare(dataset, concurrency.into());
+        self.then(stage.paced(Pace::MayFail), identity, move |start| Ok(open(start)))
     }
+}
+
+impl Pipeline<Vec<usize>> {
+    /// Reads the samples of each batch of indices. Reads go on across the ends of batches.
+    ///
+    /// A bad sample shortens its batch, and comes out just before it. The batch comes even if
+    /// nothing is left of it, so ranks stay in step.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let letters = dataset::from_vec(vec!['a', 'b', 'c']);
+    /// let batches = sampler::sequential(3).batch(2).fetch(letters, Auto);
+    /// assert_eq!(batches.blocking().collect::<Result<Vec<_>, _>>()?, [vec!['a', 'b'], vec!['c']]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn fetch<D: Dataset>(
+        self,
+        dataset: D,
+        concurrency: impl Into<Concurrency>,
+    ) -> Pipeline<Vec<D::Item>> {
+        let (stage, open) = prepare(dataset, concurrency.into());
+        self.over_samples(stage, open)
+    }
+}
+
+type Fetching<T> = Parallel<Marked<usize>, Marked<T>>;
+
+/// The stage, and what opens it.
+fn prepare<D: Dataset>(
+    dataset: D,
+    concurrency: Concurrency,
+) -> (Stage, impl Fn(&Start) -> Fetching<D::Item> + Send + Sync) {
+    let identity = Some(dataset.identity()).filter(|identity| !identity.is_empty());
+    let tag = identity.map(|identity| format!("fetch({identity})"));
+    let mut stage = Stage { tag, ..Stage::new("fetch") }.checked(concurrency.check());
+    let plan = match dataset.access() {
+        Access::Single => AsyncPlan::new(concurrency, true, 1),
+        Access::Bulk(bulk) => {
+            stage = stage.checked(positive("the size of a bulk read", bulk));
+            AsyncPlan::new(concurrency, true, bulk)
+        }
+        // Small enough to stay in the processor's first cache on the way to the next stage.
+        Access::InMemory => AsyncPlan::inline(
+            concurrency.in_flight.unwrap_or(default_limit::<D::Item>().div_ceil(32)),
+        ),
+    };
+    let dataset = Arc::new(dataset);
+    let open = move |start: &Start| {
+        let (dataset, site) = (dataset.clone(), start.site.clone());
+        plan.start(site.counters().clone(), move |indices| {
+            let (dataset, site) = (dataset.clone(), site.clone());
+            async move {
+                site.run.proceed().await;
+                let mut items = Vec::new();
+                let failure = read(&*dataset, &site, indices, &mut items).await.err();
+                Done { items, failure }
+            }
+        })
+    };
+    (stage, open)
 }
 
 /// Appends one output for each of `slots`, up to the first failure.
@@ -87,15 +126,15 @@ async fn read<D: Dataset>(
     }
     if samples.len() == slots.len() && samples.iter().all(Result::is_ok) {
         let each = Vec::from(slots).into_iter().zip(samples);
-        outputs.extend(each.map(|(Marked { mark, trace, .. }, sample)| {
+        outputs.extend(each.map(|(Marked { mark, trace, members, .. }, sample)| {
             let value = Ok(known_good(sample));
-            Marked { value, mark, trace }
+            Marked { value, mark, trace, members }
         }));
         return Ok(());
     }
     let mut samples = samples.into_iter();
     outputs.reserve_exact(slots.len());
-    for Marked { value, mark, trace } in slots {
+    for Marked { value, mark, trace, members } in slots {
         let value = match value {
             Ok(index) => match samples.next().unwrap_or_else(|| Err(out_of_range(index, len))) {
                 Ok(sample) => Ok(sample),
@@ -103,7 +142,7 @@ async fn read<D: Dataset>(
             },
             Err(bad) => Err(bad),
         };
-        outputs.push(Marked { value, mark, trace });
+        outputs.push(Marked { value, mark, trace, members });
     }
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::group::{Groups, changed};
 use crate::pipeline::mark::{Anchor, Mark, Marked};
 use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::run::Site;
+use crate::pipeline::site::Site;
 use crate::stream::flow::{Flow, Operator, Polled};
 
 impl<T: Send + 'static> Pipeline<T> {
@@ -69,11 +69,11 @@ impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
                     let trace = parent.child(*given);
                     *given += 1;
                     let mark = Mark { anchor: Some(anchor.clone()), offset: *given };
-                    return Poll::Ready(Some(Ok(Marked { value: Ok(child), mark, trace })));
+                    return Poll::Ready(Some(Ok(Marked::new(Ok(child), mark, trace))));
                 }
                 self.current = None;
             }
-            let Some(Marked { value, mark, trace }) = ready!(input.poll_item(cx)?) else {
+            let Some(Marked { value, mark, trace, .. }) = ready!(input.poll_item(cx)?) else {
                 self.groups.finish()?;
                 return Poll::Ready(None);
             };

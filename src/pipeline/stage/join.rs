@@ -1,13 +1,17 @@
 //! Stages with two inputs.
 
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use crate::error::{Error, Result};
+use super::side::{Branch, Inputs, Side};
+use crate::error::Result;
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::{Anchor, Layer, Mark, Marked, Position};
-use crate::pipeline::plan::{Length, Opener, Plan, Stage};
-use crate::pipeline::run::{Site, Start};
-use crate::stream::flow::{BoxFlow, Flow, Polled};
+use crate::pipeline::plan::{Length, LengthOf, Opener, Plan, Share, Stage};
+use crate::pipeline::ranks::lane::Lane;
+use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::site::{Site, Start};
+use crate::stream::flow::{Flow, Polled, ready_or_end};
 
 /// # Two pipelines
 ///
@@ -24,7 +28,8 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn chain(self, other: Self) -> Self {
-        let length = match (self.plan.length, other.plan.length) {
+        let (first, second) = (self.plan.length.clone(), other.plan.length.clone());
+        let length = move |share| match (first(share), second(share)) {
             (Length::Endless, _) | (_, Length::Endless) => Length::Endless,
             (first, Length::Exactly(second)) => first.map(|first| first.checked_add(second)),
             (_, Length::Unknown) => Length::Unknown,
@@ -32,7 +37,7 @@ impl<T: Send + 'static> Pipeline<T> {
         self.join(
             other,
             |pins| Stage::tagged("chain", pins),
-            length,
+            Arc::new(length),
             |mut start, left, right| {
                 let second = start.take_state::<u64>()? == Some(1);
                 let current = if second { right } else { left }.open(&mut start)?;
@@ -43,7 +48,8 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Pairs the items of the two, until either ends. A pair with a bad half is a bad record.
     ///
-    /// Zip first and shuffle afterwards to keep the halves together.
+    /// Zip first and shuffle afterwards to keep the halves together. For the same reason, each of
+    /// the [`lanes`](Self::lanes) that follow reads both sides whole, and keeps its share of the pairs.
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -53,110 +59,46 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn zip<U: Send + 'static>(self, other: Pipeline<U>) -> Pipeline<(T, U)> {
-        let length = self.plan.length.min(other.plan.length);
-        self.join(
-            other,
-            |pins| Stage::ordered("zip", pins),
-            length,
-            |mut start, left, right| {
-                let right_position: Position = start.take_state()?.unwrap_or_default();
-                let left = left.open(&mut start)?;
-                start.position = right_position;
-                Ok(Zip { left, right: right.open(&mut start)?, held: None, site: start.site })
-            },
-        )
+        let (left, right) = (self.plan.length.clone(), other.plan.length.clone());
+        let length = move |share: Share| {
+            let whole = Share { lanes: 1, ..share };
+            share.of(left(whole).min(right(whole)))
+        };
+        let stage = |pins| Stage { opens_whole: true, ..Stage::ordered("zip", pins) };
+        self.join(other, stage, Arc::new(length), |mut start, left, right| {
+            let lane = std::mem::replace(&mut start.lane, Lane::WHOLE);
+            let pairs = start.take_state()?.unwrap_or(0);
+            let right_position: Position = start.take_state()?.unwrap_or_default();
+            let left = left.open(&mut start)?;
+            start.position = right_position;
+            let right = right.open(&mut start)?;
+            Ok(Zip { left, right, held: None, lane, epoch: start.epoch, pairs, site: start.site })
+        })
     }
 
     fn join<U: Send + 'static, V: Send + 'static, F>(
         self,
         other: Pipeline<U>,
         stage: impl FnOnce(String) -> Stage,
-        length: Length,
+        length: LengthOf,
         open: impl Fn(Start, &Side<T>, &Side<U>) -> Result<F> + Send + Sync + 'static,
     ) -> Pipeline<V>
     where
         F: Flow<Item = Marked<V>> + Send + 'static,
     {
-        let ((mut plan, mut settings), (other, theirs)) = (self.dismantle(), other.dismantle());
-        settings.dedicated_runtime |= theirs.dedicated_runtime;
-        settings.cpu_budget = settings.cpu_budget.or(theirs.cpu_budget);
-        settings.misuse = settings.misuse.or(theirs.misuse).or(theirs.resume.map(|_| {
-            "`resume` was called on one side of a `chain` or `zip`: call it on the whole pipeline"
-        }));
-        let sources =
-            |stages: &[Stage]| stages.iter().filter(|stage| stage.inputs.is_empty()).count();
-        let (before, all) = (sources(&plan.stages), sources(&plan.stages) + sources(&other.stages));
-        let countable = u16::try_from(all)
-            .map(drop)
-            .map_err(|_| Error::setup("there are more than 65,535 sources"));
-
-        let left = Side {
-            opener: plan.opener,
-            input: 0,
-            seed: None,
-            epoch: settings.epoch.take(),
-            sources_before: 0,
-        };
-        let right = Side {
-            opener: other.opener,
-            input: 1,
-            seed: theirs.seed,
-            epoch: theirs.epoch,
-            sources_before: before as u16,
-        };
+        let ((plan, mut settings), (other, theirs)) = (self.dismantle(), other.dismantle());
+        settings.absorb(&theirs);
+        let mut inputs = Inputs::default();
+        let left = Side { epoch: settings.epoch.take(), ..inputs.add(plan) };
+        let right = Side { seed: theirs.seed, epoch: theirs.epoch, ..inputs.add(other) };
+        let right = Side { salt: Some(right.sources_before.into()), ..right };
         let pins =
             [("left epoch", left.epoch), ("right epoch", right.epoch), ("right seed", right.seed)];
         let pins: Vec<_> =
             pins.iter().filter_map(|(name, value)| Some(format!("{name}={}", (*value)?))).collect();
-
-        let inputs = vec![other.stages.len() + 1, 1];
-        plan.stages.extend(other.stages);
-        plan.stages.push(Stage {
-            inputs,
-            span: plan.stages.len() + 1,
-            ..stage(pins.join(", ")).checked(countable)
-        });
+        let stages = inputs.feed(stage(pins.join(", ")).paced(Pace::Restarts));
         let opener = Opener::new(move |start| open(start, &left, &right));
-        Pipeline::assemble(Plan::new(plan.stages, length, opener), settings)
-    }
-}
-
-/// One input, with the settings that stay its own.
-struct Side<T> {
-    opener: Opener<T>,
-    input: usize,
-    seed: Option<u64>,
-    epoch: Option<u64>,
-    sources_before: u16,
-}
-
-impl<T> Clone for Side<T> {
-    fn clone(&self) -> Self {
-        Self { opener: self.opener.clone(), ..*self }
-    }
-}
-
-impl<T: Send + 'static> Side<T> {
-    fn open(&self, start: &mut Start) -> Result<Branch<T>> {
-        let mut start = start.input(self.input);
-        start.seed = self.seed.unwrap_or(start.seed);
-        start.epoch = start.epoch.wrapping_add(self.epoch.unwrap_or(0));
-        Ok(Branch { flow: self.opener.open(start)?, sources_before: self.sources_before })
-    }
-}
-
-/// An open input, whose sources are renumbered to follow those on its left.
-struct Branch<T> {
-    flow: BoxFlow<Marked<T>>,
-    sources_before: u16,
-}
-
-impl<T> Branch<T> {
-    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
-        self.flow.poll_item(cx).map_ok(|mut item| {
-            item.trace.source += self.sources_before;
-            item
-        })
+        Pipeline::assemble(Plan::new(stages, length, opener), settings)
     }
 }
 
@@ -193,15 +135,18 @@ struct Zip<T, U> {
     left: Branch<T>,
     right: Branch<U>,
     held: Option<Marked<T>>,
+    lane: Lane,
+    epoch: u64,
+    pairs: u64,
     site: Site,
 }
 
 struct Pair(Mark, Mark);
 
 impl Anchor for Pair {
-    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, pairs: u64, position: &mut Position) -> Result<()> {
         self.0.write(position)?;
-        position.push(self.1.position()?.into());
+        position.extend([self.1.position()?.into(), pairs.into()]);
         Ok(())
     }
 }
@@ -210,11 +155,18 @@ impl<T, U> Flow for Zip<T, U> {
     type Item = Marked<(T, U)>;
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Self::Item> {
-        if self.held.is_none() {
-            self.held = ready!(self.left.poll_item(cx)?);
-        }
-        let right = if self.held.is_some() { ready!(self.right.poll_item(cx)?) } else { None };
-        let Some((left, right)) = self.held.take().zip(right) else { return Poll::Ready(None) };
+        let (left, right) = loop {
+            if self.held.is_none() {
+                self.held = Some(ready_or_end!(self.left.poll_item(cx)));
+            }
+            let right = ready_or_end!(self.right.poll_item(cx));
+            self.pairs += 1;
+            if let Some(left) =
+                self.held.take().filter(|_| self.lane.takes(self.pairs - 1, self.epoch))
+            {
+                break (left, right);
+            }
+        };
         let value = match (left.value, right.value) {
             (Ok(left), Ok(right)) => Ok((left, right)),
             (Err(bad), _) | (_, Err(bad)) => {
@@ -223,11 +175,11 @@ impl<T, U> Flow for Zip<T, U> {
             }
         };
         let trace = left.trace.joined(&right.trace);
-        Poll::Ready(Some(Ok(Marked {
+        Poll::Ready(Some(Ok(Marked::new(
             value,
-            mark: Mark::new(Pair(left.mark, right.mark), 0),
+            Mark::new(Pair(left.mark, right.mark), self.pairs),
             trace,
-        })))
+        ))))
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) {

@@ -12,7 +12,8 @@ use crate::origin::{Origin, Trace};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::{Marked, known_good};
 use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::run::{Site, Start};
+use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::site::{Site, Start};
 use crate::rng::SeededRng;
 use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};
 
@@ -50,7 +51,9 @@ impl<T: Send + 'static> Pipeline<T> {
         E: Into<BoxError>,
         F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.map_inline(Stage::new("map"), move |item, _, _| f(item).map_err(Into::into))
+        self.map_inline(Stage::new("map").paced(Pace::MayFail), move |item, _, _| {
+            f(item).map_err(Into::into)
+        })
     }
 
     /// Maps each item with a generator of its own.
@@ -72,7 +75,7 @@ impl<T: Send + 'static> Pipeline<T> {
         U: Send + 'static,
         F: Fn(T, &mut SeededRng) -> U + Send + Sync + 'static,
     {
-        self.try_map_seeded(move |item, rng| Ok::<U, Infallible>(f(item, rng)))
+        self.try_map_seeded(move |item, rng| Ok::<U, Infallible>(f(item, rng))).infallible()
     }
 
     /// [`map_seeded`](Self::map_seeded) that makes a bad record of an error.
@@ -82,9 +85,10 @@ impl<T: Send + 'static> Pipeline<T> {
         E: Into<BoxError>,
         F: Fn(T, &mut SeededRng) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.map_inline(Stage::new("map").drawing(SEEDED_MAP), move |item, trace, start| {
-            f(item, &mut item_rng(start, trace)).map_err(Into::into)
-        })
+        self.map_inline(
+            Stage::new("map").paced(Pace::MayFail).drawing(SEEDED_MAP),
+            move |item, trace, start| f(item, &mut item_rng(start, trace)).map_err(Into::into),
+        )
     }
 
     /// Pairs each item with its origin.
@@ -98,8 +102,17 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn with_origin(self) -> Pipeline<(Origin, T)> {
-        self.map_inline(Stage::new("with_origin"), |item, trace, start| {
-            Ok((start.site.origin(trace), item))
+        self.then(Stage { wants_members: true, ..Stage::new("with_origin") }, identity, |start| {
+            let site = start.site.clone();
+            Ok(Each::new(start, move |Marked { value, mark, trace, members }: Marked<T>| {
+                let samples = members
+                    .iter()
+                    .flat_map(|all| all.iter())
+                    .map(|sample| site.origin(sample))
+                    .collect();
+                let value = value.map(|value| (Origin { samples, ..site.origin(&trace) }, value));
+                Ok(Some(Marked { value, mark, trace, members }))
+            }))
         })
     }
 
@@ -122,6 +135,12 @@ impl<T: Send + 'static> Pipeline<T> {
                 Ok(Some(item))
             }))
         })
+    }
+
+    /// Notes that the last stage makes no bad records.
+    pub(super) fn infallible(mut self) -> Self {
+        self.plan.stages.last_mut().into_iter().for_each(|stage| stage.pace = Pace::Even);
+        self
     }
 
     fn map_inline<U: Send + 'static>(
@@ -192,9 +211,9 @@ impl<T, U, F: Fn(T) -> U> Operator<Marked<T>> for Map<T, F> {
         }
         let (Self { f, site, watch, arrivals }, mut current) = (self, Trace::default());
         let (f, count) = (&**f, arrivals.len());
-        let outputs = arrivals.drain(..).map(|Marked { value, mark, trace }| {
+        let outputs = arrivals.drain(..).map(|Marked { value, mark, trace, members }| {
             current = trace;
-            Marked { value: Ok(f(known_good(value))), mark, trace }
+            Marked { value: Ok(f(known_good(value))), mark, trace, members }
         });
         let mapped =
             watch.time_many(&site.counters().busy, count, || catch_panic(|| out.extend(outputs)));

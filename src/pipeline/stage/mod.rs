@@ -1,8 +1,12 @@
 //! The stages of a [`Pipeline`](super::Pipeline), by family.
 
 mod batch;
+mod bucket;
 mod count;
-mod each;
+pub(super) mod each;
+mod samples;
+pub(super) mod side;
+pub use bucket::Buckets;
 mod epochs;
 mod fetch;
 mod flat_map;
@@ -12,4 +16,4 @@ mod parallel;
 pub(super) mod parse;
 mod prefetch;
 mod scan;
-mod window;
+pub(crate) mod window;

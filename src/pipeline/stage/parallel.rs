@@ -12,17 +12,32 @@ use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::Stage;
-use crate::pipeline::run::Start;
+use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::site::Start;
 use crate::rng::SeededRng;
 use crate::stream::concurrency::Concurrency;
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::par_map::CpuPlan;
+use crate::stream::parallel::Parallel;
 
 fn unordered(name: &str) -> Stage {
     Stage {
         unresumable: Some("its order depends on timing; use the ordered form"),
         ..Stage::new(name)
     }
+}
+
+/// Opens a stage that calls `f` on the workers.
+pub(super) fn on_workers<T: Send + 'static, U: Send + 'static>(
+    plan: CpuPlan,
+    start: &Start,
+    f: Arc<impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static>,
+) -> Parallel<Marked<T>, Marked<U>> {
+    let start = start.clone();
+    let (pool, counters) = (start.site.run.cpu.clone(), start.site.counters().clone());
+    plan.start(pool, counters, move |item| {
+        start.site.apply(item, |value, trace| f(value, trace, &start))
+    })
 }
 
 /// # Parallel work on each item
@@ -46,7 +61,7 @@ impl<T: Send + 'static> Pipeline<T> {
         U: Send + 'static,
         F: Fn(T) -> U + Send + Sync + 'static,
     {
-        self.try_par_map(concurrency, move |item| Ok::<U, Infallible>(f(item)))
+        self.try_par_map(concurrency, move |item| Ok::<U, Infallible>(f(item))).infallible()
     }
 
     /// [`par_map`](Self::par_map) with a closure that can fail.
@@ -68,6 +83,7 @@ impl<T: Send + 'static> Pipeline<T> {
         F: Fn(T, &mut SeededRng) -> U + Send + Sync + 'static,
     {
         self.try_par_map_seeded(concurrency, move |item, rng| Ok::<U, Infallible>(f(item, rng)))
+            .infallible()
     }
 
     /// [`par_map_seeded`](Self::par_map_seeded) with a closure that can fail.
@@ -94,6 +110,7 @@ impl<T: Send + 'static> Pipeline<T> {
         F: Fn(T) -> U + Send + Sync + 'static,
     {
         self.try_par_map_unordered(concurrency, move |item| Ok::<U, Infallible>(f(item)))
+            .infallible()
     }
 
     /// [`par_map_unordered`](Self::par_map_unordered) with a closure that can fail.
@@ -124,7 +141,7 @@ impl<T: Send + 'static> Pipeline<T> {
         Fut: Future<Output: Send + 'static> + Send,
         F: Fn(T) -> Fut + Send + Sync + 'static,
     {
-        self.try_map_async(concurrency, move |item| f(item).never_error())
+        self.try_map_async(concurrency, move |item| f(item).never_error()).infallible()
     }
 
     /// [`map_async`](Self::map_async) with futures that can fail.
@@ -152,7 +169,7 @@ impl<T: Send + 'static> Pipeline<T> {
         Fut: Future<Output: Send + 'static> + Send,
         F: Fn(T) -> Fut + Send + Sync + 'static,
     {
-        self.try_map_async_unordered(concurrency, move |item| f(item).never_error())
+        self.try_map_async_unordered(concurrency, move |item| f(item).never_error()).infallible()
     }
 
     /// [`map_async_unordered`](Self::map_async_unordered) with futures that can fail.
@@ -178,13 +195,10 @@ impl<T: Send + 'static> Pipeline<T> {
     ) -> Pipeline<U> {
         let (f, plan) =
             (Arc::new(f), CpuPlan::new::<T, U>(concurrency, stage.unresumable.is_none()));
-        let stage = Stage { workers: concurrency.workers.unwrap_or(0), ..stage };
+        let stage =
+            Stage { workers: concurrency.workers.unwrap_or(0), pace: Pace::MayFail, ..stage };
         self.then(stage.checked(concurrency.check()), identity, move |start| {
-            let (f, start) = (f.clone(), start.clone());
-            let (pool, counters) = (start.site.run.cpu.clone(), start.site.counters().clone());
-            Ok(plan.start(pool, counters, move |item| {
-                start.site.apply(item, |value, trace| f(value, trace, &start))
-            }))
+            Ok(on_workers(plan, start, f.clone()))
         })
     }
 
@@ -199,11 +213,11 @@ impl<T: Send + 'static> Pipeline<T> {
         f: impl Fn(T) -> Fut + Send + Sync + 'static,
     ) -> Pipeline<U> {
         let (f, plan) = (Arc::new(f), AsyncPlan::new(concurrency, stage.unresumable.is_none(), 1));
-        self.then(stage.checked(concurrency.check()), identity, move |start| {
+        self.then(stage.paced(Pace::MayFail).checked(concurrency.check()), identity, move |start| {
             let shared = Arc::new((f.clone(), start.site.clone()));
             Ok(plan.start_each(
                 start.site.counters().clone(),
-                move |Marked { value, mark, trace }| {
+                move |Marked { value, mark, trace, members }| {
                     let shared = shared.clone();
                     async move {
                         let (f, site) = &*shared;
@@ -221,7 +235,7 @@ impl<T: Send + 'static> Pipeline<T> {
                             }
                             Err(bad) => Err(bad),
                         };
-                        Ok(Marked { value, mark, trace })
+                        Ok(Marked { value, mark, trace, members })
                     }
                 },
             ))

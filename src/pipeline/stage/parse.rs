@@ -12,7 +12,7 @@ use crate::error::{BoxError, Error, ErrorKind, catch_panic};
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Plan, Stage};
-use crate::pipeline::run::Start;
+use crate::pipeline::site::Start;
 use crate::stream::concurrency::{Auto, Concurrency};
 
 type Parse<T> = Arc<dyn Fn(&[u8]) -> Result<T, BoxError> + Send + Sync>;

@@ -8,23 +8,9 @@ use serde::de::DeserializeOwned;
 
 use super::each::Each;
 use crate::counters::Stopwatch;
-use crate::error::Result;
 use crate::pipeline::Pipeline;
-use crate::pipeline::mark::{Anchor, Mark, Marked, Position, to_state};
+use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::Stage;
-
-struct Snapshot<S> {
-    input: Mark,
-    state: S,
-}
-
-impl<S: Serialize + DeserializeOwned + Send + Sync> Anchor for Snapshot<S> {
-    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
-        self.input.write(position)?;
-        position.push(to_state(&self.state)?);
-        Ok(())
-    }
-}
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Maps each item with a state that starts as `initial` and is saved in checkpoints.
@@ -56,7 +42,7 @@ impl<T: Send + 'static> Pipeline<T> {
                 let item = site.apply(item, |value, _| {
                     Ok(watch.time(&site.counters().busy, || f(&mut state, value)))
                 })?;
-                let mark = Mark::new(Snapshot { input: item.mark, state: state.clone() }, 0);
+                let mark = item.mark.with_state(state.clone());
                 Ok(Some(Marked { mark, ..item }))
             }))
         })

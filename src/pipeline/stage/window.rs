@@ -11,8 +11,9 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::group::Groups;
 use crate::pipeline::mark::{Marked, known_good};
 use crate::pipeline::plan::{Length, Order, Stage};
-use crate::pipeline::run::Site;
+use crate::pipeline::site::Site;
 use crate::rng::{Key, SeededRng};
+use crate::stream::batch::take_batch;
 use crate::stream::limits::positive;
 use crate::stream::window::{Arrange, Arranged, Windows};
 use crate::stream::{shuffle, sort_pool};
@@ -100,9 +101,9 @@ impl<T: Send + 'static> Pipeline<T> {
             .drawing("window")
             .checked(positive("the window size", size));
         self.windows(stage, size, 0, Length::blurred, move |mut items, site, rng| {
-            let (mut members, mut outputs) = (Members::default(), Vec::new());
+            let (mut members, mut outputs) = (Members::new(site), Vec::new());
             members.add_all(&mut items, &mut outputs);
-            if let Some((items, trace)) = members.take() {
+            if let Some(Marked { value: Ok(items), trace, .. }) = members.take() {
                 let made: Vec<_> = site.guard(&trace, || f(items, rng).into_iter().collect())?;
                 outputs.extend(
                     made.into_iter()
@@ -115,12 +116,12 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Adds a window stage, which uses a worker for windows of more than `inline` items.
-    pub(super) fn windows<U: Send + 'static>(
+    pub(crate) fn windows<U: Send + 'static>(
         self,
         stage: Stage,
         size: usize,
         inline: usize,
-        length: impl FnOnce(Length) -> Length,
+        length: impl Fn(Length) -> Length + Send + Sync + 'static,
         f: impl Fn(Vec<Marked<T>>, &Site, &mut SeededRng) -> Result<Vec<Marked<U>>>
         + Send
         + Sync
@@ -149,19 +150,20 @@ pub(super) fn sorted_by<K: Ord, T>(keys: Vec<K>, items: Vec<T>) -> impl Iterator
 }
 
 /// Gathers good items into one value with one origin.
-pub(super) struct Members<T> {
+pub(crate) struct Members<T> {
     items: Vec<T>,
     first: Trace,
     digest: Digest,
-}
-
-impl<T> Default for Members<T> {
-    fn default() -> Self {
-        Self { items: Vec::new(), first: Trace::default(), digest: Digest::default() }
-    }
+    /// Each item's origin, if a later stage wants them.
+    traces: Option<Vec<Trace>>,
 }
 
 impl<T> Members<T> {
+    pub fn new(site: &Site) -> Self {
+        let traces = site.keeps_members().then(Vec::new);
+        Self { items: Vec::new(), first: Trace::default(), digest: Digest::default(), traces }
+    }
+
     /// Takes a good item in, or puts a bad record in `bad`.
     #[inline]
     pub fn add<U>(&mut self, Marked { value, trace, .. }: Marked<T>, bad: &mut Vec<Marked<U>>) {
@@ -172,6 +174,7 @@ impl<T> Members<T> {
                 }
                 self.digest = trace.add_to(self.digest);
                 self.items.push(value);
+                self.traces.iter_mut().for_each(|traces| traces.push(trace));
             }
             Err(error) => bad.push(Marked::unmarked(Err(error), trace)),
         }
@@ -187,13 +190,19 @@ impl<T> Members<T> {
             self.first = first.trace;
         }
         self.digest = items.iter().fold(self.digest, |digest, item| item.trace.add_to(digest));
+        self.traces
+            .iter_mut()
+            .for_each(|traces| traces.extend(items.iter().map(|item| item.trace)));
         self.items.extend(items.drain(..).map(|item| known_good(item.value)));
     }
 
-    /// The items so far and their origin, unless there are none.
-    pub fn take(&mut self) -> Option<(Vec<T>, Trace)> {
+    /// The items so far as one batch, whose mark is still to be set, unless there are none.
+    pub fn take(&mut self) -> Option<Marked<Vec<T>>> {
         let trace = self.first.group(std::mem::take(&mut self.digest));
-        (!self.items.is_empty()).then(|| (crate::stream::batch::take_batch(&mut self.items), trace))
+        (!self.items.is_empty()).then(|| Marked {
+            members: self.traces.as_mut().map(|traces| Box::new(take_batch(traces))),
+            ..Marked::unmarked(Ok(take_batch(&mut self.items)), trace)
+        })
     }
 }
 

@@ -1,0 +1,3 @@
+//! The `batchline` command.
+
+fn main() {}

@@ -1,0 +1,133 @@
+//! Concatenate and cut.
+//!
+//! Its place is the one before a half-used document, with the number of tokens used. A resume
+//! reads that document again.
+
+use std::task::{Context, Poll, ready};
+
+use serde::{Deserialize, Serialize};
+
+use super::Packing;
+use super::row::{OpenRow, PackedRow};
+use crate::digest::Digest;
+use crate::error::Result;
+use crate::origin::Trace;
+use crate::pipeline::group::changed;
+use crate::pipeline::mark::{Mark, Marked};
+use crate::pipeline::site::{Site, Start};
+use crate::stream::flow::{Flow, Operator, Polled};
+
+/// Where a row starts.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+struct State {
+    used: usize,
+    /// Of the half-used document's origin and length.
+    digest: u64,
+    /// The bad records that have been given since.
+    errors: u64,
+}
+
+struct Document<E> {
+    ids: Vec<E>,
+    used: usize,
+    trace: Trace,
+    before: Mark,
+}
+
+impl<E> Document<E> {
+    fn digest(&self) -> u64 {
+        self.trace.add_to(Digest::default()).word(self.ids.len() as u64).finish()
+    }
+}
+
+pub(super) struct Concat<E> {
+    packing: Packing,
+    site: Site,
+    row: OpenRow<E>,
+    start: (Mark, State),
+    /// What a resume has still to pass over.
+    replay: State,
+    document: Option<Document<E>>,
+    /// The place after the last input.
+    read: Mark,
+}
+
+impl<E: Copy> Concat<E> {
+    pub fn open(start: &mut Start, packing: Packing) -> Result<Self> {
+        let (state, site): (State, _) =
+            (start.take_state()?.unwrap_or_default(), start.site.clone());
+        let (row, read) =
+            (OpenRow::new(packing.width, &site), Mark::new(start.position.clone(), 0));
+        Ok(Self {
+            packing,
+            site,
+            row,
+            start: (read.clone(), state),
+            replay: state,
+            document: None,
+            read,
+        })
+    }
+
+    /// Ends the row, if it has any tokens.
+    fn give(&mut self) -> Polled<Marked<PackedRow<E>>> {
+        if self.replay.used > 0 || self.replay.errors > 0 {
+            return Poll::Ready(Some(Err(changed())));
+        }
+        self.start = match &self.document {
+            Some(half) => {
+                (half.before.clone(), State { used: half.used, digest: half.digest(), errors: 0 })
+            }
+            None => (self.read.clone(), State::default()),
+        };
+        Poll::Ready(self.row.take().map(|row| Ok(Marked { mark: self.mark(), ..row })))
+    }
+
+    fn mark(&self) -> Mark {
+        self.start.0.clone().with_state(self.start.1)
+    }
+}
+
+impl<E: Copy> Operator<Marked<Vec<E>>> for Concat<E> {
+    type Out = Marked<PackedRow<E>>;
+
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<Vec<E>>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Self::Out> {
+        loop {
+            if let Some(Document { ids, used, trace, .. }) = &mut self.document {
+                let end = ids.len().min(*used + self.row.room());
+                self.row.add(&ids[*used..end], trace, *used);
+                *used = end;
+                self.document.take_if(|document| document.used == document.ids.len());
+                if self.row.room() == 0 {
+                    return self.give();
+                }
+            }
+            let Some(mut item) = ready!(input.poll_item(cx)?) else { return self.give() };
+            self.packing.admit(&mut item, &self.site);
+            let (before, trace) = (std::mem::replace(&mut self.read, item.mark), item.trace);
+            match item.value {
+                Ok(ids) => {
+                    let document = Document {
+                        ids,
+                        used: std::mem::take(&mut self.replay.used),
+                        trace,
+                        before,
+                    };
+                    if document.used > 0 && document.digest() != self.replay.digest {
+                        return Poll::Ready(Some(Err(changed())));
+                    }
+                    self.document = Some(document).filter(|document| !document.ids.is_empty());
+                }
+                Err(_) if self.replay.errors > 0 => self.replay.errors -= 1,
+                Err(bad) => {
+                    self.start.1.errors += 1;
+                    return Poll::Ready(Some(Ok(Marked::new(Err(bad), self.mark(), trace))));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! Packed rows, and batches of them.
+
+use crate::origin::Trace;
+use crate::pipeline::mark::Marked;
+use crate::pipeline::site::Site;
+use crate::pipeline::stage::window::Members;
+
+/// Whole documents and pieces of them, end to end. Each is a segment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PackedRow<E = u32> {
+    ids: Vec<E>,
+    bounds: Vec<usize>,
+    width: usize,
+}
+
+impl<E> PackedRow<E> {
+    /// The tokens, with no padding: [`width`](Self::width) of them or fewer.
+    pub fn ids(&self) -> &[E] {
+        &self.ids
+    }
+
+    /// The width that it was packed for.
+    pub fn width(&self) -> usize {
+        self.width
+    }
+
+    /// 0, and then where each segment ends.
+    pub fn cumulative_lengths(&self) -> &[usize] {
+        &self.bounds
+    }
+
+    /// The tokens of each segment.
+    pub fn segments(&self) -> impl ExactSizeIterator<Item = &[E]> {
+        self.bounds.windows(2).map(|ends| &self.ids[ends[0]..ends[1]])
+    }
+
+    /// Each token's segment, counted from 1.
+    pub fn segment_ids(&self) -> impl Iterator<Item = usize> {
+        self.segments().zip(1..).flat_map(|(segment, id)| std::iter::repeat_n(id, segment.len()))
+    }
+
+    /// Each token's place in its segment, counted from 0.
+    pub fn positions(&self) -> impl Iterator<Item = usize> {
+        self.segments().flat_map(|segment| 0..segment.len())
+    }
+}
+
+/// A row that is being filled.
+pub(super) struct OpenRow<E> {
+    row: PackedRow<E>,
+    documents: Members<()>,
+}
+
+impl<E: Copy> OpenRow<E> {
+    pub fn new(width: usize, site: &Site) -> Self {
+        Self {
+            row: PackedRow { ids: Vec::new(), bounds: vec![0], width },
+            documents: Members::new(site),
+        }
+    }
+
+    pub fn room(&self) -> usize {
+        self.row.width - self.row.ids.len()
+    }
+
+    /// Adds `piece`, which starts at token `from` of its document.
+    pub fn add(&mut self, piece: &[E], document: &Trace, from: usize) {
+        self.row.ids.reserve_exact(self.room());
+        self.row.ids.extend_from_slice(piece);
+        self.row.bounds.push(self.row.ids.len());
+        // Digests then see a document that has changed its length.
+        let mut trace = *document;
+        trace.salt(from as u32);
+        trace.salt(piece.len() as u32);
+        self.documents.add::<()>(Marked::unmarked(Ok(()), trace), &mut Vec::new());
+    }
+
+    /// The row, whose mark is still to be set, unless it is empty. It leaves an empty one.
+    pub fn take(&mut self) -> Option<Marked<PackedRow<E>>> {
+        let Marked { mark, trace, members, .. } = self.documents.take()?;
+        let empty = PackedRow { ids: Vec::new(), bounds: vec![0], width: self.row.width };
+        Some(Marked { value: Ok(std::mem::replace(&mut self.row, empty)), mark, trace, members })
+    }
+}
+
+/// Packed rows as contiguous row-major arrays, padded on the right.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PackedBatch {
+    shape: [usize; 2],
+    ids: Vec<i64>,
+    segment_ids: Vec<i64>,
+    positions: Vec<i64>,
+    bounds: Vec<i32>,
+}
+
+impl PackedBatch {
+    /// Stacks rows, and fills their unused room with `padding`.
+    ///
+    /// # Panics
+    ///
+    /// If the batch would have more than `i32::MAX` cells.
+    pub fn stack<E: Copy + Into<i64>>(rows: &[PackedRow<E>], padding: i64) -> Self {
+        let width = rows.iter().map(PackedRow::width).max().unwrap_or(0);
+        let cells = rows.len().saturating_mul(width);
+        assert!(
+            i32::try_from(cells).is_ok(),
+            "{} rows of {width} tokens are too many for one batch",
+            rows.len()
+        );
+        let [mut ids, mut segment_ids, mut positions] = [(); 3].map(|()| Vec::with_capacity(cells));
+        let mut bounds = vec![0];
+        for (row, number) in rows.iter().zip(1..) {
+            for (segment, id) in row.segments().zip(1..) {
+                ids.extend(segment.iter().map(|&token| token.into()));
+                segment_ids.resize(ids.len(), id);
+                positions.extend(0..segment.len() as i64);
+                bounds.push(ids.len() as i32);
+            }
+            let end = number * width;
+            bounds.extend((ids.len() < end).then_some(end as i32));
+            ids.resize(end, padding);
+            segment_ids.resize(end, 0);
+            positions.resize(end, 0);
+        }
+        Self { shape: [rows.len(), width], ids, segment_ids, positions, bounds }
+    }
+
+    /// `[rows, width]`.
+    pub fn shape(&self) -> [usize; 2] {
+        self.shape
+    }
+
+    /// The tokens and the padding.
+    pub fn ids(&self) -> &[i64] {
+        &self.ids
+    }
+
+    /// Each token's segment, counted from 1 in each row; 0 for padding.
+    pub fn segment_ids(&self) -> &[i64] {
+        &self.segment_ids
+    }
+
+    /// Each token's place in its segment; 0 for padding.
+    pub fn positions(&self) -> &[i64] {
+        &self.positions
+    }
+
+    /// 0, and then where each segment ends in [`ids`](Self::ids), as variable-length attention
+    /// takes them. A row's padding counts as a segment.
+    pub fn cumulative_lengths(&self) -> &[i32] {
+        &self.bounds
+    }
+
+    /// `(ids, segment ids, positions, cumulative lengths)`, with no copy.
+    pub fn into_parts(self) -> (Vec<i64>, Vec<i64>, Vec<i64>, Vec<i32>) {
+        (self.ids, self.segment_ids, self.positions, self.bounds)
+    }
+}

@@ -1,0 +1,131 @@
+//! `deal`: whole items to the ranks in turn.
+
+use std::task::{Context, Poll, ready};
+
+use super::Tail;
+use super::layout::{End, Split, check_first_split};
+use crate::pipeline::Pipeline;
+use crate::pipeline::group::changed;
+use crate::pipeline::mark::{Mark, Marked};
+use crate::pipeline::plan::Stage;
+use crate::pipeline::site::Site;
+use crate::stream::flow::{Flow, Operator, Polled};
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Gives the items to the ranks in turn: rank `r` of `w` gets items `r`, `r + w` and so on.
+    ///
+    /// Every rank makes all the items, so deal indices or batches of them, and
+    /// [`fetch`](Pipeline::fetch) afterwards. It suits batches that must stay whole, such as those
+    /// of a token budget. `tail` is for a last round that is not complete. A bad record takes no
+    /// turn, and comes out on every rank.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let mine = sampler::sequential(10).batch(2).deal(Tail::Drop).replica(Replica::new(0, 2)?);
+    /// assert_eq!(mine.blocking().collect::<Result<Vec<_>, _>>()?, [[0, 1], [4, 5]]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn deal(self, tail: Tail) -> Self {
+        let end = if tail == Tail::Uneven { End::Uneven } else { End::Together };
+        let split = Some(Split { lanes: None, batch: None, end });
+        let stage = Stage { split, ..Stage::tagged("deal", tail.tag()) }
+            .checked(check_first_split(&self.plan.stages));
+        let before = self.plan.length.clone();
+        let dealt = self.then(stage, std::convert::identity, move |start| {
+            Ok(Deal {
+                replay: start.take_state()?.unwrap_or(0),
+                before: Mark::new(start.position.clone(), 0),
+                site: start.site.clone(),
+                tail,
+                errors: 0,
+                seen: 0,
+                held: Vec::new(),
+                last: Mark::default(),
+            })
+        });
+        dealt.with_length(move |share| {
+            let (rank, world) = (share.replica.rank(), share.replica.world_size() as u64);
+            before(share).map(|len| {
+                Some(len / world + u64::from(tail.pick((len % world) as usize, rank).is_some()))
+            })
+        })
+    }
+}
+
+/// Its place is the start of a round, and the number of that round's bad records given.
+struct Deal<T> {
+    site: Site,
+    tail: Tail,
+    before: Mark,
+    errors: u64,
+    /// Bad records that were delivered before a resume.
+    replay: u64,
+    /// The good items of this round so far, and the mark of the last.
+    seen: usize,
+    last: Mark,
+    /// This rank's item, after those that could stand in for it.
+    held: Vec<Marked<T>>,
+}
+
+impl<T> Deal<T> {
+    /// Ends the round with this rank's item, so that all ranks have the same mark.
+    fn give(&mut self, mut item: Marked<T>) -> Polled<Marked<T>> {
+        if self.errors < self.replay {
+            return Poll::Ready(Some(Err(changed())));
+        }
+        (self.seen, self.errors, self.replay) = (0, 0, 0);
+        self.held.clear();
+        self.before = std::mem::take(&mut self.last);
+        item.mark = self.before.clone().with_state(0u64);
+        Poll::Ready(Some(Ok(item)))
+    }
+
+    fn finish(&mut self) -> Polled<Marked<T>> {
+        let left = std::mem::take(&mut self.seen);
+        if self.tail == Tail::Drop {
+            self.site.counters().dropped.add(left as u64);
+        }
+        let Some((at, is_filler)) = self.tail.pick(left, self.site.run.replica.rank()) else {
+            return Poll::Ready(None);
+        };
+        let mut item = self.held.swap_remove(if is_filler { at } else { self.held.len() - 1 });
+        if is_filler {
+            self.site.counters().fillers.add(1);
+            item.traces().for_each(|trace| trace.filler = true);
+        }
+        self.give(item)
+    }
+}
+
+impl<T> Operator<Marked<T>> for Deal<T> {
+    type Out = Marked<T>;
+
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<T>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Marked<T>> {
+        let (rank, world) = (self.site.run.replica.rank(), self.site.run.replica.world_size());
+        while let Some(mut item) = ready!(input.poll_item(cx)?) {
+            self.last = std::mem::take(&mut item.mark);
+            if item.value.is_err() {
+                self.errors += 1;
+                if self.errors > self.replay {
+                    item.mark = self.before.clone().with_state(self.errors);
+                    return Poll::Ready(Some(Ok(item)));
+                }
+                continue;
+            }
+            if self.seen == rank || (self.seen < rank && self.tail == Tail::Pad) {
+                self.held.push(item);
+            }
+            self.seen += 1;
+            if self.seen == world {
+                let own = self.held.pop().expect("a whole round has an item for each rank");
+                return self.give(own);
+            }
+        }
+        self.finish()
+    }
+}

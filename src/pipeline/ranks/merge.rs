@@ -1,0 +1,229 @@
+//! From the checkpoints of one set of ranks to the positions of another.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Replica;
+use super::lanes::State;
+use super::layout::Sharing;
+use crate::error::{Error, Result};
+use crate::pipeline::checkpoint::{Checkpoint, Content, Part};
+use crate::pipeline::mark::{Position, to_state};
+
+impl Checkpoint {
+    /// Joins the checkpoints that all ranks took at one step, in any order. Every rank of the next
+    /// run then resumes from the result, however many they are.
+    ///
+    /// After `shard` or `deal` the ranks mostly hold the same checkpoint, so one is enough; merging
+    /// them all still checks that they agree. See [`lanes`](crate::Pipeline::lanes) for an example.
+    ///
+    /// # Errors
+    ///
+    /// If a rank is missing or there twice, or the checkpoints are from different runs or steps.
+    pub fn merge(checkpoints: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let mut checkpoints = checkpoints.into_iter();
+        let none = || Error::checkpoint("there are no checkpoints to merge");
+        let Self(mut all) = checkpoints.next().ok_or_else(none)?;
+        for Self(other) in checkpoints {
+            all.check_same_run(&other)?;
+            all.resized |= other.resized;
+            // A rank that has given nothing has not listed its data.
+            all.data.extend(other.data);
+            all.parts.extend(other.parts);
+        }
+        all.parts.sort_by_key(|part| part.rank);
+        if all.sharing != Sharing::Any {
+            all.check_complete()?;
+        }
+        match all.sharing {
+            Sharing::Any => {
+                all.parts = vec![Part { position: all.common_position()?, ..all.lead().clone() }]
+            }
+            Sharing::All => drop(all.common_position()?),
+            // Their positions differ anyway, so only the counts can show a stale one.
+            Sharing::Own(_) => {
+                let lead = all.lead();
+                let is_stale = |part: &&Part| !part.finished && part.steps != lead.steps;
+                all.parts
+                    .iter()
+                    .find(is_stale)
+                    .map_or(Ok(()), |part| Err(all.out_of_step(part)))?;
+            }
+        }
+        Ok(Self(all))
+    }
+}
+
+impl Content {
+    /// Where `replica` continues.
+    pub fn position_of(&self, replica: Replica) -> Result<Position> {
+        let (rank, now, then) = (replica.rank(), replica.world_size(), self.world);
+        match (self.own_part(replica), &self.sharing) {
+            (Some(own), _) => Ok(own.position.clone()),
+            (None, Sharing::Own(stage)) if now != then => Err(Error::checkpoint(format!(
+                "the checkpoint is from {then} ranks and cannot continue on {now}, because stage \"{stage}\" \
+                 comes after the split and is not one-to-one: run on {then}, or move it before the split and \
+                 start afresh"
+            ))),
+            (None, Sharing::Own(_)) => Err(Error::checkpoint(format!(
+                "the checkpoint is rank {}'s, and this is rank {rank}: give each rank its own, or all of them \
+                 through `Checkpoint::merge`",
+                self.lead().rank
+            ))),
+            (None, Sharing::All) => self.check_complete().and_then(|()| self.common_position()),
+            (None, Sharing::Any) => self.common_position(),
+        }
+    }
+
+    /// The part whose counts `replica` continues.
+    pub fn part_of(&self, replica: Replica) -> &Part {
+        self.own_part(replica).unwrap_or_else(|| self.lead())
+    }
+
+    fn own_part(&self, replica: Replica) -> Option<&Part> {
+        self.parts
+            .iter()
+            .find(|part| part.rank == replica.rank() && self.world == replica.world_size())
+    }
+
+    /// The rank that has come furthest, of those still running if there are any.
+    pub fn lead(&self) -> &Part {
+        let lead = self.parts.iter().rev().max_by_key(|part| (!part.finished, part.steps));
+        lead.expect("a checkpoint has a part")
+    }
+
+    fn check_same_run(&self, other: &Self) -> Result<()> {
+        let data_differs = self
+            .data
+            .iter()
+            .any(|(scope, data)| other.data.get(scope).is_some_and(|other| other != data));
+        let differences = [
+            (self.seed != other.seed, format!("seeds ({} and {})", self.seed, other.seed)),
+            (
+                self.world != other.world,
+                format!("world sizes ({} and {})", self.world, other.world),
+            ),
+            (self.epoch != other.epoch, format!("epochs ({} and {})", self.epoch, other.epoch)),
+            (self.stages != other.stages || self.sharing != other.sharing, "stages".into()),
+            (data_differs, "data".into()),
+        ];
+        match differences.into_iter().find(|(differs, _)| *differs) {
+            Some((_, what)) => Err(Error::checkpoint(format!(
+                "the checkpoints have different {what}: merge those that the ranks of one run took at one step"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The parts are sorted by rank.
+    fn check_complete(&self) -> Result<()> {
+        let world = self.world;
+        if let Some(pair) = self.parts.windows(2).find(|pair| pair[0].rank == pair[1].rank) {
+            let rank = pair[0].rank;
+            return Err(Error::checkpoint(format!(
+                "there are two checkpoints of rank {rank}: give one for each of the {world} ranks"
+            )));
+        }
+        let present =
+            self.parts.iter().zip(0..).take_while(|(part, rank)| part.rank == *rank).count();
+        if present < world {
+            return Err(Error::checkpoint(format!(
+                "the checkpoint of rank {present} is missing: merge those of all {world} ranks, from one step"
+            )));
+        }
+        Ok(())
+    }
+
+    /// The one position that all parts add up to.
+    fn common_position(&self) -> Result<Position> {
+        let lead = self.lead();
+        let mut position = lead.position.clone();
+        let mut lanes = Vec::new();
+        for part in &self.parts {
+            // Where ranks may end unevenly, one that has ended can be behind.
+            let may_lag = self.uneven && part.finished && part.steps <= lead.steps;
+            if !(fold(&mut position, &part.position, &mut lanes, &mut 0)? || may_lag) {
+                return Err(self.out_of_step(part));
+            }
+        }
+        spread(&mut position, &mut lanes.into_iter())?;
+        Ok(position)
+    }
+
+    fn out_of_step(&self, part: &Part) -> Error {
+        let name = |part: &Part| match self.sharing {
+            Sharing::Any => "one rank".to_owned(),
+            _ => format!("rank {}", part.rank),
+        };
+        let (lead, remedy) = (self.lead(), "use those of a step that every rank saved");
+        Error::checkpoint(match part.steps == lead.steps {
+            true => format!(
+                "{} and {} are at different places after {} items: the data or a closure differs between \
+                 them, or one skipped an item after the split; let each rank resume from its own checkpoint",
+                name(part),
+                name(lead),
+                part.steps
+            ),
+            false => format!(
+                "the checkpoints are not from one step: {} is after {} items, and {} after {}; {remedy}",
+                name(part),
+                part.steps,
+                name(lead),
+                lead.steps
+            ),
+        })
+    }
+}
+
+fn lanes_in(value: &Value) -> Option<State> {
+    value.get("lanes").and_then(|_| State::deserialize(value).ok())
+}
+
+/// Adds `other` to `lead`, and says whether they are at one step. The states of `lanes` are
+/// gathered in `lanes`, of which `met` have been passed.
+fn fold(
+    lead: &mut [Value],
+    other: &[Value],
+    lanes: &mut Vec<State>,
+    met: &mut usize,
+) -> Result<bool> {
+    let mut in_step = lead.len() == other.len();
+    for (lead, other) in lead.iter_mut().zip(other) {
+        if let Some(theirs) = lanes_in(other) {
+            in_step &= lead["step"] == theirs.step;
+            if lanes.len() == *met {
+                lanes.push(State::default());
+            }
+            for (lane, saved) in theirs.lanes {
+                let known = lanes[*met].lanes.entry(lane).or_insert_with(|| saved.clone());
+                if saved.taken > known.taken {
+                    *known = saved;
+                }
+            }
+            *met += 1;
+        } else if let (Some(ours), Some(theirs)) =
+            (lead["skipped"].as_u64(), other["skipped"].as_u64())
+        {
+            lead["skipped"] = ours.max(theirs).into();
+        } else if let (Value::Array(lead), Value::Array(other)) = (&mut *lead, other) {
+            in_step &= fold(lead, other, lanes, met)?;
+        } else {
+            in_step &= lead == other;
+        }
+    }
+    Ok(in_step)
+}
+
+/// Puts the gathered lanes in the place of one rank's.
+fn spread(position: &mut [Value], lanes: &mut impl Iterator<Item = State>) -> Result<()> {
+    for value in position {
+        if let Some(mut state) = lanes_in(value) {
+            // No world has this size, so the next run shares the lanes out anew.
+            (state.lanes, state.world) = (lanes.next().unwrap_or_default().lanes, 0);
+            *value = to_state(&state)?;
+        } else if let Value::Array(inner) = value {
+            spread(inner, lanes)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! One global order, of which ranks take parts with no communication.
+
+mod deal;
+pub(crate) mod lane;
+mod lanes;
+pub(super) mod layout;
+pub(super) mod merge;
+mod replica;
+mod shard;
+mod vote;
+
+pub use lanes::Lanes;
+pub use replica::Replica;
+
+/// What [`shard`](crate::Pipeline::shard) and [`deal`](crate::Pipeline::deal) do with the items
+/// that are left when there are fewer than ranks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tail {
+    /// Leaves them out, and counts them as dropped. Every rank gets the same number.
+    Drop,
+    /// Gives each rank that has none a repeat of one, which is marked as a
+    /// [filler](crate::Origin::is_filler) and counted. Every rank gets the same number.
+    Pad,
+    /// Gives them to the first ranks, so that each item is seen exactly once, as evaluation needs.
+    Uneven,
+}
+
+impl Tail {
+    /// As a checkpoint records it.
+    fn tag(self) -> &'static str {
+        match self {
+            Self::Drop => "drop",
+            Self::Pad => "pad",
+            Self::Uneven => "uneven",
+        }
+    }
+
+    /// Which of the last `left` items, fewer than there are ranks, goes to `rank`, and whether it
+    /// is a filler there.
+    fn pick(self, left: usize, rank: usize) -> Option<(usize, bool)> {
+        match self {
+            Self::Pad => Some((rank.checked_rem(left)?, rank >= left)),
+            Self::Uneven if rank < left => Some((rank, false)),
+            Self::Drop | Self::Uneven => None,
+        }
+    }
+}

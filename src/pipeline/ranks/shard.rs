@@ -1,0 +1,98 @@
+//! `shard`: each rank's share of each global batch.
+
+use super::Tail;
+use super::layout::{End, Pace, Split, check_first_split};
+use crate::pipeline::Pipeline;
+use crate::pipeline::mark::Marked;
+use crate::pipeline::plan::{Length, Order, Stage};
+use crate::pipeline::stage::each::Each;
+
+impl<T: Send + 'static> Pipeline<Vec<T>> {
+    /// Splits each batch among the ranks: rank `r` of `w` gets samples `r`, `r + w` and so on.
+    ///
+    /// Every rank forms the same global batches, so do that on indices and [`fetch`](Self::fetch)
+    /// afterwards. All ranks then take equal steps and hold the same checkpoint, and on another
+    /// number of ranks each later step has the same samples.
+    ///
+    /// `tail` is for a batch that does not divide evenly. With [`Tail::Uneven`] a share can be
+    /// empty; with the others, the number of ranks must divide a fixed batch size.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let shares = sampler::sequential(7).batch(4).shard(Tail::Uneven).replica(Replica::new(1, 2)?);
+    /// assert_eq!(shares.blocking().collect::<Result<Vec<_>, _>>()?, [vec![1, 3], vec![5]]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn shard(self, tail: Tail) -> Self {
+        let batch = batch_size(&self.plan.stages).filter(|_| tail != Tail::Uneven);
+        let split = Some(Split { lanes: None, batch, end: End::Together });
+        let stage = Stage { split, ..Stage::tagged("shard", tail.tag()) }
+            .checked(check_first_split(&self.plan.stages));
+        let (before, last_batch) = (self.plan.length.clone(), self.plan.last_batch.clone());
+        let shares = self.then(stage, std::convert::identity, move |start| {
+            let (site, replica) = (start.site.clone(), start.site.run.replica);
+            let (rank, world) = (replica.rank(), replica.world_size());
+            Ok(Each::new(start, move |mut batch: Marked<Vec<T>>| {
+                let Ok(samples) = &mut batch.value else { return Ok(Some(batch)) };
+                let (len, left) = (samples.len(), samples.len() % world);
+                let last =
+                    tail.pick(left, rank).map(|(at, is_filler)| (len - left + at, is_filler));
+                if tail == Tail::Drop {
+                    site.counters().dropped.add(left as u64);
+                    if len < world {
+                        return Ok(None);
+                    }
+                }
+                let is_mine = |at: usize| {
+                    if at < len - left {
+                        at % world == rank
+                    } else {
+                        last.is_some_and(|(last, _)| at == last)
+                    }
+                };
+                keep(samples, is_mine);
+                let is_padded = last.is_some_and(|(_, is_filler)| is_filler);
+                site.counters().fillers.add(is_padded.into());
+                if site.keeps_members() {
+                    let mut members = batch.take_members(len);
+                    keep(&mut members, is_mine);
+                    members.last_mut().into_iter().for_each(|last| last.filler |= is_padded);
+                    batch.members = Some(Box::new(members));
+                }
+                Ok(Some(batch))
+            }))
+        });
+        // Whether a last batch is dropped depends on how many samples are in it.
+        shares.with_length(move |share| match (before(share), tail, share.replica.world_size()) {
+            (Length::Exactly(batches), Tail::Drop, world @ 2..) => {
+                match last_batch.as_ref().map(|last| last(share)) {
+                    Some(Length::Exactly(last)) => {
+                        Length::Exactly(batches - u64::from(batches > 0 && last < world as u64))
+                    }
+                    _ => Length::Unknown,
+                }
+            }
+            (length, ..) => length,
+        })
+    }
+}
+
+fn keep<T>(items: &mut Vec<T>, is_mine: impl Fn(usize) -> bool) {
+    let mut places = 0..;
+    items.retain(|_| places.next().is_some_and(&is_mine));
+    items.shrink_to_fit();
+}
+
+/// The size of all but the last of the batches that the stages give, if it is fixed.
+fn batch_size(stages: &[Stage]) -> Option<usize> {
+    let keeps_batches = |stage: &&Stage| {
+        stage.inputs.len() == 1
+            && (stage.order == Order::Shuffles
+                || !matches!(stage.pace, Pace::Batches(_) | Pace::Own))
+    };
+    match stages.iter().rfind(|stage| !keeps_batches(stage))?.pace {
+        Pace::Batches(size) => Some(size),
+        _ => None,
+    }
+}

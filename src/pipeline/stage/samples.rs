@@ -1,0 +1,235 @@
+//! Work on each sample of a batch.
+
+use std::collections::VecDeque;
+use std::convert::{Infallible, identity};
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use super::map::{SEEDED_MAP, item_rng};
+use super::parallel::on_workers;
+use super::window::Members;
+use crate::error::{BoxError, Result};
+use crate::origin::Trace;
+use crate::pipeline::Pipeline;
+use crate::pipeline::group::Groups;
+use crate::pipeline::mark::Marked;
+use crate::pipeline::plan::Stage;
+use crate::pipeline::site::Start;
+use crate::rng::SeededRng;
+use crate::stream::concurrency::Concurrency;
+use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
+use crate::stream::par_map::CpuPlan;
+use crate::stream::parallel::Parallel;
+
+/// # The samples of a batch
+///
+/// These share out single samples among the workers, across the ends of batches. A bad sample
+/// shortens its batch and comes out just before it. The batch comes even if nothing is left of it,
+/// so ranks stay in step.
+impl<T: Send + 'static> Pipeline<Vec<T>> {
+    /// [`par_map`](Self::par_map) on each sample of each batch.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let doubled = sampler::sequential(3).batch(2).par_map_each(Auto, |i| i * 2);
+    /// assert_eq!(doubled.blocking().collect::<Result<Vec<_>, _>>()?, [vec![0, 2], vec![4]]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn par_map_each<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<Vec<U>>
+    where
+        U: Send + 'static,
+        F: Fn(T) -> U + Send + Sync + 'static,
+    {
+        self.try_par_map_each(concurrency, move |sample| Ok::<U, Infallible>(f(sample)))
+    }
+
+    /// [`par_map_each`](Self::par_map_each) with a closure that can fail.
+    pub fn try_par_map_each<U, E, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<Vec<U>>
+    where
+        U: Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
+    {
+        self.each_on_workers("", concurrency.into(), move |sample, _, _| {
+            f(sample).map_err(Into::into)
+        })
+    }
+
+    /// [`par_map_each`](Self::par_map_each) with the generator that the sample would get from
+    /// [`map_seeded`](Self::map_seeded) by itself, whatever its batch and its rank.
+    pub fn par_map_each_seeded<U, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<Vec<U>>
+    where
+        U: Send + 'static,
+        F: Fn(T, &mut SeededRng) -> U + Send + Sync + 'static,
+    {
+        self.try_par_map_each_seeded(concurrency, move |sample, rng| {
+            Ok::<U, Infallible>(f(sample, rng))
+        })
+    }
+
+    /// [`par_map_each_seeded`](Self::par_map_each_seeded) with a closure that can fail.
+    pub fn try_par_map_each_seeded<U, E, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<Vec<U>>
+    where
+        U: Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(T, &mut SeededRng) -> Result<U, E> + Send + Sync + 'static,
+    {
+        self.each_on_workers(SEEDED_MAP, concurrency.into(), move |sample, trace, start| {
+            f(sample, &mut item_rng(start, trace)).map_err(Into::into)
+        })
+    }
+
+    fn each_on_workers<U: Send + 'static>(
+        self,
+        purpose: &'static str,
+        concurrency: Concurrency,
+        f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<Vec<U>> {
+        let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(concurrency, true));
+        let stage =
+            Stage { workers: concurrency.workers.unwrap_or(0), ..Stage::new("par_map_each") };
+        self.over_samples(stage.drawing(purpose).checked(concurrency.check()), move |start| {
+            on_workers(plan, start, f.clone())
+        })
+    }
+
+    /// Adds a stage that takes batches apart for an ordered one, and puts them together again.
+    pub(super) fn over_samples<U: Send + 'static>(
+        self,
+        stage: Stage,
+        open: impl Fn(&Start) -> Parallel<Marked<T>, Marked<U>> + Send + Sync + 'static,
+    ) -> Pipeline<Vec<U>> {
+        let tag = Some(format!("{} on samples", stage.tag.as_deref().unwrap_or(&stage.name)));
+        self.then(Stage { tag, wants_members: true, ..stage }, identity, move |start| {
+            Ok(OverSamples {
+                groups: Groups::open(start)?,
+                work: open(start),
+                taken: Taken {
+                    batches: VecDeque::new(),
+                    empty: 0,
+                    samples: Vec::new().into_iter().zip(Vec::new()),
+                    input: Ending::default(),
+                },
+                members: Members::new(&start.site),
+                arrivals: Vec::new(),
+                gathered: Vec::new(),
+                outputs: Vec::new().into_iter(),
+            })
+        })
+    }
+}
+
+/// The batches that have been taken apart.
+struct Taken<T> {
+    /// Each with the number of its samples that are still to come back.
+    batches: VecDeque<Marked<usize>>,
+    /// How many of them never had a sample, and so use none of the workers' room.
+    empty: usize,
+    samples: std::iter::Zip<std::vec::IntoIter<T>, std::vec::IntoIter<Trace>>,
+    input: Ending,
+}
+
+struct Samples<'a, T, F>(&'a mut Taken<T>, &'a mut F);
+
+impl<T, F: Flow<Item = Marked<Vec<T>>>> Flow for Samples<'_, T, F> {
+    type Item = Marked<T>;
+
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        let Self(taken, input) = self;
+        loop {
+            if let Some((sample, trace)) = taken.samples.next() {
+                return Poll::Ready(Some(Ok(Marked::unmarked(Ok(sample), trace))));
+            }
+            // The stage asks again when it has given out the batches that it holds.
+            if !taken.input.is_open() || taken.empty >= BULK {
+                return Poll::Pending;
+            }
+            let Some(mut batch) = taken.input.sift(input.poll_item(cx)) else {
+                return Poll::Pending;
+            };
+            let traces = batch.take_members(batch.value.as_ref().map_or(0, Vec::len));
+            let len = traces.len();
+            taken.empty += usize::from(len == 0);
+            let left = batch
+                .value
+                .map(|samples| taken.samples = samples.into_iter().zip(traces))
+                .map(|()| len);
+            taken.batches.push_back(Marked::new(left, batch.mark, batch.trace));
+        }
+    }
+}
+
+struct OverSamples<T, U> {
+    work: Parallel<Marked<T>, Marked<U>>,
+    taken: Taken<T>,
+    groups: Groups,
+    members: Members<U>,
+    /// Empty between polls.
+    arrivals: Vec<Marked<U>>,
+    /// The bad samples of the first batch.
+    gathered: Vec<Marked<Vec<U>>>,
+    outputs: std::vec::IntoIter<Marked<Vec<U>>>,
+}
+
+impl<T, U> OverSamples<T, U> {
+    /// Puts the first batch out.
+    fn close(&mut self) -> Result<()> {
+        let Marked { value, mark, trace, .. } =
+            self.taken.batches.pop_front().expect("there is a first batch");
+        let batch = self.members.take();
+        self.taken.empty -= usize::from(batch.is_none() && self.gathered.is_empty());
+        let batch = batch.unwrap_or_else(|| Marked::unmarked(value.map(|_| Vec::new()), trace));
+        self.gathered.push(Marked { trace, ..batch });
+        self.groups.next(mark).seal(&mut self.gathered)?;
+        self.outputs = std::mem::take(&mut self.gathered).into_iter();
+        Ok(())
+    }
+}
+
+impl<T, U> Operator<Marked<Vec<T>>> for OverSamples<T, U> {
+    type Out = Marked<Vec<U>>;
+
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<Vec<T>>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Self::Out> {
+        while self.outputs.len() == 0 {
+            if self.taken.batches.is_empty() {
+                self.fill(input, cx);
+            }
+            match self.taken.batches.front().map(|batch| batch.value.as_ref().copied()) {
+                Some(Ok(left @ 1..)) => {
+                    let samples = &mut Samples(&mut self.taken, input);
+                    ready!(self.work.poll_many(samples, cx, &mut self.arrivals, left.min(BULK))?);
+                    self.taken.batches[0].value = Ok(left - self.arrivals.len());
+                    self.members.add_all(&mut self.arrivals, &mut self.gathered);
+                }
+                Some(_) => self.close()?,
+                None => {
+                    ready!(self.taken.input.report::<()>()?);
+                    self.groups.finish()?;
+                    return Poll::Ready(None);
+                }
+            }
+        }
+        Poll::Ready(self.outputs.next().map(Ok))
+    }
+
+    fn fill(&mut self, input: &mut impl Flow<Item = Marked<Vec<T>>>, cx: &mut Context<'_>) {
+        self.work.fill(&mut Samples(&mut self.taken, input), cx);
+    }
+}

@@ -1,0 +1,214 @@
+//! Files that hold nothing but token ids.
+
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use memmap2::Mmap;
+
+use super::files::{Files, describe};
+use crate::error::{BoxError, Error, Result};
+use crate::pipeline::dataset::{Access, Dataset, out_of_range};
+use crate::storage::decompress::Compression;
+use crate::storage::list::Listed;
+use crate::stream::limits::positive;
+
+/// How a token file stores an id. Both are little-endian.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum TokenType {
+    /// Two bytes, as nanoGPT writes GPT-2's ids.
+    U16,
+    /// Four bytes.
+    U32,
+}
+
+impl TokenType {
+    fn bytes(self) -> usize {
+        match self {
+            Self::U16 => 2,
+            Self::U32 => 4,
+        }
+    }
+}
+
+/// Flat files of token ids, mapped into memory. Clones share the maps.
+///
+/// Read them in [`windows`](Self::windows). The files must not be cut or rewritten while they are
+/// open: as with any map, that can end the process.
+///
+/// ```
+/// use batchline::prelude::*;
+/// use batchline::reader::{TokenFiles, TokenType, TokenWindow};
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("train.bin");
+///
+/// std::fs::write(&path, [1u16, 2, 3, 4, 5].map(u16::to_le_bytes).concat())?;
+/// // Each window has two inputs, and one token more for the targets.
+/// let windows = TokenFiles::open(&path, TokenType::U16)?.windows(3, 2)?;
+/// let batches = sampler::sequential(windows.len()).batch(8).fetch(windows, Auto);
+/// let mut batches = batches.par_map(Auto, |batch| TokenWindow::stack::<i64>(&batch)).blocking();
+/// assert_eq!(batches.next().unwrap()?, [1, 2, 3, 3, 4, 5]);
+/// # Ok::<(), BoxError>(())
+/// ```
+#[derive(Clone)]
+pub struct TokenFiles {
+    maps: Arc<[Bytes]>,
+    token: TokenType,
+    identity: String,
+}
+
+impl TokenFiles {
+    /// Maps the [files](Files) that `paths` stand for.
+    ///
+    /// # Errors
+    ///
+    /// If one is missing, is not a whole number of tokens, or is compressed or an NPY file.
+    pub fn open(paths: impl Into<Files>, token: TokenType) -> Result<Self> {
+        let files = paths.into().find()?;
+        let open =
+            |file: &Listed| map(file, token).map_err(|error| error.context(file.path.display()));
+        let maps = files.iter().map(open).collect::<Result<_>>()?;
+        Ok(Self {
+            maps,
+            token,
+            identity: format!("{}, {} bytes a token", describe(&files), token.bytes()),
+        })
+    }
+
+    /// The number of tokens in all the files.
+    pub fn tokens(&self) -> usize {
+        self.maps.iter().map(|map| map.len() / self.token.bytes()).sum()
+    }
+
+    /// The dataset of the windows of `len` tokens that start every `stride` tokens of each file.
+    ///
+    /// With a stride of `len`, the windows are fixed and do not overlap. With a stride of 1,
+    /// [`sampler::random`](crate::sampler::random) draws windows that start anywhere. No window
+    /// spans two files, so a file's last tokens may be in none.
+    ///
+    /// # Errors
+    ///
+    /// If `len` or `stride` is 0, or no file has `len` tokens.
+    pub fn windows(&self, len: usize, stride: usize) -> Result<TokenWindows> {
+        positive("the length of a window", len)?;
+        positive("the stride", stride)?;
+        let tokens = self.maps.iter().map(|map| map.len() / self.token.bytes());
+        let mut starts = vec![0];
+        for tokens in tokens.clone() {
+            starts.push(
+                starts[starts.len() - 1]
+                    + tokens.checked_sub(len).map_or(0, |room| room / stride + 1),
+            );
+        }
+        match tokens.max().unwrap_or(0) {
+            most if most < len => Err(Error::setup(format!(
+                "a window has {len} tokens, but the longest file has {most}"
+            ))),
+            _ => Ok(TokenWindows { files: self.clone(), starts, len, stride }),
+        }
+    }
+}
+
+impl std::fmt::Debug for TokenFiles {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("TokenFiles").field(&self.identity).finish()
+    }
+}
+
+fn map(file: &Listed, token: TokenType) -> Result<Bytes> {
+    #[expect(
+        unsafe_code,
+        reason = "a map is the only way to read windows with no copy or system call"
+    )]
+    // SAFETY: the map is only read, and `TokenFiles` tells users that the file must not change.
+    let map = || -> io::Result<Mmap> { unsafe { Mmap::map(&File::open(&file.path)?) } };
+    let map = map().map_err(Error::fatal)?;
+    // Ids can spell any short mark, so only four bytes or more are trusted.
+    let is_packed = match Compression::of(&map) {
+        Ok(Compression::Plain) => false,
+        Ok(Compression::Gzip) => matches!(map[2..], [8, 0 | 8, ..]),
+        _ => true,
+    };
+    if is_packed || map.starts_with(b"\x93NUMPY") {
+        return Err(Error::setup(
+            "this is a compressed or NPY file: write the bare ids, as NumPy's `tofile` does",
+        ));
+    }
+    if !map.len().is_multiple_of(token.bytes()) {
+        let (len, each) = (map.len(), token.bytes());
+        return Err(Error::setup(format!(
+            "its {len} bytes are no whole number of {each}-byte tokens: it is cut, or of another type"
+        )));
+    }
+    Ok(Bytes::from_owner(map))
+}
+
+/// The dataset of [`TokenFiles::windows`].
+#[derive(Clone, Debug)]
+pub struct TokenWindows {
+    files: TokenFiles,
+    /// The index of each file's first window, and then the number of windows.
+    starts: Vec<usize>,
+    len: usize,
+    stride: usize,
+}
+
+impl Dataset for TokenWindows {
+    type Item = TokenWindow;
+
+    fn len(&self) -> usize {
+        self.starts[self.starts.len() - 1]
+    }
+
+    async fn get(&self, index: usize) -> Result<TokenWindow, BoxError> {
+        let (file, token) =
+            (self.starts.partition_point(|&start| start <= index) - 1, self.files.token);
+        let map = self.files.maps.get(file).ok_or_else(|| out_of_range(index, self.len()))?;
+        let first = (index - self.starts[file]) * self.stride;
+        Ok(TokenWindow {
+            bytes: map.slice(first * token.bytes()..(first + self.len) * token.bytes()),
+            token,
+        })
+    }
+
+    fn access(&self) -> Access {
+        Access::InMemory
+    }
+
+    fn identity(&self) -> String {
+        format!("{}, {} tokens every {}", self.files.identity, self.len, self.stride)
+    }
+}
+
+/// A window of a token file. The disk is not read until its ids are, so do that in a `par_map`.
+#[derive(Clone, Debug)]
+pub struct TokenWindow {
+    bytes: Bytes,
+    token: TokenType,
+}
+
+impl TokenWindow {
+    /// The ids.
+    pub fn to_vec<E: From<u32>>(&self) -> Vec<E> {
+        Self::stack(std::slice::from_ref(self))
+    }
+
+    /// The ids of all the windows, as one row-major array.
+    pub fn stack<E: From<u32>>(windows: &[Self]) -> Vec<E> {
+        let mut ids = Vec::with_capacity(
+            windows.iter().map(|window| window.bytes.len() / window.token.bytes()).sum(),
+        );
+        for Self { bytes, token } in windows {
+            match token {
+                TokenType::U16 => ids.extend(
+                    bytes.as_chunks().0.iter().map(|&id| E::from(u16::from_le_bytes(id).into())),
+                ),
+                TokenType::U32 => ids
+                    .extend(bytes.as_chunks().0.iter().map(|&id| E::from(u32::from_le_bytes(id)))),
+            }
+        }
+        ids
+    }
+}
