@@ -12,8 +12,10 @@ pub fn example(name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--offline", "--message-format=json", "--example", name]);
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
-    if cfg!(feature = "tokenizer") {
-        cargo.arg("--features=tokenizer");
+    for (feature, is_on) in
+        [("tokenizer", cfg!(feature = "tokenizer")), ("cli", cfg!(feature = "cli"))]
+    {
+        cargo.args(is_on.then(|| format!("--features={feature}")));
     }
     let messages = json_lines(&succeeded(cargo.output().unwrap()));
     messages.iter().rev().find_map(|message| message["executable"].as_str()).unwrap().into()
@@ -42,7 +44,7 @@ pub fn json_lines(text: &str) -> Vec<Value> {
 /// Waits until a running program has written `count` lines to `log`.
 pub fn wait_for_lines(log: &Path, count: usize) {
     let began = Instant::now();
-    while std::fs::read_to_string(log).map_or(0, |text| text.lines().count()) < count {
+    while std::fs::read_to_string(log).map_or(0, |text| text.matches('\n').count()) < count {
         assert!(began.elapsed() < Duration::from_secs(300), "{log:?} stopped growing");
         std::thread::sleep(Duration::from_millis(5));
     }

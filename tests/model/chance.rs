@@ -57,7 +57,6 @@ pub struct Lineage {
     pub record: u64,
     pub epoch: u64,
     pub file: u64,
-    pub source: u64,
     pub occurrence: u32,
     pub part: Option<u32>,
 }
@@ -76,6 +75,14 @@ impl Lineage {
         Self { occurrence, part: Some(n as u32), ..self }
     }
 
+    /// On the right of a join with so many `sources` on its left.
+    pub fn salted(self, sources: u64) -> Self {
+        Self {
+            occurrence: self.occurrence.wrapping_mul(0x9e37_79b1).wrapping_add(sources as u32),
+            ..self
+        }
+    }
+
     pub fn pair(self, right: Self) -> Self {
         Self { occurrence: hash([self.occurrence.into(), right.word()]) as u32, ..self }
     }
@@ -86,7 +93,7 @@ impl Lineage {
 
     fn word(&self) -> u64 {
         let visit = u64::from(self.occurrence) << 32 | self.part_word();
-        hash([self.epoch, self.file << 32 | self.source, visit]) ^ self.record
+        hash([self.epoch, self.file << 32, visit]) ^ self.record
     }
 
     fn part_word(&self) -> u64 {

@@ -97,7 +97,7 @@ fn run(head: &Head, ops: &[Op], context: Context) -> Output {
     let side = |Side { plan, seed: own }: &Side| {
         let mut output = model(plan, Context { seed: own.unwrap_or(seed), ..context });
         let sources = 1 + count(before, &|op| matches!(op, Op::Chain(_) | Op::Zip(_)));
-        output.items.iter_mut().for_each(|item| item.from.source += sources);
+        output.items.iter_mut().for_each(|item| item.from = item.from.salted(sources));
         output
     };
     let label = (purpose(op), count(before, &|earlier| purpose(earlier) == purpose(op)));

@@ -1,0 +1,186 @@
+//! `batchline cat`, run as a program.
+#![cfg(feature = "cli")]
+
+mod common;
+#[path = "common/program.rs"]
+mod program;
+
+use std::io::{Read, Write};
+use std::process::{Command, Output, Stdio};
+
+use common::assert_says;
+use program::{failed, json_lines, succeeded};
+use tempfile::TempDir;
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    /// Files `0.jsonl` and on, whose ids count up through them all.
+    fn with_ids(files: usize, each: usize) -> Self {
+        let folder = Self::new();
+        for file in 0..files {
+            let lines = (file * each..(file + 1) * each).map(|id| format!("{{\"id\":{id}}}\n"));
+            folder.write(&format!("{file}.jsonl"), lines.collect::<String>());
+        }
+        folder
+    }
+
+    fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        std::fs::write(self.0.path().join(name), content).unwrap();
+    }
+
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_batchline"));
+        command.current_dir(self.0.path()).arg("cat").args(arguments.split_whitespace());
+        command
+    }
+
+    fn cat(&self, arguments: &str) -> Output {
+        self.command(arguments).output().unwrap()
+    }
+
+    fn ids(&self, arguments: &str) -> Vec<u64> {
+        let records = json_lines(&succeeded(self.cat(&format!("*.jsonl {arguments}"))));
+        records.iter().map(|record| record["id"].as_u64().unwrap()).collect()
+    }
+
+    /// What the ranks print, a record from each in turn.
+    fn together(&self, world: usize, arguments: &str) -> Vec<u64> {
+        let ranks: Vec<_> = (0..world)
+            .map(|rank| self.ids(&format!("--rank {rank} --world-size {world} {arguments}")))
+            .collect();
+        let longest = ranks.iter().map(Vec::len).max().unwrap();
+        (0..longest)
+            .flat_map(|step| ranks.iter().filter_map(move |ids| ids.get(step).copied()))
+            .collect()
+    }
+}
+
+fn sorted(mut ids: Vec<u64>) -> Vec<u64> {
+    ids.sort();
+    ids
+}
+
+#[test]
+fn records_are_printed_as_they_are_written_but_cannot_drive_a_terminal() {
+    let folder = Folder::new();
+    folder.write(
+        "a.JSONL",
+        "\u{feff}{\"z\":1e400,\t\"a\":123456789012345678901234}\r\n\n{\"a\":\"\u{9b}é\"}",
+    );
+    let expected = "{\"z\":1e400, \"a\":123456789012345678901234}\n{\"a\":\"\\u009bé\"}\n";
+    assert_eq!(succeeded(folder.cat("a.JSONL")), expected);
+    let output = folder.cat("a.JSONL --fields z,typo");
+    assert_says(String::from_utf8_lossy(&output.stderr), &["\"typo\""]);
+    assert_eq!(succeeded(output), "{\"z\":1e400}\n{}\n");
+}
+
+#[test]
+fn the_format_comes_from_the_extension_or_the_option() {
+    let folder = Folder::new();
+    let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    gzip.write_all(b"a \"b\"\x1b\n").unwrap();
+    let gzip = gzip.finish().unwrap();
+    for name in ["notes.txt.GZ", "notes.txt", "notes"] {
+        folder.write(name, &gzip);
+    }
+    folder.write("other.jsonl", "{}");
+    for arguments in ["notes.txt.GZ", "notes.txt", "notes --format TEXT"] {
+        assert_eq!(succeeded(folder.cat(arguments)), "{\"text\":\"a \\\"b\\\"\\u001b\"}\n");
+    }
+    assert_says(failed(folder.cat("notes")), &["notes", "--format"]);
+    assert_says(failed(folder.cat("notes.txt other.jsonl")), &["different formats"]);
+}
+
+#[test]
+fn a_seed_shuffles_each_epoch_anew_and_always_alike() {
+    let (folder, all) = (Folder::with_ids(3, 20), Vec::from_iter(0..60));
+    assert_eq!(folder.ids(""), all);
+    let twice = folder.ids("--seed 1 --window 8 --epochs 2");
+    assert_eq!(twice, folder.ids("--seed 1 --window 8 --epochs 2"));
+    assert!(
+        twice[..60] != twice[60..]
+            && twice[..60] != all
+            && twice[..60] != folder.ids("--seed 2 --window 8")
+    );
+    assert!(twice.chunks(60).all(|epoch| sorted(epoch.into()) == all));
+}
+
+#[test]
+fn a_run_continues_on_other_ranks_with_each_record_once() {
+    for files in [1, 5, 8] {
+        let folder = Folder::with_ids(files, 31);
+        let order = "--seed 3 --window 10 --lanes 6 --epochs 2";
+        let mut ids = folder.together(3, &format!("{order} --limit 5 --save-checkpoint a{{rank}}"));
+        let resume = "--resume a0 --resume a1 --resume a2";
+        ids.extend(
+            folder.together(2, &format!("{order} {resume} --limit 4 --save-checkpoint b{{rank}}")),
+        );
+        assert_eq!(ids, folder.ids(&format!("{order} --limit 23")));
+        ids.extend(folder.together(6, &format!("{order} --resume b1 --resume b0")));
+        assert_eq!(sorted(ids), Vec::from_iter((0..files as u64 * 31).flat_map(|id| [id, id])));
+    }
+}
+
+#[test]
+fn the_rank_comes_from_the_launcher() {
+    let folder = Folder::with_ids(1, 5);
+    let output =
+        folder.command("0.jsonl").envs([("PMI_RANK", "1"), ("PMI_SIZE", "2")]).output().unwrap();
+    assert_eq!(succeeded(output), "{\"id\":1}\n{\"id\":3}\n");
+}
+
+#[test]
+fn what_cannot_be_honoured_is_refused_with_the_cause() {
+    let folder = Folder::with_ids(4, 10);
+    folder.together(2, "--seed 1 --lanes 4 --limit 2 --save-checkpoint old{rank}");
+    folder.together(2, "--seed 1 --lanes 4 --limit 3 --save-checkpoint new{rank}");
+    let refused = |arguments: &str| failed(folder.cat(&format!("*.jsonl {arguments}")));
+    let both = "--resume new0 --resume new1";
+    assert_says(refused("--rank 2 --world-size 2"), &["rank 2 is outside a world of 2"]);
+    assert_says(refused("--rank 0 --world-size 3 --lanes 4"), &["3 ranks cannot share 4 lanes"]);
+    assert_says(refused("--seed 1 --lanes 4 --resume new0"), &["rank 1 is missing"]);
+    assert_says(
+        refused("--seed 1 --lanes 4 --resume new0 --resume old1"),
+        &["not from one step", "rank 1"],
+    );
+    assert_says(refused(&format!("--seed 2 --lanes 4 {both}")), &["seed 1", "seed 2"]);
+    assert_says(refused(&format!("--seed 1 {both}")), &["lanes(4)", "lanes(1)"]);
+    assert_says(refused("--window 5"), &["--seed"]);
+    assert_says(refused("--seed 1 --window 0"), &["window is 0"]);
+    assert_says(refused("missing.jsonl"), &["missing.jsonl"]);
+    folder.write("2.jsonl", "{\"id\":0}\n");
+    assert_says(refused(&format!("--seed 1 --lanes 4 {both}")), &["the data has changed"]);
+}
+
+#[test]
+fn a_bad_record_stops_it_or_is_counted() {
+    let folder = Folder::new();
+    folder.write("a.jsonl", "{\"id\":0}\n{\"id\n[1]\n{\"id\":1}\n");
+    let output = folder.cat("a.jsonl");
+    assert_eq!(output.stdout, b"{\"id\":0}\n");
+    assert_says(failed(output), &["a.jsonl, line 2"]);
+    assert_says(
+        failed(folder.cat("a.jsonl --skip-errors 1")),
+        &["a.jsonl, line 3", "not a JSON object"],
+    );
+    assert_eq!(folder.ids("--skip-errors 2"), [0, 1]);
+    assert_says(
+        String::from_utf8_lossy(&folder.cat("a.jsonl --skip-errors 9").stderr),
+        &["skipped 2 bad"],
+    );
+}
+
+#[test]
+fn a_closed_pipe_ends_it_quietly() {
+    let folder = Folder::with_ids(1, 1000);
+    let mut endless = folder.command("0.jsonl --epochs 1000000000");
+    let mut endless = endless.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    endless.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
+    let output = endless.wait_with_output().unwrap();
+    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}

@@ -1,0 +1,116 @@
+//! The `pretrain` example as real processes.
+
+mod common;
+#[path = "common/program.rs"]
+mod program;
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use common::assert_says;
+use program::{example, failed, json_lines, succeeded, wait_for_lines};
+use serde_json::Value;
+use tempfile::tempdir;
+
+const RECORDS: [(&str, usize); 3] =
+    [("web/0.jsonl", 2500), ("web/1.jsonl", 1900), ("code.jsonl", 1300)];
+const ARGUMENTS: &str = "web:3:web code:1:code.jsonl --once --width=64 --lanes=6 --global-batch=6 \
+                         --steps=100000 --checkpoints=saved --save-every=7";
+
+fn write_sources(folder: &Path) {
+    fs::create_dir(folder.join("web")).unwrap();
+    for (name, lines) in RECORDS {
+        let line = |n: usize| format!("{{\"text\":\"{}\"}}\n", "x".repeat(n * 7 % 50));
+        fs::write(folder.join(name), (0..lines).map(line).collect::<String>()).unwrap();
+    }
+}
+
+/// Kills three ranks in mid-run, finishes on two, and looks for each record exactly once.
+fn survives_a_kill_and_a_resize(launcher: impl Fn(usize) -> Command) {
+    let (folder, pretrain) = (tempdir().unwrap(), example("pretrain"));
+    write_sources(folder.path());
+    let launch = |ranks, log: &str| {
+        let mut command = launcher(ranks);
+        command.current_dir(folder.path()).stdin(Stdio::null());
+        command.arg(&pretrain).args(ARGUMENTS.split(' ')).args(["--log", log]);
+        command
+    };
+    let log = |name| json_lines(&fs::read_to_string(folder.path().join(name)).unwrap());
+    let step = |line: &Value| line["step"].as_u64().unwrap();
+
+    let mut first = launch(3, "first");
+    let mut first =
+        first.arg("--step-ms=50").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+    let mut lines = 0;
+    let processes = loop {
+        lines += 5;
+        wait_for_lines(&folder.path().join("first"), lines);
+        let tenth = log("first").into_iter().filter(|line| step(line) == 10);
+        let processes: Vec<_> = tenth.map(|line| line["process"].to_string()).collect();
+        if processes.len() == 3 {
+            break processes.join(" ");
+        }
+    };
+    // The launcher may end the others as soon as one has gone.
+    Command::new("sh").args(["-c", &format!("kill -9 {processes}")]).status().unwrap();
+    assert!(!first.wait().unwrap().success());
+    assert_says(succeeded(launch(2, "second").output().unwrap()), &["rank 0 of 2", "rank 1 of 2"]);
+
+    let saved_at = log("second").iter().map(step).min().unwrap() - 1;
+    assert!(saved_at > 0 && saved_at % 7 == 0, "it continued after step {saved_at}");
+    let kept = log("first").into_iter().filter(|line| step(line) <= saved_at).chain(log("second"));
+    let mut found: Vec<String> = kept
+        .flat_map(|mut line| serde_json::from_value::<Vec<String>>(line["records"].take()).unwrap())
+        .collect();
+    let all = RECORDS
+        .iter()
+        .flat_map(|(name, lines)| (1..=*lines).map(move |n| format!("{name}, line {n}")));
+    let mut expected: Vec<_> = all.collect();
+    found.sort();
+    expected.sort();
+    assert!(found == expected, "{} records were found, of {}", found.len(), expected.len());
+}
+
+#[test]
+#[ignore = "needs Debian's openmpi-bin"]
+fn under_open_mpi() {
+    survives_a_kill_and_a_resize(|ranks| {
+        let mut mpirun = Command::new("mpirun.openmpi");
+        // Containers run as root, and may have fewer cores than ranks.
+        mpirun.args(["--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]);
+        mpirun.args(["--mca", "oob_tcp_if_include", "lo", "-n", &ranks.to_string()]);
+        mpirun
+    });
+}
+
+/// `BATCHLINE_LAUNCHER` is a command in which `{}` stands for the number of ranks.
+#[test]
+#[ignore = "needs another launcher"]
+fn under_the_launcher_that_the_environment_names() {
+    let launcher = std::env::var("BATCHLINE_LAUNCHER").expect("BATCHLINE_LAUNCHER is not set");
+    survives_a_kill_and_a_resize(|ranks| {
+        let mut words = launcher.split(' ').map(|word| word.replace("{}", &ranks.to_string()));
+        let mut command = Command::new(words.next().unwrap());
+        command.args(words);
+        command
+    });
+}
+
+#[test]
+fn by_itself_it_mixes_its_own_text_and_names_bad_input() {
+    let pretrain = example("pretrain");
+    let run = |arguments: &str, rank: &str, world: &str| {
+        let mut command = Command::new(&pretrain);
+        command
+            .args(arguments.split(' '))
+            .envs([("RANK", rank), ("WORLD_SIZE", world)])
+            .output()
+            .unwrap()
+    };
+    let summary = succeeded(run("--steps=3 --lanes=2", "", ""));
+    assert_says(summary, &["rank 0 of 1: from step 0 to 3", "\"long\" gave", "\"short\" gave"]);
+    assert_says(failed(run("--lanes=4", "1", "3")), &["3 ranks cannot share 4 lanes"]);
+    assert_says(failed(run("--lanes=4", "3", "3")), &["RANK", "rank 3 is outside a world of 3"]);
+    assert_says(failed(run("data", "0", "1")), &["NAME:WEIGHT:PATH"]);
+}
