@@ -181,7 +181,7 @@ impl<T: Send + 'static> Mixing<T> {
         let active = || self.sources.iter().zip(0..).filter(|(source, _)| source.is_active());
         let odds = |Source { weight, given, .. }: &Source<T>| match self.recipe.by_tokens {
             // A source of long items is drawn less often. One that has given none is soon tried.
-            true => weight * (given.items + 1) as f64 / (given.tokens + 1) as f64,
+            true => weight * (given.items + 1) as f64 / (given.tokens.max(given.items) + 1) as f64,
             false => *weight,
         };
         let mut left = self.chance * active().map(|(source, _)| odds(source)).sum::<f64>();

@@ -102,6 +102,7 @@ impl<T: Send + 'static> Mix<T> {
     }
 
     /// Makes the weights shares of the tokens, as `len` counts them, and not of the items.
+    /// An empty item weighs as much as one token.
     pub fn by_tokens(self, len: impl Fn(&T) -> usize + Send + Sync + 'static) -> Self {
         Self { by_tokens: true, ..self.count_tokens(len) }
     }
@@ -130,7 +131,9 @@ impl<T: Send + 'static> Mix<T> {
             let (mut plan, theirs) =
                 if stop == Stop::Never { source.repeat() } else { source }.dismantle();
             settings.absorb(&theirs);
-            let last = plan.stages.last_mut().expect("there is a source");
+            // Not on a stage that only affects speed, since a resume may add or remove those.
+            let last = plan.stages.iter().rposition(|stage| stage.tag.is_some()).unwrap_or(0);
+            let last = &mut plan.stages[last];
             for (what, value) in [("seed", theirs.seed), ("epoch", theirs.epoch)] {
                 value.inspect(|value| {
                     last.tag.get_or_insert_default().push_str(&format!(" with {what} {value}"))
