@@ -8,11 +8,15 @@ use bytes::Bytes;
 use memmap2::Mmap;
 
 use super::files::{Files, describe};
+use crate::digest::Digest;
 use crate::error::{BoxError, Error, Result};
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
 use crate::storage::decompress::Compression;
 use crate::storage::list::Listed;
 use crate::stream::limits::positive;
+
+/// Checkpoints know this many of a file's first bytes, since token files are often cut to one size.
+const HEAD: usize = 256;
 
 /// How a token file stores an id. Both are little-endian.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,17 +68,17 @@ impl TokenFiles {
     ///
     /// # Errors
     ///
-    /// If one is missing, is not a whole number of tokens, or is compressed or an NPY file.
+    /// If one is missing or empty, is not a whole number of tokens, or is compressed or an NPY file.
     pub fn open(paths: impl Into<Files>, token: TokenType) -> Result<Self> {
         let files = paths.into().find()?;
         let open =
             |file: &Listed| map(file, token).map_err(|error| error.context(file.path.display()));
-        let maps = files.iter().map(open).collect::<Result<_>>()?;
-        Ok(Self {
-            maps,
-            token,
-            identity: format!("{}, {} bytes a token", describe(&files), token.bytes()),
-        })
+        let maps: Arc<[Bytes]> = files.iter().map(open).collect::<Result<_>>()?;
+        let add_head = |digest: Digest, map: &Bytes| digest.bytes(&map[..map.len().min(HEAD)]);
+        let heads = maps.iter().fold(Digest::default(), add_head).finish();
+        let (files, each) = (describe(&files), token.bytes());
+        let identity = format!("{files}, first ids #{heads:016x}, {each} bytes a token");
+        Ok(Self { maps, token, identity })
     }
 
     /// The number of tokens in all the files.
@@ -125,10 +129,14 @@ fn map(file: &Listed, token: TokenType) -> Result<Bytes> {
     // SAFETY: the map is only read, and `TokenFiles` tells users that the file must not change.
     let map = || -> io::Result<Mmap> { unsafe { Mmap::map(&File::open(&file.path)?) } };
     let map = map().map_err(Error::fatal)?;
+    if map.is_empty() {
+        return Err(Error::setup("this file is empty: write it again, or leave it out"));
+    }
     // Ids can spell any short mark, so only four bytes or more are trusted.
     let is_packed = match Compression::of(&map) {
         Ok(Compression::Plain) => false,
-        Ok(Compression::Gzip) => matches!(map[2..], [8, 0 | 8, ..]),
+        // Deflate, with no flag, an extra field (as bgzip writes) or a name.
+        Ok(Compression::Gzip) => matches!(map[2..], [8, 0 | 4 | 8, ..]),
         _ => true,
     };
     if is_packed || map.starts_with(b"\x93NUMPY") {
