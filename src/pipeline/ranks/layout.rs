@@ -32,6 +32,8 @@ pub(crate) enum Pace {
     Even,
     /// Likewise, but it can make a bad record of one.
     MayFail,
+    /// One good output for each good input, with bad records of its own in between.
+    AddsErrors,
     /// It drops bad records.
     Skips,
     /// One output for so many inputs.
@@ -75,16 +77,19 @@ pub(crate) fn needs_vote(stages: &[Stage]) -> bool {
 }
 
 pub(crate) fn sharing(stages: &[Stage]) -> Sharing {
-    let (uneven, mut may_fail) = (is_uneven(stages), false);
+    let (uneven, mut may_fail, mut adds_errors) = (is_uneven(stages), false, false);
     let mut differs = uneven || splits(stages).any(|split| split.lanes.is_some());
     for (stage, _) in stages.iter().zip(after_split(stages)).filter(|(_, after)| *after) {
         match stage.pace {
             Pace::Own => return Sharing::Own(stage.name.to_string()),
             Pace::Restarts if uneven => return Sharing::Own(stage.name.to_string()),
             Pace::MayFail => may_fail = true,
+            Pace::AddsErrors => adds_errors = true,
             // A rank that skips an item of its own gets ahead, which only a merge can see.
-            Pace::Skips => differs |= may_fail,
-            Pace::Even | Pace::Batches(_) | Pace::Restarts => {}
+            Pace::Skips => (differs, adds_errors) = (differs || may_fail, false),
+            // One whose added bad records take slots falls behind.
+            Pace::Batches(_) => (differs, adds_errors) = (differs || adds_errors, may_fail),
+            Pace::Even | Pace::Restarts => {}
         }
     }
     if differs { Sharing::All } else { Sharing::Any }

@@ -5,15 +5,19 @@ use std::convert::{Infallible, identity};
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use serde::{Deserialize, Serialize};
+
 use super::map::{SEEDED_MAP, item_rng};
 use super::parallel::on_workers;
 use super::window::Members;
+use crate::digest::Digest;
 use crate::error::{BoxError, Result};
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
-use crate::pipeline::group::Groups;
-use crate::pipeline::mark::Marked;
+use crate::pipeline::group::changed;
+use crate::pipeline::mark::{Mark, Marked};
 use crate::pipeline::plan::Stage;
+use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
 use crate::rng::SeededRng;
 use crate::stream::concurrency::Concurrency;
@@ -113,9 +117,11 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
         open: impl Fn(&Start) -> Parallel<Marked<T>, Marked<U>> + Send + Sync + 'static,
     ) -> Pipeline<Vec<U>> {
         let tag = Some(format!("{} on samples", stage.tag.as_deref().unwrap_or(&stage.name)));
-        self.then(Stage { tag, wants_members: true, ..stage }, identity, move |start| {
+        let stage = Stage { tag, wants_members: true, pace: Pace::AddsErrors, ..stage };
+        self.then(stage, identity, move |start| {
             Ok(OverSamples {
-                groups: Groups::open(start)?,
+                resumed: start.take_state()?.unwrap_or_default(),
+                before: Mark::new(start.position.clone(), 0),
                 work: open(start),
                 taken: Taken {
                     batches: VecDeque::new(),
@@ -172,10 +178,20 @@ impl<T, F: Flow<Item = Marked<Vec<T>>>> Flow for Samples<'_, T, F> {
     }
 }
 
+/// How many of a batch's bad samples were given. Unlike other groups, batches have no number: it
+/// would count this rank's own bad records, and so differ between ranks that are in step.
+#[derive(Default, Serialize, Deserialize)]
+struct Inside {
+    given: usize,
+    digest: u64,
+}
+
 struct OverSamples<T, U> {
     work: Parallel<Marked<T>, Marked<U>>,
     taken: Taken<T>,
-    groups: Groups,
+    /// The place before the first batch.
+    before: Mark,
+    resumed: Inside,
     members: Members<U>,
     /// Empty between polls.
     arrivals: Vec<Marked<U>>,
@@ -192,8 +208,17 @@ impl<T, U> OverSamples<T, U> {
         let batch = self.members.take();
         self.taken.empty -= usize::from(batch.is_none() && self.gathered.is_empty());
         let batch = batch.unwrap_or_else(|| Marked::unmarked(value.map(|_| Vec::new()), trace));
-        self.gathered.push(Marked { trace, ..batch });
-        self.groups.next(mark).seal(&mut self.gathered)?;
+        let digest = self.gathered.iter().fold(Digest::default(), |sum, bad| bad.trace.add_to(sum));
+        let (digest, resumed) = (digest.finish(), std::mem::take(&mut self.resumed));
+        if resumed.given > 0 && (resumed.digest != digest || resumed.given > self.gathered.len()) {
+            return Err(changed());
+        }
+        let before = std::mem::replace(&mut self.before, mark.clone());
+        for (bad, given) in self.gathered.iter_mut().zip(1..) {
+            bad.mark = before.clone().with_state(Inside { given, digest });
+        }
+        self.gathered.drain(..resumed.given);
+        self.gathered.push(Marked { trace, mark: mark.with_state(Inside::default()), ..batch });
         self.outputs = std::mem::take(&mut self.gathered).into_iter();
         Ok(())
     }
@@ -221,8 +246,7 @@ impl<T, U> Operator<Marked<Vec<T>>> for OverSamples<T, U> {
                 Some(_) => self.close()?,
                 None => {
                     ready!(self.taken.input.report::<()>()?);
-                    self.groups.finish()?;
-                    return Poll::Ready(None);
+                    return Poll::Ready((self.resumed.given > 0).then(|| Err(changed())));
                 }
             }
         }
