@@ -111,9 +111,9 @@ pub(super) struct State {
     shift: usize,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Saved {
-    pub taken: u64,
+    taken: u64,
     position: Position,
 }
 

@@ -10,6 +10,9 @@ use crate::error::{Error, Result};
 use crate::pipeline::checkpoint::{Checkpoint, Content, Part};
 use crate::pipeline::mark::{Position, to_state};
 
+/// No world has this size, so the next run shares the lanes out anew.
+const MERGED: usize = 0;
+
 impl Checkpoint {
     /// Joins the checkpoints that all ranks took at one step, in any order. Every rank of the next
     /// run then resumes from the result, however many they are.
@@ -39,16 +42,9 @@ impl Checkpoint {
             Sharing::Any => {
                 all.parts = vec![Part { position: all.common_position()?, ..all.lead().clone() }]
             }
-            Sharing::All => drop(all.common_position()?),
-            // Their positions differ anyway, so only the counts can show a stale one.
-            Sharing::Own(_) => {
-                let lead = all.lead();
-                let is_stale = |part: &&Part| !part.finished && part.steps != lead.steps;
-                all.parts
-                    .iter()
-                    .find(is_stale)
-                    .map_or(Ok(()), |part| Err(all.out_of_step(part)))?;
-            }
+            Sharing::All if all.common_position().is_ok() => {}
+            // Each can still continue by itself, and only the counts can show a stale one.
+            Sharing::All | Sharing::Own(_) => all.check_steps()?,
         }
         Ok(Self(all))
     }
@@ -134,6 +130,12 @@ impl Content {
         Ok(())
     }
 
+    fn check_steps(&self) -> Result<()> {
+        let steps = self.lead().steps;
+        let differs = |part: &&Part| part.steps > steps || (part.steps < steps && !part.finished);
+        self.parts.iter().find(differs).map_or(Ok(()), |part| Err(self.out_of_step(part)))
+    }
+
     /// The one position that all parts add up to.
     fn common_position(&self) -> Result<Position> {
         let lead = self.lead();
@@ -142,7 +144,13 @@ impl Content {
         for part in &self.parts {
             // Where ranks may end unevenly, one that has ended can be behind.
             let may_lag = self.uneven && part.finished && part.steps <= lead.steps;
-            if !(fold(&mut position, &part.position, &mut lanes, &mut 0)? || may_lag) {
+            // And a batch can be short, so one step need not be one number of items.
+            let mut gathered = Gathered {
+                all: &mut lanes,
+                met: 0,
+                may_differ: self.uneven && part.steps == lead.steps,
+            };
+            if !(fold(&mut position, &part.position, &mut gathered) || may_lag) {
                 return Err(self.out_of_step(part));
             }
         }
@@ -151,25 +159,22 @@ impl Content {
     }
 
     fn out_of_step(&self, part: &Part) -> Error {
-        let name = |part: &Part| match self.sharing {
-            Sharing::Any => "one rank".to_owned(),
-            _ => format!("rank {}", part.rank),
+        let (lead, world) = (self.lead(), self.world);
+        let [one, other] = match self.sharing {
+            Sharing::Any => ["one rank", "another"].map(String::from),
+            _ => [part, lead].map(|part| format!("rank {}", part.rank)),
         };
-        let (lead, remedy) = (self.lead(), "use those of a step that every rank saved");
         Error::checkpoint(match part.steps == lead.steps {
             true => format!(
-                "{} and {} are at different places after {} items: the data or a closure differs between \
-                 them, or one skipped an item after the split; let each rank resume from its own checkpoint",
-                name(part),
-                name(lead),
+                "{one} and {other} are at different places after {} items: the data or a closure differs \
+                 between them, or one met a bad record after the split; continue on {world} ranks, each \
+                 from its own checkpoint",
                 part.steps
             ),
             false => format!(
-                "the checkpoints are not from one step: {} is after {} items, and {} after {}; {remedy}",
-                name(part),
-                part.steps,
-                name(lead),
-                lead.steps
+                "the checkpoints are not from one step: {one} is after {} items, and {other} after {}; \
+                 use those of a step that every rank saved",
+                part.steps, lead.steps
             ),
         })
     }
@@ -179,47 +184,50 @@ fn lanes_in(value: &Value) -> Option<State> {
     value.get("lanes").and_then(|_| State::deserialize(value).ok())
 }
 
-/// Adds `other` to `lead`, and says whether they are at one step. The states of `lanes` are
-/// gathered in `lanes`, of which `met` have been passed.
-fn fold(
-    lead: &mut [Value],
-    other: &[Value],
-    lanes: &mut Vec<State>,
-    met: &mut usize,
-) -> Result<bool> {
+/// The state of each `lanes` stage, over all ranks so far.
+struct Gathered<'a> {
+    all: &'a mut Vec<State>,
+    /// How many of them have been passed in this rank's position.
+    met: usize,
+    /// Whether this rank may have taken another number of items than the lead.
+    may_differ: bool,
+}
+
+/// Adds `other` to `lead`, and says whether they are at one step.
+fn fold(lead: &mut [Value], other: &[Value], lanes: &mut Gathered) -> bool {
     let mut in_step = lead.len() == other.len();
     for (lead, other) in lead.iter_mut().zip(other) {
         if let Some(theirs) = lanes_in(other) {
-            in_step &= lead["step"] == theirs.step;
-            if lanes.len() == *met {
-                lanes.push(State::default());
+            in_step &= lanes.may_differ || lead["step"] == theirs.step;
+            if lanes.all.len() == lanes.met {
+                lanes.all.push(State::default());
             }
+            let known = &mut lanes.all[lanes.met].lanes;
             for (lane, saved) in theirs.lanes {
-                let known = lanes[*met].lanes.entry(lane).or_insert_with(|| saved.clone());
-                if saved.taken > known.taken {
-                    *known = saved;
+                // A rank that has given nothing since a resize still holds all lanes as they were.
+                if theirs.world != MERGED || !known.contains_key(&lane) {
+                    known.insert(lane, saved);
                 }
             }
-            *met += 1;
+            lanes.met += 1;
         } else if let (Some(ours), Some(theirs)) =
             (lead["skipped"].as_u64(), other["skipped"].as_u64())
         {
             lead["skipped"] = ours.max(theirs).into();
         } else if let (Value::Array(lead), Value::Array(other)) = (&mut *lead, other) {
-            in_step &= fold(lead, other, lanes, met)?;
+            in_step &= fold(lead, other, lanes);
         } else {
             in_step &= lead == other;
         }
     }
-    Ok(in_step)
+    in_step
 }
 
 /// Puts the gathered lanes in the place of one rank's.
 fn spread(position: &mut [Value], lanes: &mut impl Iterator<Item = State>) -> Result<()> {
     for value in position {
         if let Some(mut state) = lanes_in(value) {
-            // No world has this size, so the next run shares the lanes out anew.
-            (state.lanes, state.world) = (lanes.next().unwrap_or_default().lanes, 0);
+            (state.lanes, state.world) = (lanes.next().unwrap_or_default().lanes, MERGED);
             *value = to_state(&state)?;
         } else if let Value::Array(inner) = value {
             spread(inner, lanes)?;
