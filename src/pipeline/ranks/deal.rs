@@ -5,7 +5,6 @@ use std::task::{Context, Poll, ready};
 use super::Tail;
 use super::layout::{End, Split, check_first_split};
 use crate::pipeline::Pipeline;
-use crate::pipeline::group::changed;
 use crate::pipeline::mark::{Mark, Marked};
 use crate::pipeline::plan::Stage;
 use crate::pipeline::site::Site;
@@ -53,7 +52,7 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 }
 
-/// Its place is the start of a round, and the number of that round's bad records given.
+/// Its place is the start of a round, and the number of bad records given from there on.
 struct Deal<T> {
     site: Site,
     tail: Tail,
@@ -71,13 +70,11 @@ struct Deal<T> {
 impl<T> Deal<T> {
     /// Ends the round with this rank's item, so that all ranks have the same mark.
     fn give(&mut self, mut item: Marked<T>) -> Polled<Marked<T>> {
-        if self.errors < self.replay {
-            return Poll::Ready(Some(Err(changed())));
-        }
-        (self.seen, self.errors, self.replay) = (0, 0, 0);
+        // On fewer ranks than before, a round can end before the bad records that were given.
+        (self.seen, self.errors, self.replay) = (0, 0, self.replay.saturating_sub(self.errors));
         self.held.clear();
         self.before = std::mem::take(&mut self.last);
-        item.mark = self.before.clone().with_state(0u64);
+        item.mark = self.before.clone().with_state(self.replay);
         Poll::Ready(Some(Ok(item)))
     }
 
