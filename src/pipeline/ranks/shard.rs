@@ -60,6 +60,10 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
                     members.last_mut().into_iter().for_each(|last| last.filler |= is_padded);
                     batch.members = Some(Box::new(members));
                 }
+                if world > 1 {
+                    // Or a seeded map of whole shares would draw the same numbers on every rank.
+                    batch.trace.salt(rank as u32);
+                }
                 Ok(Some(batch))
             }))
         });
