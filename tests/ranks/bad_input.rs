@@ -1,0 +1,134 @@
+//! Mistakes are refused with their cause and their remedy.
+
+use batchline::prelude::*;
+
+use crate::common::{all, assert_says, failure};
+use crate::support::{World, numbered, on, write};
+
+fn endless() -> Pipeline<usize> {
+    sampler::random(100).repeat().lanes(4)
+}
+
+async fn saved_after<T: Send + 'static>(
+    steps: usize,
+    size: usize,
+    build: impl Fn() -> Pipeline<T>,
+) -> Vec<Checkpoint> {
+    let mut world = World::new(size, None, build);
+    world.steps(steps).await;
+    world.checkpoints()
+}
+
+fn refusal<'a>(checkpoints: impl IntoIterator<Item = &'a Checkpoint>) -> batchline::Error {
+    Checkpoint::merge(checkpoints.into_iter().cloned()).unwrap_err()
+}
+
+#[test]
+fn a_rank_outside_the_world() {
+    assert_says(Replica::new(4, 4).unwrap_err(), &["rank 4", "world of 4", "0 to 3"]);
+    assert_says(Replica::new(0, 0).unwrap_err(), &["world size is 0", "at least 1"]);
+}
+
+#[tokio::test]
+async fn a_world_that_does_not_divide_the_lanes_or_the_batch() {
+    for size in [3, 8] {
+        let error = failure(on(endless(), 0, size)).await;
+        assert_says(error, &[&format!("{size} ranks"), "4 lanes", "divides 4"]);
+    }
+    for tail in [Tail::Drop, Tail::Pad] {
+        let batches = sampler::random(100).batch(8).shuffle(3).repeat().shard(tail);
+        assert_says(failure(on(batches, 0, 3)).await, &["3 ranks", "batch of 8", "Tail::Uneven"]);
+    }
+}
+
+#[tokio::test]
+async fn a_pipeline_that_never_splits() {
+    let error = failure(on(sampler::sequential(3), 1, 2)).await;
+    assert_says(error, &["each of the 2 ranks", "`shard`", "`lanes`", "replicated()"]);
+    let half = sampler::sequential(4).deal(Tail::Drop).chain(sampler::random(4));
+    assert_says(failure(on(half, 1, 2)).await, &["random", "each of the 2 ranks"]);
+    assert_eq!(all(on(sampler::sequential(3), 1, 2).replicated()).await, [0, 1, 2]);
+}
+
+#[tokio::test]
+async fn two_splits() {
+    let twice = [
+        (endless().deal(Tail::Drop), "\"lanes\""),
+        (endless().lanes(2), "\"lanes\""),
+        (sampler::random(9).deal(Tail::Pad).lanes(2), "\"deal\""),
+        (endless().batch(2).shard(Tail::Pad).map(|batch| batch[0]), "\"lanes\""),
+    ];
+    for (pipeline, first) in twice {
+        assert_says(failure(on(pipeline, 0, 2)).await, &[first, "split it once"]);
+    }
+}
+
+#[tokio::test]
+async fn no_lanes_or_too_many() {
+    for (count, parts) in [(0, ["number of lanes", "at least 1"]), (usize::MAX, ["lanes", "65536"])]
+    {
+        let pipeline = sampler::random(9).lanes(count).replicated();
+        assert!(pipeline.len().is_none() && pipeline.checkpoint().is_err());
+        assert_says(failure(pipeline).await, &parts);
+    }
+}
+
+#[tokio::test]
+async fn a_missing_or_doubled_checkpoint() {
+    let saved = saved_after(3, 4, endless).await;
+    assert_says(refusal([]), &["no checkpoints"]);
+    assert_says(refusal(&saved[..3]), &["rank 3 is missing", "all 4 ranks"]);
+    assert_says(
+        refusal([0, 1, 1, 3].map(|rank| &saved[rank])),
+        &["two checkpoints of rank 1", "one for each"],
+    );
+    let error = failure(on(endless(), 0, 2).resume(saved[0].clone())).await;
+    assert_says(error, &["rank 1 is missing", "merge"]);
+}
+
+#[tokio::test]
+async fn a_stale_checkpoint() {
+    let builds: [fn() -> Pipeline<usize>; 4] = [
+        endless,
+        || endless().shuffle(7),
+        || sampler::random(100).deal(Tail::Drop),
+        || sampler::random(100).lanes(Lanes::uneven(4)),
+    ];
+    for (build, (stale, fresh)) in
+        builds.into_iter().flat_map(|b| [(0, 3), (2, 3), (2, 60)].map(|at| (b, at)))
+    {
+        let (old, new) = (saved_after(stale, 2, build).await, saved_after(fresh, 2, build).await);
+        for pair in [[&old[0], &new[1]], [&new[0], &old[1]]] {
+            let cause = format!("after {stale}");
+            assert_says(refusal(pair), &["not from one step", &cause, "every rank saved"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn checkpoints_of_different_runs() {
+    let ours = saved_after(2, 2, endless).await;
+    for (theirs, cause) in [
+        (saved_after(2, 2, || endless().seed(1)).await, "seeds (0 and 1)"),
+        (saved_after(2, 4, endless).await, "world sizes (2 and 4)"),
+        (saved_after(2, 2, || endless().epoch(1)).await, "epochs (0 and 1)"),
+        (saved_after(2, 2, || endless().enumerate()).await, "stages"),
+    ] {
+        assert_says(refusal([&ours[0], &theirs[1]]), &[cause, "one run"]);
+    }
+}
+
+#[tokio::test]
+async fn a_changed_seed_lane_count_or_file() {
+    let folder = numbered(3, 10);
+    let build = |lanes: usize| jsonl::<usize>(folder.path()).repeat().lanes(lanes);
+    let before = saved_after(2, 2, || build(4)).await;
+    let saved = Checkpoint::merge(before.clone()).unwrap();
+    let resume = |pipeline| failure(on(pipeline, 3, 4).resume(saved.clone()));
+    assert_says(resume(build(4).seed(9)).await, &["seed 9", "use seed 0"]);
+    assert_says(resume(build(8)).await, &["lanes(4)", "lanes(8)", "start afresh"]);
+    write(&folder.path().join("001.jsonl"), "1\n2\n", false);
+    assert_says(resume(build(4)).await, &["data has changed", "restore the data"]);
+    let after = saved_after(2, 2, || build(4)).await;
+    assert_says(refusal([&before[0], &after[1]]), &["different data", "one run"]);
+}
