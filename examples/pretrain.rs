@@ -58,7 +58,8 @@ struct Options {
     save_every: u64,
     /// Append a JSON line with each step's records; ranks may share the file
     #[arg(long, value_name = "FILE")]
-    log: Option<PathBuf>,
+    // torchrun would take `--log` for one of its own options.
+    records: Option<PathBuf>,
 }
 
 /// The whole loader. Each batch comes with the origins of its documents.
@@ -159,7 +160,7 @@ fn run(options: &Options) -> Result<(), BoxError> {
             .open(path)
             .map_err(|error| format!("cannot open {path:?}: {error}"))
     };
-    let mut log = options.log.as_ref().map(open).transpose()?;
+    let mut log = options.records.as_ref().map(open).transpose()?;
 
     let (first, mut tokens, mut cells) = (step, 0, 0);
     while step < options.steps {

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use batchline::prelude::*;
+use batchline::{Error, Stats};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -37,10 +38,10 @@ struct Options {
     /// JSON Lines files, folders, globs or brace ranges; plain, gzip or zstd
     paths: Vec<PathBuf>,
     /// The JSON field that holds the text
-    #[arg(long, value_name = "NAME", default_value = "text")]
+    #[arg(long, value_name = "NAME", default_value = "text", requires = "paths")]
     field: String,
     /// Read the files as plain text, one sample on each line
-    #[arg(long, conflicts_with = "field")]
+    #[arg(long, conflicts_with = "field", requires = "paths")]
     plain: bool,
     /// A tokenizer.json, which needs `--features tokenizer` [default: bytes]
     #[arg(long, value_name = "FILE")]
@@ -128,6 +129,20 @@ fn tokenizer(options: &Options) -> Result<Tokenizer, BoxError> {
     }
 }
 
+/// A loader's error, in the terms of this program's options.
+fn explain(error: &Error, options: &Options, stats: &Stats) -> String {
+    match (error.downcast_ref::<Error>(), options.skip_errors) {
+        (Some(bad_record), None) => {
+            format!("{bad_record}; --skip-errors N passes over such records")
+        }
+        _ if error.stage() == Some("repeat") => {
+            let skipped = stats.stage("skip_errors").map_or(0, |stage| stage.skipped());
+            format!("there is no text in {:?}, with {skipped} bad records skipped", options.paths)
+        }
+        _ => error.to_string(),
+    }
+}
+
 async fn train(options: &Options) -> Result<ExitCode, BoxError> {
     let tokenizer = tokenizer(options)?;
     let mut model = Model::new(tokenizer.vocab_size(), options.seed);
@@ -137,13 +152,15 @@ async fn train(options: &Options) -> Result<ExitCode, BoxError> {
     let resumed = saved.as_ref().map(|saved| saved.load(&mut model)).transpose()?.flatten();
     // Bad records never get this far, so the loader's count of items is the step.
     let mut step = resumed.as_ref().map_or(0, Checkpoint::delivered);
-    if step > 0 {
-        eprintln!("continuing after step {step}");
-    }
 
     let mut batches = batches(options, tokenizer).resume(resumed);
-    // Finds a bad option or a mismatched checkpoint before anything is written.
+    // A bad option, a mismatched checkpoint or a folder that cannot be written shows before any work.
     batches.checkpoint()?;
+    match &saved {
+        Some(_) if step > 0 => eprintln!("continuing after step {step}"),
+        Some(saved) => saved.check_writable()?,
+        None => {}
+    }
     let mut log = options.log.as_deref().map(Log::open).transpose()?;
     let mut report = Report::new(options.batch_tokens);
     let style = ProgressStyle::with_template("{bar:40} step {pos}/{len}  {msg}  {eta} left")?;
@@ -154,7 +171,7 @@ async fn train(options: &Options) -> Result<ExitCode, BoxError> {
         let batch = tokio::select! {
             biased;
             Ok(()) = &mut ctrl_c => break,
-            batch = batches.try_next() => batch?.ok_or("the data ended")?,
+            batch = batches.try_next() => batch.map_err(|error| explain(&error, options, &batches.stats()))?.ok_or("the data ended")?,
         };
         let loss = model.train(&batch);
         step += 1;

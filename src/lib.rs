@@ -57,23 +57,28 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | read text and JSON Lines | [`reader`] |
+//! | read text, JSON Lines and token files | [`reader`] |
 //! | visit indices in some order | [`sampler`] |
 //! | plug in your own data | [`Dataset`], [`Source`] |
 //! | map, shuffle, batch and prefetch | [`Pipeline`] |
 //! | do that on any other `Stream` | [`BatchStreamExt`] |
 //! | tokenize and pad | [`Tokenizer`], [`Padding`] |
+//! | mix sources, and pack rows | [`Mix`], [`Packing`] |
+//! | share the data among ranks | [`Pipeline::shard`], [`Pipeline::deal`], [`Pipeline::lanes`] |
 //! | stop and continue | [`Checkpoint`] |
 //! | handle failures, and find what is slow | [`Error`], [`Stats`] |
 //!
 //! # Features
 //!
-//! None is on by default. `tokenizer` loads Hugging Face `tokenizer.json` files.
+//! None is on by default. `tokenizer` loads Hugging Face `tokenizer.json` files, and `cli` builds
+//! the `batchline` command.
 
 /// Compiles the examples in the README and the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guarantees.md")]
+#[doc = include_str!("../docs/ranks.md")]
+#[doc = include_str!("../docs/pretraining.md")]
 struct Manual;
 
 mod collate;

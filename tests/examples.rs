@@ -115,11 +115,12 @@ fn train_text_names_the_cause_of_bad_input() {
     fs::write(folder.path().join("cut"), &saved[..saved.len() - 4]).unwrap();
 
     let no_tokenizer = if cfg!(feature = "tokenizer") { "t.json" } else { "--features tokenizer" };
-    let cases: [(&[&str], &[&str]); 11] = [
+    let cases: [(&[&str], &[&str]); 12] = [
         (&["broken.jsonl"], &["broken.jsonl", "line 2"]),
         (&["body.jsonl"], &["body.jsonl", "line 1", "missing field \"text\"", "body, id"]),
         (&["body.jsonl", "--field=id"], &["line 1", "not a string"]),
-        (&["blank.jsonl"], &["nothing to repeat"]),
+        (&["blank.jsonl"], &["no text", "blank.jsonl"]),
+        (&["--checkpoint=no/folder", "--log=unused"], &["cannot save", "no/folder"]),
         (&["missing.jsonl"], &["missing.jsonl"]),
         (&["--workers=0"], &["is 0"]),
         (&["--seed=x"], &["--seed"]),
@@ -131,6 +132,7 @@ fn train_text_names_the_cause_of_bad_input() {
     for (arguments, parts) in cases {
         assert_says(failed(run(arguments)), parts);
     }
+    assert!(!folder.path().join("unused").exists());
     succeeded(run(&["body.jsonl", "--field=body"]));
     succeeded(run(&["broken.jsonl", "--skip-errors=1"]));
 }

@@ -33,7 +33,7 @@ fn survives_a_kill_and_a_resize(launcher: impl Fn(usize) -> Command) {
     let launch = |ranks, log: &str| {
         let mut command = launcher(ranks);
         command.current_dir(folder.path()).stdin(Stdio::null());
-        command.arg(&pretrain).args(ARGUMENTS.split(' ')).args(["--log", log]);
+        command.arg(&pretrain).args(ARGUMENTS.split(' ')).args(["--records", log]);
         command
     };
     let log = |name| json_lines(&fs::read_to_string(folder.path().join(name)).unwrap());

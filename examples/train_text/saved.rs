@@ -4,7 +4,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use batchline::{BoxError, Checkpoint};
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,16 @@ impl<'a> Saved<'a> {
         self.write(loader, model).map_err(|error| format!("cannot save {:?}: {error}", self.path))
     }
 
+    pub fn check_writable(&self) -> Result<(), String> {
+        let probe = File::create(self.partial()).and_then(|_| fs::remove_file(self.partial()));
+        probe.map_err(|error| format!("cannot save {:?}: {error}", self.path))
+    }
+
+    /// One fixed name, so that a kill in mid-write leaves at most one stray file.
+    fn partial(&self) -> PathBuf {
+        self.path.with_added_extension("partial")
+    }
+
     fn parse(&self, bytes: &[u8], model: &mut Model) -> Result<Checkpoint, BoxError> {
         let mut parts = bytes.splitn(2, |&byte| byte == b'\n');
         let header: Header =
@@ -65,8 +75,7 @@ impl<'a> Saved<'a> {
     fn write(&self, loader: Checkpoint, model: &Model) -> io::Result<()> {
         let weights: Vec<u8> = model.weights().iter().flat_map(|w| w.to_le_bytes()).collect();
         let header = Header { input: self.input.clone(), loader, weights_crc: crc(&weights) };
-        // One fixed name, so that a kill in mid-write leaves at most one stray file.
-        let partial = self.path.with_added_extension("partial");
+        let partial = self.partial();
         let mut file = BufWriter::new(File::create(&partial)?);
         writeln!(file, "{}", serde_json::to_string(&header)?)?;
         file.write_all(&weights)?;

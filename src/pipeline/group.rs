@@ -105,7 +105,7 @@ impl Group {
 
 pub(crate) fn changed() -> Error {
     Error::checkpoint(
-        "the items here are not those that the checkpoint saw, so the data or a filter, key or other \
+        "the items here are not those that the checkpoint saw, so the data, a limit, a mix, or a filter, key or other \
          closure up to this stage has changed: undo the change, or start afresh",
     )
 }

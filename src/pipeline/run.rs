@@ -33,7 +33,8 @@ pub(super) struct Node {
     pub counters: Arc<Counters>,
     /// Where its own sources start in `Run::sources`.
     pub first_source: usize,
-    /// How many stages upstream draw for the same purpose.
+    /// How many stages upstream draw for the same purpose. Those inside a mix's sources do not
+    /// count, so that one can be added.
     pub nth: u64,
     pub below: Below,
     pub listing: OnceLock<Listing>,
@@ -94,8 +95,10 @@ impl Run {
                     ..Counters::default()
                 }),
                 first_source: sources.partition_point(|&source| source < first),
-                nth: stages[first..at].iter().filter(|up| up.purpose == stage.purpose).count()
-                    as u64,
+                nth: stages[first..at]
+                    .iter()
+                    .filter(|up| up.purpose == stage.purpose && up.scope == stage.scope)
+                    .count() as u64,
                 below: below[at],
                 listing: OnceLock::new(),
             }

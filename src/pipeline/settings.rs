@@ -91,7 +91,8 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// The seed, the data and the stages that decide the order must be those that were saved, or
     /// the first item is an error that says what differs. Concurrency, prefetching, one-to-one
-    /// maps and the limits of `take`, `epochs` and `skip_errors` may change.
+    /// maps and the limits of `take`, `epochs` and `skip_errors` may change, unless that changes a
+    /// window that was open.
     pub fn resume(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
         self.configure(|settings| settings.resume = checkpoint.into())
     }

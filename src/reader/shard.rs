@@ -18,6 +18,9 @@ use crate::pipeline::site::Site;
 use crate::storage::decompress::{Compression, Decompressor, Piece};
 use crate::storage::local::{self, BLOCK};
 
+/// About the most lines in a block. A short line takes many times its own size.
+const MOST_LINES: usize = 2048;
+
 /// The start of a line, as a place from which a file can be read again.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Restart {
@@ -85,6 +88,8 @@ struct Cutter {
     /// `None` at the end of the file.
     input: Option<Bytes>,
     wants_input: bool,
+    /// What was decoded, but had too many lines for the last block.
+    rest: Option<Piece>,
     ended: bool,
     decompressor: Decompressor,
     /// Whether the content's first byte is still to come.
@@ -114,6 +119,7 @@ impl Cutter {
         Ok(Self {
             input: None,
             wants_input: true,
+            rest: None,
             ended: false,
             decompressor: Decompressor::new(compression, from.seek).map_err(Error::fatal)?,
             at_head: from.seek == 0 && from.lines == 0,
@@ -161,12 +167,19 @@ impl Cutter {
             return Ok(self.lines.finish(lines)?);
         };
         let mut decoded = 0;
-        while decoded < size {
-            let Some(piece) = self.decompressor.next(&mut input)? else { break };
+        while decoded < size && lines.len() < MOST_LINES {
+            let piece = self
+                .rest
+                .take()
+                .map_or_else(|| self.decompressor.next(&mut input), |rest| Ok(Some(rest)));
+            let Some(mut piece) = piece? else { break };
+            if let Some(end) = memchr::memchr_iter(b'\n', &piece.bytes).nth(MOST_LINES) {
+                self.rest = Some(Piece { bytes: piece.bytes.split_off(end + 1), restart: None });
+            }
             decoded += piece.bytes.len();
             self.take_in(piece, lines)?;
         }
-        self.wants_input = input.is_empty() && !self.decompressor.has_more();
+        self.wants_input = input.is_empty() && !self.decompressor.has_more() && self.rest.is_none();
         self.input = Some(input);
         Ok(())
     }

@@ -39,7 +39,7 @@ impl TokenType {
 
 /// Flat files of token ids, mapped into memory. Clones share the maps.
 ///
-/// Read them in [`windows`](Self::windows). The files must not be cut or rewritten while they are
+/// The header that llm.c writes is passed over. Read them in [`windows`](Self::windows). The files must not be cut or rewritten while they are
 /// open: as with any map, that can end the process.
 ///
 /// ```
@@ -150,7 +150,26 @@ fn map(file: &Listed, token: TokenType) -> Result<Bytes> {
             "its {len} bytes are no whole number of {each}-byte tokens: it is cut, or of another type"
         )));
     }
-    Ok(Bytes::from_owner(map))
+    let map = Bytes::from_owner(map);
+    Ok(map.slice(header(&map, token)?..))
+}
+
+/// The bytes before the ids. llm.c writes 256 words, of which the first three are a mark, a
+/// version and the number of tokens.
+fn header(file: &[u8], token: TokenType) -> Result<usize> {
+    let word =
+        |at: usize| file.as_chunks().0.get(at).map(|&word| u32::from_le_bytes(word) as usize);
+    match (word(0), word(2)) {
+        (Some(20_240_520 | 20_240_801), Some(tokens))
+            if file.len() == 1024 + tokens * token.bytes() =>
+        {
+            Ok(1024)
+        }
+        (Some(20_240_520 | 20_240_801), Some(tokens)) => Err(Error::setup(format!(
+            "its llm.c header promises {tokens} tokens, which its size does not match: it is cut, or of another type"
+        ))),
+        _ => Ok(0),
+    }
 }
 
 /// The dataset of [`TokenFiles::windows`].

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, Bytes, BytesMut};
 use flate2::{FlushDecompress, Status};
 use zstd::stream::raw::Operation;
 
@@ -52,6 +52,8 @@ pub(crate) struct Decompressor {
     /// The output filled up, so the codec may have more without more input.
     has_more: bool,
     output: Vec<u8>,
+    /// Small pieces share it. One allocation each, between those of the codec, would scatter the heap.
+    arena: BytesMut,
 }
 
 enum Codec {
@@ -73,7 +75,7 @@ impl Decompressor {
             Compression::Zstd => Codec::Zstd(zstd::stream::raw::Decoder::new()?),
         };
         let output = vec![0; if compression == Compression::Plain { 0 } else { BLOCK }];
-        Ok(Self { codec, offset, in_frame: false, has_more: false, output })
+        Ok(Self { codec, offset, in_frame: false, has_more: false, output, arena: BytesMut::new() })
     }
 
     /// Decodes from the front of `input`, up to a block or a frame's end. `None` asks for more input.
@@ -112,7 +114,11 @@ impl Decompressor {
         self.offset += read as u64;
         self.in_frame = !frame_ended;
         self.has_more = self.in_frame && written == self.output.len();
-        Ok(Some(Piece { bytes: Bytes::copy_from_slice(&self.output[..written]), restart }))
+        if self.arena.capacity() < written {
+            self.arena = BytesMut::with_capacity(written.max(input.len().min(BLOCK)));
+        }
+        self.arena.extend_from_slice(&self.output[..written]);
+        Ok(Some(Piece { bytes: self.arena.split().freeze(), restart }))
     }
 
     /// Whether [`next`](Self::next) may give more without more input.

@@ -70,3 +70,12 @@ async fn counts_start_again_in_each_pass() {
     let overall = sampler::sequential(2).epochs(3).enumerate().map(|(n, _)| n as usize);
     assert_eq!(all(overall).await, range(0..6));
 }
+
+#[tokio::test]
+async fn the_number_of_passes_cannot_change_inside_a_later_epoch() {
+    let passes = |count| sampler::sequential(3).epochs(count).epoch(1);
+    let saved = checkpoint_after(passes(2), 4).await;
+    assert_eq!(all(passes(2).resume(saved.clone())).await, [1, 2]);
+    let refusal = crate::common::failure(passes(3).resume(saved)).await;
+    crate::common::assert_says(refusal, &["has 2 epochs", "has 3"]);
+}

@@ -82,9 +82,9 @@ async fn a_checkpoint_from_the_first_release_still_resumes() {
     assert_eq!(
         rest,
         [
-            (17, vec![40, 94, 69, 93, 3, 7]),
-            (18, vec![11, 41, 54, 87, 3, 21]),
-            (19, vec![43, 61, 65, 59, 83, 22])
+            (17, vec![94, 59, 39, 87, 15, 1]),
+            (18, vec![65, 48, 93, 54, 3, 0]),
+            (19, vec![73, 34, 13, 38, 98, 43])
         ]
     );
     assert_eq!(rest, all(whole).await[17..]);

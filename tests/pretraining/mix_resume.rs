@@ -59,7 +59,6 @@ async fn a_source_can_join_under_a_shuffle_whose_window_is_open() {
 }
 
 #[tokio::test]
-#[ignore = "a stage's random key still counts the like stages inside a mix's sources"]
 async fn a_source_that_draws_for_itself_can_join_and_changes_no_other_draws() {
     assert_joins_under_a_shuffle(|| letters('c', 500).shuffle(8)).await;
     assert_joins_under_a_shuffle(|| letters('c', 500).map_seeded(|item, _| item)).await;

@@ -133,3 +133,14 @@ async fn a_resume_needs_the_same_tokens_in_the_same_windows() {
         assert_refused(changed.resume(saved.clone()), ErrorKind::Checkpoint, &["200 bytes"]).await;
     }
 }
+
+#[tokio::test]
+async fn a_header_from_llm_c_is_no_token() {
+    let (folder, mut header) = (tempdir().unwrap(), [0u32; 256]);
+    header[..3].copy_from_slice(&[20_240_520, 1, 3]);
+    let bytes = [header.map(u32::to_le_bytes).concat(), narrow([7, 8, 9])].concat();
+    let whole = TokenFiles::open(write(&folder, "whole.bin", &bytes), TokenType::U16).unwrap();
+    assert_eq!(all(read(sampler::sequential(1), whole.windows(3, 3).unwrap())).await, [[7, 8, 9]]);
+    let cut = TokenFiles::open(write(&folder, "cut.bin", &bytes[..1028]), TokenType::U16);
+    assert_says(cut.unwrap_err(), &["cut.bin", "promises 3 tokens"]);
+}

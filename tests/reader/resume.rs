@@ -180,3 +180,12 @@ async fn options_that_change_the_order_are_refused() {
         assert_says(error, &[difference]);
     }
 }
+
+#[tokio::test]
+async fn a_block_of_very_many_lines_resumes_anywhere() {
+    let (folder, expected) = (Folder::new(), Vec::from_iter((0..7000).map(|n| n.to_string())));
+    for packing in [Packing::Plain, Packing::GzipMembers, Packing::ZstdFrames] {
+        let path = folder.write("short", packing.pack(joined(&expected)));
+        assert!(texts(assert_resumes(|| lines(&path), 683).await) == expected, "{packing:?}");
+    }
+}

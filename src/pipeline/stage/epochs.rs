@@ -4,7 +4,7 @@ use std::task::{Context, Poll, ready};
 
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::pipeline::mark::{Layer, Marked};
+use crate::pipeline::mark::{Layer, Mark, Marked};
 use crate::pipeline::plan::{Length, Opener, Stage};
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
@@ -59,6 +59,14 @@ impl<T: Send + 'static> Pipeline<T> {
                 None => start.epoch.rotate_left(32),
             };
             let first = first.wrapping_add(offset);
+            // The count decides where that range starts, so it is saved too.
+            let pinned = count.filter(|_| start.epoch != 0);
+            if let Some(count) = pinned && let Some(then) = start.take_state::<u64>()?.filter(|&then| then != count) {
+                return Err(Error::checkpoint(format!(
+                    "the checkpoint has {then} epochs and this pipeline has {count}, which cannot change \
+                     inside a later epoch of the whole: use {then}, or start afresh"
+                )));
+            }
             let saved = start.take_state::<u64>()?;
             let pass = saved.map_or(0, |epoch| epoch.wrapping_sub(first));
             if let Some(count) = count.filter(|&count| saved.is_some() && pass >= count) {
@@ -75,10 +83,25 @@ impl<T: Send + 'static> Pipeline<T> {
                 current: None,
                 has_items: saved.is_some(),
                 empty_passes: 0,
-                layer: Layer::default(),
+                layers: Layers { epoch: Layer::default(), count: pinned.map(|count| (Layer::default(), count)) },
                 courtesy: Courtesy::default(),
             })
         })
+    }
+}
+
+struct Layers {
+    epoch: Layer,
+    count: Option<(Layer, u64)>,
+}
+
+impl Layers {
+    #[inline]
+    fn add(&mut self, mark: &mut Mark, epoch: u64) {
+        self.epoch.steady(mark, epoch);
+        if let Some((layer, count)) = &mut self.count {
+            layer.steady(mark, *count);
+        }
     }
 }
 
@@ -92,7 +115,7 @@ struct Passes<T> {
     /// Whether this pass has given an item, if only before a resume.
     has_items: bool,
     empty_passes: usize,
-    layer: Layer,
+    layers: Layers,
     courtesy: Courtesy,
 }
 
@@ -136,7 +159,7 @@ impl<T: Send + 'static> Flow for Passes<T> {
             match ready!(ready_or_end!(self.poll_pass(cx)).poll_item(cx)?) {
                 Some(mut item) => {
                     self.has_items = true;
-                    self.layer.steady(&mut item.mark, self.first.wrapping_add(self.pass));
+                    self.layers.add(&mut item.mark, self.first.wrapping_add(self.pass));
                     return Poll::Ready(Some(Ok(item)));
                 }
                 None => self.end_pass()?,
@@ -154,7 +177,7 @@ impl<T: Send + 'static> Flow for Passes<T> {
         let (before, epoch) = (out.len(), self.epoch());
         let polled = ready_or_end!(self.poll_pass(cx)).poll_many(cx, out, most);
         self.has_items |= out.len() > before;
-        out[before..].iter_mut().for_each(|item| self.layer.steady(&mut item.mark, epoch));
+        out[before..].iter_mut().for_each(|item| self.layers.add(&mut item.mark, epoch));
         if ready!(polled?).is_none() {
             self.end_pass()?;
         }

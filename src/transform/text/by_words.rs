@@ -167,7 +167,7 @@ impl ByWords {
 /// Cuts at the first space from byte `from` on that follows a letter. Every GPT pattern ends a
 /// word there, and none looks behind.
 fn split_after_word(text: &str, from: usize) -> (&str, &str) {
-    let mut pairs = text.as_bytes().get(from - 1..).unwrap_or_default().windows(2);
-    let space = pairs.position(|pair| pair[0].is_ascii_alphabetic() && pair[1] == b' ');
-    text.split_at(space.map_or(text.len(), |at| from + at))
+    let spaces = text.as_bytes().iter().enumerate().skip(from).filter(|(_, byte)| **byte == b' ');
+    let cut = spaces.map(|(at, _)| at).find(|&at| text[..at].ends_with(char::is_alphabetic));
+    text.split_at(cut.unwrap_or(text.len()))
 }

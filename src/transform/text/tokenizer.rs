@@ -58,8 +58,8 @@ impl Tokenizer {
 
     /// Keeps the first `tokens` of each text. Special tokens count, and a closing one stays.
     ///
-    /// With a tokenizer in the style of GPT-2, the rest of a long text is not even encoded. So it is
-    /// not counted either, as it is by [`Padding::truncate`](crate::Padding::truncate).
+    /// With a tokenizer in the style of GPT-2, encoding stops at the next space after a word. So the rest
+    /// is not counted, as it is by [`Padding::truncate`](crate::Padding::truncate).
     ///
     /// ```
     /// assert_eq!(batchline::Tokenizer::bytes().truncate(2).encode("abc")?, [97, 98]);
