@@ -106,7 +106,10 @@ struct Doc {
     text: String,
 }
 
-fn sources(arguments: &[String]) -> Result<Vec<(&str, f64, Pipeline<Doc>)>, String> {
+/// A name, a weight and the documents.
+type Weighted<'a> = (&'a str, f64, Pipeline<Doc>);
+
+fn sources(arguments: &[String]) -> Result<Vec<Weighted<'_>>, String> {
     if arguments.is_empty() {
         let docs =
             include_str!("train_text/ferry.txt").lines().map(|text| Doc { text: text.into() });
