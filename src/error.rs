@@ -107,6 +107,10 @@ impl Error {
         }))
     }
 
+    pub(crate) fn bad(cause: impl Into<BoxError>) -> Self {
+        Self::new(ErrorKind::BadRecord, cause)
+    }
+
     pub(crate) fn setup(cause: impl Into<BoxError>) -> Self {
         Self::new(ErrorKind::Setup, cause)
     }

@@ -83,10 +83,12 @@ struct Manual;
 
 mod collate;
 mod counters;
+pub mod data;
 mod digest;
 mod error;
 mod format;
 mod hint;
+mod math;
 mod origin;
 mod pipeline;
 pub mod reader;
@@ -96,7 +98,8 @@ mod stats;
 mod storage;
 pub mod stream;
 mod sync;
-mod transform;
+pub mod testing;
+pub mod transform;
 
 pub use collate::{Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, pad};
 pub use error::{BoxError, Error, ErrorKind, Result};
@@ -105,7 +108,7 @@ pub use pipeline::dataset::{self, Dataset};
 pub use pipeline::ranks::{Lanes, Replica, Tail};
 pub use pipeline::source::{self, Source};
 pub use pipeline::stage::Buckets;
-pub use pipeline::{Blocking, Checkpoint, Mix, Pipeline, Stop};
+pub use pipeline::{Batch, Blocking, Checkpoint, Minibatch, Mix, Pipeline, Stop};
 pub use rng::SeededRng;
 pub use stats::{SourceStats, StageStats, Stats};
 pub use stream::BatchStreamExt;
@@ -120,7 +123,7 @@ pub mod prelude {
     pub use crate::reader::{Files, Json, jsonl, lines};
     pub use crate::{
         Auto, BatchStreamExt, BoxError, Buckets, Budget, Checkpoint, Concurrency, Dataset, Lanes,
-        Mix, Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, Pipeline, Replica,
-        Source, Stop, Tail, Tokenizer, dataset, pad, sampler,
+        Minibatch, Mix, Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, Pipeline,
+        Replica, Source, Stop, Tail, Tokenizer, dataset, pad, sampler,
     };
 }

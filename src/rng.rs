@@ -56,6 +56,12 @@ impl Key {
     }
 }
 
+/// The number in `[0, 1)` that a random word stands for.
+#[inline]
+pub(crate) fn unit(word: u64) -> f64 {
+    (word >> 11) as f64 / (1u64 << 53) as f64
+}
+
 impl SeededRng {
     /// A generator of your own, for instance to test a seeded closure.
     pub fn new(seed: u64) -> Self {
@@ -85,7 +91,7 @@ impl SeededRng {
     /// A uniform draw from `[0, 1)`.
     #[inline]
     pub fn uniform(&mut self) -> f64 {
-        (self.next_u64() >> 11) as f64 / (1u64 << 53) as f64
+        unit(self.next_u64())
     }
 
     /// Puts `items` in a uniformly random order.
@@ -104,14 +110,17 @@ impl SeededRng {
 impl TryRng for SeededRng {
     type Error = Infallible;
 
+    #[inline]
     fn try_next_u32(&mut self) -> Result<u32, Infallible> {
         self.0.try_next_u32()
     }
 
+    #[inline]
     fn try_next_u64(&mut self) -> Result<u64, Infallible> {
         self.0.try_next_u64()
     }
 
+    #[inline]
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
         self.0.try_fill_bytes(bytes)
     }

@@ -2,6 +2,7 @@
 
 mod pack;
 mod pad;
+mod sequence;
 
 pub use pack::{Overflow, PackedBatch, PackedRow, Packing};
 pub use pad::{PaddedBatch, Padding, pad};

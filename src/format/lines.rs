@@ -67,7 +67,7 @@ impl LineCutter {
         if self.begun.len() > self.limit.saturating_add(BOM.len() + 1)
             && !self.try_cr_endings(lines)?
         {
-            lines.push(Line { number: self.ended + 1, bytes: Err(self.over_limit()) });
+            lines.push(Line { number: self.ended + 1, bytes: Err(over_limit(self.limit)) });
             (self.begun, self.too_long) = (Vec::new(), true);
         }
         Ok((start > 0 && self.ending == b'\n').then_some(start))
@@ -113,17 +113,15 @@ impl LineCutter {
         if line.starts_with(BOM) {
             line = line.slice(BOM.len()..);
         }
-        let bytes = if line.len() > self.limit { Err(self.over_limit()) } else { Ok(line) };
+        let bytes = if line.len() > self.limit { Err(over_limit(self.limit)) } else { Ok(line) };
         lines.push(Line { number: self.ended, bytes });
     }
+}
 
-    fn over_limit(&self) -> Error {
-        let message = format!(
-            "the line is longer than {} bytes; `Files::max_line_bytes` raises that limit",
-            self.limit
-        );
-        Error::new(ErrorKind::BadRecord, message)
-    }
+pub(crate) fn over_limit(limit: usize) -> Error {
+    Error::bad(format!(
+        "the line is longer than {limit} bytes; `Files::max_line_bytes` raises that limit"
+    ))
 }
 
 #[cfg(test)]

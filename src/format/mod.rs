@@ -1,5 +1,6 @@
 //! File formats: bytes in, records out.
 
+pub(crate) mod ctf;
 pub(crate) mod jsonl;
 pub(crate) mod lines;
 pub(crate) mod text;

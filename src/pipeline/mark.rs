@@ -35,6 +35,12 @@ impl<T> Marked<T> {
         Self::new(value, Mark::default(), trace)
     }
 
+    #[inline]
+    pub fn map<U>(self, f: impl FnOnce(T) -> U) -> Marked<U> {
+        let Self { value, mark, trace, members } = self;
+        Marked { value: value.map(f), mark, trace, members }
+    }
+
     /// The item's own origin, and those of its samples.
     #[inline]
     pub fn traces(&mut self) -> impl Iterator<Item = &mut Trace> {

@@ -7,6 +7,7 @@ mod driver;
 pub(crate) mod group;
 pub(crate) mod mark;
 mod metered;
+pub(crate) mod minibatch;
 mod mix;
 pub(crate) mod plan;
 mod progress;
@@ -20,6 +21,7 @@ mod wide;
 
 pub use blocking::Blocking;
 pub use checkpoint::Checkpoint;
+pub use minibatch::{Batch, Minibatch};
 pub use mix::{Mix, Stop};
 
 use std::sync::Arc;
@@ -109,6 +111,11 @@ impl<T: Send + 'static> Pipeline<T> {
             let operator = make(&mut start)?;
             Ok(Applied { input: input.open(start.input(0))?, operator })
         })
+    }
+
+    /// Whether some stage has divided the data among the ranks.
+    pub(crate) fn is_split(&self) -> bool {
+        self.plan.stages.iter().any(|stage| stage.split.is_some())
     }
 
     fn with_length(mut self, length: impl Fn(Share) -> Length + Send + Sync + 'static) -> Self {

@@ -154,7 +154,8 @@ impl Run {
     pub fn check_ranks(&self) -> Result<()> {
         self.check(|stage| stage.split?.problem(self.replica).map(Error::setup))?;
         let world = self.replica.world_size();
-        match self.sources.iter().map(|&node| &self.nodes[node]).find(|node| !node.below.is_split) {
+        let is_whole = |node: &&Node| !node.below.is_split && node.stage.split.is_none();
+        match self.sources.iter().map(|&node| &self.nodes[node]).find(is_whole) {
             Some(whole) if world > 1 => Err(Error::setup(format!(
                 "each of the {world} ranks would get all of this data: split it with `shard`, `deal` or \
                  `lanes`, or call `replicated()` if that is meant"

@@ -84,7 +84,12 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn epoch(&self, epoch: u64) -> Self {
-        Self::assemble(self.plan.clone(), Settings { epoch: Some(epoch), ..self.settings.clone() })
+        self.fresh().configure(|settings| settings.epoch = Some(epoch))
+    }
+
+    /// The same pipeline, not yet started.
+    pub(crate) fn fresh(&self) -> Self {
+        Self::assemble(self.plan.clone(), self.settings.clone())
     }
 
     /// Continues from a checkpoint with exactly the next item. `None` starts afresh.

@@ -1,14 +1,16 @@
 //! Walker's alias method: a weighted draw in constant time.
 
-use crate::rng::SeededRng;
-
 /// Column `i` gives `i` with the probability of its threshold, and otherwise its alias.
-pub(super) struct AliasTable(Vec<(f64, usize)>);
+///
+/// A column is one word, with the alias in as many low bits as it needs and the threshold above.
+/// One random word picks the column and leaves as many bits as the threshold has, so each class's
+/// chance is right to within a few parts in 2^64.
+pub(super) struct AliasTable {
+    columns: Vec<u64>,
+    alias_bits: u64,
+}
 
 impl AliasTable {
-    /// The 64-bit words that one draw takes. It is fixed, so draw `n` can be found by seeking.
-    pub const WORDS_PER_DRAW: u128 = 2;
-
     /// From weights between 0 and 1, not all 0.
     pub fn new(weights: &[f64]) -> Self {
         let scale = weights.len() as f64 / weights.iter().sum::<f64>();
@@ -25,14 +27,27 @@ impl AliasTable {
                 short.extend(tall.pop());
             }
         }
-        Self(columns)
+        Self::of_columns(columns.into_iter())
     }
 
+    /// From each column's threshold and alias.
+    pub fn of_columns(columns: impl ExactSizeIterator<Item = (f64, usize)>) -> Self {
+        let alias_bits = columns.len().next_power_of_two() as u64 - 1;
+        let pack = |(column, (threshold, alias)): (usize, (f64, usize))| match threshold < 1.0 {
+            true => (threshold * (1u128 << 64) as f64) as u64 & !alias_bits | alias as u64,
+            false => column as u64,
+        };
+        Self { columns: columns.enumerate().map(pack).collect(), alias_bits }
+    }
+
+    /// The class that a random word stands for.
     #[inline]
-    pub fn draw(&self, rng: &mut SeededRng) -> usize {
-        // With no redraw, a column's chance is off by at most `len` parts in 2^64.
-        let column = ((u128::from(rng.next_u64()) * self.0.len() as u128) >> 64) as usize;
-        let (threshold, alias) = self.0[column];
-        if rng.uniform() < threshold { column } else { alias }
+    pub fn pick(&self, word: u64) -> usize {
+        let wide = u128::from(word) * self.columns.len() as u128;
+        let (column, height) = ((wide >> 64) as usize, wide as u64);
+        let entry = self.columns[column];
+        // A branch here would be mispredicted half the time.
+        let alias = (entry & self.alias_bits) as usize;
+        std::hint::select_unpredictable(height | self.alias_bits < entry, column, alias)
     }
 }

@@ -2,17 +2,49 @@
 
 use std::iter::StepBy;
 use std::ops::Range;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use crate::error::{Error, Result};
 use crate::origin::Trace;
+use crate::pipeline::Pipeline;
 use crate::pipeline::mark::{Mark, Marked};
-use crate::pipeline::plan::Stage;
+use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::site::Start;
+use crate::rng::SeededRng;
 use crate::stream::flow::{BULK, Flow, Polled};
 
 pub(super) fn stage(name: &'static str, arguments: impl std::fmt::Display) -> Stage {
     Stage { unit: "index", ..Stage::tagged(name, arguments).drawing(name) }
+}
+
+/// A sampler whose draws each take the same number of random `words`, so that any can be sought.
+pub(super) fn independent(
+    stage: Stage,
+    length: Length,
+    words: u128,
+    draw: impl Fn(&mut SeededRng) -> usize + Send + Sync + 'static,
+) -> Pipeline<usize> {
+    let len = if let Length::Exactly(len) = length { len as usize } else { usize::MAX };
+    let draw = Arc::new(draw);
+    Pipeline::source(stage, length, move |mut start| {
+        let (draw, mut rng, mut next) = (draw.clone(), start.shared_key().rng(0), 0);
+        Ok(Draws::new(start.epoch, numbers(&mut start, len)?, move |numbers, _| {
+            for number in numbers {
+                if *number != next {
+                    rng.seek(*number as u128 * words);
+                }
+                (next, *number) = (*number + 1, draw(&mut rng));
+            }
+        }))
+    })
+}
+
+/// The numbers from 0 on, for a source that computes each item from its origin.
+pub(crate) fn counting(stage: Stage) -> Pipeline<usize> {
+    Pipeline::source(stage, Length::Endless, |mut start| {
+        Ok(Draws::new(start.epoch, numbers(&mut start, usize::MAX)?, |_, _| {}))
+    })
 }
 
 /// The numbers of the draws that this lane has still to make.

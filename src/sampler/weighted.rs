@@ -5,16 +5,12 @@ use std::sync::Arc;
 use async_stream::try_stream;
 
 use super::alias::AliasTable;
-use super::draws::{Draws, drawn, numbers, stage};
-use crate::digest::Digest;
-use crate::error::{Error, Result};
+use super::draws::{drawn, independent, numbers, stage};
+use super::weights::{self, race};
+use crate::error::Error;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Length, Stage};
-use crate::rng::SeededRng;
 use crate::stream::flow::Generated;
-
-/// Relative to the largest. Less could round to 0, or make an infinite time in [`race`].
-const LEAST_WEIGHT: f64 = 1e-300;
 
 /// `draws` independent draws an epoch, of each index in proportion to its weight.
 ///
@@ -32,18 +28,8 @@ const LEAST_WEIGHT: f64 = 1e-300;
 /// ```
 pub fn weighted(weights: impl IntoIterator<Item: Into<f64>>, draws: usize) -> Pipeline<usize> {
     let (stage, weights) = prepare("weighted", weights, draws);
-    let table = Arc::new(AliasTable::new(&weights));
-    Pipeline::source(stage, Length::Exactly(draws as u64), move |mut start| {
-        let (table, mut rng, mut next) = (table.clone(), start.shared_key().rng(0), 0);
-        Ok(Draws::new(start.epoch, numbers(&mut start, draws)?, move |draws, _| {
-            for draw in draws {
-                if *draw != next {
-                    rng.seek(*draw as u128 * AliasTable::WORDS_PER_DRAW);
-                }
-                (next, *draw) = (*draw + 1, table.draw(&mut rng));
-            }
-        }))
-    })
+    let table = AliasTable::new(&weights);
+    independent(stage, Length::Exactly(draws as u64), 1, move |rng| table.pick(rng.next_u64()))
 }
 
 /// `draws` distinct indices an epoch, each drawn in proportion to its weight among those left.
@@ -72,10 +58,10 @@ pub fn weighted_without_replacement(
     };
     let weights = Arc::new(weights);
     Pipeline::source(stage.checked(enough), Length::Exactly(draws as u64), move |mut start| {
-        let (weights, numbers, rng) =
+        let (weights, numbers, mut rng) =
             (weights.clone(), numbers(&mut start, draws)?, start.shared_key().rng(0));
         Ok(Generated(Box::pin(try_stream! {
-            let order = start.site.run.cpu.run(move || Ok(race(&weights, draws, rng))).await?;
+            let order = start.site.run.cpu.run(move || Ok(race(weights.iter().copied(), draws, &mut rng))).await?;
             for number in numbers {
                 yield drawn(start.epoch, number, (order[number].1, 0));
             }
@@ -83,80 +69,16 @@ pub fn weighted_without_replacement(
     })
 }
 
-/// The stage, and the weights scaled to at most 1 so that their sum cannot overflow.
-/// Bad weights become the stage's fault, and none are returned.
+/// The stage, and the scaled weights. Bad weights become the stage's fault, and none are returned.
 fn prepare(
     name: &'static str,
     weights: impl IntoIterator<Item: Into<f64>>,
     draws: usize,
 ) -> (Stage, Vec<f64>) {
-    let mut weights: Vec<f64> = weights.into_iter().map(Into::into).collect();
-    let digest =
-        weights.iter().fold(Digest::default(), |digest, weight| digest.word(weight.to_bits()));
-    let stage = stage(
-        name,
-        format_args!("{} weights #{:016x}, draws={draws}", weights.len(), digest.finish()),
-    );
-    match largest(&weights) {
-        Ok(largest) => {
-            for weight in weights.iter_mut().filter(|weight| **weight > 0.0) {
-                *weight = (*weight / largest).max(LEAST_WEIGHT);
-            }
-            (stage, weights)
-        }
+    let weights: Vec<f64> = weights.into_iter().map(Into::into).collect();
+    let stage = stage(name, format_args!("{}, draws={draws}", weights::describe(&weights)));
+    match weights::scaled(weights) {
+        Ok(weights) => (stage, weights),
         Err(error) => (stage.checked(Err(error)), Vec::new()),
-    }
-}
-
-fn largest(weights: &[f64]) -> Result<f64> {
-    if let Some(index) = weights.iter().position(|weight| !weight.is_finite() || *weight < 0.0) {
-        return Err(Error::setup(format!(
-            "weight {index} is {}, but must be finite and not negative",
-            weights[index]
-        )));
-    }
-    let largest = weights.iter().copied().fold(0.0, f64::max);
-    if largest > 0.0 { Ok(largest) } else { Err(Error::setup("no weight is above 0")) }
-}
-
-/// Gives each index an exponential arrival time at the rate of its weight, and returns the first
-/// `draws` to arrive. That is the same as drawing them one by one (Efraimidis and Spirakis).
-fn race(weights: &[f64], draws: usize, mut rng: SeededRng) -> Vec<(u64, usize)> {
-    let entrants = weights.iter().zip(0..).filter(|(weight, _)| **weight > 0.0);
-    // Floats that are not negative sort as their bits do.
-    let mut times: Vec<(u64, usize)> = entrants
-        .map(|(weight, index)| ((ln(1.0 - rng.uniform()).abs() / weight).to_bits(), index))
-        .collect();
-    if draws < times.len() {
-        times.select_nth_unstable(draws);
-        times.truncate(draws);
-        times.shrink_to_fit();
-    }
-    times.sort_unstable();
-    times
-}
-
-/// The logarithm of a positive normal number, by basic arithmetic alone. The last bit of the
-/// platform's own differs between systems, and could swap two indices.
-fn ln(x: f64) -> f64 {
-    let exponent = (x.to_bits() >> 52) as i64 - 1023;
-    let mantissa = f64::from_bits(x.to_bits() & ((1 << 52) - 1) | 1.0f64.to_bits());
-    let (mantissa, exponent) = match mantissa > std::f64::consts::SQRT_2 {
-        true => (mantissa / 2.0, exponent + 1),
-        false => (mantissa, exponent),
-    };
-    // ln m = 2 atanh z, and z is within 0.172 of 0, so ten terms of the series are enough.
-    let z = (mantissa - 1.0) / (mantissa + 1.0);
-    let series = (0..10).rev().fold(0.0, |sum, k| sum * z * z + 1.0 / f64::from(2 * k + 1));
-    2.0 * z * series + exponent as f64 * std::f64::consts::LN_2
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn ln_agrees_with_the_platform() {
-        for x in [1.0, 0.999_999_999, 0.75, 0.7072, 0.7070, 0.5, 0.1, 1e-9, 2f64.powi(-53)] {
-            assert!((super::ln(x) - x.ln()).abs() <= 1e-15 * x.ln().abs(), "ln {x}");
-        }
     }
 }

@@ -51,7 +51,8 @@ pub(crate) fn blocks(
     }
 }
 
-fn read_block(
+/// `wanted` bytes from `offset`, and the open file. It fails if the size is no longer as listed.
+pub(crate) fn read_block(
     listed: &Listed,
     open: Option<File>,
     offset: u64,

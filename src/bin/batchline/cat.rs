@@ -3,11 +3,12 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
+use batchline::data::StreamDescription;
 use batchline::prelude::*;
 use clap::Args;
 
-use crate::records::{Fields, Format};
-use crate::tell;
+use crate::records::{self, Fields, Format};
+use crate::{ctf, tell};
 
 /// How many of the skipped records are shown.
 const SHOWN: u64 = 10;
@@ -53,6 +54,9 @@ pub struct Options {
     /// Skip up to this many bad records, and report the count
     #[arg(long, value_name = "N")]
     skip_errors: Option<u64>,
+    /// One stream of a CTF file; repeat the option for each
+    #[arg(long = "stream", value_name = "NAME:dense|sparse:DIM", value_parser = ctf::stream)]
+    streams: Vec<StreamDescription>,
 }
 
 pub fn run(options: &Options) -> Result<(), BoxError> {
@@ -63,7 +67,22 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     let (files, fields) = (Files::new(&options.paths), Fields::new(&options.fields));
     let listed = files.paths()?;
     let format = options.format.map_or_else(|| Format::of(&listed), Ok)?;
-    let mut records = format.read(files, fields.clone());
+    let mut skipped = 0;
+    let records = match format {
+        Format::Ctf => {
+            let sequences = ctf::open(files, &options.streams, options.skip_errors.unwrap_or(0))?;
+            let (count, first) = sequences.skipped();
+            first.iter().take(SHOWN as usize).for_each(|bad| tell(format_args!("skipping {bad}")));
+            skipped = count;
+            ctf::read(sequences, options.seed.is_some(), fields.clone())
+        }
+        _ if !options.streams.is_empty() => {
+            return Err("--stream is for CTF files: add --format ctf".into());
+        }
+        Format::Text => records::text(files, fields.clone()),
+        Format::Jsonl => records::json_lines(files, fields.clone()),
+    };
+    let mut records = records.named("print");
     if let Some(seed) = options.seed {
         records = records.shuffle(options.window).seed(seed);
     }
@@ -73,7 +92,7 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     // A checkpoint that does not fit is an error even with `--limit 0`.
     records.checkpoint()?;
 
-    let (mut out, mut printed, mut skipped) = (BufWriter::new(io::stdout().lock()), 0, 0);
+    let (mut out, mut printed) = (BufWriter::new(io::stdout().lock()), 0);
     while options.limit != Some(printed) {
         match (records.next(), options.skip_errors) {
             (None, _) => break,

@@ -1,6 +1,7 @@
 //! The `batchline` command.
 
 mod cat;
+mod ctf;
 mod records;
 
 use std::io;

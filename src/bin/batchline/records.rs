@@ -15,6 +15,8 @@ pub enum Format {
     Text,
     /// JSON Lines
     Jsonl,
+    /// CNTK's text format; it needs --stream
+    Ctf,
 }
 
 impl Format {
@@ -41,23 +43,21 @@ impl Format {
         match extensions.find(|extension| !["gz", "gzip", "zst", "zstd"].contains(extension))? {
             "txt" | "text" => Some(Self::Text),
             "jsonl" | "ndjson" | "json" | "jl" => Some(Self::Jsonl),
+            "ctf" => Some(Self::Ctf),
             _ => None,
         }
     }
+}
 
-    pub fn read(self, files: Files, fields: Fields) -> Pipeline<String> {
-        let print = move |object: &str| fields.select(object).map(printable);
-        match self {
-            Self::Text => lines(files).try_par_map(Auto, move |text| {
-                print(&serde_json::json!({ "text": text }).to_string())
-            }),
-            // The raw text keeps the order of the fields and the digits of the numbers.
-            Self::Jsonl => {
-                jsonl::<Box<RawValue>>(files).try_par_map(Auto, move |record| print(record.get()))
-            }
-        }
-        .named("print")
-    }
+pub fn text(files: Files, fields: Fields) -> Pipeline<String> {
+    lines(files).try_par_map(Auto, move |text| {
+        fields.print(&serde_json::json!({ "text": text }).to_string())
+    })
+}
+
+pub fn json_lines(files: Files, fields: Fields) -> Pipeline<String> {
+    // The raw text keeps the order of the fields and the digits of the numbers.
+    jsonl::<Box<RawValue>>(files).try_par_map(Auto, move |record| fields.print(record.get()))
 }
 
 /// The fields to print, and whether each has been seen. None means all.
@@ -77,6 +77,11 @@ impl Fields {
 
     pub fn never_seen(&self) -> impl Iterator<Item = &String> {
         self.0.iter().filter(|(_, seen)| !seen.load(Relaxed)).map(|(name, _)| name)
+    }
+
+    /// The line to print for a JSON object.
+    pub fn print(&self, record: &str) -> Result<String, BoxError> {
+        self.select(record).map(printable)
     }
 
     /// A field that the record lacks is left out.

@@ -21,6 +21,8 @@ pub(crate) enum End {
     Together,
     Uneven,
     Vote,
+    /// Each rank decides where its own steps end.
+    Apart,
     /// They would end unevenly, and the user has not said so.
     Unplanned,
 }
@@ -52,6 +54,8 @@ pub(crate) enum Sharing {
     All,
     /// No others will do, because of the stage with this name.
     Own(String),
+    /// No others will do, because each rank is at a place of its own on a timeline.
+    Apart,
 }
 
 /// Whether each stage has a split upstream.
@@ -77,6 +81,9 @@ pub(crate) fn needs_vote(stages: &[Stage]) -> bool {
 }
 
 pub(crate) fn sharing(stages: &[Stage]) -> Sharing {
+    if stages.iter().any(|stage| stage.split.is_some_and(|split| split.end == End::Apart)) {
+        return Sharing::Apart;
+    }
     let (uneven, mut may_fail, mut adds_errors) = (is_uneven(stages), false, false);
     let mut differs = uneven || splits(stages).any(|split| split.lanes.is_some());
     for (stage, _) in stages.iter().zip(after_split(stages)).filter(|(_, after)| *after) {

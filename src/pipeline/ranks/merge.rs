@@ -44,7 +44,7 @@ impl Checkpoint {
             }
             Sharing::All if all.common_position().is_ok() => {}
             // Each can still continue by itself, and only the counts can show a stale one.
-            Sharing::All | Sharing::Own(_) => all.check_steps()?,
+            Sharing::All | Sharing::Own(_) | Sharing::Apart => all.check_steps()?,
         }
         Ok(Self(all))
     }
@@ -61,7 +61,11 @@ impl Content {
                  comes after the split and is not one-to-one: run on {then}, or move it before the split and \
                  start afresh"
             ))),
-            (None, Sharing::Own(_)) => Err(Error::checkpoint(format!(
+            (None, Sharing::Apart) if now != then => Err(Error::checkpoint(format!(
+                "the checkpoint is from {then} ranks and cannot continue on {now}, because a local budget \
+                 puts each rank at its own place on the timeline: run on {then}, or start a new epoch"
+            ))),
+            (None, Sharing::Own(_) | Sharing::Apart) => Err(Error::checkpoint(format!(
                 "the checkpoint is rank {}'s, and this is rank {rank}: give each rank its own, or all of them \
                  through `Checkpoint::merge`",
                 self.lead().rank

@@ -3,7 +3,7 @@
 mod deal;
 pub(crate) mod lane;
 mod lanes;
-pub(super) mod layout;
+pub(crate) mod layout;
 pub(super) mod merge;
 mod replica;
 mod shard;

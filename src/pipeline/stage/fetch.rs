@@ -12,6 +12,7 @@ use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
 use crate::pipeline::mark::{Marked, known_good};
+use crate::pipeline::minibatch::Batch;
 use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::{Site, Start};
@@ -37,7 +38,7 @@ impl Pipeline<usize> {
     }
 }
 
-impl Pipeline<Vec<usize>> {
+impl<B: Batch<Sample = usize>> Pipeline<B> {
     /// Reads the samples of each batch of indices. Reads go on across the ends of batches.
     ///
     /// A bad sample shortens its batch, and comes out just before it. The batch comes even if
@@ -55,28 +56,50 @@ impl Pipeline<Vec<usize>> {
         self,
         dataset: D,
         concurrency: impl Into<Concurrency>,
-    ) -> Pipeline<Vec<D::Item>> {
+    ) -> Pipeline<B::With<Vec<D::Item>>> {
         let (stage, open) = prepare(dataset, concurrency.into());
-        self.over_samples(stage, open)
+        self.over_samples(stage, B::put_together, open)
     }
 }
 
 type Fetching<T> = Parallel<Marked<usize>, Marked<T>>;
+
+/// The stage in which the samples of `dataset` arrive.
+pub(crate) fn stage_for(dataset: &impl Dataset) -> Stage {
+    let identity = Some(dataset.identity()).filter(|identity| !identity.is_empty());
+    let tag = identity.map(|identity| format!("fetch({identity})"));
+    let bulk = if let Access::Bulk(bulk) = dataset.access() { bulk } else { 1 };
+    Stage { tag, ..Stage::new("fetch") }.checked(positive("the size of a bulk read", bulk))
+}
+
+/// One result for each index. A panic, or another number of results, is a failure.
+pub(crate) async fn get_all<D: Dataset>(
+    dataset: &D,
+    indices: &[usize],
+) -> Result<Vec<Result<D::Item, BoxError>>> {
+    if indices.is_empty() {
+        return Ok(Vec::new());
+    }
+    let samples = AssertUnwindSafe(async { dataset.get_many(indices).await }).catch_unwind().await;
+    match samples.map_err(Error::panic)? {
+        samples if samples.len() == indices.len() => Ok(samples),
+        samples => Err(Error::setup(format!(
+            "`get_many` gave {} results for {} indices",
+            samples.len(),
+            indices.len()
+        ))),
+    }
+}
 
 /// The stage, and what opens it.
 fn prepare<D: Dataset>(
     dataset: D,
     concurrency: Concurrency,
 ) -> (Stage, impl Fn(&Start) -> Fetching<D::Item> + Send + Sync) {
-    let identity = Some(dataset.identity()).filter(|identity| !identity.is_empty());
-    let tag = identity.map(|identity| format!("fetch({identity})"));
-    let mut stage = Stage { tag, ..Stage::new("fetch") }.checked(concurrency.check());
+    let stage = stage_for(&dataset).checked(concurrency.check());
     let plan = match dataset.access() {
         Access::Single => AsyncPlan::new(concurrency, true, 1),
-        Access::Bulk(bulk) => {
-            stage = stage.checked(positive("the size of a bulk read", bulk));
-            AsyncPlan::new(concurrency, true, bulk)
-        }
+        Access::Bulk(bulk) => AsyncPlan::new(concurrency, true, bulk),
         // Small enough to stay in the processor's first cache on the way to the next stage.
         Access::InMemory => AsyncPlan::inline(
             concurrency.in_flight.unwrap_or(default_limit::<D::Item>().div_ceil(32)),
@@ -111,19 +134,7 @@ async fn read<D: Dataset>(
         slots.iter().filter_map(|slot| slot.value.as_ref().ok()).take_while(|&&index| index < len),
     );
     let first = Trace { grouped: slots[0].trace.grouped || slots.len() > 1, ..slots[0].trace };
-    let samples = match indices.is_empty() {
-        true => Vec::new(),
-        false => {
-            let samples =
-                AssertUnwindSafe(async { dataset.get_many(&indices).await }).catch_unwind().await;
-            samples.map_err(|panic| site.blame(Error::panic(panic), &first))?
-        }
-    };
-    if samples.len() != indices.len() {
-        let message =
-            format!("`get_many` gave {} results for {} indices", samples.len(), indices.len());
-        return Err(site.blame(Error::setup(message), &first));
-    }
+    let samples = get_all(dataset, &indices).await.map_err(|error| site.blame(error, &first))?;
     if samples.len() == slots.len() && samples.iter().all(Result::is_ok) {
         let each = Vec::from(slots).into_iter().zip(samples);
         outputs.extend(each.map(|(Marked { mark, trace, members, .. }, sample)| {

@@ -21,7 +21,7 @@ use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};
 pub(super) const SEEDED_MAP: &str = "map";
 
 /// The generator of the item with this origin.
-pub(super) fn item_rng(start: &Start, trace: &Trace) -> SeededRng {
+pub(crate) fn item_rng(start: &Start, trace: &Trace) -> SeededRng {
     start.site.key(start.seed, trace.epoch).rng(trace.add_to(Digest::default()).finish())
 }
 
@@ -138,12 +138,12 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Notes that the last stage makes no bad records.
-    pub(super) fn infallible(mut self) -> Self {
+    pub(crate) fn infallible(mut self) -> Self {
         self.plan.stages.last_mut().into_iter().for_each(|stage| stage.pace = Pace::Even);
         self
     }
 
-    fn map_inline<U: Send + 'static>(
+    pub(crate) fn map_inline<U: Send + 'static>(
         self,
         stage: Stage,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,

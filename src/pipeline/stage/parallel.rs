@@ -187,7 +187,7 @@ impl<T: Send + 'static> Pipeline<T> {
         self.map_on_tasks(unordered("map_async_unordered"), concurrency.into(), f)
     }
 
-    pub(super) fn add_workers<U: Send + 'static>(
+    pub(crate) fn add_workers<U: Send + 'static>(
         self,
         stage: Stage,
         concurrency: Concurrency,

@@ -16,21 +16,26 @@ use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::group::changed;
 use crate::pipeline::mark::{Mark, Marked};
+use crate::pipeline::minibatch::{Batch, Stretch};
 use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
 use crate::rng::SeededRng;
+use crate::stream::board::Done;
 use crate::stream::concurrency::Concurrency;
 use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
+use crate::stream::map_async::AsyncPlan;
 use crate::stream::par_map::CpuPlan;
 use crate::stream::parallel::Parallel;
+
+const NAME: &str = "par_map_each";
 
 /// # The samples of a batch
 ///
 /// These share out single samples among the workers, across the ends of batches. A bad sample
 /// shortens its batch and comes out just before it. The batch comes even if nothing is left of it,
 /// so ranks stay in step.
-impl<T: Send + 'static> Pipeline<Vec<T>> {
+impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
     /// [`par_map`](Self::par_map) on each sample of each batch.
     ///
     /// ```
@@ -40,7 +45,11 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
     /// assert_eq!(doubled.blocking().collect::<Result<Vec<_>, _>>()?, [vec![0, 2], vec![4]]);
     /// # Ok::<(), batchline::Error>(())
     /// ```
-    pub fn par_map_each<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<Vec<U>>
+    pub fn par_map_each<U, F>(
+        self,
+        concurrency: impl Into<Concurrency>,
+        f: F,
+    ) -> Pipeline<B::With<Vec<U>>>
     where
         U: Send + 'static,
         F: Fn(T) -> U + Send + Sync + 'static,
@@ -53,13 +62,13 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
         self,
         concurrency: impl Into<Concurrency>,
         f: F,
-    ) -> Pipeline<Vec<U>>
+    ) -> Pipeline<B::With<Vec<U>>>
     where
         U: Send + 'static,
         E: Into<BoxError>,
         F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.each_on_workers("", concurrency.into(), move |sample, _, _| {
+        self.each_on_workers(Stage::new(NAME), concurrency.into(), move |sample, _, _| {
             f(sample).map_err(Into::into)
         })
     }
@@ -70,7 +79,7 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
         self,
         concurrency: impl Into<Concurrency>,
         f: F,
-    ) -> Pipeline<Vec<U>>
+    ) -> Pipeline<B::With<Vec<U>>>
     where
         U: Send + 'static,
         F: Fn(T, &mut SeededRng) -> U + Send + Sync + 'static,
@@ -85,37 +94,59 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
         self,
         concurrency: impl Into<Concurrency>,
         f: F,
-    ) -> Pipeline<Vec<U>>
+    ) -> Pipeline<B::With<Vec<U>>>
     where
         U: Send + 'static,
         E: Into<BoxError>,
         F: Fn(T, &mut SeededRng) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.each_on_workers(SEEDED_MAP, concurrency.into(), move |sample, trace, start| {
-            f(sample, &mut item_rng(start, trace)).map_err(Into::into)
-        })
+        self.each_on_workers(
+            Stage::new(NAME).drawing(SEEDED_MAP),
+            concurrency.into(),
+            move |sample, trace, start| f(sample, &mut item_rng(start, trace)).map_err(Into::into),
+        )
     }
 
-    fn each_on_workers<U: Send + 'static>(
+    pub(crate) fn each_on_workers<U: Send + 'static>(
         self,
-        purpose: &'static str,
+        stage: Stage,
         concurrency: Concurrency,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
-    ) -> Pipeline<Vec<U>> {
+    ) -> Pipeline<B::With<Vec<U>>> {
         let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(concurrency, true));
-        let stage =
-            Stage { workers: concurrency.workers.unwrap_or(0), ..Stage::new("par_map_each") };
-        self.over_samples(stage.drawing(purpose).checked(concurrency.check()), move |start| {
+        let stage = Stage { workers: concurrency.workers.unwrap_or(0), ..stage };
+        self.over_samples(stage.checked(concurrency.check()), B::put_together, move |start| {
             on_workers(plan, start, f.clone())
         })
     }
 
-    /// Adds a stage that takes batches apart for an ordered one, and puts them together again.
-    pub(super) fn over_samples<U: Send + 'static>(
+    /// Adds a stage that does quick work on each sample, on the polling task.
+    pub(crate) fn each_inline<U: Send + 'static, Out: Send + 'static>(
         self,
         stage: Stage,
+        join: fn(Vec<U>, Stretch) -> Out,
+        f: impl Fn(T) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<Out> {
+        let f = Arc::new(f);
+        self.over_samples(stage, join, move |start| {
+            let (f, site) = (f.clone(), start.site.clone());
+            AsyncPlan::inline(BULK).start(site.counters().clone(), move |samples: VecDeque<_>| {
+                let mut items = Vec::with_capacity(samples.len());
+                let mut each =
+                    samples.into_iter().map(|item| site.apply(item, |sample, _| f(sample)));
+                let failure = each.try_for_each(|item| item.map(|item| items.push(item))).err();
+                std::future::ready(Done { items, failure })
+            })
+        })
+    }
+
+    /// Adds a stage that takes batches apart for an ordered one, and puts them together by `join`.
+    pub(super) fn over_samples<U: Send + 'static, Out: Send + 'static>(
+        self,
+        stage: Stage,
+        join: fn(Vec<U>, Stretch) -> Out,
         open: impl Fn(&Start) -> Parallel<Marked<T>, Marked<U>> + Send + Sync + 'static,
-    ) -> Pipeline<Vec<U>> {
+    ) -> Pipeline<Out> {
         let tag = Some(format!("{} on samples", stage.tag.as_deref().unwrap_or(&stage.name)));
         let stage = Stage { tag, wants_members: true, pace: Pace::AddsErrors, ..stage };
         self.then(stage, identity, move |start| {
@@ -123,6 +154,7 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
                 resumed: start.take_state()?.unwrap_or_default(),
                 before: Mark::new(start.position.clone(), 0),
                 work: open(start),
+                join,
                 taken: Taken {
                     batches: VecDeque::new(),
                     empty: 0,
@@ -133,6 +165,7 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
                 arrivals: Vec::new(),
                 gathered: Vec::new(),
                 outputs: Vec::new().into_iter(),
+                stretch: Stretch::default(),
             })
         })
     }
@@ -141,7 +174,7 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
 /// The batches that have been taken apart.
 struct Taken<T> {
     /// Each with the number of its samples that are still to come back.
-    batches: VecDeque<Marked<usize>>,
+    batches: VecDeque<(Marked<usize>, Stretch)>,
     /// How many of them never had a sample, and so use none of the workers' room.
     empty: usize,
     samples: std::iter::Zip<std::vec::IntoIter<T>, std::vec::IntoIter<Trace>>,
@@ -150,7 +183,7 @@ struct Taken<T> {
 
 struct Samples<'a, T, F>(&'a mut Taken<T>, &'a mut F);
 
-impl<T, F: Flow<Item = Marked<Vec<T>>>> Flow for Samples<'_, T, F> {
+impl<T, B: Batch<Sample = T>, F: Flow<Item = Marked<B>>> Flow for Samples<'_, T, F> {
     type Item = Marked<T>;
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
@@ -163,17 +196,21 @@ impl<T, F: Flow<Item = Marked<Vec<T>>>> Flow for Samples<'_, T, F> {
             if !taken.input.is_open() || taken.empty >= BULK {
                 return Poll::Pending;
             }
-            let Some(mut batch) = taken.input.sift(input.poll_item(cx)) else {
+            let Some(batch) = taken.input.sift(input.poll_item(cx)) else {
                 return Poll::Pending;
             };
-            let traces = batch.take_members(batch.value.as_ref().map_or(0, Vec::len));
-            let len = traces.len();
-            taken.empty += usize::from(len == 0);
-            let left = batch
+            let mut batch = batch.map(B::take_apart);
+            let (len, stretch) = batch
                 .value
-                .map(|samples| taken.samples = samples.into_iter().zip(traces))
-                .map(|()| len);
-            taken.batches.push_back(Marked::new(left, batch.mark, batch.trace));
+                .as_ref()
+                .map_or_else(|_| Default::default(), |(all, at)| (all.len(), *at));
+            let traces = batch.take_members(len);
+            taken.empty += usize::from(len == 0);
+            let left = batch.map(|(samples, _)| {
+                taken.samples = samples.into_iter().zip(traces);
+                len
+            });
+            taken.batches.push_back((left, stretch));
         }
     }
 }
@@ -186,7 +223,8 @@ struct Inside {
     digest: u64,
 }
 
-struct OverSamples<T, U> {
+struct OverSamples<T, U, Out> {
+    join: fn(Vec<U>, Stretch) -> Out,
     work: Parallel<Marked<T>, Marked<U>>,
     taken: Taken<T>,
     /// The place before the first batch.
@@ -198,13 +236,16 @@ struct OverSamples<T, U> {
     /// The bad samples of the first batch.
     gathered: Vec<Marked<Vec<U>>>,
     outputs: std::vec::IntoIter<Marked<Vec<U>>>,
+    /// Where the batch among `outputs` lies.
+    stretch: Stretch,
 }
 
-impl<T, U> OverSamples<T, U> {
+impl<T, U, Out> OverSamples<T, U, Out> {
     /// Puts the first batch out.
     fn close(&mut self) -> Result<()> {
-        let Marked { value, mark, trace, .. } =
+        let (Marked { value, mark, trace, .. }, stretch) =
             self.taken.batches.pop_front().expect("there is a first batch");
+        self.stretch = stretch;
         let batch = self.members.take();
         self.taken.empty -= usize::from(batch.is_none() && self.gathered.is_empty());
         let batch = batch.unwrap_or_else(|| Marked::unmarked(value.map(|_| Vec::new()), trace));
@@ -224,23 +265,23 @@ impl<T, U> OverSamples<T, U> {
     }
 }
 
-impl<T, U> Operator<Marked<Vec<T>>> for OverSamples<T, U> {
-    type Out = Marked<Vec<U>>;
+impl<T, B: Batch<Sample = T>, U, Out> Operator<Marked<B>> for OverSamples<T, U, Out> {
+    type Out = Marked<Out>;
 
     fn poll(
         &mut self,
-        input: &mut impl Flow<Item = Marked<Vec<T>>>,
+        input: &mut impl Flow<Item = Marked<B>>,
         cx: &mut Context<'_>,
     ) -> Polled<Self::Out> {
         while self.outputs.len() == 0 {
             if self.taken.batches.is_empty() {
                 self.fill(input, cx);
             }
-            match self.taken.batches.front().map(|batch| batch.value.as_ref().copied()) {
+            match self.taken.batches.front().map(|(batch, _)| batch.value.as_ref().copied()) {
                 Some(Ok(left @ 1..)) => {
                     let samples = &mut Samples(&mut self.taken, input);
                     ready!(self.work.poll_many(samples, cx, &mut self.arrivals, left.min(BULK))?);
-                    self.taken.batches[0].value = Ok(left - self.arrivals.len());
+                    self.taken.batches[0].0.value = Ok(left - self.arrivals.len());
                     self.members.add_all(&mut self.arrivals, &mut self.gathered);
                 }
                 Some(_) => self.close()?,
@@ -250,10 +291,11 @@ impl<T, U> Operator<Marked<Vec<T>>> for OverSamples<T, U> {
                 }
             }
         }
-        Poll::Ready(self.outputs.next().map(Ok))
+        let join = |samples| (self.join)(samples, self.stretch);
+        Poll::Ready(self.outputs.next().map(|output| Ok(output.map(join))))
     }
 
-    fn fill(&mut self, input: &mut impl Flow<Item = Marked<Vec<T>>>, cx: &mut Context<'_>) {
+    fn fill(&mut self, input: &mut impl Flow<Item = Marked<B>>, cx: &mut Context<'_>) {
         self.work.fill(&mut Samples(&mut self.taken, input), cx);
     }
 }

@@ -1,0 +1,114 @@
+//! Copying runs of samples into one array, which all collation and packing come down to.
+
+use std::ops::Range;
+
+use super::element::{Element, ElementType, typed, with_room};
+use super::samples::Samples;
+use super::schema::{Storage, StreamDescription};
+use super::sparse::Sparse;
+use super::tensor::Tensor;
+use super::volume;
+use crate::error::{Error, Result};
+
+/// Some consecutive samples of the result.
+pub(crate) enum Run<'a> {
+    Of(&'a Samples, Range<usize>),
+    Zeros(usize),
+}
+
+impl<'a> Run<'a> {
+    pub fn all(samples: &'a Samples) -> Self {
+        Self::Of(samples, 0..samples.len())
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Of(_, range) => range.len(),
+            Self::Zeros(count) => *count,
+        }
+    }
+}
+
+/// What all the samples of an array have in common.
+pub(crate) struct Form<'a> {
+    pub storage: Storage,
+    pub element: ElementType,
+    pub shape: &'a [usize],
+}
+
+impl<'a> Form<'a> {
+    pub fn of(samples: &'a Samples) -> Self {
+        let (storage, element) = (samples.storage(), samples.element_type());
+        Self { storage, element, shape: samples.sample_shape() }
+    }
+
+    /// A stream's form, with what varies taken from the first of its samples.
+    pub fn described(stream: &'a StreamDescription, first: Option<&'a Samples>) -> Self {
+        let element = stream.element_type().or(first.map(Samples::element_type));
+        let shape = stream.sample_shape().or(first.map(Samples::sample_shape));
+        Self {
+            storage: stream.storage(),
+            element: element.unwrap_or(ElementType::F32),
+            shape: shape.unwrap_or_default(),
+        }
+    }
+
+    /// The runs, one after another. Samples that are stored in the other way are converted.
+    pub fn gather(&self, runs: &[Run<'_>]) -> Result<Samples> {
+        for run in runs {
+            if let Run::Of(samples, _) = run
+                && (samples.element_type() != self.element || samples.sample_shape() != self.shape)
+            {
+                return Err(Error::bad(format!(
+                    "samples of {} {:?} cannot join those of {} {:?}",
+                    samples.element_type(),
+                    samples.sample_shape(),
+                    self.element,
+                    self.shape
+                )));
+            }
+        }
+        let count = runs.iter().map(Run::len).fold(0, usize::saturating_add);
+        let shape = [&[count], self.shape].concat();
+        typed!(self.element, E => match self.storage {
+            Storage::Dense => dense::<E>(shape, runs).map(Samples::Dense),
+            Storage::Sparse => sparse::<E>(shape, runs).map(Samples::Sparse),
+        })
+    }
+}
+
+fn dense<E: Element>(shape: Vec<usize>, runs: &[Run<'_>]) -> Result<Tensor> {
+    let (mut values, width) = (with_room::<E>(volume(&shape)?)?, volume(&shape[1..])?);
+    for run in runs {
+        match run {
+            Run::Zeros(count) => values.resize(values.len() + count * width, E::default()),
+            Run::Of(Samples::Dense(from), range) => {
+                values.extend_from_slice(&from.values()?[range.start * width..range.end * width]);
+            }
+            Run::Of(Samples::Sparse(from), range) => from.expand(range.clone(), &mut values)?,
+        }
+    }
+    Ok(Tensor { shape, values: E::wrap(values) })
+}
+
+fn sparse<E: Element>(shape: Vec<usize>, runs: &[Run<'_>]) -> Result<Sparse> {
+    let mut offsets = with_room(shape[0].saturating_add(1))?;
+    let (mut indices, mut values) = (Vec::new(), Vec::<E>::new());
+    offsets.push(0);
+    for run in runs {
+        match run {
+            Run::Zeros(count) => offsets.resize(offsets.len() + count, values.len()),
+            Run::Of(Samples::Sparse(from), range) => {
+                let entries = from.offsets[range.start]..from.offsets[range.end];
+                let ends = &from.offsets[range.start + 1..range.end + 1];
+                offsets.extend(ends.iter().map(|end| end - entries.start + values.len()));
+                indices.extend_from_slice(&from.indices[entries.clone()]);
+                values.extend_from_slice(&from.values()?[entries]);
+            }
+            Run::Of(Samples::Dense(from), range) => {
+                from.compress(range.clone(), &mut offsets, &mut indices, &mut values);
+            }
+        }
+    }
+    Ok(Sparse { shape, offsets, indices, values: E::wrap(values) })
+}

@@ -1,0 +1,116 @@
+//! The data of one stream.
+
+use super::element::{Element, ElementType, Values};
+use super::schema::Storage;
+use super::sparse::Sparse;
+use super::tensor::Tensor;
+use crate::error::Result;
+
+/// Samples of one shape, dense or sparse, counted along the first axis.
+///
+/// One image is a tensor of shape `[1, height, width, 3]`, and seven token ids are one of shape `[7]`.
+/// A tensor with no axes is one sample.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Samples {
+    /// With every value.
+    Dense(Tensor),
+    /// With a row for each sample.
+    Sparse(Sparse),
+}
+
+impl Samples {
+    /// The number of samples.
+    pub fn len(&self) -> usize {
+        self.shape().first().copied().unwrap_or(1)
+    }
+
+    /// Whether there are no samples.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// The shape of one sample.
+    pub fn sample_shape(&self) -> &[usize] {
+        self.shape().get(1..).unwrap_or_default()
+    }
+
+    /// The type of the values.
+    pub fn element_type(&self) -> ElementType {
+        self.buffer().element_type()
+    }
+
+    /// Whether they are dense or sparse.
+    pub fn storage(&self) -> Storage {
+        match self {
+            Self::Dense(_) => Storage::Dense,
+            Self::Sparse(_) => Storage::Sparse,
+        }
+    }
+
+    /// The values that are stored, or an error if they are not of type `E`.
+    pub fn values<E: Element>(&self) -> Result<&[E]> {
+        self.buffer().get()
+    }
+
+    /// [`values`](Self::values), to be changed.
+    pub fn values_mut<E: Element>(&mut self) -> Result<&mut [E]> {
+        self.parts().1.get_mut().map(Vec::as_mut_slice)
+    }
+
+    /// The dense form, with no copy if they are dense. It fails as [`Sparse::to_dense`] does.
+    pub fn into_dense(self) -> Result<Tensor> {
+        match self {
+            Self::Dense(dense) => Ok(dense),
+            Self::Sparse(sparse) => sparse.to_dense(),
+        }
+    }
+
+    /// The sparse form, with no copy if they are sparse.
+    pub fn into_sparse(self) -> Sparse {
+        match self {
+            Self::Dense(dense) => dense.to_sparse(),
+            Self::Sparse(sparse) => sparse,
+        }
+    }
+
+    /// A stand-in that takes no memory, for samples that are being worked on.
+    pub(crate) fn none() -> Self {
+        Self::Dense(Tensor { shape: Vec::new(), values: Values::U8(Vec::new()) })
+    }
+
+    fn shape(&self) -> &[usize] {
+        let (Self::Dense(Tensor { shape, .. }) | Self::Sparse(Sparse { shape, .. })) = self;
+        shape
+    }
+
+    pub(crate) fn buffer(&self) -> &Values {
+        let (Self::Dense(Tensor { values, .. }) | Self::Sparse(Sparse { values, .. })) = self;
+        values
+    }
+
+    /// The shape and the buffer, whose sizes must not change.
+    pub(crate) fn parts(&mut self) -> (&mut Vec<usize>, &mut Values) {
+        let (Self::Dense(Tensor { shape, values }) | Self::Sparse(Sparse { shape, values, .. })) =
+            self;
+        (shape, values)
+    }
+}
+
+impl From<Tensor> for Samples {
+    fn from(dense: Tensor) -> Self {
+        Self::Dense(dense)
+    }
+}
+
+impl From<Sparse> for Samples {
+    fn from(sparse: Sparse) -> Self {
+        Self::Sparse(sparse)
+    }
+}
+
+/// Samples that are single numbers.
+impl<E: Element> From<Vec<E>> for Samples {
+    fn from(values: Vec<E>) -> Self {
+        Self::Dense(values.into())
+    }
+}

@@ -1,0 +1,283 @@
+//! CNTK text files as a dataset of sequences.
+
+mod scan;
+mod texts;
+
+use std::fmt;
+use std::sync::Arc;
+
+use self::scan::{Entry, Scan};
+use self::texts::Texts;
+use super::files::{Files, describe};
+use crate::data::{Record, Schema};
+use crate::digest::Digest;
+use crate::error::{BoxError, Error, Result};
+use crate::format::ctf::{Input, Line, Sequence};
+use crate::pipeline::dataset::{Access, Dataset, out_of_range};
+use crate::sampler::Timeline;
+use crate::stream::limits::positive;
+
+/// By default, there are about this many chunks, and none has more than this many bytes.
+const CHUNKS: (usize, usize) = (256, 32 << 20);
+
+/// How to read CTF files. [`Ctf::open`] uses the defaults.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct CtfOptions {
+    aliases: Vec<(String, String)>,
+    max_errors: u64,
+    ignore_ids: bool,
+    length_from: Option<String>,
+    chunk_bytes: Option<usize>,
+}
+
+impl CtfOptions {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads the schema's `stream` from the samples that the files call `alias`.
+    pub fn alias(mut self, stream: &str, alias: &str) -> Self {
+        self.aliases.push((stream.into(), alias.into()));
+        self
+    }
+
+    /// Skips up to this many bad samples and lines, over all the files. The default is 0.
+    ///
+    /// A sequence that loses all the samples of a stream is left out with them.
+    pub fn max_errors(self, count: u64) -> Self {
+        Self { max_errors: count, ..self }
+    }
+
+    /// Makes a sequence of every line, whatever its id.
+    pub fn ignore_ids(self, ignore: bool) -> Self {
+        Self { ignore_ids: ignore, ..self }
+    }
+
+    /// Takes a sequence's length on the timeline from this stream, and not from the longest.
+    pub fn length_from(self, stream: &str) -> Self {
+        Self { length_from: Some(stream.into()), ..self }
+    }
+
+    /// Ends a chunk of the timeline when its records take this much memory. The default is a
+    /// 256th of all, up to 32 MiB.
+    pub fn chunk_bytes(self, bytes: usize) -> Self {
+        Self { chunk_bytes: Some(bytes), ..self }
+    }
+
+    /// [`Ctf::open`] with these options.
+    pub fn open(&self, files: impl Into<Files>, schema: &Schema) -> Result<Ctf> {
+        let (files, inputs): (Files, _) = (files.into(), self.inputs(schema)?);
+        let length_from = self.length_from.as_deref().map(|name| schema.id(name)).transpose()?;
+        positive("the size of a chunk", self.chunk_bytes.unwrap_or(1))?;
+        files.check()?;
+        let listed = files.find()?;
+        let mut scan = Scan::new(&inputs, self, length_from, files.max_line_bytes);
+        let (names, mut texts) = (describe(&listed), Texts::default());
+        for file in listed {
+            let name = file.path.to_string_lossy().into();
+            scan.file(name, texts.add(file, files.max_line_bytes)?)?;
+        }
+        let Scan { entries, sizes, skipped, first_skipped, .. } = scan;
+        let places =
+            entries.iter().fold(Digest::default(), |sum, entry| sum.word(entry.bytes.start));
+        Ok(Ctf(Arc::new(Index {
+            identity: format!("{names}, {} sequences #{:016x}", entries.len(), places.finish()),
+            chunks: self.chunks(&sizes),
+            schema: schema.clone(),
+            inputs,
+            length_from,
+            texts,
+            entries,
+            skipped,
+            first_skipped,
+        })))
+    }
+
+    fn inputs(&self, schema: &Schema) -> Result<Vec<Input>> {
+        let mut labels: Vec<&str> = schema.streams().iter().map(|stream| stream.name()).collect();
+        for (stream, alias) in &self.aliases {
+            labels[schema.id(stream)?] = alias;
+        }
+        if let Some(at) = (0..labels.len()).find(|&at| labels[..at].contains(&labels[at])) {
+            return Err(Error::setup(format!(
+                "two streams are to be read from \"{}\"",
+                labels[at]
+            )));
+        }
+        schema
+            .streams()
+            .iter()
+            .zip(labels)
+            .map(|(stream, label)| Input::new(stream, label))
+            .collect()
+    }
+
+    /// The number of sequences in each chunk, from the memory that each sequence takes.
+    fn chunks(&self, sizes: &[usize]) -> Vec<usize> {
+        let total = sizes.iter().copied().fold(0, usize::saturating_add);
+        let limit = self.chunk_bytes.unwrap_or((total / CHUNKS.0).clamp(1, CHUNKS.1));
+        let (mut chunks, mut held) = (Vec::new(), limit);
+        for &size in sizes {
+            if held >= limit {
+                chunks.push(0);
+                held = 0;
+            }
+            held = held.saturating_add(size);
+            chunks.last_mut().into_iter().for_each(|count| *count += 1);
+        }
+        chunks
+    }
+}
+
+/// The sequences of files in CNTK's text format, as a [`Dataset`] of [`Record`]s. Clones share its index.
+///
+/// ```
+/// use batchline::data::{ElementType, Schema, StreamDescription};
+/// use batchline::reader::Ctf;
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("train.ctf");
+///
+/// std::fs::write(&path, "7 |word 3:1 |label 1\n7 |word 0:1\n8 |word 2:1 |label 0 |# short\n")?;
+/// let schema = Schema::new([
+///     StreamDescription::sparse("word", ElementType::F32, [10]),
+///     StreamDescription::dense("label", ElementType::U8, []),
+/// ])?;
+/// let ctf = Ctf::open(&path, &schema)?;
+/// let step = ctf.timeline().read(ctf, 64).blocking().next().unwrap()?;
+/// assert_eq!(step.data()[0]["word"].len(), 2);
+/// assert_eq!(step.data()[1]["label"].values::<u8>()?, [0]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
+#[derive(Clone)]
+pub struct Ctf(Arc<Index>);
+
+struct Index {
+    schema: Schema,
+    inputs: Vec<Input>,
+    length_from: Option<usize>,
+    texts: Texts,
+    entries: Vec<Entry>,
+    chunks: Vec<usize>,
+    identity: String,
+    skipped: u64,
+    first_skipped: Vec<Error>,
+}
+
+impl Ctf {
+    /// Reads the files once, on this thread, to check them and to find their sequences.
+    ///
+    /// The schema gives each stream's name, storage, type and shape, and other streams are passed
+    /// over. The index keeps 40 bytes a sequence. Files that cannot be read in parts, such as
+    /// compressed ones, are unpacked into a temporary file.
+    ///
+    /// # Errors
+    ///
+    /// At the first fault, with its file and line. See [`CtfOptions::max_errors`].
+    pub fn open(files: impl Into<Files>, schema: &Schema) -> Result<Self> {
+        CtfOptions::new().open(files, schema)
+    }
+
+    /// The schema of its records.
+    pub fn schema(&self) -> &Schema {
+        &self.0.schema
+    }
+
+    /// Each sequence's id. Where every line is a sequence, it is the sequence's number in its file.
+    pub fn ids(&self) -> impl ExactSizeIterator<Item = u64> {
+        self.0.entries.iter().map(|entry| entry.id)
+    }
+
+    /// Each sequence's number of samples.
+    pub fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
+        self.0.entries.iter().map(|entry| entry.len)
+    }
+
+    /// The timeline of these sequences, with their chunks, to [`read`](Timeline::read) them on.
+    pub fn timeline(&self) -> Timeline {
+        Timeline::new(self.lengths()).chunks(self.0.chunks.iter().copied())
+    }
+
+    /// How many bad samples and lines were skipped, and the errors of the first hundred.
+    pub fn skipped(&self) -> (u64, &[Error]) {
+        (self.0.skipped, &self.0.first_skipped)
+    }
+}
+
+impl Index {
+    /// Appends the record at each index, up to the first failure. Neighbours share one read.
+    fn load(
+        &self,
+        indices: &[usize],
+        records: &mut Vec<Result<Record, BoxError>>,
+    ) -> Result<(), BoxError> {
+        let entry = |index: usize| self.entries.get(index);
+        let text = |index: usize| entry(index).map(|entry| entry.text);
+        let mut reader = self.texts.reader();
+        for run in indices.chunk_by(|&a, &b| a.checked_add(1) == Some(b) && text(a) == text(b)) {
+            let first = entry(run[0]).ok_or_else(|| out_of_range(run[0], self.entries.len()))?;
+            let (run, start) = (&self.entries[run[0]..][..run.len()], first.bytes.start);
+            let bytes = reader.read(first.text, start..run[run.len() - 1].bytes.end)?;
+            for entry in run {
+                let lines = &bytes
+                    [(entry.bytes.start - start) as usize..(entry.bytes.end - start) as usize];
+                records.push(Ok(self.parse(entry, lines)?));
+            }
+        }
+        Ok(())
+    }
+
+    /// Faults are passed over, since opening has counted them.
+    fn parse(&self, entry: &Entry, lines: &[u8]) -> Result<Record> {
+        let mut sequence = Sequence::new(&self.inputs);
+        for line in lines.split(|&byte| byte == b'\n').filter_map(|line| Line::parse(line).ok()?) {
+            sequence.add(&line, |_| Ok(()))?;
+        }
+        match scan::length(&sequence, self.length_from) {
+            Some(len) if len == entry.len => sequence.finish().map_err(Error::fatal),
+            _ => Err(self.texts.changed(entry.text)),
+        }
+    }
+}
+
+impl Dataset for Ctf {
+    type Item = Record;
+
+    fn len(&self) -> usize {
+        self.0.entries.len()
+    }
+
+    async fn get(&self, index: usize) -> Result<Record, BoxError> {
+        self.get_many(&[index]).await.remove(0)
+    }
+
+    async fn get_many(&self, indices: &[usize]) -> Vec<Result<Record, BoxError>> {
+        let (index, wanted) = (self.0.clone(), indices.to_vec());
+        let loaded = tokio::task::spawn_blocking(move || {
+            let mut records = Vec::with_capacity(wanted.len());
+            let failure = index.load(&wanted, &mut records).err();
+            records.extend(failure.map(Err));
+            records
+        });
+        let mut records =
+            loaded.await.unwrap_or_else(|error| vec![Err(Error::fatal(error).into())]);
+        records.resize_with(indices.len(), || Err(Error::fatal("an earlier read failed").into()));
+        records
+    }
+
+    fn access(&self) -> Access {
+        // Few large records, so that the reads under way hold little.
+        Access::Bulk((self.0.entries.len() / self.0.chunks.len().max(1)).clamp(1, 256))
+    }
+
+    fn identity(&self) -> String {
+        self.0.identity.clone()
+    }
+}
+
+impl fmt::Debug for Ctf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Ctf({})", self.0.identity)
+    }
+}

@@ -1,0 +1,122 @@
+//! Random tensors, to run a model with no data.
+
+use rand::Rng;
+
+use crate::data::element::with_room;
+use crate::data::{Tensor, volume};
+use crate::error::{Error, Result};
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::Stage;
+use crate::pipeline::stage::map::item_rng;
+use crate::sampler::draws::counting;
+use crate::stream::concurrency::Auto;
+
+/// An endless reader of `f32` tensors, uniform in `[low, high)`, or constant if those are equal.
+///
+/// ```
+/// use batchline::reader::RandomData;
+///
+/// let reader = RandomData::new([vec![2, 3], vec![4, 5, 6]], -1.0, 1.0)?;
+/// let tensors = reader.stream().seed(7).blocking().next().unwrap()?;
+/// assert_eq!(tensors[1].shape(), [4, 5, 6]);
+/// assert!(tensors[0].values::<f32>()?.iter().all(|x| (-1.0..1.0).contains(x)));
+/// # Ok::<(), batchline::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+pub struct RandomData {
+    shapes: Vec<Vec<usize>>,
+    low: f32,
+    high: f32,
+}
+
+impl RandomData {
+    /// Each read gives one tensor of each shape.
+    ///
+    /// # Errors
+    ///
+    /// If there is no shape, one has fewer than two axes, a bound is not finite, or `low > high`.
+    pub fn new(
+        shapes: impl IntoIterator<Item: Into<Vec<usize>>>,
+        low: f32,
+        high: f32,
+    ) -> Result<Self> {
+        let shapes: Vec<Vec<usize>> = shapes.into_iter().map(Into::into).collect();
+        for shape in &shapes {
+            volume(shape).map_err(Error::setup)?;
+        }
+        let fault = match shapes.iter().find(|shape| shape.len() < 2) {
+            Some(shape) => {
+                format!("the shape {shape:?} needs at least two axes, the first for the batch")
+            }
+            None if shapes.is_empty() => "there are no shapes".into(),
+            None if !low.is_finite() || !high.is_finite() => {
+                format!("the bounds are {low:?} and {high:?}, but must be finite")
+            }
+            None if low > high => {
+                format!("the low bound, {low:?}, is above the high one, {high:?}")
+            }
+            None => return Ok(Self { shapes, low, high }),
+        };
+        Err(Error::setup(fault))
+    }
+
+    /// [`new`](Self::new) with all the shapes in one list, and the number of axes of each:
+    /// `[2, 3, 4, 5, 6]` with the ranks `[2, 3]` means `[2, 3]` and `[4, 5, 6]`.
+    ///
+    /// It is also an error if a number is negative, or the ranks do not sum to the list's length.
+    pub fn from_concat(shape_concat: &[i64], ranks: &[i64], low: f32, high: f32) -> Result<Self> {
+        let sizes = |what: &str, numbers: &[i64]| -> Result<Vec<usize>> {
+            let refuse =
+                |number| Error::setup(format!("a {what} is {number}, but must not be negative"));
+            numbers.iter().map(|&number| number.try_into().map_err(|_| refuse(number))).collect()
+        };
+        let (dims, ranks) = (sizes("dimension", shape_concat)?, sizes("rank", ranks)?);
+        let sum: u128 = ranks.iter().map(|&rank| rank as u128).sum();
+        if sum != dims.len() as u128 {
+            let given = dims.len();
+            return Err(Error::setup(format!(
+                "the ranks sum to {sum}, but there are {given} dimensions"
+            )));
+        }
+        let mut dims = dims.into_iter();
+        Self::new(ranks.into_iter().map(|rank| Vec::from_iter(dims.by_ref().take(rank))), low, high)
+    }
+
+    /// One read from your own generator, or an error if memory runs out.
+    pub fn sample<R: Rng + ?Sized>(&self, rng: &mut R) -> Result<Vec<Tensor>> {
+        let tensor =
+            |shape: &Vec<usize>| Tensor::new(shape.clone(), self.values(volume(shape)?, rng)?);
+        self.shapes.iter().map(tensor).collect()
+    }
+
+    /// Reads without end, made on the workers from the pipeline's seed. A resume costs the same
+    /// anywhere in them.
+    pub fn stream(&self) -> Pipeline<Vec<Tensor>> {
+        let (reader, Self { shapes, low, high }) = (self.clone(), self);
+        let numbers = Stage::tagged("random_data", format_args!("{shapes:?} in {low:?}..{high:?}"));
+        let fill = Stage::new("fill").drawing("random_data");
+        counting(numbers)
+            .add_workers(fill, Auto.into(), move |_, trace, start| {
+                Ok(reader.sample(&mut item_rng(start, trace))?)
+            })
+            .infallible()
+    }
+
+    fn values<R: Rng + ?Sized>(&self, len: usize, rng: &mut R) -> Result<Vec<f32>> {
+        // The whole width can overflow, and a sum can round up to `high`.
+        let (low, half) = (self.low, self.high / 2.0 - self.low / 2.0);
+        let top = self.high.next_down().max(low);
+        let value = |word: &[u8; 4]| {
+            let step = (u32::from_le_bytes(*word) >> 8) as f32 / (1 << 24) as f32 * half;
+            let value = low + step + step;
+            if value < top { value } else { top }
+        };
+        let (mut values, mut words) = (with_room(len)?, [[0; 4]; 512]);
+        while values.len() < len {
+            let words = &mut words[..512.min(len - values.len())];
+            rng.fill_bytes(words.as_flattened_mut());
+            values.extend(words.iter().map(value));
+        }
+        Ok(values)
+    }
+}

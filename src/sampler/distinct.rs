@@ -1,0 +1,109 @@
+//! Drawing until some number of classes have come up.
+
+use std::collections::HashSet;
+
+use rand::Rng;
+
+use super::candidate::CandidateSampler;
+use super::weights::{exponential, race};
+use crate::data::element::with_room;
+use crate::error::{Error, Result};
+use crate::math::{exp_m1, ln_1p};
+
+/// The result of [`CandidateSampler::sample_distinct`].
+#[derive(Clone, Debug)]
+pub struct Distinct {
+    pub(super) classes: Vec<usize>,
+    pub(super) counts: Counts,
+}
+
+/// How often each class is expected among some draws.
+#[derive(Clone, Debug)]
+pub(super) struct Counts {
+    pub sampler: CandidateSampler,
+    pub kept: usize,
+    /// A float, since rare classes can take more tries than an integer holds.
+    pub tries: f64,
+}
+
+impl Counts {
+    pub fn of(&self, class: usize) -> f64 {
+        match self.sampler.probability(class) {
+            chance if self.tries == self.kept as f64 => self.tries * chance,
+            chance if chance == 0.0 || chance >= 1.0 => chance.min(1.0),
+            chance => -exp_m1(self.tries * ln_1p(-chance)),
+        }
+    }
+}
+
+impl Distinct {
+    /// The classes, in the order in which they first came up.
+    pub fn classes(&self) -> &[usize] {
+        &self.classes
+    }
+
+    /// How many draws that took, repeats included.
+    pub fn tries(&self) -> u64 {
+        self.counts.tries as u64
+    }
+
+    /// The expected count of any class, drawn or not. For `k` classes in `T` tries, it is `k * P`
+    /// if there was no repeat, and otherwise `1 - (1 - P)^T`.
+    pub fn expected_count(&self, class: usize) -> f64 {
+        self.counts.of(class)
+    }
+}
+
+impl CandidateSampler {
+    /// Draws until `count` different classes have come up, as sampled softmax does.
+    ///
+    /// However rare the last classes are, the time is at most about that of sorting all classes.
+    ///
+    /// # Errors
+    ///
+    /// If fewer classes than that can be drawn.
+    ///
+    /// ```
+    /// use batchline::SeededRng;
+    /// use batchline::sampler::CandidateSampler;
+    ///
+    /// let draw = CandidateSampler::uniform(4)?.sample_distinct(4, &mut SeededRng::new(0))?;
+    /// assert_eq!(draw.classes().iter().sum::<usize>(), 0 + 1 + 2 + 3);
+    /// assert!(draw.tries() >= 4);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn sample_distinct<R: Rng + ?Sized>(&self, count: usize, rng: &mut R) -> Result<Distinct> {
+        self.check_distinct(count)?;
+        let (mut classes, mut seen) = (with_room(count)?, HashSet::with_capacity(count));
+        let (mut tries, patience) = (0, self.classes().saturating_mul(16).saturating_add(1024));
+        while classes.len() < count && tries < patience {
+            classes.extend(Some(self.sample(rng)).filter(|&class| seen.insert(class)));
+            tries += 1;
+        }
+        let mut tries = tries as f64;
+        if classes.len() < count {
+            // The rest are rare. The order in which they would come up, and the wait for each,
+            // can be drawn directly.
+            let chance = |class| if seen.contains(&class) { 0.0 } else { self.probability(class) };
+            let order = race((0..self.classes()).map(chance), usize::MAX, rng);
+            let (wanted, mut unseen) = (count - classes.len(), 0.0);
+            for (place, &(_, class)) in order.iter().enumerate().rev() {
+                unseen = (unseen + self.probability(class)).min(1.0 - f64::EPSILON);
+                if place < wanted {
+                    tries += (exponential(rng) / -ln_1p(-unseen)).floor() + 1.0;
+                }
+            }
+            classes.extend(order[..wanted].iter().map(|&(_, class)| class));
+        }
+        Ok(Distinct { classes, counts: Counts { sampler: self.clone(), kept: count, tries } })
+    }
+
+    pub(super) fn check_distinct(&self, count: usize) -> Result<()> {
+        match self.drawable {
+            drawable if drawable < count => Err(Error::setup(format!(
+                "{count} distinct classes are wanted, but only {drawable} can be drawn"
+            ))),
+            _ => Ok(()),
+        }
+    }
+}

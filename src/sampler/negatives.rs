@@ -1,0 +1,242 @@
+//! The stages that add sampled classes to each batch.
+
+use std::convert::identity;
+use std::sync::Arc;
+
+use super::candidate::CandidateSampler;
+use super::distinct::{Counts, Distinct};
+use crate::data::element::with_room;
+use crate::error::{BoxError, Error, Result};
+use crate::math::{exp, ln, ln_1p};
+use crate::origin::Trace;
+use crate::pipeline::mark::Marked;
+use crate::pipeline::plan::Stage;
+use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::site::Start;
+use crate::pipeline::stage::map::item_rng;
+use crate::pipeline::{Batch, Pipeline};
+use crate::stream::concurrency::Auto;
+use crate::stream::limits::positive;
+use crate::stream::par_map::CpuPlan;
+
+/// The true and the sampled classes of each example in a batch.
+#[derive(Clone, Debug)]
+pub struct Negatives {
+    labels: Vec<usize>,
+    /// Where each example's labels start, and then where the last one's end.
+    offsets: Vec<usize>,
+    sampled: Vec<usize>,
+    /// The logarithm of each one's expected count, if all examples share them.
+    shared: Option<Vec<f64>>,
+    counts: Counts,
+}
+
+impl Negatives {
+    /// The classes of each example, in order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = Candidates<'_>> {
+        self.offsets.windows(2).enumerate().map(|(example, ends)| {
+            let (each, labels) = (self.counts.kept, &self.labels[ends[0]..ends[1]]);
+            let first = if self.shared.is_some() { 0 } else { example * each };
+            Candidates { labels, sampled: &self.sampled[first..][..each], batch: self }
+        })
+    }
+
+    /// All the sampled classes: one set that the examples share, or else each one's in turn.
+    pub fn sampled(&self) -> &[usize] {
+        &self.sampled
+    }
+
+    /// How often any class is expected among one example's sampled classes.
+    pub fn expected_count(&self, class: usize) -> f64 {
+        self.counts.of(class)
+    }
+}
+
+/// The classes that one example is scored on. Its logits are in the order of [`classes`](Self::classes).
+#[derive(Clone, Copy, Debug)]
+pub struct Candidates<'a> {
+    labels: &'a [usize],
+    sampled: &'a [usize],
+    batch: &'a Negatives,
+}
+
+impl<'a> Candidates<'a> {
+    /// The true classes.
+    pub fn labels(&self) -> &'a [usize] {
+        self.labels
+    }
+
+    /// The sampled classes, which may include a true one by chance.
+    pub fn sampled(&self) -> &'a [usize] {
+        self.sampled
+    }
+
+    /// The true classes, and then the sampled ones.
+    pub fn classes(&self) -> impl Iterator<Item = usize> + use<'a> {
+        self.labels.iter().chain(self.sampled).copied()
+    }
+
+    /// Subtracts from each logit the logarithm of its class's expected count, for sampled softmax.
+    /// With `mask_hits`, a sampled class that is a true one gets minus infinity.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one logit for each class, or a true class has an expected count of 0.
+    pub fn correct_logits(&self, logits: &mut [f32], mask_hits: bool) -> Result<()> {
+        self.check(logits)?;
+        if let Some(label) =
+            self.labels.iter().find(|&&label| self.batch.expected_count(label) == 0.0)
+        {
+            return Err(Error::bad(format!(
+                "label {label} has probability 0, so its logit would be infinite"
+            )));
+        }
+        for (at, (logit, class)) in logits.iter_mut().zip(self.classes()).enumerate() {
+            *logit -= match (at.checked_sub(self.labels.len()), &self.batch.shared) {
+                (Some(_), _) if mask_hits && self.labels.contains(&class) => f64::INFINITY,
+                (Some(at), Some(shared)) => shared[at],
+                _ => log_count(&self.batch.counts, class),
+            } as f32;
+        }
+        Ok(())
+    }
+
+    /// The cost in noise-contrastive estimation. With `o` the sigmoid of a logit and `b` the
+    /// expected count, a true class costs `-ln(o / (o + b))`, and a sampled one `-ln(b / (o + b))`.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one logit for each class.
+    pub fn nce_loss(&self, logits: &[f32]) -> Result<f64> {
+        self.check(logits)?;
+        let softplus = |x: f64| x.max(0.0) + ln_1p(exp(-x.abs()));
+        // In logarithms, since a sigmoid can round to 0.
+        let cost = |(at, (&logit, class)): (usize, (&f32, usize))| {
+            let odds = -softplus(-f64::from(logit)) - log_count(&self.batch.counts, class);
+            softplus(if at < self.labels.len() { -odds } else { odds })
+        };
+        Ok(logits.iter().zip(self.classes()).enumerate().map(cost).sum())
+    }
+
+    fn check(&self, logits: &[f32]) -> Result<()> {
+        match (logits.len(), self.labels.len() + self.sampled.len()) {
+            (given, wanted) if given == wanted => Ok(()),
+            (given, wanted) => {
+                Err(Error::setup(format!("there are {given} logits for {wanted} classes")))
+            }
+        }
+    }
+}
+
+fn log_count(counts: &Counts, class: usize) -> f64 {
+    ln(counts.of(class).max(f64::MIN_POSITIVE))
+}
+
+/// # Negative sampling
+///
+/// `labels` gives an example's true classes. One that the sampler does not have makes a bad record
+/// of its batch.
+impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
+    /// Draws `count` classes for each example, independently, as noise-contrastive estimation needs.
+    ///
+    /// An example's draws depend on the seed, the epoch and its origin, and not on its batch or rank.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    /// use batchline::sampler::CandidateSampler;
+    ///
+    /// let noise = CandidateSampler::uniform(100)?;
+    /// let mut batches = sampler::sequential(8).batch(4).with_negatives(&noise, 5, |&i| [i]).blocking();
+    /// let (examples, negatives) = batches.next().unwrap()?;
+    /// for (example, candidates) in examples.into_iter().zip(negatives.iter()) {
+    ///     assert_eq!((candidates.labels(), candidates.sampled().len()), (&[example][..], 5));
+    /// }
+    /// assert_eq!(negatives.expected_count(7), 0.05);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn with_negatives<L: IntoIterator<Item = usize>>(
+        self,
+        sampler: &CandidateSampler,
+        count: usize,
+        labels: impl Fn(&T) -> L + Send + Sync + 'static,
+    ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
+        let stage = Stage { wants_members: true, ..Stage::new("negatives") };
+        let counts = Counts { sampler: sampler.clone(), kept: count, tries: count as f64 };
+        self.add_negatives(stage, count, labels, move |start, _, examples| {
+            let mut sampled = with_room(count.saturating_mul(examples.len()))?;
+            sampled.resize(count * examples.len(), 0);
+            for (classes, example) in sampled.chunks_mut(count).zip(examples) {
+                counts.sampler.fill(&mut item_rng(start, example), classes);
+            }
+            Ok((Distinct { classes: sampled, counts: counts.clone() }, None))
+        })
+    }
+
+    /// Draws `count` [distinct](CandidateSampler::sample_distinct) classes for each batch, which its
+    /// examples share, as sampled softmax needs. Each rank draws its own.
+    pub fn with_shared_negatives<L: IntoIterator<Item = usize>>(
+        self,
+        sampler: &CandidateSampler,
+        count: usize,
+        labels: impl Fn(&T) -> L + Send + Sync + 'static,
+    ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
+        let stage = Stage::new("negatives").checked(sampler.check_distinct(count));
+        let sampler = sampler.clone();
+        self.add_negatives(stage, count, labels, move |start, batch, _| {
+            let draw = sampler.sample_distinct(count, &mut item_rng(start, batch))?;
+            let logs = draw.classes.iter().map(|&class| log_count(&draw.counts, class)).collect();
+            Ok((draw, Some(logs)))
+        })
+    }
+
+    /// `draw` gets the origins of the batch and of its examples.
+    fn add_negatives<L: IntoIterator<Item = usize>>(
+        self,
+        stage: Stage,
+        count: usize,
+        labels: impl Fn(&T) -> L + Send + Sync + 'static,
+        draw: impl Fn(&Start, &Trace, &[Trace]) -> Result<(Distinct, Option<Vec<f64>>)>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
+        let stage = stage.drawing("negatives").paced(Pace::MayFail);
+        let stage = stage.checked(positive("the number of negatives", count));
+        let add = Arc::new(move |start: &Start, batch: Marked<B>| {
+            let mut batch = batch.map(B::take_apart);
+            let members = batch.take_members(batch.value.as_ref().map_or(0, |(all, _)| all.len()));
+            let done = start.site.apply(batch, |(examples, stretch), trace| {
+                let (Distinct { classes: sampled, counts }, shared) = draw(start, trace, &members)?;
+                let (labels, offsets) =
+                    gather_labels(&examples, &labels, counts.sampler.classes())?;
+                let negatives = Negatives { labels, offsets, sampled, shared, counts };
+                Ok(B::put_together((examples, negatives), stretch))
+            });
+            done.map(|batch| Marked { members: Some(Box::new(members)), ..batch })
+        });
+        self.then(stage, identity, move |start| {
+            let (add, at, site) = (add.clone(), start.clone(), &start.site);
+            let plan = CpuPlan::new::<B, Negatives>(Auto.into(), true);
+            Ok(plan
+                .start(site.run.cpu.clone(), site.counters().clone(), move |batch| add(&at, batch)))
+        })
+    }
+}
+
+fn gather_labels<T, L: IntoIterator<Item = usize>>(
+    examples: &[T],
+    labels_of: impl Fn(&T) -> L,
+    classes: usize,
+) -> Result<(Vec<usize>, Vec<usize>), BoxError> {
+    let (mut labels, mut offsets) = (Vec::with_capacity(examples.len()), vec![0]);
+    for (at, example) in examples.iter().enumerate() {
+        labels.extend(labels_of(example));
+        if let Some(label) = labels[offsets[at]..].iter().find(|&&label| label >= classes) {
+            return Err(
+                format!("example {at} has label {label}, but there are {classes} classes").into()
+            );
+        }
+        offsets.push(labels.len());
+    }
+    Ok((labels, offsets))
+}

@@ -1,0 +1,163 @@
+//! Cutting the timeline into minibatches.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use futures::Stream;
+
+use super::sweep::{Shape, Sweep};
+use super::{Epochs, MinibatchSize, Timeline};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::origin::Trace;
+use crate::pipeline::Minibatch;
+use crate::pipeline::mark::{Mark, Marked};
+use crate::pipeline::minibatch::Stretch;
+use crate::pipeline::site::Start;
+
+/// About how many of this rank's sequences, and how many minibatches, one trip to a worker cuts.
+const TRIP: (usize, usize) = (4096, 256);
+
+/// One of this rank's sequences.
+pub(super) struct Visit {
+    pub index: usize,
+    pub sweep: u64,
+    /// Of its chunk, and of the chunks in its window.
+    pub place: usize,
+    pub window: Range<usize>,
+}
+
+pub(super) type Cut = Marked<Minibatch<Vec<Visit>>>;
+
+pub(super) struct Cursor {
+    pub start: Start,
+    pub shape: Arc<Shape>,
+    size: MinibatchSize,
+    across_sweeps: bool,
+    epoch_size: u64,
+    position: u64,
+    /// No sequence that starts here or later is given.
+    pub end: u64,
+    /// The sweep that holds the position, with its number.
+    sweep: Option<(u64, Sweep)>,
+}
+
+impl Cursor {
+    pub fn open(mut start: Start, timeline: &Timeline, size: MinibatchSize) -> Result<Self> {
+        let (shape, epoch_size) = (Arc::new(timeline.shape()), timeline.samples_an_epoch());
+        let world = start.site.run.replica.world_size();
+        if size.global == u64::MAX && shape.shares() < world {
+            return Err(Error::setup(format!(
+                "{world} ranks cannot each fill a local budget from {} chunks or sequences: use smaller \
+                 chunks, or a global budget",
+                shape.shares()
+            )));
+        }
+        let (first, count) = match timeline.epochs {
+            Epochs::One => (Some(start.epoch), 1),
+            Epochs::Count(count) => (start.epoch.checked_mul(count), count),
+            Epochs::Endless => (Some(start.epoch), u64::MAX),
+        };
+        // A sequence that starts before this limit ends within a `u64`.
+        let limit = u64::MAX - shape.samples();
+        let begin = first.and_then(|first| first.checked_mul(epoch_size));
+        let Some(begin) = begin.filter(|&begin| begin.max(timeline.from) < limit) else {
+            return Err(Error::setup(
+                "this epoch or position lies past the timeline's 2^64 samples",
+            ));
+        };
+        Ok(Self {
+            position: start.take_state()?.unwrap_or(begin.max(timeline.from)),
+            end: begin.saturating_add(count.saturating_mul(epoch_size)).min(limit),
+            across_sweeps: timeline.across_sweeps,
+            sweep: None,
+            start,
+            shape,
+            size,
+            epoch_size,
+        })
+    }
+
+    /// The minibatches. They are cut on the workers, since a new window can be large.
+    pub fn cuts(self) -> impl Stream<Item = Result<Cut>> + Send {
+        try_stream! {
+            let (pool, mut cursor) = (self.start.site.run.cpu.clone(), Box::new(self));
+            while cursor.position < cursor.end {
+                let cuts;
+                (cuts, cursor) = pool.run(move || Ok((cursor.cut_some(), cursor))).await?;
+                for cut in cuts {
+                    yield cut;
+                }
+            }
+        }
+    }
+
+    fn cut_some(&mut self) -> Vec<Cut> {
+        let (began, mut cuts, mut sequences) = (std::time::Instant::now(), Vec::new(), 0);
+        self.find_sequence();
+        while self.position < self.end && sequences < TRIP.0 && cuts.len() < TRIP.1 {
+            let (trace, minibatch) = self.cut();
+            sequences += minibatch.data.len();
+            cuts.push(self.marked(trace, minibatch));
+        }
+        self.start.site.counters().busy.add_time(began.elapsed());
+        cuts
+    }
+
+    /// Goes on to the start of a sequence, and returns its sweep.
+    #[inline]
+    fn find_sequence(&mut self) -> &mut (u64, Sweep) {
+        let samples = self.shape.samples();
+        while self.sweep.as_ref().is_none_or(|(_, sweep)| sweep.offset == samples) {
+            let number = self.position / samples;
+            let key = self.start.site.key(self.start.seed, number);
+            let sweep = Sweep::at(self.shape.clone(), key, self.position % samples);
+            self.position = number * samples + sweep.offset;
+            self.sweep = Some((number, sweep));
+        }
+        self.sweep.as_mut().expect("the loop has set it")
+    }
+
+    /// The next minibatch, and the origin of its first sequence on any rank.
+    fn cut(&mut self) -> (Trace, Minibatch<Vec<Visit>>) {
+        let (replica, shape) = (self.start.site.run.replica, self.shape.clone());
+        let (start, epoch) = (self.position, self.position / self.epoch_size);
+        let epoch_end = (epoch + 1).saturating_mul(self.epoch_size).min(self.end);
+        let (global, local) = (self.size.global, self.size.local_budget(replica));
+        let (mut visits, mut own_samples, mut first, mut ends_sweep) = (Vec::new(), 0, None, false);
+        while self.position < epoch_end && (self.across_sweeps || !ends_sweep) {
+            let taken = self.position - start;
+            let (number, sweep) = self.find_sequence();
+            let (index, place) = sweep.peek().expect("the sweep is not over");
+            let len = shape.samples_in(index..index + 1);
+            let is_own = shape.owner(index, place, replica.world_size()) == replica.rank();
+            if taken > 0 && (taken + len > global || (is_own && own_samples + len > local)) {
+                break;
+            }
+            if is_own {
+                own_samples += len;
+                visits.push(Visit { index, sweep: *number, place, window: sweep.window.clone() });
+            }
+            first.get_or_insert(index);
+            sweep.advance();
+            ends_sweep |= sweep.offset == shape.samples();
+            self.position += len;
+        }
+        let (end, ends_epoch) = (self.position, self.position >= epoch_end);
+        let stretch = Stretch { start, end, epoch, ends_sweep, ends_epoch };
+        (Trace::new(epoch, first.unwrap_or(0) as u64), Minibatch { data: visits, stretch })
+    }
+
+    fn marked(&self, first: Trace, minibatch: Minibatch<Vec<Visit>>) -> Cut {
+        let (site, Stretch { start, end, epoch, .. }) = (&self.start.site, minibatch.stretch);
+        let member = |visit: &Visit| Trace {
+            occurrence: visit.sweep as u32,
+            ..Trace::new(epoch, visit.index as u64)
+        };
+        let members = site.keeps_members().then(|| minibatch.data.iter().map(member).collect());
+        let share = Digest::default().word(start).word(site.run.replica.rank() as u64);
+        let (trace, mark) = (first.group(share), Mark { anchor: None, offset: end });
+        Marked { value: Ok(minibatch), mark, trace, members: members.map(Box::new) }
+    }
+}

@@ -1,0 +1,292 @@
+//! The global timeline: sweeps over the data, one after another, counted in samples.
+
+mod chunks;
+mod cursor;
+mod size;
+mod sweep;
+
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use futures::TryStreamExt;
+
+pub use size::MinibatchSize;
+
+use self::chunks::Chunks;
+use self::cursor::{Cursor, Cut, Visit};
+use self::sweep::Shape;
+use super::draws::stage;
+use crate::data::offsets_of;
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::pipeline::dataset::Dataset;
+use crate::pipeline::mark::{Marked, known_good};
+use crate::pipeline::plan::{Length, Stage};
+use crate::pipeline::ranks::layout::{End, Split};
+use crate::pipeline::stage::fetch::stage_for;
+use crate::pipeline::{Batch, Minibatch, Pipeline};
+use crate::stream::concurrency::Auto;
+use crate::stream::flow::{Flow, Generated};
+use crate::stream::limits::positive;
+
+/// How far a [shuffle](Timeline::shuffle) moves sequences from their chunk, and so how many chunks
+/// all ranks together hold in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Window {
+    /// This many chunks around the current one.
+    Chunks(usize),
+    /// The current chunk, and those that lie within half this many samples of its start.
+    Samples(u64),
+    /// The whole sweep.
+    All,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Epochs {
+    One,
+    Count(u64),
+    Endless,
+}
+
+/// Passes over a set of sequences, without end, on an axis that counts their samples.
+///
+/// A position means the same on any number of ranks and at any minibatch size, so both may change
+/// at a [`seek`](Self::seek) or a resume. The timeline shares its sequences among the
+/// [ranks](crate::Pipeline::replica) itself: sequence `i`, or shuffled chunk `i`, goes to rank
+/// `i % world_size`. A bad argument is reported at the pipeline's first poll.
+///
+/// ```
+/// use batchline::sampler::Timeline;
+///
+/// let timeline = Timeline::new([3, 1, 2, 4]);
+/// let mut steps = timeline.clone().minibatches(5).blocking();
+/// let first = steps.next().unwrap()?;
+/// assert_eq!((first.data(), first.positions()), (&vec![0, 1], 0..4));
+///
+/// // Sample 5 is inside sequence 2, so the next to start is sequence 3.
+/// let last = timeline.seek(5).minibatches(5).blocking().next().unwrap()?;
+/// assert_eq!((last.data(), last.ends_sweep()), (&vec![3], true));
+/// # Ok::<(), batchline::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Timeline {
+    starts: Arc<Vec<u64>>,
+    chunks: Option<Arc<Vec<usize>>>,
+    /// Of the lengths and of the chunks' sizes, or what is wrong with them.
+    digests: [Result<u64, String>; 2],
+    window: Option<Window>,
+    epoch_size: Option<u64>,
+    epochs: Epochs,
+    from: u64,
+    across_sweeps: bool,
+}
+
+impl Timeline {
+    /// A timeline of sequences with these numbers of samples. There must be some, and none of 0.
+    pub fn new(lengths: impl IntoIterator<Item = usize>) -> Self {
+        let offsets = offsets_of(lengths);
+        Self {
+            digests: [digest("sequence", "samples", &offsets), Ok(0)],
+            starts: Arc::new(offsets.into_iter().map(|offset| offset as u64).collect()),
+            chunks: None,
+            window: None,
+            epoch_size: None,
+            epochs: Epochs::One,
+            from: 0,
+            across_sweeps: false,
+        }
+    }
+
+    /// Groups consecutive sequences into chunks with these numbers of them, which are read together.
+    pub fn chunks(mut self, sizes: impl IntoIterator<Item = usize>) -> Self {
+        let (offsets, sequences) = (offsets_of(sizes), self.starts.len() - 1);
+        self.digests[1] = match offsets[offsets.len() - 1] {
+            held if held == sequences => digest("chunk", "sequences", &offsets),
+            held => Err(format!("the chunks hold {held} sequences, but there are {sequences}")),
+        };
+        Self { chunks: Some(Arc::new(offsets)), ..self }
+    }
+
+    /// Shuffles the chunks anew for each sweep, and their sequences within `window`. Without
+    /// [`chunks`](Self::chunks), any window gives a full shuffle.
+    pub fn shuffle(self, window: Window) -> Self {
+        Self { window: Some(window), ..self }
+    }
+
+    /// Makes epoch `e` the sequences that start in `e * samples..(e + 1) * samples`, in place of
+    /// sweep `e`. An epoch in which none starts has no minibatch.
+    pub fn epoch_size(self, samples: u64) -> Self {
+        Self { epoch_size: Some(samples), ..self }
+    }
+
+    /// Gives the first `count` epochs, in place of the pipeline's own [epoch](Pipeline::epoch).
+    ///
+    /// Unlike [`Pipeline::epochs`], it keeps its chunks from one epoch to the next, and a seek does
+    /// not move its end.
+    pub fn epochs(self, count: u64) -> Self {
+        Self { epochs: Epochs::Count(count), ..self }
+    }
+
+    /// Gives epochs without end, from the pipeline's own on.
+    pub fn repeat(self) -> Self {
+        Self { epochs: Epochs::Endless, ..self }
+    }
+
+    /// Leaves out the sequences that start before `position`. It costs the same in any sweep.
+    ///
+    /// A pipeline of one epoch then gives the rest of the epoch that holds that position. A resume
+    /// takes its place.
+    pub fn seek(self, position: u64) -> Self {
+        Self { from: position, ..self }
+    }
+
+    /// Lets a minibatch go on from one sweep into the next, within an epoch.
+    pub fn across_sweeps(self) -> Self {
+        Self { across_sweeps: true, ..self }
+    }
+
+    /// The number of samples in one sweep.
+    pub fn sweep_size(&self) -> u64 {
+        self.shape().samples()
+    }
+
+    /// This rank's indices for each step, to [`fetch`](Pipeline::fetch) one by one.
+    pub fn minibatches(self, size: impl Into<MinibatchSize>) -> Pipeline<Minibatch<Vec<usize>>> {
+        self.source(size.into(), Ok(()), |cursor| {
+            let indices = |visits: Vec<Visit>| visits.iter().map(|visit| visit.index).collect();
+            let cuts = cursor.cuts().map_ok(move |cut: Cut| cut.map(|cut| cut.map(indices)));
+            Generated(Box::pin(cuts))
+        })
+    }
+
+    /// This rank's sequences for each step, read from `dataset` a chunk at a time.
+    ///
+    /// It gives what [`minibatches`](Self::minibatches) and `fetch` give. A rank holds its own
+    /// chunks of the window, and reads its next one ahead.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    /// use batchline::sampler::{Timeline, Window};
+    ///
+    /// let words = ["a", "to", "and", "I", "of", "the"];
+    /// let timeline = Timeline::new(words.map(str::len)).chunks([2, 2, 2]).shuffle(Window::Chunks(2));
+    /// let mut letters = 0;
+    /// for step in timeline.read(dataset::from_vec(words.into()), 4).blocking() {
+    ///     letters += step?.data().concat().len();
+    /// }
+    /// assert_eq!(letters, 12);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn read<D: Dataset>(
+        self,
+        dataset: D,
+        size: impl Into<MinibatchSize>,
+    ) -> Pipeline<Minibatch<Vec<D::Item>>> {
+        let fits = match (dataset.len(), self.starts.len() - 1) {
+            (theirs, ours) if theirs == ours => Ok(()),
+            (theirs, ours) => Err(Error::setup(format!(
+                "the dataset has {theirs} sequences, and the timeline {ours}"
+            ))),
+        };
+        if self.chunks.is_none() && fits.is_ok() {
+            return self.minibatches(size).fetch(dataset, Auto);
+        }
+        let (arrival, dataset) = (stage_for(&dataset), Arc::new(dataset));
+        let results = self.source(size.into(), fits, move |cursor| {
+            let mut chunks = Chunks::new(dataset.clone(), &cursor);
+            Generated(Box::pin(try_stream! {
+                for await cut in cursor.cuts() {
+                    let Marked { value, mark, trace, members } = cut?;
+                    let Minibatch { data: visits, stretch } = known_good(value);
+                    let mut data = Vec::with_capacity(visits.len());
+                    for visit in visits {
+                        data.push(chunks.take(visit).await?);
+                    }
+                    yield Marked { value: Ok(Minibatch { data, stretch }), mark, trace, members };
+                }
+            }))
+        });
+        results.each_inline(arrival, Minibatch::<Vec<()>>::put_together, |result| result)
+    }
+
+    fn source<T: Send + 'static, F: Flow<Item = Marked<T>> + Send + 'static>(
+        self,
+        size: MinibatchSize,
+        check: Result<()>,
+        flow: impl Fn(Cursor) -> F + Send + Sync + 'static,
+    ) -> Pipeline<T> {
+        let end = if size.is_local() { End::Apart } else { End::Together };
+        let split = Some(Split { lanes: None, batch: None, end });
+        let stage = Stage { split, ..stage("timeline", self.describe(size)) };
+        let stage = stage.checked(self.check()).checked(size.check()).checked(check);
+        let length =
+            if matches!(self.epochs, Epochs::Endless) { Length::Endless } else { Length::Unknown };
+        let epoch = self.from.checked_div(self.samples_an_epoch());
+        let epoch = epoch.filter(|&epoch| epoch > 0 && matches!(self.epochs, Epochs::One));
+        let source = Pipeline::source(stage, length, move |start| {
+            Cursor::open(start, &self, size).map(&flow)
+        });
+        epoch.map(|epoch| source.epoch(epoch)).unwrap_or(source)
+    }
+
+    fn shape(&self) -> Shape {
+        Shape { starts: self.starts.clone(), chunks: self.chunks.clone(), window: self.window }
+    }
+
+    fn samples_an_epoch(&self) -> u64 {
+        self.epoch_size.unwrap_or(self.sweep_size())
+    }
+
+    fn check(&self) -> Result<()> {
+        self.digests
+            .iter()
+            .try_for_each(|digest| digest.clone().map(drop).map_err(Error::setup))?;
+        let is_shut = matches!(self.window, Some(Window::Chunks(0) | Window::Samples(0)));
+        positive("the window", usize::from(!is_shut))?;
+        positive("the size of an epoch", usize::from(self.epoch_size != Some(0)))
+    }
+
+    /// What decides the order, as a checkpoint records it.
+    fn describe(&self, size: MinibatchSize) -> String {
+        let (shape, [lengths, chunks]) =
+            (self.shape(), self.digests.clone().map(Result::unwrap_or_default));
+        let window = match self.window.filter(|_| self.chunks.is_some()) {
+            Some(Window::Chunks(chunks)) => format!("a window of {chunks}"),
+            Some(Window::Samples(samples)) => format!("a window of {samples} samples"),
+            _ => "no window".into(),
+        };
+        let order = match self.window {
+            Some(_) => format!("{} chunks #{chunks:016x} shuffled with {window}", shape.chunks()),
+            None => "in order".into(),
+        };
+        let (sequences, epoch) = (shape.sequences(), self.samples_an_epoch());
+        let budget = if size.is_local() { "local" } else { "global" };
+        format!(
+            "{sequences} sequences #{lengths:016x}, {order}, epochs of {epoch}, a {budget} budget"
+        )
+    }
+}
+
+/// The digest of the offsets of some `parts`, each of which must have `contents`.
+fn digest(part: &str, contents: &str, offsets: &[usize]) -> Result<u64, String> {
+    match offsets.windows(2).position(|ends| ends[0] == ends[1]) {
+        _ if offsets.len() == 1 => Err(format!("there is no {part}: a timeline needs data")),
+        _ if offsets[offsets.len() - 1] > usize::MAX / 4 => {
+            Err(format!("there are too many {contents}"))
+        }
+        Some(empty) => Err(format!("{part} {empty} has no {contents}")),
+        None => Ok(offsets.iter().fold(Digest::default(), |sum, &at| sum.word(at as u64)).finish()),
+    }
+}
+
+impl std::fmt::Debug for Timeline {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Timeline")
+            .field("sequences", &self.shape().sequences())
+            .field("samples", &self.sweep_size())
+            .field("window", &self.window)
+            .finish_non_exhaustive()
+    }
+}

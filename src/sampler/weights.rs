@@ -1,0 +1,64 @@
+//! Tables of weights, and draws from them without replacement.
+
+use rand::Rng;
+
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::math::ln;
+use crate::rng::unit;
+
+/// Relative to the largest. Less could round to 0, or make an infinite time in [`race`].
+pub(super) const LEAST_WEIGHT: f64 = 1e-300;
+
+/// The weights as a checkpoint records them.
+pub(super) fn describe(weights: &[f64]) -> String {
+    let digest =
+        weights.iter().fold(Digest::default(), |digest, weight| digest.word(weight.to_bits()));
+    format!("{} weights #{:016x}", weights.len(), digest.finish())
+}
+
+/// Refuses a number that is negative or not finite.
+pub(super) fn check(what: &str, values: &[f64]) -> Result<()> {
+    match values.iter().position(|value| !value.is_finite() || *value < 0.0) {
+        Some(at) => Err(Error::setup(format!(
+            "{what} {at} is {}, but must be finite and not negative",
+            values[at]
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// The weights with 1 as the largest, so that their sum cannot overflow.
+pub(super) fn scaled(mut weights: Vec<f64>) -> Result<Vec<f64>> {
+    check("weight", &weights)?;
+    let largest = weights.iter().copied().fold(0.0, f64::max);
+    for weight in weights.iter_mut().filter(|weight| **weight > 0.0) {
+        *weight = (*weight / largest).max(LEAST_WEIGHT);
+    }
+    if largest > 0.0 { Ok(weights) } else { Err(Error::setup("no weight is above 0")) }
+}
+
+/// A draw from the exponential distribution of rate 1.
+pub(super) fn exponential<R: Rng + ?Sized>(rng: &mut R) -> f64 {
+    ln(1.0 - unit(rng.next_u64())).abs()
+}
+
+/// Gives each index an exponential arrival time at the rate of its weight, and returns the first
+/// `draws` to arrive. That is the same as drawing them one by one (Efraimidis and Spirakis).
+pub(super) fn race<R: Rng + ?Sized>(
+    weights: impl Iterator<Item = f64>,
+    draws: usize,
+    rng: &mut R,
+) -> Vec<(u64, usize)> {
+    let entrants = weights.zip(0..).filter(|(weight, _)| *weight > 0.0);
+    // Floats that are not negative sort as their bits do.
+    let mut times: Vec<(u64, usize)> =
+        entrants.map(|(weight, index)| ((exponential(rng) / weight).to_bits(), index)).collect();
+    if draws < times.len() {
+        times.select_nth_unstable(draws);
+        times.truncate(draws);
+        times.shrink_to_fit();
+    }
+    times.sort_unstable();
+    times
+}

@@ -1,0 +1,194 @@
+//! Proof by trial that a dataset, a source or a stage repeats and resumes.
+
+use std::fmt::{Debug, Display};
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use super::mock::Mock;
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::pipeline::dataset::{Access, Dataset};
+use crate::pipeline::ranks::Lanes;
+use crate::pipeline::source::Source;
+use crate::pipeline::{Checkpoint, Pipeline};
+use crate::sampler;
+
+/// How many items are checked, and how many are compared after each resume.
+const ITEMS: usize = 300;
+const AFTER_RESUME: usize = 20;
+
+/// An item, or a bad record's message.
+type Outcome<T> = Result<T, String>;
+
+/// Up to `count` items, which must come without a failure.
+async fn read<T: Send + 'static>(
+    pipeline: &mut Pipeline<T>,
+    count: usize,
+) -> Result<Vec<Outcome<T>>> {
+    let mut items = Vec::new();
+    while items.len() < count {
+        match pipeline.next().await {
+            None => break,
+            Some(Err(failure)) if failure.is_fatal() => return Err(failure),
+            Some(item) => items.push(item.map_err(|bad| bad.to_string())),
+        }
+    }
+    Ok(items)
+}
+
+/// Refuses items that differ from those expected, the first of which has the number `first`.
+fn compare<T: PartialEq + Debug>(
+    when: impl Display,
+    first: usize,
+    found: &[Outcome<T>],
+    expected: &[Outcome<T>],
+) -> Result<()> {
+    let show = |item: Option<&Outcome<T>>| match item {
+        Some(Ok(item)) => format!("{item:?}").chars().take(200).collect(),
+        Some(Err(bad)) => format!("a bad record ({bad})"),
+        None => "the end".to_string(),
+    };
+    match (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at)) {
+        Some(at) => Err(Error::setup(format!(
+            "{when}, item {} was {}, and not {}",
+            first + at,
+            show(found.get(at)),
+            show(expected.get(at))
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn through_json(checkpoint: Checkpoint) -> Result<Checkpoint> {
+    serde_json::to_string(&checkpoint)
+        .and_then(|json| serde_json::from_str(&json))
+        .map_err(Error::checkpoint)
+}
+
+/// Checks that a pipeline's first 300 items come again on a second run, and after a resume at
+/// every position. Each checkpoint goes through JSON, and comes from a run that was resumed itself.
+///
+/// Items must equal themselves, which those that hold NaN do not.
+///
+/// # Errors
+///
+/// The first difference, or the failure that ended the pipeline.
+pub async fn check_pipeline<T: PartialEq + Debug + Send + 'static>(
+    pipeline: Pipeline<T>,
+) -> Result<()> {
+    let mut saved = through_json(pipeline.fresh().checkpoint()?)?;
+    let expected = read(&mut pipeline.fresh(), ITEMS).await?;
+    compare("on a second run", 0, &read(&mut pipeline.fresh(), ITEMS).await?, &expected)?;
+    for given in 0..=expected.len().min(ITEMS - 1) {
+        let when = format!("after a resume at item {given}");
+        let count = AFTER_RESUME.min(ITEMS - given);
+        let mut resumed = pipeline.fresh().resume(saved);
+        let mut found = read(&mut resumed, 1).await.map_err(|error| error.context(&when))?;
+        saved = through_json(resumed.checkpoint()?)?;
+        found.extend(read(&mut resumed, count - 1).await.map_err(|error| error.context(&when))?);
+        compare(when, given, &found, &expected[given..expected.len().min(given + count)])?;
+    }
+    Ok(())
+}
+
+/// [`check_pipeline`] on your stages, over the numbers `0..100`: clean, with bad records, shuffled
+/// over two epochs, and with none at all.
+///
+/// It finds closures that keep state of their own, where a [`scan`](Pipeline::scan) is needed.
+pub async fn check_stage<T: PartialEq + Debug + Send + 'static>(
+    stage: impl Fn(Pipeline<usize>) -> Pipeline<T>,
+) -> Result<()> {
+    let faulty = [0, 41, 42, 99].into_iter().fold(Mock::new(100), Mock::bad_at);
+    let inputs = [
+        ("clean input", sampler::sequential(100)),
+        ("input with bad records", Pipeline::from_source(faulty.source())),
+        ("shuffled input", sampler::random(100).epochs(2)),
+        ("empty input", sampler::sequential(0)),
+    ];
+    for (name, input) in inputs {
+        let checked = check_pipeline(stage(input).replicated()).await;
+        checked.map_err(|error| error.context(format_args!("on {name}")))?;
+    }
+    Ok(())
+}
+
+/// [`check_pipeline`] on a source, in two epochs and on three lanes.
+///
+/// If it has fewer than 300 entries, its [`len`](Source::len) must be right, and the lanes must
+/// together give each entry once.
+pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Result<()> {
+    let (len, whole) = (source.len(), Pipeline::from_source(source).replicated());
+    check_pipeline(whole.epoch(0)).await?;
+    check_pipeline(whole.epoch(1)).await.map_err(|error| error.context("in epoch 1"))?;
+    let in_lanes = || whole.epoch(0).lanes(Lanes::uneven(3));
+    check_pipeline(in_lanes()).await.map_err(|error| error.context("on 3 lanes"))?;
+
+    let mut entries = read(&mut whole.epoch(0), ITEMS).await?;
+    let count = entries.len();
+    if let Some(len) = len.filter(|&len| {
+        len.min(ITEMS as u64) != count as u64 && (count < ITEMS || len < ITEMS as u64)
+    }) {
+        let more = if count == ITEMS { " or more" } else { "" };
+        return Err(Error::setup(format!("`len` says {len}, but there are {count}{more} entries")));
+    }
+    if count == ITEMS {
+        return Ok(());
+    }
+    for entry in read(&mut in_lanes(), ITEMS).await? {
+        // A bad record's message has its place in its lane.
+        let is_same = |whole: &Outcome<_>| whole.as_ref().ok() == entry.as_ref().ok();
+        let extra =
+            || Error::setup(format!("3 lanes gave {entry:?} more often than the whole source"));
+        drop(entries.swap_remove(entries.iter().position(is_same).ok_or_else(extra)?));
+    }
+    entries
+        .first()
+        .map_or(Ok(()), |lost| Err(Error::setup(format!("none of 3 lanes gave {lost:?}"))))
+}
+
+/// Checks up to 300 samples of a dataset, from its first to its last.
+///
+/// Each must be the same from `get` and from `get_many`, in any order, and through a
+/// [`fetch`](Pipeline::fetch) that passes [`check_pipeline`]. [`Access::InMemory`] must never wait.
+pub async fn check_dataset<D: Dataset<Item: PartialEq + Debug>>(dataset: D) -> Result<()> {
+    let (len, identity, access) = (dataset.len(), dataset.identity(), dataset.access());
+    let count = len.min(ITEMS);
+    let spread = |at: usize| (at as u128 * (len as u128 - 1) / (count as u128 - 1).max(1)) as usize;
+    let indices: Vec<usize> = (0..count).map(spread).collect();
+    let outcome = |result: Result<D::Item, BoxError>| match result
+        .map_err(|error| Error::adopt(ErrorKind::BadRecord, error))
+    {
+        Err(failure) if failure.is_fatal() => Err(failure),
+        result => Ok([result.map_err(|bad| bad.to_string())]),
+    };
+    let mut expected = Vec::new();
+    for &index in &indices {
+        expected.push(outcome(dataset.get(index).await)?);
+    }
+    // Backwards, and each twice.
+    let order: Vec<usize> = (0..count).rev().flat_map(|at| [at, at]).collect();
+    for places in order.chunks(if let Access::Bulk(bulk) = access { bulk.max(1) } else { 7 }) {
+        let wanted: Vec<usize> = places.iter().map(|&at| indices[at]).collect();
+        let reading = tokio::task::coop::unconstrained(dataset.get_many(&wanted));
+        let found =
+            if access == Access::InMemory { reading.now_or_never() } else { Some(reading.await) };
+        let found =
+            found.ok_or_else(|| Error::setup("a read waited, but `access` says `InMemory`"))?;
+        if found.len() != wanted.len() {
+            return Err(Error::setup(format!(
+                "`get_many` gave {} results for {} indices",
+                found.len(),
+                wanted.len()
+            )));
+        }
+        for (&at, sample) in places.iter().zip(found) {
+            compare("read again by `get_many`", indices[at], &outcome(sample)?, &expected[at])?;
+        }
+    }
+    let dataset = Arc::new(dataset);
+    check_pipeline(sampler::random(indices).fetch(dataset.clone(), 4).replicated()).await?;
+    match (dataset.len(), dataset.identity()) == (len, identity) {
+        true => Ok(()),
+        false => Err(Error::setup("`len` or `identity` changed while the dataset was read")),
+    }
+}

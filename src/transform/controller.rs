@@ -1,0 +1,133 @@
+//! The transform controller: a checked list of transforms, and the stages that run it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::one::{Context, PURPOSE, Transform};
+use crate::data::{Record, Samples, Schema, StreamDescription};
+use crate::digest::Digest;
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::origin::Trace;
+use crate::pipeline::plan::Stage;
+use crate::pipeline::site::Start;
+use crate::pipeline::{Batch, Pipeline};
+use crate::stream::concurrency::Concurrency;
+
+/// An ordered list of transforms, each on one named stream. See [the module](super) for an example.
+#[derive(Clone)]
+#[must_use]
+pub struct Transforms {
+    input: Schema,
+    output: Schema,
+    steps: Vec<Step>,
+}
+
+#[derive(Clone)]
+struct Step {
+    transform: Arc<dyn Transform>,
+    output: StreamDescription,
+    /// The digest of the stream's name.
+    stream: u64,
+}
+
+/// Says which transform an error is from.
+fn blame(error: Error, step: usize, stream: &str) -> Error {
+    error.context(format_args!("transform {step}, on stream \"{stream}\""))
+}
+
+impl Transforms {
+    /// An empty list, for records of this schema.
+    pub fn new(schema: &Schema) -> Self {
+        Self { input: schema.clone(), output: schema.clone(), steps: Vec::new() }
+    }
+
+    /// Appends a transform of one stream.
+    ///
+    /// # Errors
+    ///
+    /// If there is no such stream, or the transform refuses it as the earlier ones leave it.
+    pub fn then(mut self, stream: &str, transform: impl Transform) -> Result<Self> {
+        let (id, mut streams) = (self.output.id(stream)?, self.output.streams().to_vec());
+        let refused = |cause: BoxError| blame(Error::setup(cause), self.steps.len(), stream);
+        let output = transform.describe(&streams[id]).map_err(refused)?;
+        if output.name() != stream {
+            return Err(refused(format!("it renames the stream to \"{}\"", output.name()).into()));
+        }
+        streams[id] = output.clone();
+        self.output = Schema::new(streams)?;
+        let stream = Digest::default().bytes(stream.as_bytes()).finish();
+        self.steps.push(Step { transform: Arc::new(transform), output, stream });
+        Ok(self)
+    }
+
+    /// The schema of the transformed records.
+    pub fn schema(&self) -> &Schema {
+        &self.output
+    }
+
+    /// Passes a record through the list, in order. Other streams stay as they are.
+    ///
+    /// # Errors
+    ///
+    /// A bad record, if it does not fit the schema or a transform fails. A transform that gives
+    /// other samples than it described is a mistake in the program, which cannot be skipped.
+    pub fn apply(&self, mut record: Record, context: &mut Context) -> Result<Record> {
+        self.input.check(&record)?;
+        for (at, Step { transform, output, stream }) in self.steps.iter().enumerate() {
+            let slot = record.get_mut(output.name()).expect("the record fits the schema");
+            let samples = std::mem::replace(slot, Samples::none());
+            context.stream = *stream;
+            let done = transform.apply(samples, context);
+            let done = done.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause));
+            *slot = done.map_err(|error| blame(error, at, output.name()))?;
+            output.check(slot).map_err(|error| {
+                let error = Error::setup(error).context("its output is not as it describes");
+                blame(error, at, output.name())
+            })?;
+        }
+        Ok(record)
+    }
+
+    fn on_record(
+        &self,
+    ) -> impl Fn(Record, &Trace, &Start) -> Result<Record, BoxError> + Send + Sync + use<> {
+        let list = self.clone();
+        move |record, trace, start| {
+            let (key, origin) =
+                (start.site.key(start.seed, trace.epoch), trace.add_to(Digest::default()));
+            Ok(list.apply(record, &mut Context::of_record(key, trace.epoch, origin))?)
+        }
+    }
+}
+
+impl fmt::Debug for Transforms {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.steps.iter().map(|step| step.output.to_string())).finish()
+    }
+}
+
+fn stage() -> Stage {
+    Stage::new("transform").drawing(PURPOSE)
+}
+
+/// # Transforms
+impl Pipeline<Record> {
+    /// [Applies](Transforms::apply) `transforms` to each record on the workers, and keeps the order.
+    pub fn transform(self, concurrency: impl Into<Concurrency>, transforms: &Transforms) -> Self {
+        self.add_workers(stage(), concurrency.into(), transforms.on_record())
+    }
+}
+
+impl<B: Batch<Sample = Record>> Pipeline<B> {
+    /// `transform` on each record of each batch.
+    ///
+    /// Records that fail come out just before the rest of their batch, in order. So the first
+    /// error is always that of the lowest index, and the position has moved on.
+    pub fn transform(
+        self,
+        concurrency: impl Into<Concurrency>,
+        transforms: &Transforms,
+    ) -> Pipeline<B::With<Vec<Record>>> {
+        self.each_on_workers(stage(), concurrency.into(), transforms.on_record())
+    }
+}
