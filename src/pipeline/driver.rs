@@ -14,7 +14,7 @@ use super::run::{Run, Scoped};
 use super::site::{Site, Start};
 use crate::error::{Error, Result};
 use crate::stream::concurrency::cores;
-use crate::stream::flow::{BoxFlow, Polled};
+use crate::stream::flow::{BULK, BoxFlow, Polled};
 use crate::stream::limits::{Depth, default_limit};
 use crate::stream::pool::runtime_gone;
 use crate::stream::prefetch::Queue;
@@ -88,7 +88,9 @@ pub(super) fn read_ahead<T: Send + 'static>(
         return flow;
     }
     let may_be_large = site.run.nodes.iter().any(|node| node.stage.weighs);
-    let most = if may_be_large { 2 } else { default_limit::<T>() };
+    let whole = if may_be_large { 2 } else { default_limit::<T>() };
+    // Lanes share it, or their items would leave the processor's cache before they are taken.
+    let most = (whole / among).max(whole.min(BULK));
     Box::new(Queue::spawn(flow, Depth::between(2, most, READ_AHEAD * among as u32), |_| Ok(1)))
 }
 

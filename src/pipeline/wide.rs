@@ -3,41 +3,45 @@
 //! Consecutive marks share a page: the state of every input at one moment, and a log of the changes
 //! since. A mark is a page and a number of changes.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use serde_json::Value;
 
 use super::mark::{Anchor, Mark, Position};
 use crate::error::Result;
+use crate::sync::lock;
 
 type Spell<C> = Arc<dyn Fn(&[&C]) -> Result<Value> + Send + Sync>;
 
 struct Page<C> {
     base: Vec<C>,
-    changes: Box<[OnceLock<(usize, C)>]>,
+    changes: Mutex<Vec<(usize, C)>>,
     spell: Spell<C>,
 }
 
 impl<C> Page<C> {
     fn new(base: Vec<C>, spell: Spell<C>) -> Arc<Self> {
-        // At least one change for each input pays for copying them all to the next page.
-        let changes =
-            std::iter::repeat_with(OnceLock::new).take((2 * base.len()).max(32)).collect();
-        Arc::new(Self { base, changes, spell })
+        Arc::new(Self { changes: Mutex::new(Vec::with_capacity(room(base.len()))), base, spell })
     }
 
-    fn after(&self, changes: usize) -> Vec<&C> {
-        let mut inputs: Vec<&C> = self.base.iter().collect();
-        for (input, state) in self.changes[..changes].iter().filter_map(OnceLock::get) {
+    /// Calls `read` with every input's state after the first `count` changes.
+    fn after<R>(&self, count: usize, read: impl FnOnce(&[&C]) -> R) -> R {
+        let (changes, mut inputs) = (lock(&self.changes), Vec::from_iter(&self.base));
+        for (input, state) in &changes[..count] {
             inputs[*input] = state;
         }
-        inputs
+        read(&inputs)
     }
+}
+
+/// The changes in a page. Several for each input pay for copying them all to the next.
+fn room(inputs: usize) -> usize {
+    (4 * inputs).max(32)
 }
 
 impl<C: Send + Sync> Anchor for Page<C> {
     fn write(&self, changes: u64, position: &mut Position) -> Result<()> {
-        position.push((self.spell)(&self.after(changes as usize))?);
+        position.push(self.after(changes as usize, &*self.spell)?);
         Ok(())
     }
 }
@@ -60,11 +64,12 @@ impl<C: Clone + Send + Sync + 'static> Wide<C> {
     /// Changes one input's state, and marks the place after that.
     #[inline]
     pub fn set(&mut self, input: usize, state: C) -> Mark {
-        if self.changes == self.page.changes.len() {
-            let base = self.page.after(self.changes).into_iter().cloned().collect();
+        if self.changes == room(self.page.base.len()) {
+            let base =
+                self.page.after(self.changes, |inputs| inputs.iter().copied().cloned().collect());
             (self.page, self.changes) = (Page::new(base, self.page.spell.clone()), 0);
         }
-        self.page.changes[self.changes].get_or_init(|| (input, state));
+        lock(&self.page.changes).push((input, state));
         self.changes += 1;
         Mark { anchor: Some(self.page.clone()), offset: self.changes as u64 }
     }

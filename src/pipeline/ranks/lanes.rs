@@ -1,8 +1,6 @@
 //! `lanes`: several openings of a stream, which any divisor of their number of ranks can share.
 
-use std::cmp::Reverse;
-use std::collections::binary_heap::PeekMut;
-use std::collections::{BTreeMap, BinaryHeap};
+use std::collections::{BTreeMap, VecDeque};
 use std::task::{Context, Poll, ready};
 
 use serde::{Deserialize, Serialize};
@@ -121,8 +119,8 @@ pub(super) struct Saved {
 /// item with the lowest place is next.
 struct Turns<T> {
     flows: Vec<BoxFlow<Marked<T>>>,
-    /// The items taken from each lane that has not ended, and its place in `flows`.
-    order: BinaryHeap<Reverse<(u64, usize)>>,
+    /// The items taken from each lane that has not ended, and its place in `flows`, in order.
+    order: VecDeque<(u64, usize)>,
     marks: Wide<(u64, Mark)>,
 }
 
@@ -145,7 +143,8 @@ impl<T: Send + 'static> Turns<T> {
             let site = start.site.clone();
             flows.push(read_ahead(input.open(start)?, &site, own.len()));
         }
-        let order = marks.iter().zip(0..).map(|((taken, _), at)| Reverse((*taken, at))).collect();
+        let mut order: VecDeque<_> = marks.iter().map(|(taken, _)| *taken).zip(0..).collect();
+        order.make_contiguous().sort_unstable();
         let others = marks.iter().fold(state.step, |step, (taken, _)| step.wrapping_sub(*taken));
         let marks = Wide::new(marks, move |marks| {
             let step = marks.iter().fold(others, |step, (taken, _)| step.wrapping_add(*taken));
@@ -164,14 +163,20 @@ impl<T> Flow for Turns<T> {
 
     #[inline]
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
-        while let Some(mut turn) = self.order.peek_mut() {
-            let Reverse((taken, at)) = *turn;
-            let Some(mut item) = ready!(self.flows[at].poll_item(cx)?) else {
-                PeekMut::pop(turn);
-                continue;
-            };
+        while let Some(&(taken, at)) = self.order.front() {
+            let item = ready!(self.flows[at].poll_item(cx)?);
+            self.order.pop_front();
+            let Some(mut item) = item else { continue };
             let taken = taken + u64::from(item.value.is_ok());
-            *turn = Reverse((taken, at));
+            match self.order.back() {
+                Some(&last) if last > (taken, at) => {
+                    self.order.insert(
+                        self.order.partition_point(|&turn| turn < (taken, at)),
+                        (taken, at),
+                    );
+                }
+                _ => self.order.push_back((taken, at)),
+            }
             item.mark = self.marks.set(at, (taken, std::mem::take(&mut item.mark)));
             return Poll::Ready(Some(Ok(item)));
         }
