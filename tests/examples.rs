@@ -146,3 +146,54 @@ fn micro_batch_stays_within_its_budget() {
     assert_eq!(rows[0][..2], ["1", "1.0"], "a lone client has nobody to share a batch with");
     assert!(rows.iter().all(|row| row[2].parse::<usize>().unwrap() <= 2048), "{table}");
 }
+
+#[test]
+fn sampled_softmax_learns_and_finds_words_with_the_same_neighbours() {
+    let (program, folder) = (example("sampled_softmax"), tempdir().unwrap());
+    let run = |arguments: &[&str]| {
+        Command::new(&program).current_dir(&folder).args(arguments).output().unwrap()
+    };
+    let report = succeeded(run(&["--steps=300"]));
+    let losses: Vec<f64> =
+        report.lines().filter_map(|line| line.split_once("loss ")?.1.parse().ok()).collect();
+    assert!(losses.len() == 10 && losses[9] < 0.9 * losses[0], "{report}");
+
+    let texts = [
+        "the cat purrs softly",
+        "the kitten purrs softly",
+        "a truck hauls sand",
+        "a lorry hauls sand",
+    ];
+    fs::write(folder.path().join("own.txt"), texts.join("\n")).unwrap();
+    let records = texts.map(|text| serde_json::json!({ "text": text }).to_string());
+    fs::write(folder.path().join("own.jsonl"), records.join("\n")).unwrap();
+    for file in ["own.txt", "own.jsonl"] {
+        let report = succeeded(run(&[file, "--steps=60", "--negatives=4", "--near=Cat,truck"]));
+        assert_says(report, &["near cat: kitten", "near truck: lorry"]);
+    }
+    assert_says(failed(run(&["own.txt"])), &["10 different words", "--negatives 16"]);
+    assert_says(failed(run(&["own.jsonl", "--field=body"])), &["own.jsonl", "line 1", "body"]);
+    assert_says(failed(run(&["--near=zebra"])), &["zebra"]);
+}
+
+#[test]
+fn sequence_reader_gives_every_sample_in_each_epoch_and_seeks() {
+    let (program, folder) = (example("sequence_reader"), tempdir().unwrap());
+    let run = |arguments: &[&str]| {
+        Command::new(&program).current_dir(&folder).args(arguments).output().unwrap()
+    };
+    let pairs: usize =
+        include_str!("../examples/train_text/ferry.txt").lines().map(|line| line.len() - 1).sum();
+    let epochs = [0, 1].map(|epoch| format!("epoch {epoch}: {pairs} samples"));
+    assert_says(succeeded(run(&[])), &[&epochs[0], &epochs[1], "the same minibatch: true"]);
+
+    fs::write(folder.path().join("own.ctf"), "1 |x 2:1 |y 1\n1 |x 0:1\n1 |x 1:1\n").unwrap();
+    let report = succeeded(run(&["own.ctf", "--stream=x:sparse:3", "--samples=2", "--steps=2"]));
+    assert_says(
+        report,
+        &["x: dense f32 [3]", "batch 1:\n    [=\nbatch 2:\n    =.\n", "minibatch: true"],
+    );
+    let unequal = run(&["own.ctf", "--stream=x:sparse:3", "--stream=y:dense:1"]);
+    assert_says(failed(unequal), &["equal lengths"]);
+    assert_says(failed(run(&["own.ctf", "--stream=x:sparse:2"])), &["own.ctf, line 1", "index 2"]);
+}
