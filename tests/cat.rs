@@ -10,13 +10,15 @@ use std::process::{Command, Output, Stdio};
 
 use common::assert_says;
 use program::{failed, json_lines, succeeded};
+use serde_json::Value;
 use tempfile::TempDir;
 
-struct Folder(TempDir);
+/// With the arguments that read the ids in it.
+struct Folder(TempDir, &'static str);
 
 impl Folder {
     fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self(tempfile::tempdir().unwrap(), "*.jsonl")
     }
 
     /// Files `0.jsonl` and on, whose ids count up through them all.
@@ -25,6 +27,16 @@ impl Folder {
         for file in 0..files {
             let lines = (file * each..(file + 1) * each).map(|id| format!("{{\"id\":{id}}}\n"));
             folder.write(&format!("{file}.jsonl"), lines.collect::<String>());
+        }
+        folder
+    }
+
+    /// The same in CTF, with two lines for each id.
+    fn with_sequences(files: usize, each: usize) -> Self {
+        let folder = Self(Self::new().0, "*.ctf --stream id:dense:1");
+        for file in 0..files {
+            let lines = (file * each..(file + 1) * each).map(|id| format!("{id} |id {id}\n|id\n"));
+            folder.write(&format!("{file}.ctf"), lines.collect::<String>());
         }
         folder
     }
@@ -44,8 +56,9 @@ impl Folder {
     }
 
     fn ids(&self, arguments: &str) -> Vec<u64> {
-        let records = json_lines(&succeeded(self.cat(&format!("*.jsonl {arguments}"))));
-        records.iter().map(|record| record["id"].as_u64().unwrap()).collect()
+        let records = json_lines(&succeeded(self.cat(&format!("{} {arguments}", self.1))));
+        let id = |id: &Value| id.pointer("/0/0").unwrap_or(id).as_f64().unwrap() as u64;
+        records.iter().map(|record| id(&record["id"])).collect()
     }
 
     /// What the ranks print, a record from each in turn.
@@ -183,4 +196,77 @@ fn a_closed_pipe_ends_it_quietly() {
     endless.stdout.take().unwrap().read_exact(&mut [0; 10]).unwrap();
     let output = endless.wait_with_output().unwrap();
     assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+}
+
+#[test]
+fn a_ctf_sequence_is_printed_as_a_list_of_samples_for_each_stream() {
+    let folder = Folder::new();
+    for name in ["a.ctf", "a.txt"] {
+        folder.write(name, "4 |a:b 7:0.1 2:-3 |x 1e2 |z 1\n|a:b\n9 |x 1 2 |a:b 0:1\n");
+    }
+    let streams = "--stream x:dense:2 --stream a:b:Sparse:8";
+    let expected = [
+        r#"{"x":[[100.0,0.0]],"a:b":[{"indices":[7,2],"values":[0.1,-3.0]},{"indices":[],"values":[]}]}"#,
+        r#"{"x":[[1.0,2.0]],"a:b":[{"indices":[0],"values":[1.0]}]}"#,
+    ];
+    for file in ["a.ctf", "a.txt --format ctf"] {
+        assert_eq!(succeeded(folder.cat(&format!("{file} {streams}"))), expected.join("\n") + "\n");
+    }
+    let output = folder.cat(&format!("a.ctf {streams} --fields z,x --limit 1"));
+    assert_says(String::from_utf8_lossy(&output.stderr), &["field \"z\""]);
+    assert_eq!(succeeded(output), "{\"x\":[[100.0,0.0]]}\n");
+}
+
+#[test]
+fn ctf_streams_that_cannot_be_read_are_refused_with_the_cause() {
+    let folder = Folder::new();
+    folder.write("a.ctf", "|x 1 2 |y 3:1\n");
+    folder.write("a.txt", "|x 1 2\n");
+    let cases = [
+        ("a.ctf", "give --stream"),
+        ("a.txt --stream x:dense:2", "add --format ctf"),
+        ("a.ctf --stream x:2", "three parts"),
+        ("a.ctf --stream x:thin:2", "neither dense nor sparse"),
+        ("a.ctf --stream x:dense:-2", "not a whole number"),
+        ("a.ctf --stream x:dense:0", "have no values"),
+        ("a.ctf --stream x:dense:9223372036854775807", "no room"),
+        ("a.ctf --stream x:dense:2 --stream x:dense:2", "two streams are named \"x\""),
+        ("a.ctf --stream x:dense:1", "a.ctf, line 1: stream \"x\": there are more values"),
+        ("a.ctf --stream x:sparse:2", "as a sparse stream needs"),
+        ("a.ctf --stream y:dense:9", "is sparse"),
+        ("a.ctf --stream X:dense:2", "no stream \"X\" (the file also has: \"x\", \"y\")"),
+    ];
+    for (arguments, says) in cases {
+        assert_says(failed(folder.cat(arguments)), &[says]);
+    }
+}
+
+#[test]
+fn a_bad_ctf_sample_or_line_stops_it_or_is_counted() {
+    let folder = Folder::new();
+    folder.write("a.ctf", "0 |x 1\n\n0 |x 1,5\n1 |x 2\n");
+    let cat = |more: &str| folder.cat(&format!("a.ctf --stream x:dense:1 {more}"));
+    assert_says(failed(cat("")), &["a.ctf, line 2", "blank"]);
+    assert_says(failed(cat("--skip-errors 1")), &["a.ctf, line 3", "more than 1"]);
+    let output = cat("--skip-errors 2");
+    let says = ["a.ctf, line 2", "a.ctf, line 3", "skipped 2 bad"];
+    assert_says(String::from_utf8_lossy(&output.stderr), &says);
+    assert_eq!(succeeded(output), "{\"x\":[[1.0]]}\n{\"x\":[[2.0]]}\n");
+}
+
+#[test]
+fn ctf_sequences_are_shuffled_shared_among_ranks_and_resumed() {
+    let (folder, all) = (Folder::with_sequences(2, 16), Vec::from_iter(0..32));
+    assert_eq!(folder.ids(""), all);
+    assert_eq!(folder.together(3, ""), all);
+    let order = "--seed 3 --window 4 --lanes 6 --epochs 2";
+    let whole = folder.ids(order);
+    assert_ne!(whole, folder.ids("--seed 4 --window 4 --lanes 6 --epochs 2"));
+    let mut ids = folder.together(2, &format!("{order} --limit 9 --save-checkpoint a{{rank}}"));
+    let resume = format!("{order} --resume a0 --resume a1");
+    ids.extend(folder.together(3, &resume));
+    assert_eq!(ids[..50], whole[..50]);
+    assert_eq!(sorted(ids), Vec::from_iter(all.iter().flat_map(|&id| [id, id])));
+    folder.write("1.ctf", "|id 1\n");
+    assert_says(failed(folder.cat(&format!("{} {resume}", folder.1))), &["0..32", "0..17"]);
 }

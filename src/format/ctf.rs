@@ -2,6 +2,7 @@
 
 use crate::data::element::{Number, Stored, Values, typed, with_room};
 use crate::data::{Element, Record, Samples, Sparse, Storage, StreamDescription, Tensor, volume};
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 
 /// How much of a bad word an error quotes.
@@ -38,7 +39,7 @@ impl Input {
     }
 }
 
-/// A line that holds more than comments.
+/// A line that holds an id or samples.
 pub(crate) struct Line<'a> {
     pub id: Option<u64>,
     /// All that follows the first `|`.
@@ -61,7 +62,11 @@ impl<'a> Line<'a> {
             id => Some(whole(id).ok_or_else(|| format!("{} is not a sequence's id", quote(id)))?),
         };
         let line = Self { id, body: &text[bar + 1..] };
-        Ok(line.samples().next().is_some().then_some(line))
+        Ok((id.is_some() || line.has_samples()).then_some(line))
+    }
+
+    pub fn has_samples(&self) -> bool {
+        self.samples().next().is_some()
     }
 
     /// Each sample's name and numbers.
@@ -205,6 +210,8 @@ pub(crate) struct Sequence<'a> {
     columns: Vec<Column>,
     /// The lines that have a sample of some input.
     pub lines: usize,
+    /// Of the text of all the lines.
+    pub digest: Digest,
 }
 
 impl<'a> Sequence<'a> {
@@ -214,7 +221,8 @@ impl<'a> Sequence<'a> {
             let values = typed!(element, E => E::wrap(Vec::new()));
             Column { values, indices: Vec::new(), offsets: vec![0], written: 0, line: 0 }
         };
-        Self { inputs, columns: inputs.iter().map(column).collect(), lines: 0 }
+        let columns = inputs.iter().map(column).collect();
+        Self { inputs, columns, lines: 0, digest: Digest::default() }
     }
 
     /// Adds the good samples of a line. `skip` is told of each bad one, and may give up.
@@ -223,6 +231,7 @@ impl<'a> Sequence<'a> {
         line: &Line<'_>,
         mut skip: impl FnMut(String) -> Result<()>,
     ) -> Result<()> {
+        self.digest = self.digest.bytes(line.body);
         let number = self.lines + 1;
         for (name, numbers) in line.samples() {
             let Some(at) = self.inputs.iter().position(|input| input.label.as_bytes() == name)

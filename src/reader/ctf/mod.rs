@@ -45,7 +45,8 @@ impl CtfOptions {
 
     /// Skips up to this many bad samples and lines, over all the files. The default is 0.
     ///
-    /// A sequence that loses all the samples of a stream is left out with them.
+    /// A sequence that loses all the samples of a stream is left out with them. A stream that is
+    /// absent from a sequence, and a line over [`Files::max_line_bytes`], cannot be skipped.
     pub fn max_errors(self, count: u64) -> Self {
         Self { max_errors: count, ..self }
     }
@@ -80,14 +81,12 @@ impl CtfOptions {
             scan.file(name, texts.add(file, files.max_line_bytes)?)?;
         }
         let Scan { entries, sizes, skipped, first_skipped, .. } = scan;
-        let places =
-            entries.iter().fold(Digest::default(), |sum, entry| sum.word(entry.bytes.start));
+        let content = entries.iter().fold(Digest::default(), |sum, entry| sum.word(entry.digest));
         Ok(Ctf(Arc::new(Index {
-            identity: format!("{names}, {} sequences #{:016x}", entries.len(), places.finish()),
+            identity: format!("{names}, {} sequences #{:016x}", entries.len(), content.finish()),
             chunks: self.chunks(&sizes),
             schema: schema.clone(),
             inputs,
-            length_from,
             texts,
             entries,
             skipped,
@@ -156,7 +155,6 @@ pub struct Ctf(Arc<Index>);
 struct Index {
     schema: Schema,
     inputs: Vec<Input>,
-    length_from: Option<usize>,
     texts: Texts,
     entries: Vec<Entry>,
     chunks: Vec<usize>,
@@ -169,7 +167,7 @@ impl Ctf {
     /// Reads the files once, on this thread, to check them and to find their sequences.
     ///
     /// The schema gives each stream's name, storage, type and shape, and other streams are passed
-    /// over. The index keeps 40 bytes a sequence. Files that cannot be read in parts, such as
+    /// over. The index keeps 48 bytes a sequence. Files that cannot be read in parts, such as
     /// compressed ones, are unpacked into a temporary file.
     ///
     /// # Errors
@@ -234,9 +232,9 @@ impl Index {
         for line in lines.split(|&byte| byte == b'\n').filter_map(|line| Line::parse(line).ok()?) {
             sequence.add(&line, |_| Ok(()))?;
         }
-        match scan::length(&sequence, self.length_from) {
-            Some(len) if len == entry.len => sequence.finish().map_err(Error::fatal),
-            _ => Err(self.texts.changed(entry.text)),
+        match sequence.digest.finish() == entry.digest {
+            true => sequence.finish().map_err(Error::fatal),
+            false => Err(self.texts.changed(entry.text)),
         }
     }
 }

@@ -21,13 +21,22 @@ pub(super) struct Entry {
     pub bytes: Range<u64>,
     pub id: u64,
     pub len: usize,
+    /// Of its text, to notice an edit that keeps the file's size.
+    pub digest: u64,
 }
 
 /// A sequence's length on the timeline, unless one of its streams has no samples.
-pub(super) fn length(sequence: &Sequence<'_>, from: Option<usize>) -> Option<usize> {
+fn length(sequence: &Sequence<'_>, from: Option<usize>) -> Option<usize> {
     let len =
         from.map_or_else(|| sequence.lengths().max(), |stream| sequence.lengths().nth(stream));
     len.filter(|_| sequence.lengths().all(|len| len > 0))
+}
+
+/// What the limit on a line applies to.
+fn content(line: &[u8]) -> &[u8] {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    let line = line.strip_suffix(b"\n").unwrap_or(line);
+    line.strip_suffix(b"\r").unwrap_or(line)
 }
 
 /// The sequence whose lines are being read.
@@ -86,15 +95,15 @@ impl<'a> Scan<'a> {
         let (mut buffer, mut offset) = (Vec::new(), 0);
         for number in 1.. {
             buffer.clear();
-            // With room for a byte order mark and CRLF.
-            let mut limited = text.by_ref().take((self.max_line_bytes as u64).saturating_add(5));
+            // With room for a byte order mark and CRLF, and a byte to show that there is more.
+            let mut limited = text.by_ref().take((self.max_line_bytes as u64).saturating_add(6));
             let bytes =
                 offset..offset + limited.read_until(b'\n', &mut buffer).map_err(failed)? as u64;
             offset = bytes.end;
             if bytes.is_empty() {
                 break;
-            } else if limited.limit() == 0 && !buffer.ends_with(b"\n") {
-                return Err(self.locate(Error::setup(over_limit(self.max_line_bytes)), number));
+            } else if content(&buffer).len() > self.max_line_bytes {
+                return Err(self.locate(over_limit(self.max_line_bytes), number));
             }
             let Some(line) =
                 Line::parse(&buffer).or_else(|fault| self.skip(number, fault).map(|()| None))?
@@ -103,7 +112,8 @@ impl<'a> Scan<'a> {
             };
             let new_id = match *has_ids.get_or_insert(line.id.is_some()) {
                 true => line.id.filter(|&id| open.as_ref().is_none_or(|open| open.id != id)),
-                false => count.next(),
+                false if line.has_samples() => count.next(),
+                false => continue,
             };
             if let Some(id) = new_id {
                 self.close(open.take())?;
@@ -174,7 +184,8 @@ impl<'a> Scan<'a> {
             self.skip(first_line, fault)?;
         }
         if let Some(len) = length(&sequence, self.length_from) {
-            self.entries.push(Entry { text: self.text, bytes, id, len });
+            let digest = sequence.digest.finish();
+            self.entries.push(Entry { text: self.text, bytes, id, len, digest });
             self.sizes.push(sequence.bytes());
         }
         Ok(())

@@ -26,6 +26,12 @@ fn failure(file: &Listed, error: io::Error) -> Error {
     Error::fatal(error).context(file.path.display())
 }
 
+/// Whether lines end at LF, and not at CR alone. The first may be longer than `head`.
+fn has_lf(head: &[u8], rest: &File, size: u64) -> io::Result<bool> {
+    Ok(head.contains(&b'\n')
+        || ((head.len() + BufReader::new(rest).skip_until(b'\n')?) as u64) < size)
+}
+
 impl Texts {
     /// Appends a file, and opens its text: UTF-8, with an LF after each line.
     pub fn add(&mut self, file: Listed, max_line_bytes: usize) -> Result<impl BufRead + use<>> {
@@ -34,7 +40,7 @@ impl Texts {
             read_block(&file, None, 0, file.size.min(BLOCK as u64)).map_err(failed)?;
         let is_plain = Compression::of(&head).is_ok_and(|found| found == Compression::Plain)
             && Utf16::detect(&head).is_none()
-            && (head.contains(&b'\n') || !head.contains(&b'\r'));
+            && has_lf(&head, &text, file.size).map_err(failed)?;
         let mut copy = None;
         if !is_plain {
             let failed = |error| failed(error).context("unpacking into the temporary folder");
