@@ -68,7 +68,8 @@ impl<'a> Form<'a> {
                 )));
             }
         }
-        let count = runs.iter().map(Run::len).fold(0, usize::saturating_add);
+        let count = runs.iter().map(Run::len).try_fold(0, usize::checked_add);
+        let count = count.ok_or_else(|| Error::bad("there are too many samples to count"))?;
         let shape = [&[count], self.shape].concat();
         typed!(self.element, E => match self.storage {
             Storage::Dense => dense::<E>(shape, runs).map(Samples::Dense),
