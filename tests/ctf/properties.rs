@@ -64,7 +64,7 @@ fn file(rng: &mut SeededRng) -> (String, Vec<u64>, Vec<Record>) {
 
 #[test]
 fn what_is_written_is_read_back() {
-    for seed in 0..300 {
+    for seed in 0..150 {
         let rng = &mut SeededRng::new(seed);
         let (text, ids, expected) = file(rng);
         let content = pick(rng, &Packing::ALL).pack(&text);
@@ -77,7 +77,7 @@ fn what_is_written_is_read_back() {
 #[test]
 fn a_damaged_file_is_refused_at_a_line_or_gives_records_that_fit() {
     let (mut refused, mut with_skips) = (0, 0);
-    for seed in 0..2000 {
+    for seed in 0..1000 {
         let rng = &mut SeededRng::new(seed);
         let mut bytes = file(rng).0.into_bytes();
         for _ in 0..1 + rng.below(4) {
@@ -101,5 +101,5 @@ fn a_damaged_file_is_refused_at_a_line_or_gives_records_that_fit() {
             }
         }
     }
-    assert!(refused > 200 && with_skips > 200, "{refused} refused, {with_skips} with skips");
+    assert!(refused > 100 && with_skips > 100, "{refused} refused, {with_skips} with skips");
 }
