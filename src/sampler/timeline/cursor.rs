@@ -47,7 +47,7 @@ impl Cursor {
     pub fn open(mut start: Start, timeline: &Timeline, size: MinibatchSize) -> Result<Self> {
         let (shape, epoch_size) = (Arc::new(timeline.shape()), timeline.samples_an_epoch());
         let world = start.site.run.replica.world_size();
-        if size.global == u64::MAX && shape.shares() < world {
+        if size.is_local() && size.global == u64::MAX && shape.shares() < world {
             return Err(Error::setup(format!(
                 "{world} ranks cannot each fill a local budget from {} chunks or sequences: use smaller \
                  chunks, or a global budget",

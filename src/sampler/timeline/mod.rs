@@ -136,8 +136,8 @@ impl Timeline {
 
     /// Leaves out the sequences that start before `position`. It costs the same in any sweep.
     ///
-    /// A pipeline of one epoch then gives the rest of the epoch that holds that position. A resume
-    /// takes its place.
+    /// A pipeline of one epoch is then set to the [epoch](Pipeline::epoch) that holds that position,
+    /// and gives the rest of it. A resume within the pipeline's epochs takes the seek's place.
     pub fn seek(self, position: u64) -> Self {
         Self { from: position, ..self }
     }
@@ -163,8 +163,9 @@ impl Timeline {
 
     /// This rank's sequences for each step, read from `dataset` a chunk at a time.
     ///
-    /// It gives what [`minibatches`](Self::minibatches) and `fetch` give. A rank holds its own
-    /// chunks of the window, and reads its next one ahead.
+    /// It gives what [`minibatches`](Self::minibatches) and `fetch` give, except that a failure
+    /// comes at the first sequence of its chunk. A rank holds its own chunks of the window, besides
+    /// the sequences that are on their way out, and reads its next chunk ahead.
     ///
     /// ```
     /// use batchline::prelude::*;
