@@ -66,6 +66,8 @@ struct State {
     errors: u64,
     /// The last input whose sequences had all started.
     reached: Option<Stretch>,
+    /// The furthest end of such inputs in this epoch. After a mix, it need not be the last one's.
+    furthest: u64,
     is_draining: bool,
 }
 
@@ -84,6 +86,7 @@ pub(super) struct Rows {
     /// The inputs that were finished in this batch, and the last before them.
     covered: Option<Stretch>,
     reached: Option<Stretch>,
+    furthest: u64,
     /// Whether the rows must run out before another input is read.
     is_draining: bool,
     has_ended: bool,
@@ -109,6 +112,7 @@ impl Rows {
             pending: None,
             covered: None,
             reached: state.reached,
+            furthest: state.furthest,
             is_draining: state.is_draining,
             has_ended: false,
             read: Arc::new(Before { mark: mark.clone(), sequences: state.first, errors: 0 }),
@@ -171,11 +175,14 @@ impl Rows {
                 *row.ok_or_else(changed)? = Some(Part { used, ..part });
             }
         }
-        let reached = saved.reached.map_or(0, |reached| reached.end);
-        if self.waiting.is_empty() && stretch.end <= reached {
+        // Inputs are known by their positions, since their sizes may have changed.
+        let is_covered = self.waiting.is_empty() && stretch.end <= saved.furthest;
+        let reached = saved.reached.unwrap_or_default();
+        let is_last = (stretch.end, stretch.ends_epoch) == (reached.end, reached.ends_epoch);
+        if is_covered {
             self.pending = None;
         }
-        if self.read.sequences >= saved.next && stretch.end >= reached {
+        if self.read.sequences >= saved.next && (is_last || !is_covered) {
             self.replay = None;
         }
         Ok(())
@@ -187,6 +194,7 @@ impl Rows {
             let earlier = self.covered.unwrap_or(last);
             let ends_sweep = earlier.ends_sweep || last.ends_sweep;
             self.covered = Some(Stretch { start: earlier.start, ends_sweep, ..last });
+            self.furthest = self.furthest.max(last.end);
             self.is_draining = last.ends_epoch;
         }
     }
@@ -239,7 +247,9 @@ impl Rows {
         };
         let stretch = covered.unwrap_or(Stretch { ends_sweep: false, ..nothing_new });
         self.reached = covered.or(self.reached);
-        self.is_draining &= !ends_epoch;
+        if ends_epoch {
+            (self.is_draining, self.furthest) = (false, 0);
+        }
         self.start = self.state();
         let add = |digest, part: &Part| part.trace.add_to(digest).word(part.used as u64);
         let trace = first.unwrap_or(self.trace).group(parts.fold(Digest::default(), add));
@@ -261,6 +271,7 @@ impl Rows {
             unfinished,
             errors: self.errors_given - before.errors,
             reached: self.reached,
+            furthest: self.furthest,
             is_draining: self.is_draining,
         };
         (before.mark.clone(), state)
