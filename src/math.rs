@@ -63,9 +63,9 @@ mod tests {
     #[test]
     fn they_agree_with_the_platform() {
         let agrees = |ours: f64, theirs: f64| (ours - theirs).abs() <= 1e-15 * theirs.abs();
-        for x in
-            [1.0, 0.999_999_999, 0.75, 0.7072, 0.7070, 0.5, 0.35, 0.1, 1e-9, 1e-20, 44.3, 690.0]
-        {
+        let edges = [1.0, 0.999_999_999, 0.75, 0.7072, 0.7070, 0.5, 0.35, f64::MIN_POSITIVE];
+        let sweep = (0..50_000).map(|step| 700.0 * 0.999f64.powi(step));
+        for x in edges.into_iter().chain(sweep) {
             assert!(agrees(ln(x), x.ln()), "ln {x}");
             for x in [x, -x] {
                 assert!(agrees(exp(x), x.exp()), "exp {x}");

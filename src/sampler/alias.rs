@@ -3,8 +3,8 @@
 /// Column `i` gives `i` with the probability of its threshold, and otherwise its alias.
 ///
 /// A column is one word, with the alias in as many low bits as it needs and the threshold above.
-/// One random word picks the column and leaves as many bits as the threshold has, so each class's
-/// chance is right to within a few parts in 2^64.
+/// One random word picks the column and leaves as many bits as the threshold has, so the packing
+/// changes a class's chance by only a few parts in 2^64.
 pub(super) struct AliasTable {
     columns: Vec<u64>,
     alias_bits: u64,

@@ -92,11 +92,11 @@ impl<'a> Candidates<'a> {
             )));
         }
         for (at, (logit, class)) in logits.iter_mut().zip(self.classes()).enumerate() {
-            *logit -= match (at.checked_sub(self.labels.len()), &self.batch.shared) {
-                (Some(_), _) if mask_hits && self.labels.contains(&class) => f64::INFINITY,
-                (Some(at), Some(shared)) => shared[at],
-                _ => log_count(&self.batch.counts, class),
-            } as f32;
+            *logit = match (at.checked_sub(self.labels.len()), &self.batch.shared) {
+                (Some(_), _) if mask_hits && self.labels.contains(&class) => f32::NEG_INFINITY,
+                (Some(at), Some(shared)) => *logit - shared[at] as f32,
+                _ => *logit - log_count(&self.batch.counts, class) as f32,
+            };
         }
         Ok(())
     }
