@@ -103,13 +103,15 @@ impl RandomData {
     }
 
     fn values<R: Rng + ?Sized>(&self, len: usize, rng: &mut R) -> Result<Vec<f32>> {
-        // The whole width can overflow, and a sum can round up to `high`.
-        let (low, half) = (self.low, self.high / 2.0 - self.low / 2.0);
-        let top = self.high.next_down().max(low);
+        // A width that overflows is taken in halves.
+        let scale = if (self.high - self.low).is_finite() { 1.0 } else { 2.0 };
+        let (low, high) = (self.low, self.high);
+        let (start, width) = (low / scale, high / scale - low / scale);
         let value = |word: &[u8; 4]| {
-            let step = (u32::from_le_bytes(*word) >> 8) as f32 / (1 << 24) as f32 * half;
-            let value = low + step + step;
-            if value < top { value } else { top }
+            let fraction = (u32::from_le_bytes(*word) >> 8) as f32 / (1 << 24) as f32;
+            let value = (start + fraction * width) * scale;
+            // Rounding gives each bound half a share, so together they make a whole one for `low`.
+            if value < high { value } else { low }
         };
         let (mut values, mut words) = (with_room(len)?, [[0; 4]; 512]);
         while values.len() < len {
