@@ -36,6 +36,14 @@ async fn read<T: Send + 'static>(
     Ok(items)
 }
 
+fn show<T: Debug>(item: Option<&Outcome<T>>) -> String {
+    match item {
+        Some(Ok(item)) => format!("{item:?}").chars().take(200).collect(),
+        Some(Err(bad)) => format!("a bad record ({bad})"),
+        None => "the end".to_string(),
+    }
+}
+
 /// Refuses items that differ from those expected, the first of which has the number `first`.
 fn compare<T: PartialEq + Debug>(
     when: impl Display,
@@ -43,11 +51,6 @@ fn compare<T: PartialEq + Debug>(
     found: &[Outcome<T>],
     expected: &[Outcome<T>],
 ) -> Result<()> {
-    let show = |item: Option<&Outcome<T>>| match item {
-        Some(Ok(item)) => format!("{item:?}").chars().take(200).collect(),
-        Some(Err(bad)) => format!("a bad record ({bad})"),
-        None => "the end".to_string(),
-    };
     match (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at)) {
         Some(at) => Err(Error::setup(format!(
             "{when}, item {} was {}, and not {}",
@@ -66,9 +69,10 @@ fn through_json(checkpoint: Checkpoint) -> Result<Checkpoint> {
 }
 
 /// Checks that a pipeline's first 300 items come again on a second run, and after a resume at
-/// every position. Each checkpoint goes through JSON, and comes from a run that was resumed itself.
+/// every position. Checkpoints go through JSON, and come both from an unbroken run and from runs
+/// that were resumed themselves.
 ///
-/// Items must equal themselves, which those that hold NaN do not.
+/// Items must equal themselves, which those that hold NaN do not. A bad record counts as an item.
 ///
 /// # Errors
 ///
@@ -76,17 +80,30 @@ fn through_json(checkpoint: Checkpoint) -> Result<Checkpoint> {
 pub async fn check_pipeline<T: PartialEq + Debug + Send + 'static>(
     pipeline: Pipeline<T>,
 ) -> Result<()> {
-    let mut saved = through_json(pipeline.fresh().checkpoint()?)?;
+    // Before any read, since a plain stream may wait for ever.
+    pipeline.fresh().checkpoint()?;
     let expected = read(&mut pipeline.fresh(), ITEMS).await?;
-    compare("on a second run", 0, &read(&mut pipeline.fresh(), ITEMS).await?, &expected)?;
-    for given in 0..=expected.len().min(ITEMS - 1) {
+    let (mut second, mut again, mut unbroken) = (pipeline.fresh(), Vec::new(), Vec::new());
+    for _ in 0..ITEMS.min(expected.len() + 1) {
+        unbroken.push(through_json(second.checkpoint()?)?);
+        again.extend(read(&mut second, 1).await?);
+    }
+    drop(second);
+    compare("on a second run", 0, &again, &expected)?;
+
+    let mut chained = None;
+    for (given, saved) in unbroken.into_iter().enumerate() {
         let when = format!("after a resume at item {given}");
         let count = AFTER_RESUME.min(ITEMS - given);
-        let mut resumed = pipeline.fresh().resume(saved);
-        let mut found = read(&mut resumed, 1).await.map_err(|error| error.context(&when))?;
-        saved = through_json(resumed.checkpoint()?)?;
-        found.extend(read(&mut resumed, count - 1).await.map_err(|error| error.context(&when))?);
-        compare(when, given, &found, &expected[given..expected.len().min(given + count)])?;
+        let other = chained.take().filter(|chained| *chained != saved);
+        for saved in [saved].into_iter().chain(other) {
+            let mut resumed = pipeline.fresh().resume(saved);
+            let failed = |error: Error| error.context(&when);
+            let mut found = read(&mut resumed, 1).await.map_err(failed)?;
+            chained = Some(through_json(resumed.checkpoint()?)?);
+            found.extend(read(&mut resumed, count - 1).await.map_err(failed)?);
+            compare(&when, given, &found, &expected[given..expected.len().min(given + count)])?;
+        }
     }
     Ok(())
 }
@@ -125,9 +142,7 @@ pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Resu
 
     let mut entries = read(&mut whole.epoch(0), ITEMS).await?;
     let count = entries.len();
-    if let Some(len) = len.filter(|&len| {
-        len.min(ITEMS as u64) != count as u64 && (count < ITEMS || len < ITEMS as u64)
-    }) {
+    if let Some(len) = len.filter(|&len| len.min(ITEMS as u64) != count as u64) {
         let more = if count == ITEMS { " or more" } else { "" };
         return Err(Error::setup(format!("`len` says {len}, but there are {count}{more} entries")));
     }
@@ -137,13 +152,18 @@ pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Resu
     for entry in read(&mut in_lanes(), ITEMS).await? {
         // A bad record's message has its place in its lane.
         let is_same = |whole: &Outcome<_>| whole.as_ref().ok() == entry.as_ref().ok();
-        let extra =
-            || Error::setup(format!("3 lanes gave {entry:?} more often than the whole source"));
-        drop(entries.swap_remove(entries.iter().position(is_same).ok_or_else(extra)?));
+        let Some(at) = entries.iter().position(is_same) else {
+            let extra = show(Some(&entry));
+            return Err(Error::setup(format!(
+                "3 lanes gave {extra} more often than the whole source"
+            )));
+        };
+        drop(entries.swap_remove(at));
     }
-    entries
-        .first()
-        .map_or(Ok(()), |lost| Err(Error::setup(format!("none of 3 lanes gave {lost:?}"))))
+    match entries.first() {
+        None => Ok(()),
+        lost => Err(Error::setup(format!("none of 3 lanes gave {}", show(lost)))),
+    }
 }
 
 /// Checks up to 300 samples of a dataset, from its first to its last.
@@ -153,8 +173,9 @@ pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Resu
 pub async fn check_dataset<D: Dataset<Item: PartialEq + Debug>>(dataset: D) -> Result<()> {
     let (len, identity, access) = (dataset.len(), dataset.identity(), dataset.access());
     let count = len.min(ITEMS);
-    let spread = |at: usize| (at as u128 * (len as u128 - 1) / (count as u128 - 1).max(1)) as usize;
-    let indices: Vec<usize> = (0..count).map(spread).collect();
+    // In runs of four, since reads of neighbours are often joined.
+    let skipped = |run: usize| (len - count) as u128 * run as u128 / (ITEMS as u128 / 4 - 1);
+    let indices: Vec<usize> = (0..count).map(|at| at + skipped(at / 4) as usize).collect();
     let outcome = |result: Result<D::Item, BoxError>| match result
         .map_err(|error| Error::adopt(ErrorKind::BadRecord, error))
     {
@@ -165,8 +186,8 @@ pub async fn check_dataset<D: Dataset<Item: PartialEq + Debug>>(dataset: D) -> R
     for &index in &indices {
         expected.push(outcome(dataset.get(index).await)?);
     }
-    // Backwards, and each twice.
-    let order: Vec<usize> = (0..count).rev().flat_map(|at| [at, at]).collect();
+    let twice = (0..count).flat_map(|at| [at, at]);
+    let order: Vec<usize> = (0..count).chain((0..count).rev()).chain(twice).collect();
     for places in order.chunks(if let Access::Bulk(bulk) = access { bulk.max(1) } else { 7 }) {
         let wanted: Vec<usize> = places.iter().map(|&at| indices[at]).collect();
         let reading = tokio::task::coop::unconstrained(dataset.get_many(&wanted));
@@ -186,6 +207,13 @@ pub async fn check_dataset<D: Dataset<Item: PartialEq + Debug>>(dataset: D) -> R
         }
     }
     let dataset = Arc::new(dataset);
+    let mut fetch = sampler::sequential(indices.clone()).fetch(dataset.clone(), 4).replicated();
+    for (at, sample) in read(&mut fetch, ITEMS).await?.into_iter().enumerate() {
+        // A bad record's message now has its origin too.
+        if sample.is_ok() || expected[at][0].is_ok() {
+            compare("with several reads at once", indices[at], &[sample], &expected[at])?;
+        }
+    }
     check_pipeline(sampler::random(indices).fetch(dataset.clone(), 4).replicated()).await?;
     match (dataset.len(), dataset.identity()) == (len, identity) {
         true => Ok(()),
