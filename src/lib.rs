@@ -57,16 +57,19 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | read text, JSON Lines and token files | [`reader`] |
+//! | read text, JSON Lines, CTF and token files | [`reader`] |
 //! | visit indices in some order | [`sampler`] |
 //! | plug in your own data | [`Dataset`], [`Source`] |
 //! | map, shuffle, batch and prefetch | [`Pipeline`] |
 //! | do that on any other `Stream` | [`BatchStreamExt`] |
 //! | tokenize and pad | [`Tokenizer`], [`Padding`] |
 //! | mix sources, and pack rows | [`Mix`], [`Packing`] |
+//! | describe, transform and pack named streams | [`data`], [`transform`], [`sampler::Timeline`] |
+//! | draw negatives | [`sampler::CandidateSampler`] |
 //! | share the data among ranks | [`Pipeline::shard`], [`Pipeline::deal`], [`Pipeline::lanes`] |
 //! | stop and continue | [`Checkpoint`] |
 //! | handle failures, and find what is slow | [`Error`], [`Stats`] |
+//! | test your own datasets, sources and stages | [`testing`] |
 //!
 //! # Features
 //!
@@ -79,6 +82,9 @@
 #[doc = include_str!("../docs/guarantees.md")]
 #[doc = include_str!("../docs/ranks.md")]
 #[doc = include_str!("../docs/pretraining.md")]
+#[doc = include_str!("../docs/sequences.md")]
+#[doc = include_str!("../docs/negatives.md")]
+#[doc = include_str!("../docs/testing.md")]
 struct Manual;
 
 mod collate;

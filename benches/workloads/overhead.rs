@@ -18,6 +18,7 @@ pub const WORKLOAD: Workload = Workload {
     name: "overhead",
     inputs: "rows.f32",
     entries: &[
+        Entry { peer: "batchline", settings: r#"{"lanes": "one a core"}"#, run: lanes },
         Entry { peer: "batchline", settings: "{}", run: pipeline },
         Entry { peer: "batchline+batched", settings: "{}", run: batched },
         Entry { peer: "ceiling", settings: "{}", run: ceiling },
@@ -34,6 +35,15 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
     job.measure::<Rows, _, _, _>(|| {
         let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
         Ok(rows.map(scale).batch(BATCH).prefetch(64).blocking())
+    })
+}
+
+/// The same stages, with a lane on each core.
+fn lanes(job: &Job) -> Result<Value, BoxError> {
+    let (rows, cores) = (dataset::from_vec(load(job)?), std::thread::available_parallelism()?);
+    job.measure::<Rows, _, _, _>(|| {
+        let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
+        Ok(rows.map(scale).batch(BATCH).prefetch(256).lanes(cores.get()).blocking())
     })
 }
 

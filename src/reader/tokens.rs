@@ -39,8 +39,8 @@ impl TokenType {
 
 /// Flat files of token ids, mapped into memory. Clones share the maps.
 ///
-/// The header that llm.c writes is passed over. Read them in [`windows`](Self::windows). The files must not be cut or rewritten while they are
-/// open: as with any map, that can end the process.
+/// The header that llm.c writes is passed over. Read them in [`windows`](Self::windows). The files
+/// must not be cut or rewritten while they are open: as with any map, that can end the process.
 ///
 /// ```
 /// use batchline::prelude::*;
@@ -210,7 +210,7 @@ impl Dataset for TokenWindows {
 }
 
 /// A window of a token file. The disk is not read until its ids are, so do that in a `par_map`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TokenWindow {
     bytes: Bytes,
     token: TokenType,

@@ -79,24 +79,15 @@ pub(super) struct Draws<F> {
     epoch: u64,
     /// The numbers still to draw.
     later: StepBy<Range<usize>>,
-    /// The part of the arrays that is still to give.
+    /// The part of `draws` that is still to give.
     ready: Range<usize>,
-    numbers: [usize; BULK],
-    indices: [usize; BULK],
-    occurrences: [usize; BULK],
+    /// Each one's number, index and occurrence. Side by side, they take one line of cache.
+    draws: [[usize; 3]; BULK],
 }
 
 impl<F: FnMut(&mut [usize], &mut [usize])> Draws<F> {
     pub fn new(epoch: u64, later: StepBy<Range<usize>>, draw: F) -> Self {
-        Self {
-            draw,
-            epoch,
-            later,
-            ready: 0..0,
-            numbers: [0; BULK],
-            indices: [0; BULK],
-            occurrences: [0; BULK],
-        }
+        Self { draw, epoch, later, ready: 0..0, draws: [[0; 3]; BULK] }
     }
 
     /// Gives between 1 and `most` draws, or none at the end.
@@ -108,17 +99,18 @@ impl<F: FnMut(&mut [usize], &mut [usize])> Draws<F> {
         let (taken, epoch) =
             (self.ready.start..self.ready.end.min(self.ready.start + most), self.epoch);
         self.ready.start = taken.end;
-        let draws = self.indices[taken.clone()].iter().zip(&self.occurrences[taken.clone()]);
-        let draws = self.numbers[taken].iter().zip(draws);
-        draws.map(move |(&number, (&index, &occurrence))| drawn(epoch, number, (index, occurrence)))
+        let draws = self.draws[taken].iter();
+        draws.map(move |&[number, index, occurrence]| drawn(epoch, number, (index, occurrence)))
     }
 
     #[inline(never)]
     fn draw_more(&mut self) {
-        let count = BULK.min(self.later.len());
-        self.numbers.iter_mut().zip(&mut self.later).for_each(|(slot, number)| *slot = number);
-        (self.indices, self.occurrences, self.ready) = (self.numbers, self.numbers, 0..count);
-        (self.draw)(&mut self.indices[..count], &mut self.occurrences[..count]);
+        let (count, mut numbers) = (BULK.min(self.later.len()), [0; BULK]);
+        numbers.iter_mut().zip(&mut self.later).for_each(|(slot, number)| *slot = number);
+        let (mut indices, mut occurrences) = (numbers, numbers);
+        (self.draw)(&mut indices[..count], &mut occurrences[..count]);
+        self.draws = std::array::from_fn(|at| [numbers[at], indices[at], occurrences[at]]);
+        self.ready = 0..count;
     }
 }
 

@@ -52,6 +52,14 @@ impl Negatives {
     }
 }
 
+/// By their classes and their number of tries.
+impl PartialEq for Negatives {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.labels, &self.offsets, &self.sampled, &self.shared, self.counts.tries)
+            == (&other.labels, &other.offsets, &other.sampled, &other.shared, other.counts.tries)
+    }
+}
+
 /// The classes that one example is scored on. Its logits are in the order of [`classes`](Self::classes).
 #[derive(Clone, Copy, Debug)]
 pub struct Candidates<'a> {

@@ -16,6 +16,7 @@ use super::flow::{BoxFlow, Courtesy, Ending, Flow, Polled};
 use super::limits::{Depth, positive};
 use super::pool::runtime_gone;
 use crate::error::{Result, catch_panic};
+use crate::hint::announce;
 use crate::sync::lock;
 
 /// Items that are ready together are handed over together, for about this long.
@@ -181,6 +182,8 @@ impl<T> Flow for Queue<T> {
         if self.items.len() == 1 || self.freed >= self.depth.get() as u128 / 8 {
             self.release();
         }
+        // Another core wrote it, and among many lanes the processor cannot guess which comes next.
+        self.items.get(1).map(announce);
         Poll::Ready(self.items.pop_front().map(|(item, _)| Ok(item)))
     }
 }

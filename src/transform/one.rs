@@ -22,6 +22,17 @@ pub trait Transform: Send + Sync + 'static {
     fn apply(&self, samples: Samples, context: &mut Context) -> Result<Samples, BoxError>;
 }
 
+/// For lists that are built from a configuration.
+impl Transform for Box<dyn Transform> {
+    fn describe(&self, input: &StreamDescription) -> Result<StreamDescription, BoxError> {
+        (**self).describe(input)
+    }
+
+    fn apply(&self, samples: Samples, context: &mut Context) -> Result<Samples, BoxError> {
+        (**self).apply(samples, context)
+    }
+}
+
 /// The epoch and the random numbers of the record that is being transformed.
 #[derive(Clone, Debug)]
 pub struct Context {

@@ -4,9 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use batchline::data::{ElementType, Record, Schema, StreamDescription};
-use batchline::dataset::Access;
 use batchline::prelude::*;
-use batchline::reader::{Ctf, CtfOptions, TokenFiles, TokenType, TokenWindows};
+use batchline::reader::{Ctf, CtfOptions, TokenFiles, TokenType};
 use batchline::sampler::{
     Timeline, Window, random, sequential, sorted, sorted_by, split, weighted,
     weighted_without_replacement,
@@ -33,29 +32,6 @@ fn record(number: usize) -> Record {
     Record::new().with("x", vec![number as f32; len(&number)])
 }
 
-/// Token windows cannot be compared, and their ids can.
-struct Ids(TokenWindows);
-
-impl Dataset for Ids {
-    type Item = Vec<u32>;
-
-    fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    async fn get(&self, index: usize) -> Result<Vec<u32>, BoxError> {
-        Ok(self.0.get(index).await?.to_vec())
-    }
-
-    async fn get_many(&self, indices: &[usize]) -> Vec<Result<Vec<u32>, BoxError>> {
-        self.0.get_many(indices).await.into_iter().map(|window| Ok(window?.to_vec())).collect()
-    }
-
-    fn access(&self) -> Access {
-        self.0.access()
-    }
-}
-
 #[tokio::test(start_paused = true)]
 async fn datasets_in_memory_and_the_mock_conform() {
     check_dataset(dataset::from_vec(Vec::from_iter(0..40))).await.unwrap();
@@ -72,7 +48,7 @@ async fn token_files_conform() {
     let paths = [("a.bin", 0..101u16), ("b.bin", 500..560)]
         .map(|(name, ids)| write(&folder, name, Vec::from_iter(ids.flat_map(u16::to_le_bytes))));
     let tokens = TokenFiles::open(Files::new(paths), TokenType::U16).unwrap();
-    check_dataset(Ids(tokens.windows(5, 4).unwrap())).await.unwrap();
+    check_dataset(tokens.windows(5, 4).unwrap()).await.unwrap();
 }
 
 #[tokio::test]
