@@ -94,14 +94,17 @@ mod digest;
 mod error;
 mod format;
 mod hint;
+#[cfg(any(feature = "arrow", feature = "http"))]
+pub mod interop;
 mod math;
 mod origin;
 mod pipeline;
 pub mod reader;
+mod replace;
 mod rng;
 pub mod sampler;
 mod stats;
-mod storage;
+pub mod storage;
 pub mod stream;
 mod sync;
 pub mod testing;

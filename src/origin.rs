@@ -21,6 +21,12 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// A record that is read outside a pipeline.
+    pub(crate) fn in_file(path: &std::path::Path, unit: &'static str, record: u64) -> Self {
+        let (file, trace) = (Some(path.to_string_lossy().into()), Trace::new(0, record));
+        Self { source: "open".into(), file, counted_from: 0, unit, trace, samples: Vec::new() }
+    }
+
     /// The name of the stage that read or drew the record.
     pub fn source(&self) -> &str {
         &self.source

@@ -2,6 +2,7 @@
 
 mod pack;
 mod pad;
+mod rebatch;
 mod sequence;
 
 pub use pack::{Overflow, PackedBatch, PackedRow, Packing};

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
+use super::options::{USUAL_DEPTH, too_deep};
 use super::text;
 use crate::error::BoxError;
 
@@ -13,11 +14,37 @@ const QUOTED: usize = 200;
 /// The most bytes quoted from the place of a syntax error.
 const NEAR: usize = 20;
 
-pub(crate) fn parse<T: DeserializeOwned>(line: &[u8]) -> Result<T, BoxError> {
-    serde_json::from_slice(line).map_err(|error| match text::parse(line) {
+pub(crate) fn parse<T: DeserializeOwned>(line: &[u8], max_depth: usize) -> Result<T, BoxError> {
+    let mut json = serde_json::Deserializer::from_slice(line);
+    if max_depth != USUAL_DEPTH {
+        if depth(line) > max_depth {
+            return Err(too_deep(max_depth).into());
+        }
+        json.disable_recursion_limit();
+    }
+    let parsed = T::deserialize(&mut json).and_then(|record| json.end().map(|()| record));
+    parsed.map_err(|error| match text::parse(line) {
+        Ok(_) if error.is_syntax() && depth(line) > max_depth => {
+            BoxError::from(too_deep(max_depth))
+        }
         Ok(line) => Box::new(Unparsed { message: explain(&error, line), error }),
         Err(not_text) => not_text,
     })
+}
+
+/// How deeply the brackets outside strings are nested.
+fn depth(text: &[u8]) -> usize {
+    let (mut bytes, mut in_string, mut depth, mut deepest) = (text.iter(), false, 0usize, 0);
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'[' | b'{', false) => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            (b']' | b'}', false) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+    }
+    deepest
 }
 
 /// `serde_json`'s message, without its "line 1", and with what a user needs to mend the file.
@@ -58,7 +85,7 @@ fn hint(error: &serde_json::Error, line: &str, rest: &str) -> &'static str {
     }
 }
 
-fn shorten(text: &str) -> String {
+pub(super) fn shorten(text: &str) -> String {
     let mut ends = text.char_indices().map(|(at, _)| at);
     match (ends.nth(QUOTED / 2), ends.nth_back(QUOTED / 2)) {
         (Some(head), Some(tail)) => format!("{} ... {}", &text[..head], &text[tail..]),

@@ -2,22 +2,22 @@
 
 use bytes::Bytes;
 
-use crate::error::{Error, ErrorKind, Result};
+use super::cut::{Cut, Cutter, MOST_RECORDS};
+use super::options::{Options, over_limit};
+use crate::error::{Error, Result};
 
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
-pub(crate) struct Line {
-    /// From 1.
-    pub number: u64,
-    /// Without its ending.
-    pub bytes: Result<Bytes>,
-}
+/// A line without its ending.
+type Line = Cut<Bytes>;
 
 /// Lines end at LF or CRLF. A lone CR is data, unless the file has no LF.
 pub(crate) struct LineCutter {
     limit: usize,
-    /// How many lines have ended.
+    keep_blank_lines: bool,
+    /// How many lines have ended, and how many bytes have been pushed.
     ended: u64,
+    position: u64,
     /// What earlier pieces held of the current line.
     begun: Vec<u8>,
     /// The current line was reported as too long, and the rest of it is being passed over.
@@ -27,39 +27,30 @@ pub(crate) struct LineCutter {
     after_lf: bool,
 }
 
-impl LineCutter {
-    /// For bytes that start just after line number `ended`.
-    pub fn new(limit: usize, ended: u64, after_lf: bool) -> Self {
-        Self { limit, ended, begun: Vec::new(), too_long: false, ending: b'\n', after_lf }
-    }
+/// [`Cutter::portion`] for lines.
+pub(super) fn portion(piece: &[u8]) -> usize {
+    memchr::memchr_iter(b'\n', piece).nth(MOST_RECORDS).map_or(piece.len(), |end| end + 1)
+}
 
-    pub fn ended(&self) -> u64 {
-        self.ended
-    }
+impl Cutter for LineCutter {
+    type Record = Bytes;
+    const IS_TEXT: bool = true;
+    const IS_QUICK: bool = true;
 
-    /// The number for an error that follows all the lines given so far.
-    pub fn next_number(&self) -> u64 {
-        self.ended + 1 + u64::from(self.too_long)
-    }
-
-    /// Appends the lines that end in `piece`, as slices of it where they lie wholly inside.
-    ///
-    /// Returns the offset in `piece` of the last line start, if a new cutter could begin there.
-    pub fn push(&mut self, piece: &Bytes, lines: &mut Vec<Line>) -> Result<Option<usize>> {
+    /// The lines are slices of `piece` where they lie wholly inside it.
+    fn push(&mut self, piece: Bytes, lines: &mut Vec<Line>) -> Result<()> {
         if self.ending == b'\r' && piece.contains(&b'\n') {
-            return Err(Error::new(
-                ErrorKind::BadRecord,
-                format!(
-                    "its first {} bytes end lines with CR alone, but later ones use LF",
-                    self.limit
-                ),
-            ));
+            let limit = self.limit;
+            return Err(Error::bad(format!(
+                "its first {limit} bytes end lines with CR alone, but later ones use LF"
+            )));
         }
         let mut start = 0;
-        for end in memchr::memchr_iter(self.ending, piece) {
-            self.end_line(piece.slice(start..end), lines);
+        for end in memchr::memchr_iter(self.ending, &piece) {
+            self.end_line(piece.slice(start..end), self.position + end as u64 + 1, lines);
             start = end + 1;
         }
+        self.position += piece.len() as u64;
         if !self.too_long {
             self.begun.extend_from_slice(&piece[start..]);
         }
@@ -67,19 +58,50 @@ impl LineCutter {
         if self.begun.len() > self.limit.saturating_add(BOM.len() + 1)
             && !self.try_cr_endings(lines)?
         {
-            lines.push(Line { number: self.ended + 1, bytes: Err(over_limit(self.limit)) });
+            lines.push(Cut::new(self.ended + 1, 0, Err(over_limit("line", self.limit))));
             (self.begun, self.too_long) = (Vec::new(), true);
         }
-        Ok((start > 0 && self.ending == b'\n').then_some(start))
+        Ok(())
     }
 
-    /// Appends the last line, if it has no ending.
-    pub fn finish(&mut self, lines: &mut Vec<Line>) -> Result<()> {
+    fn finish(&mut self, lines: &mut Vec<Line>) -> Result<()> {
         self.try_cr_endings(lines)?;
         if !self.begun.is_empty() && self.begun != BOM {
-            self.end_line(Bytes::new(), lines);
+            self.end_line(Bytes::new(), self.position, lines);
         }
         Ok(())
+    }
+
+    fn next_number(&self) -> u64 {
+        self.ended + 1 + u64::from(self.too_long)
+    }
+
+    fn jump(&mut self, number: u64) {
+        (self.ended, self.after_lf) = (number, true);
+    }
+
+    fn portion(&self, piece: &[u8]) -> usize {
+        portion(piece)
+    }
+
+    #[inline]
+    fn is_dropped(&self, line: &Bytes) -> bool {
+        !self.keep_blank_lines && line.trim_ascii_start().is_empty()
+    }
+}
+
+impl LineCutter {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            limit: options.max_record_bytes,
+            keep_blank_lines: options.keep_blank_lines,
+            ended: 0,
+            position: 0,
+            begun: Vec::new(),
+            too_long: false,
+            ending: b'\n',
+            after_lf: false,
+        }
     }
 
     /// Cuts at CR from now on, if no LF has come before the file's end or the limit on a line.
@@ -91,13 +113,13 @@ impl LineCutter {
         if applies {
             self.ending = b'\r';
             let begun = Bytes::from(std::mem::take(&mut self.begun));
-            self.push(&begun, lines)?;
+            self.push(begun, lines)?;
         }
         Ok(applies)
     }
 
     #[inline]
-    fn end_line(&mut self, mut line: Bytes, lines: &mut Vec<Line>) {
+    fn end_line(&mut self, mut line: Bytes, end: u64, lines: &mut Vec<Line>) {
         self.ended += 1;
         if std::mem::take(&mut self.too_long) {
             return;
@@ -113,15 +135,11 @@ impl LineCutter {
         if line.starts_with(BOM) {
             line = line.slice(BOM.len()..);
         }
-        let bytes = if line.len() > self.limit { Err(over_limit(self.limit)) } else { Ok(line) };
-        lines.push(Line { number: self.ended, bytes });
+        let line =
+            if line.len() > self.limit { Err(over_limit("line", self.limit)) } else { Ok(line) };
+        // Only the top of the file shows that its lines end in CR alone.
+        lines.push(Cut::new(self.ended, if self.ending == b'\n' { end } else { 0 }, line));
     }
-}
-
-pub(crate) fn over_limit(limit: usize) -> Error {
-    Error::bad(format!(
-        "the line is longer than {limit} bytes; `Files::max_line_bytes` raises that limit"
-    ))
 }
 
 #[cfg(test)]
@@ -129,13 +147,16 @@ mod tests {
     use super::*;
 
     fn cut(text: &str, limit: usize, piece: usize) -> Vec<(u64, String)> {
-        let (mut cutter, mut lines) = (LineCutter::new(limit, 0, false), Vec::new());
+        let (mut cutter, mut lines) = (
+            LineCutter::new(&Options { max_record_bytes: limit, ..Options::default() }),
+            Vec::new(),
+        );
         for piece in text.as_bytes().chunks(piece) {
-            cutter.push(&Bytes::copy_from_slice(piece), &mut lines).unwrap();
+            cutter.push(Bytes::copy_from_slice(piece), &mut lines).unwrap();
         }
         cutter.finish(&mut lines).unwrap();
         let text = |line: Line| {
-            line.bytes.map_or("LONG".into(), |bytes| String::from_utf8(bytes.into()).unwrap())
+            line.value.map_or("LONG".into(), |bytes| String::from_utf8(bytes.into()).unwrap())
         };
         lines.into_iter().map(|line| (line.number, text(line))).collect()
     }

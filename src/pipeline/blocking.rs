@@ -1,12 +1,9 @@
 //! A pipeline as an iterator, for synchronous trainers.
 
-use std::sync::Arc;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
-
 use super::{Checkpoint, Pipeline};
 use crate::error::Result;
 use crate::stats::Stats;
+use crate::sync::wait;
 
 /// The iterator of [`Pipeline::blocking`].
 #[derive(Debug)]
@@ -57,38 +54,12 @@ impl<T: Send + 'static> Blocking<T> {
     }
 }
 
-struct Unpark(Thread);
-
-impl Wake for Unpark {
-    fn wake(self: Arc<Self>) {
-        self.0.unpark();
-    }
-}
-
-thread_local! {
-    static WAKER: Waker = Arc::new(Unpark(thread::current())).into();
-}
-
 impl<T: Send + 'static> Iterator for Blocking<T> {
     type Item = Result<T>;
 
     fn next(&mut self) -> Option<Result<T>> {
         wait(self.0.next())
     }
-}
-
-// The `block_on` of tokio and of futures each panic inside another of their kind.
-fn wait<R>(future: impl Future<Output = R>) -> R {
-    // Inside a task, a spent cooperative budget would put off the wake-up until the task yields.
-    let mut future = std::pin::pin!(tokio::task::coop::unconstrained(future));
-    WAKER.with(|waker| {
-        loop {
-            match future.as_mut().poll(&mut Context::from_waker(waker)) {
-                Poll::Ready(output) => return output,
-                Poll::Pending => thread::park(),
-            }
-        }
-    })
 }
 
 impl<T: Send + 'static> std::iter::FusedIterator for Blocking<T> {}

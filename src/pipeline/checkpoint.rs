@@ -12,6 +12,7 @@ use super::ranks::layout::Sharing;
 use super::run::Scoped;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::replace;
 
 /// The layout of the file.
 const FORMAT: u64 = 1;
@@ -89,7 +90,12 @@ impl Checkpoint {
     /// either the old checkpoint or the new one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
-        replace(path, format!("{}\n", self.to_value()).as_bytes()).map_err(|error| {
+        let write = || {
+            let mut file = replace::begin(path)?;
+            file.write_all(format!("{}\n", self.to_value()).as_bytes())?;
+            replace::finish(file, path).map(drop)
+        };
+        write().map_err(|error| {
             Error::fatal(error).context(format_args!("cannot save {}", path.display()))
         })
     }
@@ -218,22 +224,6 @@ fn checksum(value: &Value) -> String {
         }
     }
     format!("{:016x}", add(Digest::default(), value).finish())
-}
-
-/// Replaces the file at `path` in one step.
-fn replace(path: &Path, content: &[u8]) -> io::Result<()> {
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    // Created as any file is, so that the user's umask decides who may read it.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    file.write_all(content)?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    if cfg!(unix) {
-        // The rename is only durable once the folder is. Some network file systems refuse this.
-        let _unsupported = File::open(folder).and_then(|folder| folder.sync_all());
-    }
-    Ok(())
 }
 
 // One string, which binary formats can hold, and whose 64-bit numbers no other program will round.

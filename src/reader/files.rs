@@ -1,12 +1,16 @@
 //! Which files a reader reads, and how.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 
 use super::split::{Split, split};
 use crate::digest::Digest;
 use crate::error::Result;
+use crate::format::options::Options;
 use crate::pipeline::plan::Listing;
-use crate::storage::list::{Listed, list};
+use crate::storage::file::Listed;
+use crate::storage::list::list;
+use crate::storage::remote::{Remote, redacted};
 use crate::stream::limits::positive;
 
 /// The files of a reader, with its options. A path, or a list of paths, serves in its place.
@@ -17,6 +21,7 @@ use crate::stream::limits::positive;
 /// | a folder | all files below it, sorted by name, except hidden ones, those that start with `_`, and READMEs and licences |
 /// | a glob, `data/**/*.jsonl` | its matches, sorted by name |
 /// | braces, `train-{000..127}.gz` or `{a,b}/*.txt` | each name in turn; all must exist |
+/// | a [URL](crate::storage), `s3://bucket/train/` | the same, in its store |
 ///
 /// Files are listed once, at the pipeline's first poll. gzip and zstd are told by their first bytes.
 ///
@@ -36,15 +41,27 @@ use crate::stream::limits::positive;
 /// assert_eq!(lines(files).blocking().collect::<Result<String, _>>()?, "acbd");
 /// # Ok::<(), BoxError>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[must_use]
 pub struct Files {
     paths: Vec<PathBuf>,
+    /// The one file, if it has been listed already.
+    found: Option<Listed>,
+    remote: Remote,
     shuffle: Option<bool>,
     interleave: Option<usize>,
     large: u64,
-    pub(super) max_line_bytes: usize,
-    pub(super) keep_blank_lines: bool,
+    pub(super) index_folder: Option<PathBuf>,
+    pub(super) options: Options,
+}
+
+// A URL can hold a credential.
+impl fmt::Debug for Files {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let paths: Vec<_> =
+            self.paths.iter().map(|path| redacted(&path.to_string_lossy())).collect();
+        f.debug_struct("Files").field("paths", &paths).finish_non_exhaustive()
+    }
 }
 
 /// What a reader has found, and how it will go through it.
@@ -62,8 +79,10 @@ impl Files {
             shuffle: None,
             interleave: None,
             large: 64 << 20,
-            max_line_bytes: 64 << 20,
-            keep_blank_lines: false,
+            found: None,
+            remote: Remote::new(),
+            index_folder: None,
+            options: Options::default(),
         }
     }
 
@@ -77,18 +96,17 @@ impl Files {
         Self { interleave: Some(files), ..self }
     }
 
-    /// Makes a bad record of any longer line, without holding it in memory. The default is 64 MiB.
-    pub fn max_line_bytes(self, bytes: usize) -> Self {
-        Self { max_line_bytes: bytes, ..self }
+    /// Says how to reach the paths that are URLs.
+    pub fn remote(self, remote: Remote) -> Self {
+        Self { remote, ..self }
     }
 
-    /// Makes records of lines that are empty or only white space, as files that are aligned line by
-    /// line need. By default they are left out, and counted as dropped.
-    pub fn keep_blank_lines(self, keep: bool) -> Self {
-        Self { keep_blank_lines: keep, ..self }
+    /// Keeps the indexes of [`Indexed`](super::Indexed) in this folder, and nowhere else.
+    pub fn index_folder(self, folder: impl Into<PathBuf>) -> Self {
+        Self { index_folder: Some(folder.into()), ..self }
     }
 
-    /// Splits plain files of this size or more by byte range. The default is 64 MiB.
+    /// Splits plain text and JSON Lines of this size or more by byte range. The default is 64 MiB.
     ///
     /// Files are only split when there are fewer than [`lanes`](crate::Pipeline::lanes). With a byte
     /// range, a lane reads only its own part, and counts its lines from there. Other files are
@@ -97,25 +115,42 @@ impl Files {
         Self { large: size, ..self }
     }
 
-    /// The files that the paths stand for now, in order.
+    /// The files that the paths stand for now, in order. URLs come without their queries.
     pub fn paths(&self) -> Result<Vec<PathBuf>> {
         Ok(self.find()?.into_iter().map(|file| file.path).collect())
     }
 
+    /// Each of those files by itself, with these options, and its size in bytes.
+    pub fn each(&self) -> Result<Vec<(Self, u64)>> {
+        let one = |file: Listed| {
+            let (paths, size) = (vec![file.path.clone()], file.size);
+            let (remote, index_folder, options) =
+                (self.remote.clone(), self.index_folder.clone(), self.options.clone());
+            (Self { paths, found: Some(file), remote, index_folder, options, ..*self }, size)
+        };
+        Ok(self.find()?.into_iter().map(one).collect())
+    }
+
     pub(super) fn find(&self) -> Result<Vec<Listed>> {
-        list(&self.paths)
+        self.check()?;
+        self.found.clone().map_or_else(|| list(&self.paths, &self.remote), |file| Ok(vec![file]))
     }
 
     pub(super) fn check(&self) -> Result<()> {
         positive("the number of files to interleave", self.interleave.unwrap_or(1))?;
-        positive("the limit on a line", self.max_line_bytes)
+        self.options.check()
     }
 
     /// Finds the files. `shuffle_follows` decides their order unless the user has.
-    pub(super) fn list(&self, shuffle_follows: bool, lanes: usize) -> Result<Listing> {
+    pub(super) fn list(
+        &self,
+        shuffle_follows: bool,
+        lanes: usize,
+        has_lines: bool,
+    ) -> Result<Listing> {
         let files = self.find()?;
         let (mut identity, is_cut) = (describe(&files), files.len() < lanes);
-        let splits = split(files, lanes, self.large)?;
+        let splits = split(files, lanes, has_lines.then_some(self.large))?;
         let shuffled = self.shuffle.unwrap_or(shuffle_follows);
         let interleave = self
             .interleave
@@ -146,12 +181,18 @@ impl Files {
 /// The files as a checkpoint records them. Folders are left out, so the data may move between runs.
 pub(super) fn describe(files: &[Listed]) -> String {
     let digest = files.iter().fold(Digest::default(), |digest, file| {
-        digest
-            .bytes(file.path.file_name().unwrap_or_default().to_string_lossy().as_bytes())
-            .word(file.size)
+        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+        let digest = digest.bytes(name.as_bytes()).word(file.size);
+        // A time on disk changes with every copy.
+        if file.remote.is_some() { digest.bytes(file.stamp.as_bytes()) } else { digest }
     });
+    let known = if files.iter().any(|file| file.remote.is_some()) {
+        "names, sizes and ETags"
+    } else {
+        "names and sizes"
+    };
     let bytes = files.iter().map(|file| file.size).sum::<u64>();
-    format!("{} files, {bytes} bytes, names and sizes #{:016x}", files.len(), digest.finish())
+    format!("{} files, {bytes} bytes, {known} #{:016x}", files.len(), digest.finish())
 }
 
 macro_rules! from_one_path {

@@ -4,16 +4,17 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::files::{Files, Shards};
-use super::shard::{self, Block, Restart};
+use super::decode::{Block, Restart};
+use super::files::Shards;
+use super::shard::{OpenShard, Shard};
 use crate::error::{Error, Result};
-use crate::format::lines::Line;
+use crate::format::cut::Cut;
 use crate::origin::Trace;
 use crate::pipeline::mark::{Anchor, Mark, Marked, Position, to_state};
 use crate::pipeline::site::{Site, Start};
+use crate::rng::Key;
 use crate::stream::flow::{Flow, Generated, Polled};
 use crate::stream::limits::Depth;
 use crate::stream::prefetch::Queue;
@@ -29,7 +30,7 @@ struct Cursor {
     file: u32,
     #[serde(flatten)]
     restart: Restart,
-    /// The number of the last line taken.
+    /// The number of the last record taken.
     after: u64,
 }
 
@@ -50,22 +51,24 @@ impl Anchor for State {
     }
 }
 
-struct Open {
+struct Open<R> {
     cursor: Cursor,
-    lines: std::vec::IntoIter<Line>,
-    blocks: Queue<Block>,
+    records: std::vec::IntoIter<Cut<R>>,
+    blocks: Queue<Block<R>>,
 }
 
 /// Takes one record from each open file in turn. The next file takes the place of one that ends.
-pub(super) struct Interleave {
+pub(super) struct Interleave<R> {
     site: Site,
-    options: Arc<Files>,
+    open_shard: Arc<OpenShard<R>>,
+    /// What orders the files and their parts, if they are shuffled.
+    key: Option<Key>,
     epoch: u64,
     order: Vec<u32>,
     started: usize,
-    open: Vec<Open>,
+    open: Vec<Open<R>>,
     turn: usize,
-    upcoming: VecDeque<Open>,
+    upcoming: VecDeque<Open<R>>,
     /// Shared by the records that follow, until a file moves on to another block.
     anchor: Option<Arc<dyn Anchor>>,
     since: u64,
@@ -73,13 +76,14 @@ pub(super) struct Interleave {
     replay: u64,
 }
 
-impl Interleave {
-    pub fn open(mut start: Start, options: Arc<Files>) -> Result<Self> {
+impl<R: Send + 'static> Interleave<R> {
+    pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
         let saved = start.take_state::<State>()?;
         let Shards { splits, shuffled, interleave } = start.site.listed();
         let mut order: Vec<u32> = (0..splits.len() as u32).collect();
-        if *shuffled {
-            start.shared_key().rng(0).shuffle(&mut order);
+        let key = shuffled.then(|| start.shared_key());
+        if let Some(key) = key {
+            key.rng(0).shuffle(&mut order);
         }
         let first = start.lane.first_of(order.len(), start.epoch);
         let order: Vec<u32> = order.into_iter().skip(first).step_by(start.lane.count).collect();
@@ -99,7 +103,8 @@ impl Interleave {
         }
         let mut reader = Self {
             site: start.site,
-            options,
+            open_shard,
+            key,
             epoch: start.epoch,
             order,
             started: state.started,
@@ -115,20 +120,17 @@ impl Interleave {
         Ok(reader)
     }
 
-    fn open_file(&self, cursor: Cursor) -> Open {
-        let file = self.site.listed::<Shards>().splits[cursor.file as usize].clone();
-        let blocks = shard::blocks(
-            file,
-            cursor.restart,
-            cursor.after,
-            self.options.clone(),
-            self.site.clone(),
-        );
+    fn open_file(&self, cursor: Cursor) -> Open<R> {
+        let blocks = (self.open_shard)(Shard {
+            split: self.site.listed::<Shards>().splits[cursor.file as usize].clone(),
+            from: cursor.restart,
+            after: cursor.after,
+            site: self.site.clone(),
+            key: self.key,
+        });
         let blocks =
-            Queue::spawn(Box::new(Generated(Box::pin(blocks))), Depth::fixed(BLOCKS_AHEAD), |_| {
-                Ok(1)
-            });
-        Open { cursor, lines: Vec::new().into_iter(), blocks }
+            Queue::spawn(Box::new(Generated(blocks)), Depth::fixed(BLOCKS_AHEAD), |_| Ok(1));
+        Open { cursor, records: Vec::new().into_iter(), blocks }
     }
 
     fn open_upcoming(&mut self) {
@@ -145,7 +147,7 @@ impl Interleave {
     fn poll_block(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
         let current = &mut self.open[self.turn];
         if let Some(block) = ready!(current.blocks.poll_item(cx)?) {
-            (current.cursor.restart, current.lines) = (block.restart, block.lines.into_iter());
+            (current.cursor.restart, current.records) = (block.restart, block.records.into_iter());
         } else if let Some(next) = self.upcoming.pop_front() {
             *current = next;
             self.started += 1;
@@ -165,12 +167,12 @@ impl Interleave {
     }
 }
 
-impl Flow for Interleave {
-    type Item = Marked<Bytes>;
+impl<R: Send + 'static> Flow for Interleave<R> {
+    type Item = Marked<R>;
 
-    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<Bytes>> {
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<R>> {
         while let Some(current) = self.open.get_mut(self.turn) {
-            let Some(line) = current.lines.next() else {
+            let Some(record) = current.records.next() else {
                 ready!(self.poll_block(cx))?;
                 continue;
             };
@@ -178,15 +180,18 @@ impl Flow for Interleave {
                 (self.anchor, self.since) = (Some(self.snapshot()), 0);
             }
             let cursor = &mut self.open[self.turn].cursor;
-            cursor.after = line.number;
-            let trace = Trace { shard: cursor.file, ..Trace::new(self.epoch, line.number) };
+            cursor.after = record.number;
+            let trace = Trace { shard: cursor.file, ..Trace::new(self.epoch, record.origin) };
             self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
             self.since += 1;
             if self.replay > 0 {
                 self.replay -= 1;
                 continue;
             }
-            let value = line.bytes.map_err(|error| self.site.blame(error, &trace));
+            let value = match record.value.map_err(|error| self.site.blame(error, &trace)) {
+                Err(failure) if failure.is_fatal() => return Poll::Ready(Some(Err(failure))),
+                value => value,
+            };
             let mark = Mark { anchor: self.anchor.clone(), offset: self.since };
             return Poll::Ready(Some(Ok(Marked::new(value, mark, trace))));
         }

@@ -1,23 +1,69 @@
-//! Readers: pipelines of the records in files.
+//! Readers: pipelines and datasets of the records in files.
 //!
-//! Files are streamed, so they may be larger than memory. [`Files`] says how they are named and
-//! in what order they are read.
+//! Files are streamed, so they may be larger than memory. [`Files`] says how they are named, where
+//! they are, and in what order they are read.
+//!
+//! | Format | Feature | As a stream | By index |
+//! |---|---|---|---|
+//! | text | | [`lines`] | |
+//! | JSON Lines | | [`jsonl`] | [`Indexed`] |
+//! | CSV, TSV | | [`csv`] | |
+//! | Parquet | `parquet` | `parquet`, `parquet_tables` | `TableRows` |
+//! | Arrow IPC | `arrow` | `arrow`, `arrow_tables` | `TableRows` |
+//! | WebDataset | `webdataset` | `webdataset` | [`Indexed`] |
+//! | TFRecord | `tfrecord` | `tfrecord`, `tfrecord_raw` | [`Indexed`] |
+//! | NPY, IDX | `npy` | `arrays` | `Arrays` |
+//! | CTF | | | [`Ctf`] |
+//! | token ids | | | [`TokenFiles`] |
+//! | one sample a file | | | [`WholeFiles`] |
 
+#[cfg(feature = "npy")]
+mod arrays;
 mod ctf;
+mod decode;
 mod files;
+mod index;
 mod interleave;
 mod memory;
+mod options;
 mod random;
 mod shard;
+mod spans;
 mod split;
+#[cfg(feature = "arrow")]
+mod table;
 mod text;
+#[cfg(feature = "tfrecord")]
+mod tfrecord;
+mod thread;
 mod tokens;
+#[cfg(feature = "webdataset")]
+mod webdataset;
+mod whole;
 
+#[cfg(feature = "npy")]
+pub use arrays::{Arrays, arrays};
 pub use ctf::{Ctf, CtfOptions};
 pub use files::Files;
+pub use index::{Indexable, Indexed};
 pub use random::RandomData;
-pub use text::{jsonl, lines};
-pub use tokens::{TokenFiles, TokenType, TokenWindow, TokenWindows};
-
 /// Any JSON value, for records with no fixed type: `jsonl::<Json>(path)`.
 pub use serde_json::Value as Json;
+#[cfg(feature = "arrow")]
+pub use table::{TableRows, arrow, arrow_tables};
+#[cfg(feature = "parquet")]
+pub use table::{parquet, parquet_tables};
+pub use text::{csv, jsonl, lines};
+#[cfg(feature = "tfrecord")]
+pub use tfrecord::{tfrecord, tfrecord_raw};
+use thread::on_thread;
+pub use tokens::{TokenFiles, TokenType, TokenWindow, TokenWindows};
+#[cfg(feature = "webdataset")]
+pub use webdataset::webdataset;
+pub use whole::{WholeFile, WholeFiles};
+
+#[cfg(feature = "npy")]
+pub use crate::format::array::ArrayRow;
+#[cfg(feature = "arrow")]
+pub use crate::format::table::Table;
+pub use crate::format::value::Value;

@@ -1,213 +1,149 @@
-//! One file, from any place in it, as blocks of lines.
+//! One file, from any place in it, as blocks of records; and a source of many such files.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use async_stream::try_stream;
-use bytes::{Buf, Bytes};
-use futures::{Stream, StreamExt, TryStreamExt, stream};
-use serde::{Deserialize, Serialize};
+use futures::stream::BoxStream;
+use futures::{FutureExt, TryStreamExt};
 
+use super::decode::{Block, Decoding, HEAD, Restart, compression};
 use super::files::{Files, Shards};
+use super::interleave::Interleave;
 use super::split::Split;
-use crate::counters::Counters;
-use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::format::lines::{Line, LineCutter};
-use crate::format::utf16::Utf16;
+use crate::error::{Error, Result};
+use crate::format::cut::{Cut, Cutter};
+use crate::format::options::Options;
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::site::Site;
-use crate::storage::decompress::{Compression, Decompressor, Piece};
-use crate::storage::local::{self, BLOCK};
+use crate::rng::Key;
+use crate::storage::file::Listed;
+use crate::storage::local::BLOCK;
 
-/// About the most lines in a block. A short line takes many times its own size.
-const MOST_LINES: usize = 2048;
-
-/// The start of a line, as a place from which a file can be read again.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(super) struct Restart {
-    /// Where to start decoding: a frame's offset in a compressed file, or a block's in a plain one.
-    seek: u64,
-    /// How many decoded bytes lie between there and the line.
-    skip: u64,
-    /// How many lines come before it.
-    lines: u64,
+/// A split, of which the records after number `after` are wanted. They do not come before `from`.
+#[derive(Clone)]
+pub(super) struct Shard {
+    pub split: Split,
+    pub from: Restart,
+    pub after: u64,
+    pub site: Site,
+    /// It is there if the files are shuffled.
+    #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
+    pub key: Option<Key>,
 }
 
-pub(super) struct Block {
-    /// At or before the first of `lines`.
-    pub restart: Restart,
-    pub lines: Vec<Line>,
+pub(super) type Blocks<R> = BoxStream<'static, Result<Block<R>>>;
+pub(super) type OpenShard<R> = dyn Fn(Shard) -> Blocks<R> + Send + Sync;
+
+/// What a reader is called, and what it calls its records.
+pub(super) struct Kind {
+    pub name: &'static str,
+    pub unit: &'static str,
+    /// The options that change its positions.
+    pub tag: String,
+    /// Whether any LF ends a record, so that a file can be split by bytes.
+    pub has_lines: bool,
 }
 
-/// The lines of `split` that come after line number `after`, which is not before `from`.
-///
-/// Damage to compressed data is one last bad record, so that `skip_errors` can go on to other files.
-pub(super) fn blocks(
-    split: Split,
-    mut from: Restart,
-    after: u64,
-    options: Arc<Files>,
-    site: Site,
-) -> impl Stream<Item = Result<Block>> + Send {
-    try_stream! {
-        // With few files open, each must give more on a trip to keep the workers busy.
-        let trip = BLOCK * (4 / site.listed::<Shards>().interleave / site.lanes()).max(1);
-        let read = |offset| local::blocks(split.file.clone(), offset..split.bytes.end, trip, site.run.io.clone()).boxed();
-        from.seek = from.seek.max(split.bytes.start);
-        let mut input = read(0);
-        // Only plain files are cut into ranges.
-        let head = if split.bytes.start == 0 { input.try_next().await? } else { None }.unwrap_or_default();
-        let compression = Compression::of(&head).map_err(|error| error.context(split.file.path.display()))?;
-        let mut input = match from.seek {
-            0 => stream::iter([Ok(head)]).chain(input).boxed(),
-            offset => {
-                drop((head, input));
-                read(offset)
-            }
-        };
-        let counters = site.counters().clone();
-        let mut cutter = Box::new(Cutter::new(split.clone(), compression, from, after, &options, counters)?);
-        while !cutter.ended {
-            if cutter.wants_input {
-                cutter.input = input.try_next().await?;
-            }
-            let block;
-            (block, cutter) = match compression {
-                // Finding line ends is quicker than a trip to a worker.
-                Compression::Plain if !cutter.at_head && cutter.utf16.is_none() => (cutter.cut(trip), cutter),
-                _ => site.run.cpu.run(move || Ok((cutter.cut(trip), cutter))).await?,
-            };
-            if !block.lines.is_empty() {
-                yield block;
-            }
-        }
+impl Kind {
+    pub fn new(name: &'static str, unit: &'static str) -> Self {
+        Self { name, unit, tag: String::new(), has_lines: false }
     }
 }
 
-/// Decompresses and cuts a block at a time.
-struct Cutter {
-    /// `None` at the end of the file.
-    input: Option<Bytes>,
-    wants_input: bool,
-    /// What was decoded, but had too many lines for the last block.
-    rest: Option<Piece>,
-    ended: bool,
-    decompressor: Decompressor,
-    /// Whether the content's first byte is still to come.
-    at_head: bool,
-    utf16: Option<Utf16>,
-    lines: LineCutter,
-    /// Where the next decoded byte is, as the `seek` and `skip` of a [`Restart`].
-    here: (u64, u64),
-    /// Decoded bytes to pass over before cutting.
-    skip: u64,
-    restart: Restart,
-    split: Split,
-    after: u64,
-    keep_blank_lines: bool,
-    counters: Arc<Counters>,
+/// The source of the records that `open` finds in each file.
+pub(super) fn read_files<R: Send + 'static>(
+    Kind { name, unit, tag, has_lines }: Kind,
+    files: Files,
+    open: impl Fn(Shard, &Arc<Options>) -> Blocks<R> + Send + Sync + 'static,
+) -> Pipeline<R> {
+    let stage = Stage::tagged(name, tag).drawing("files").checked(files.check());
+    let (options, files) = (Arc::new(files.options.clone()), Arc::new(files));
+    let list = move |site: Site| {
+        let (files, shuffle_follows, lanes) = (files.clone(), site.is_shuffled(), site.lanes());
+        site.run.io.run(move || files.list(shuffle_follows, lanes, has_lines)).boxed()
+    };
+    let open: Arc<OpenShard<R>> = Arc::new(move |shard| open(shard, &options));
+    let stage = Stage { unit, list: Some(Arc::new(list)), ..stage };
+    Pipeline::source(stage, Length::Unknown, move |start| Interleave::open(start, open.clone()))
 }
 
-impl Cutter {
-    fn new(
-        split: Split,
-        compression: Compression,
-        from: Restart,
-        after: u64,
-        options: &Files,
-        counters: Arc<Counters>,
-    ) -> Result<Self> {
-        Ok(Self {
-            input: None,
-            wants_input: true,
-            rest: None,
-            ended: false,
-            decompressor: Decompressor::new(compression, from.seek).map_err(Error::fatal)?,
-            at_head: from.seek == 0 && from.lines == 0,
-            utf16: None,
-            lines: LineCutter::new(options.max_line_bytes, from.lines, from.seek > 0),
-            here: (from.seek, 0),
-            skip: from.skip,
-            restart: from,
-            split,
-            after,
-            keep_blank_lines: options.keep_blank_lines,
-            counters,
+/// [`read_files`] for a format that is read from the top.
+pub(super) fn cut_files<C: Cutter>(
+    kind: Kind,
+    files: Files,
+    cutter: fn(&Listed, &Arc<Options>) -> C,
+) -> Pipeline<C::Record> {
+    read_files(kind, files, move |shard, options| {
+        let cutter = cutter(&shard.split.file, options);
+        shard.cut(cutter)
+    })
+}
+
+impl Shard {
+    pub fn cut<C: Cutter>(self, cutter: C) -> Blocks<C::Record> {
+        Box::pin(try_stream! {
+            let Self { split: Split { file, bytes, .. }, site, .. } = &self;
+            let from = Restart { seek: self.from.seek.max(bytes.start), ..self.from };
+            // With few files open, each must give more on a trip to keep the workers busy.
+            let among = site.listed::<Shards>().interleave * site.lanes();
+            let trip = BLOCK * (4 / among).max(1);
+            let read = |offset| file.blocks(offset..bytes.end, trip, among, &site.run.io);
+
+            let (mut input, from_top) = (read(0), from.is_top() || !cutter.knows_header());
+            let head = match from_top {
+                true => input.try_next().await?.unwrap_or_default(),
+                false => file.read(0..HEAD.min(file.size), &site.run.io).await?,
+            };
+            let compression = compression::<C>(file, &head)?;
+            let mut decoding = Box::new(Decoding::new(cutter, compression, Restart::default())?);
+            (decoding.input, decoding.wants_input) = (Some(head), false);
+            if !from.is_top() {
+                while !decoding.cutter.knows_header() {
+                    if decoding.ended {
+                        Err(file.blame(Error::fatal("the file has changed: its header cannot be read again")))?;
+                    } else if decoding.wants_input {
+                        decoding.input = input.try_next().await?;
+                    }
+                    decoding = site.run.cpu.run(move || Ok((decoding.cut(0), decoding).1)).await?;
+                }
+                (*decoding, input) = (Decoding::new(decoding.cutter, compression, from)?, read(from.seek));
+            }
+
+            let this = Arc::new(self.clone());
+            while !decoding.ended {
+                if decoding.wants_input {
+                    decoding.input = input.try_next().await?;
+                }
+                let (shard, is_quick, block);
+                (shard, is_quick) = (this.clone(), decoding.is_quick());
+                let cut = move || -> Result<_> { Ok((shard.own_block(&mut decoding, trip), decoding)) };
+                (block, decoding) = if is_quick { cut()? } else { site.run.cpu.run(cut).await? };
+                if !block.records.is_empty() {
+                    yield block;
+                }
+            }
         })
     }
 
-    /// The lines in about `size` more bytes.
-    fn cut(&mut self, size: usize) -> Block {
-        let began = Instant::now();
-        let (restart, mut lines) = (self.restart, Vec::new());
-        if let Err(damage) = self.cut_into(size, &mut lines) {
-            let error = Error::adopt(ErrorKind::BadRecord, damage)
-                .context("the file cannot be read from here on");
-            lines.push(Line { number: self.lines.next_number(), bytes: Err(error) });
-            self.ended = true;
-        }
-        lines.retain(|line| line.number > self.after && self.split.has_line(line.number));
-        if !self.keep_blank_lines {
-            let before = lines.len();
-            lines.retain(|line| {
-                !line.bytes.as_ref().is_ok_and(|bytes| bytes.trim_ascii_start().is_empty())
-            });
-            self.counters.dropped.add((before - lines.len()) as u64);
-        }
-        self.counters.busy.add_time(began.elapsed());
-        Block { restart, lines }
+    /// The next block, without what is another lane's, was given before, or is dropped.
+    fn own_block<C: Cutter>(&self, decoding: &mut Decoding<C>, size: usize) -> Block<C::Record> {
+        let (began, counters) = (Instant::now(), self.site.counters());
+        let mut block = decoding.cut(size);
+        block.records.retain(|record| self.wants(record));
+        let before = block.records.len();
+        block.records.retain(|record| {
+            !record.value.as_ref().is_ok_and(|record| decoding.cutter.is_dropped(record))
+        });
+        counters.dropped.add((before - block.records.len()) as u64);
+        counters.busy.add_time(began.elapsed());
+        block
     }
 
-    fn cut_into(&mut self, size: usize, lines: &mut Vec<Line>) -> Result<(), BoxError> {
-        let Some(mut input) = self.input.take() else {
-            self.ended = true;
-            self.decompressor.finish()?;
-            if let Some(utf16) = &mut self.utf16 {
-                self.lines.push(&utf16.decode(&[], true), lines)?;
-            }
-            return Ok(self.lines.finish(lines)?);
-        };
-        let mut decoded = 0;
-        while decoded < size && lines.len() < MOST_LINES {
-            let piece = self
-                .rest
-                .take()
-                .map_or_else(|| self.decompressor.next(&mut input), |rest| Ok(Some(rest)));
-            let Some(mut piece) = piece? else { break };
-            if let Some(end) = memchr::memchr_iter(b'\n', &piece.bytes).nth(MOST_LINES) {
-                self.rest = Some(Piece { bytes: piece.bytes.split_off(end + 1), restart: None });
-            }
-            decoded += piece.bytes.len();
-            self.take_in(piece, lines)?;
-        }
-        self.wants_input = input.is_empty() && !self.decompressor.has_more() && self.rest.is_none();
-        self.input = Some(input);
-        Ok(())
-    }
-
-    fn take_in(
-        &mut self,
-        Piece { mut bytes, restart }: Piece,
-        lines: &mut Vec<Line>,
-    ) -> Result<()> {
-        let (seek, skip) = restart.map_or(self.here, |offset| (offset, 0));
-        self.here = (seek, skip + bytes.len() as u64);
-        if !bytes.is_empty() && std::mem::take(&mut self.at_head) {
-            self.utf16 = Utf16::detect(&bytes);
-        }
-        if let Some(utf16) = &mut self.utf16 {
-            // Offsets in the text are not offsets in the file, so a resume reads it from the top.
-            return self.lines.push(&utf16.decode(&bytes, false), lines).map(drop);
-        }
-        let skipped = self.skip.min(bytes.len() as u64);
-        self.skip -= skipped;
-        bytes.advance(skipped as usize);
-        if let Some(line_start) = self.lines.push(&bytes, lines)? {
-            self.restart = Restart {
-                seek,
-                skip: skip + skipped + line_start as u64,
-                lines: self.lines.ended(),
-            };
-        }
-        Ok(())
+    #[inline]
+    pub fn wants<R>(&self, record: &Cut<R>) -> bool {
+        (record.number > self.after && self.split.has_record(record.number))
+            || record.value.as_ref().is_err_and(Error::is_fatal)
     }
 }

@@ -1,17 +1,16 @@
-//! Readers of files with one record on each line.
+//! Readers of text: lines, JSON Lines and CSV.
 
 use std::sync::Arc;
 
-use futures::FutureExt;
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::files::Files;
-use super::interleave::Interleave;
-use crate::error::BoxError;
+use super::shard::{Kind, cut_files};
 use crate::format;
+use crate::format::csv::CsvCutter;
+use crate::format::lines::LineCutter;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::site::Site;
 
 /// The lines of text files, without their endings and without the blank ones.
 ///
@@ -28,7 +27,8 @@ use crate::pipeline::site::Site;
 /// # Ok::<(), BoxError>(())
 /// ```
 pub fn lines(files: impl Into<Files>) -> Pipeline<String> {
-    read_lines("lines", files.into(), |line| format::text::parse(line).map(str::to_owned))
+    cut_lines("lines", files.into())
+        .parsed(Arc::new(|line| format::text::parse(line).map(str::to_owned)))
 }
 
 /// The records of JSON Lines files, parsed on worker threads into any `serde` type, or into
@@ -53,26 +53,53 @@ pub fn lines(files: impl Into<Files>) -> Pipeline<String> {
 /// # Ok::<(), BoxError>(())
 /// ```
 pub fn jsonl<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
-    read_lines("jsonl", files.into(), format::jsonl::parse)
+    let files = files.into();
+    let max_depth = files.options.max_depth;
+    cut_lines("jsonl", files).parsed(Arc::new(move |line| format::jsonl::parse(line, max_depth)))
 }
 
-/// Two stages: one that only cuts bytes into lines, and one that parses those on the workers.
-fn read_lines<T: Send + 'static>(
-    name: &str,
-    files: Files,
-    parse: impl Fn(&[u8]) -> Result<T, BoxError> + Send + Sync + 'static,
-) -> Pipeline<T> {
-    let stage = Stage::tagged(name, if files.keep_blank_lines { "with blank lines" } else { "" });
-    let stage = stage.drawing("files").checked(files.check());
-    let files = Arc::new(files);
-    let to_list = files.clone();
-    let list = move |site: Site| {
-        let (files, shuffle_follows, lanes) = (to_list.clone(), site.is_shuffled(), site.lanes());
-        site.run.io.run(move || files.list(shuffle_follows, lanes)).boxed()
+fn cut_lines(name: &'static str, files: Files) -> Pipeline<Bytes> {
+    let tag = if files.options.keep_blank_lines { "with blank lines" } else { "" };
+    let kind = Kind { has_lines: true, tag: tag.into(), ..Kind::new(name, "line") };
+    cut_files(kind, files, |_, options| LineCutter::new(options))
+}
+
+/// The rows of CSV or TSV files, as any `serde` type, a tuple, or a [`Value`](super::Value) of text.
+///
+/// Each file's top shows its delimiter and its header, below any title. Columns are matched by name,
+/// whatever their case and padding. A cell becomes the number or truth value that is wanted, and an
+/// empty one is `None`. [`Files`] has options for what is ambiguous.
+///
+/// ```
+/// use batchline::prelude::*;
+/// use batchline::reader::csv;
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("houses.csv");
+///
+/// #[derive(Debug, PartialEq, serde::Deserialize)]
+/// struct House {
+///     floor_area: f32,
+///     rooms: Option<u8>,
+/// }
+///
+/// std::fs::write(&path, "Sales in May\n\nFloor Area;Rooms\n71.5;\n")?;
+/// assert_eq!(csv::<House>(&path).blocking().next().unwrap()?, House { floor_area: 71.5, rooms: None });
+/// # Ok::<(), BoxError>(())
+/// ```
+pub fn csv<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
+    let files: Files = files.into();
+    let options = &files.options;
+    let said = [
+        options.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
+        options.skip_lines.map(|count| format!("{count} lines skipped")),
+        (!options.header).then(|| "no header".into()),
+        (!options.quotes).then(|| "no quotes".into()),
+        options.keep_blank_lines.then(|| "with blank lines".into()),
+    ];
+    let kind = Kind {
+        tag: Vec::from_iter(said.into_iter().flatten()).join(", "),
+        ..Kind::new("csv", "line")
     };
-    let stage = Stage { unit: "line", list: Some(Arc::new(list)), ..stage };
-    let lines = Pipeline::source(stage, Length::Unknown, move |start| {
-        Interleave::open(start, files.clone())
-    });
-    lines.parsed(Arc::new(parse))
+    cut_files(kind, files, |file, options| CsvCutter::new(&file.path, options.clone()))
+        .decoded(|row| row.parse())
 }

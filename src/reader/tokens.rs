@@ -1,18 +1,16 @@
 //! Files that hold nothing but token ids.
 
-use std::fs::File;
-use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use memmap2::Mmap;
 
 use super::files::{Files, describe};
 use crate::digest::Digest;
 use crate::error::{BoxError, Error, Result};
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
 use crate::storage::decompress::Compression;
-use crate::storage::list::Listed;
+use crate::storage::file::Listed;
+use crate::storage::map::map_content;
 use crate::stream::limits::positive;
 
 /// Checkpoints know this many of a file's first bytes, since token files are often cut to one size.
@@ -64,15 +62,17 @@ pub struct TokenFiles {
 }
 
 impl TokenFiles {
-    /// Maps the [files](Files) that `paths` stand for.
+    /// Maps the [files](Files) that `paths` stand for. Those behind a URL are first copied into
+    /// the temporary folder.
     ///
     /// # Errors
     ///
     /// If one is missing or empty, is not a whole number of tokens, or is compressed or an NPY file.
     pub fn open(paths: impl Into<Files>, token: TokenType) -> Result<Self> {
         let files = paths.into().find()?;
-        let open =
-            |file: &Listed| map(file, token).map_err(|error| error.context(file.path.display()));
+        let open = |file: &Listed| {
+            ids(map_content(file, Compression::Plain)?, token).map_err(|error| file.blame(error))
+        };
         let maps: Arc<[Bytes]> = files.iter().map(open).collect::<Result<_>>()?;
         let add_head = |digest: Digest, map: &Bytes| digest.bytes(&map[..map.len().min(HEAD)]);
         let heads = maps.iter().fold(Digest::default(), add_head).finish();
@@ -121,14 +121,7 @@ impl std::fmt::Debug for TokenFiles {
     }
 }
 
-fn map(file: &Listed, token: TokenType) -> Result<Bytes> {
-    #[expect(
-        unsafe_code,
-        reason = "a map is the only way to read windows with no copy or system call"
-    )]
-    // SAFETY: the map is only read, and `TokenFiles` tells users that the file must not change.
-    let map = || -> io::Result<Mmap> { unsafe { Mmap::map(&File::open(&file.path)?) } };
-    let map = map().map_err(Error::fatal)?;
+fn ids(map: Bytes, token: TokenType) -> Result<Bytes> {
     if map.is_empty() {
         return Err(Error::setup("this file is empty: write it again, or leave it out"));
     }
@@ -150,7 +143,6 @@ fn map(file: &Listed, token: TokenType) -> Result<Bytes> {
             "its {len} bytes are no whole number of {each}-byte tokens: it is cut, or of another type"
         )));
     }
-    let map = Bytes::from_owner(map);
     Ok(map.slice(header(&map, token)?..))
 }
 

@@ -1,47 +1,76 @@
 //! From what a user types to a list of files.
 
-use std::ffi::OsStr;
+use std::collections::HashSet;
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
 
 use walkdir::WalkDir;
 
+use super::file::Listed;
+use super::remote::find::Finder;
+use super::remote::{Remote, redacted, split_scheme};
 use super::{braces, wildcards};
 use crate::error::{Error, Result};
 
-/// A file as it was when listed.
-#[derive(Clone, Debug)]
-pub(crate) struct Listed {
-    pub path: PathBuf,
-    pub size: u64,
-}
-
 /// The files of each pattern in turn: a file, a folder, a glob, or braces around any of those.
-pub(crate) fn list(patterns: &[PathBuf]) -> Result<Vec<Listed>> {
+pub(crate) fn list(patterns: &[PathBuf], remote: &Remote) -> Result<Vec<Listed>> {
     if patterns.is_empty() {
         return Err(Error::setup("the list of paths is empty"));
     }
     let mut files = Vec::new();
-    for pattern in patterns {
+    for run in patterns.chunk_by(|a, b| url(a).is_some() && url(b).is_some()) {
+        let pattern = run[0]
+            .to_str()
+            .and_then(|text| text.strip_prefix("file://"))
+            .map_or(&*run[0], Path::new);
         // A name that exists is taken as it is, whatever brackets it holds.
         match pattern.to_str().filter(|_| !pattern.exists()) {
-            Some(text) => {
-                let mut names = braces::expand(text).map_err(|error| error.context(text))?;
-                names.try_for_each(|name| add_matches(&name, &mut files))?;
+            _ if url(pattern).is_some() => {
+                let each = run
+                    .iter()
+                    .filter_map(|path| url(path))
+                    .map(expand)
+                    .collect::<Result<Vec<_>>>()?;
+                files.extend(Finder::new(remote)?.find(each.into_iter().flatten())?);
             }
+            Some(text) => expand(text)?.try_for_each(|name| add_matches(&name, &mut files))?,
             None => add_some(pattern, &mut files)?,
         }
     }
-    Ok(files)
+    Ok(without_bookkeeping(files))
+}
+
+/// A dataset that Hugging Face's `datasets` has saved comes with two JSON files, and with caches
+/// that hold its rows again.
+fn without_bookkeeping(mut files: Vec<Listed>) -> Vec<Listed> {
+    let folders_with = |name: &str| -> HashSet<PathBuf> {
+        files
+            .iter()
+            .filter(|file| file.path.ends_with(name))
+            .filter_map(|file| Some(file.path.parent()?.into()))
+            .collect()
+    };
+    let saved = &folders_with("state.json") & &folders_with("dataset_info.json");
+    files.retain(|file| {
+        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
+        let is_extra = ["state.json", "dataset_info.json"].contains(&&*name)
+            || (name.starts_with("cache-") && name.ends_with(".arrow"));
+        !(is_extra && file.path.parent().is_some_and(|folder| saved.contains(folder)))
+    });
+    files
+}
+
+fn url(pattern: &Path) -> Option<&str> {
+    pattern.to_str().filter(|text| split_scheme(text).is_some_and(|(scheme, _)| scheme != "file"))
+}
+
+fn expand(pattern: &str) -> Result<impl Iterator<Item = String>> {
+    braces::expand(pattern).map_err(|error| error.context(redacted(pattern)))
 }
 
 fn add_matches(name: &str, files: &mut Vec<Listed>) -> Result<()> {
-    if name.contains("://") {
-        // The rest of a URL may hold a password.
-        let scheme = name.split_once("://").map_or("", |(scheme, _)| scheme);
-        return Err(Error::setup(format!("{scheme}:// URLs cannot be read; give a local path")));
-    }
     if !wildcards::is_pattern(name) || Path::new(name).exists() {
         return add_some(Path::new(name), files);
     }
@@ -66,12 +95,22 @@ fn add_some(path: &Path, files: &mut Vec<Listed>) -> Result<()> {
 /// Adds a file, or all the data files below a folder.
 fn add(path: &Path, files: &mut Vec<Listed>) -> Result<()> {
     let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    for entry in walk.filter_entry(|entry| entry.depth() == 0 || is_data(entry.file_name())) {
+    for entry in walk
+        .filter_entry(|entry| entry.depth() == 0 || is_data(&entry.file_name().to_string_lossy()))
+    {
         let (metadata, entry) = entry
             .and_then(|entry| Ok((entry.metadata()?, entry)))
             .map_err(|error| unlisted(error, path))?;
         if metadata.is_file() {
-            files.push(Listed { path: entry.into_path(), size: metadata.len() });
+            let age =
+                metadata.modified().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+            let stamp = age.unwrap_or_default().as_nanos().to_string();
+            files.push(Listed {
+                path: entry.into_path(),
+                size: metadata.len(),
+                stamp,
+                remote: None,
+            });
         } else if !metadata.is_dir() {
             return Err(Error::setup(
                 "this is not a regular file, so it could not be read again on a resume",
@@ -83,8 +122,8 @@ fn add(path: &Path, files: &mut Vec<Listed>) -> Result<()> {
 }
 
 /// Only what is known to sit beside data is left out, so that no data is lost for its name.
-fn is_data(name: &OsStr) -> bool {
-    let name = name.to_string_lossy().to_lowercase();
+pub(super) fn is_data(name: &str) -> bool {
+    let name = name.to_lowercase();
     let stem = name.split('.').next().unwrap_or_default();
     !name.starts_with('_')
         && !["", "readme", "license", "licence"].contains(&stem)

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::Stream;
 use tokio::sync::Semaphore;
 
-use super::list::Listed;
+use super::file::Listed;
 use crate::error::{Error, Result};
 use crate::stream::pool::Pool;
 
@@ -21,10 +21,7 @@ pub(crate) const BLOCK: usize = 128 << 10;
 static KEPT_OPEN: Semaphore = Semaphore::const_new(128);
 
 /// Some bytes of a file, read on `pool` up to `size` at a time.
-///
-/// Blocks end at multiples of `size` wherever the reading starts. Decoders therefore see the
-/// same pieces after a resume, and find damage at the same place.
-pub(crate) fn blocks(
+pub(super) fn blocks(
     file: Listed,
     bytes: Range<u64>,
     size: usize,
@@ -59,7 +56,8 @@ pub(crate) fn read_block(
     wanted: u64,
 ) -> io::Result<(Bytes, File)> {
     let mut file = open.map_or_else(|| File::open(&listed.path), Ok)?;
-    let mut block = Vec::with_capacity(wanted as usize);
+    let mut block = Vec::new();
+    block.try_reserve_exact(wanted as usize)?;
     file.seek(SeekFrom::Start(offset))?;
     (&file).take(wanted).read_to_end(&mut block)?;
     let size = file.metadata()?.len();

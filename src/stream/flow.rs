@@ -124,9 +124,9 @@ impl<F: Flow, O: Operator<F::Item>> Flow for Applied<F, O> {
 }
 
 /// A stream of results whose first error ends it, such as an `async-stream` generator.
-pub(crate) struct Generated<S>(pub Pin<Box<S>>);
+pub(crate) struct Generated<S: ?Sized>(pub Pin<Box<S>>);
 
-impl<T, S: Stream<Item = Result<T>>> Flow for Generated<S> {
+impl<T, S: Stream<Item = Result<T>> + ?Sized> Flow for Generated<S> {
     type Item = T;
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<T> {

@@ -12,11 +12,12 @@ pub fn example(name: &str) -> PathBuf {
     let mut cargo = Command::new(env!("CARGO"));
     cargo.args(["build", "--offline", "--message-format=json", "--example", name]);
     cargo.current_dir(env!("CARGO_MANIFEST_DIR"));
-    for (feature, is_on) in
-        [("tokenizer", cfg!(feature = "tokenizer")), ("cli", cfg!(feature = "cli"))]
-    {
-        cargo.args(is_on.then(|| format!("--features={feature}")));
-    }
+    // Any other set would build the library once more.
+    cargo.args(
+        cfg!(all(feature = "cli", feature = "tokenizer", feature = "azure"))
+            .then_some("--all-features"),
+    );
+    cargo.args(cfg!(feature = "tokenizer").then_some("--features=tokenizer"));
     let messages = json_lines(&succeeded(cargo.output().unwrap()));
     messages.iter().rev().find_map(|message| message["executable"].as_str()).unwrap().into()
 }

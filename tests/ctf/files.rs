@@ -52,10 +52,10 @@ fn the_limit_on_a_line_is_exact_in_every_form() {
     let folder = Folder::new();
     for form in forms("|x 123456\n|x 1234567\n") {
         let files = Files::from(folder.write("a.ctf", form));
-        let open = |limit| Ctf::open(files.clone().max_line_bytes(limit), &only_x());
+        let open = |limit| Ctf::open(files.clone().max_record_bytes(limit), &only_x());
         assert_eq!(shown(&open(10).unwrap()), ["0 x[123456]", "1 x[1234567]"]);
         assert_says(open(9).unwrap_err(), &["a.ctf, line 2", "longer than 9 bytes"]);
-        assert_says(open(1).unwrap_err(), &["a.ctf, line 1", "max_line_bytes"]);
+        assert_says(open(1).unwrap_err(), &["a.ctf, line 1", "max_record_bytes"]);
     }
 }
 

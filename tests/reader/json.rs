@@ -117,7 +117,7 @@ async fn messages_quote_records_briefly_and_without_control_characters() {
 async fn deep_nesting_is_a_bad_record() {
     let folder = Folder::new();
     let found = outcomes(jsonl::<Json>(folder.write("deep", "[".repeat(100_000) + "\n1"))).await;
-    assert_says(found[0].as_ref().unwrap_err(), &["deep, line 1", "recursion limit"]);
+    assert_says(found[0].as_ref().unwrap_err(), &["deep, line 1", "nested more than 127 deep"]);
     assert_eq!(found[1..], [Ok(json!(1))]);
 }
 

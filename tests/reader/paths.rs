@@ -121,7 +121,7 @@ async fn a_folder_with_no_data_is_named() {
 #[tokio::test]
 async fn a_url_is_refused_without_quoting_its_password() {
     let message = refusal("nosuch://me:secret@example.invalid/a.txt").await;
-    assert_says(&message, &["nosuch://", "local path"]);
+    assert_says(&message, &["nosuch://", "Remote::store"]);
     assert!(!message.contains("secret"), "{message}");
 }
 

@@ -57,7 +57,7 @@ async fn bad_and_blank_lines_keep_their_places() {
     let content = [b"a\n\xff\n\n", "x".repeat(2 * BLOCK).as_bytes(), b"\ntoo long\nb"].concat();
     for packing in Packing::ALL {
         let files = Files::from(folder.write("a", packing.pack(&content)));
-        let files = files.max_line_bytes(4).keep_blank_lines(true);
+        let files = files.max_record_bytes(4).keep_blank_lines(true);
         let run = assert_resumes(|| lines(files.clone()), 1).await;
         let good: Vec<_> = run.iter().map(Result::is_ok).collect();
         assert_eq!(good, [true, false, true, false, false, true], "{packing:?}");
@@ -104,7 +104,7 @@ async fn lines_that_end_exactly_with_a_block_or_frame_resume_exactly() {
 async fn utf16_and_cr_files_of_many_blocks_resume_exactly() {
     let (folder, expected) = (Folder::new(), noise(0, [3000; 100]));
     for content in [utf16(&joined(&expected), u16::to_be_bytes), expected.join("\r").into()] {
-        let files = Files::from(folder.write("a", content)).max_line_bytes(4000);
+        let files = Files::from(folder.write("a", content)).max_record_bytes(4000);
         assert!(texts(assert_resumes(|| lines(files.clone()), 19).await) == expected);
     }
 }

@@ -28,7 +28,7 @@ async fn a_lone_cr_is_data_unless_the_file_has_no_lf() {
 async fn cr_endings_work_in_a_file_longer_than_the_limit_on_a_line() {
     let expected: Vec<_> = (0..1500).map(|number| format!("{number:0200}")).collect();
     let folder = Folder::new();
-    let files = Files::from(folder.write("a.txt", expected.join("\r"))).max_line_bytes(1000);
+    let files = Files::from(folder.write("a.txt", expected.join("\r"))).max_record_bytes(1000);
     assert!(all(lines(files)).await == expected);
 }
 
@@ -131,13 +131,13 @@ async fn an_over_long_line_is_one_bad_record() {
     let folder = Folder::new();
     let text = format!("\u{feff}abcd\r\nabcde\n{}\nz\n{}", "x".repeat(3 * BLOCK), "y".repeat(99));
     for packing in Packing::ALL {
-        let files = Files::from(folder.write("long.txt", packing.pack(&text))).max_line_bytes(4);
+        let files = Files::from(folder.write("long.txt", packing.pack(&text))).max_record_bytes(4);
         let found = outcomes(lines(files)).await;
         assert_eq!((found.len(), &found[0], &found[3]), (5, &Ok("abcd".into()), &Ok("z".into())));
         for line in [2, 3, 5] {
             let place = format!("long.txt, line {line},");
             let error = found[line - 1].as_ref().unwrap_err();
-            assert_says(error, &[&place, "longer than 4 bytes", "max_line_bytes"]);
+            assert_says(error, &[&place, "longer than 4 bytes", "max_record_bytes"]);
         }
     }
 }
@@ -146,9 +146,10 @@ async fn an_over_long_line_is_one_bad_record() {
 async fn zero_limits_are_refused() {
     let folder = Folder::of(&["a"]);
     let files = Files::from(folder.path());
-    for (files, what) in
-        [(files.clone().max_line_bytes(0), "limit on a line"), (files.interleave(0), "interleave")]
-    {
+    for (files, what) in [
+        (files.clone().max_record_bytes(0), "limit on a record"),
+        (files.interleave(0), "interleave"),
+    ] {
         let error = failure(lines(files)).await;
         assert_eq!(error.kind(), ErrorKind::Setup);
         assert_says(error, &[what]);

@@ -3,27 +3,20 @@
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
-use batchline::data::StreamDescription;
 use batchline::prelude::*;
 use clap::Args;
+use serde_json::value::RawValue;
 
-use crate::records::{self, Fields, Format};
-use crate::{ctf, tell};
+use crate::format::Format;
+use crate::input::{Input, Skipped};
+use crate::print::Fields;
+use crate::{counted, tell};
 
 /// How many of the skipped records are shown.
 const SHOWN: u64 = 10;
 
 #[derive(Args)]
 pub struct Options {
-    /// Files, folders, globs or brace ranges; plain, gzip or zstd
-    #[arg(required = true)]
-    paths: Vec<PathBuf>,
-    /// The files' format [default: from their extension]
-    #[arg(long, value_name = "F", ignore_case = true)]
-    format: Option<Format>,
-    /// Print only these fields
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
-    fields: Vec<String>,
     /// Shuffle the order of the files, interleave them, and shuffle a window
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -54,9 +47,8 @@ pub struct Options {
     /// Skip up to this many bad records, and report the count
     #[arg(long, value_name = "N")]
     skip_errors: Option<u64>,
-    /// One stream of a CTF file; repeat the option for each
-    #[arg(long = "stream", value_name = "NAME:dense|sparse:DIM", value_parser = ctf::stream)]
-    streams: Vec<StreamDescription>,
+    #[command(flatten)]
+    input: Input,
 }
 
 pub fn run(options: &Options) -> Result<(), BoxError> {
@@ -64,24 +56,21 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
         Some((rank, world_size)) => Replica::new(rank, world_size)?,
         None => Replica::from_env()?,
     };
-    let (files, fields) = (Files::new(&options.paths), Fields::new(&options.fields));
-    let listed = files.paths()?;
-    let format = options.format.map_or_else(|| Format::of(&listed), Ok)?;
-    let mut skipped = 0;
-    let records = match format {
-        Format::Ctf => {
-            let sequences = ctf::open(files, &options.streams, options.skip_errors.unwrap_or(0))?;
-            let (count, first) = sequences.skipped();
-            first.iter().take(SHOWN as usize).for_each(|bad| tell(format_args!("skipping {bad}")));
-            skipped = count;
-            ctf::read(sequences, options.seed.is_some(), fields.clone())
-        }
-        _ if !options.streams.is_empty() => {
-            return Err("--stream is for CTF files: add --format ctf".into());
-        }
-        Format::Text => records::text(files, fields.clone()),
-        Format::Jsonl => records::json_lines(files, fields.clone()),
+    let ((files, format), fields) = (options.input.open()?, Fields::new(options.input.fields()));
+    let chosen = fields.clone();
+    let (records, Skipped { count: mut skipped, first }) = if format == Format::Jsonl {
+        // The raw text keeps the digits of the numbers.
+        let print = move |record: Box<RawValue>| chosen.print(record.get());
+        (jsonl(files).try_par_map(Auto, print), Skipped::default())
+    } else {
+        let (shuffled, budget) = (options.seed.is_some(), options.skip_errors.unwrap_or(0));
+        let (records, skipped) = options.input.read(files, format, shuffled, budget)?;
+        (
+            records.try_par_map(Auto, move |record| chosen.print(&serde_json::to_string(&record)?)),
+            skipped,
+        )
     };
+    first.iter().take(SHOWN as usize).for_each(|bad| tell(format_args!("skipping {bad}")));
     let mut records = records.named("print");
     if let Some(seed) = options.seed {
         records = records.shuffle(options.window).seed(seed);
@@ -114,7 +103,7 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     }
     out.flush()?;
     if options.skip_errors.is_some() {
-        tell(format_args!("skipped {skipped} bad record{}", if skipped == 1 { "" } else { "s" }));
+        tell(format_args!("skipped {}", counted(skipped, "bad record")));
     }
     for field in fields.never_seen().filter(|_| printed > 0) {
         tell(format_args!("warning: no record had the field {field:?}"));

@@ -1,11 +1,8 @@
-//! CTF sequences as lines of JSON.
+//! CTF streams and sequences.
 
 use batchline::data::{ElementType, Record, Samples, Schema, StreamDescription};
 use batchline::prelude::*;
-use batchline::reader::{Ctf, CtfOptions};
-use serde_json::json;
-
-use crate::records::Fields;
+use batchline::reader::{Ctf, CtfOptions, Value};
 
 /// Parses `NAME:dense|sparse:DIM`. The values are `f64`, so they print as the file has them.
 pub fn stream(text: &str) -> Result<StreamDescription, String> {
@@ -31,30 +28,27 @@ pub fn open(files: Files, streams: &[StreamDescription], max_errors: u64) -> Res
     Ok(CtfOptions::new().max_errors(max_errors).open(files, &Schema::new(streams.to_vec())?)?)
 }
 
-pub fn read(sequences: Ctf, shuffled: bool, fields: Fields) -> Pipeline<String> {
-    let order = if shuffled {
-        sampler::random(sequences.len())
-    } else {
-        sampler::sequential(sequences.len())
-    };
-    order.fetch(sequences, Auto).try_par_map(Auto, move |record| fields.print(&object(&record)?))
+/// Each stream is a list of samples.
+pub fn value(record: &Record) -> Result<Value, BoxError> {
+    let stream = |(name, samples): (&str, _)| Ok((name.into(), list(samples)?));
+    record.iter().map(stream).collect::<Result<_, _>>().map(Value::Fields)
 }
 
-fn object(record: &Record) -> Result<String, BoxError> {
-    let member = |(name, samples)| Ok(format!("{}:{}", Json::from(name), list(samples)?));
-    let members = record.iter().map(member).collect::<Result<Vec<_>, BoxError>>()?;
-    Ok(format!("{{{}}}", members.join(",")))
-}
-
-fn list(samples: &Samples) -> Result<String, BoxError> {
+fn list(samples: &Samples) -> Result<Value, BoxError> {
     let values = samples.values::<f64>()?;
-    Ok(match samples {
-        Samples::Dense(_) => {
-            serde_json::to_string(&Vec::from_iter(values.chunks(samples.sample_shape()[0])))?
-        }
+    let floats = |values: &[f64]| Value::List(values.iter().copied().map(Value::Float).collect());
+    Ok(Value::List(match samples {
+        Samples::Dense(_) => values.chunks(samples.sample_shape()[0]).map(floats).collect(),
         Samples::Sparse(sparse) => {
-            let sample = |ends: &[usize]| json!({ "indices": sparse.indices()[ends[0]..ends[1]], "values": values[ends[0]..ends[1]] });
-            Json::from_iter(sparse.offsets().windows(2).map(sample)).to_string()
+            let sample = |ends: &[usize]| {
+                let indices = sparse.indices()[ends[0]..ends[1]]
+                    .iter()
+                    .map(|&index| Value::Integer(index as i128));
+                let (indices, values) =
+                    (Value::List(indices.collect()), floats(&values[ends[0]..ends[1]]));
+                Value::Fields(vec![("indices".into(), indices), ("values".into(), values)])
+            };
+            sparse.offsets().windows(2).map(sample).collect()
         }
-    })
+    }))
 }

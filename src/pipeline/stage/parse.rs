@@ -36,6 +36,14 @@ impl Pipeline<Bytes> {
 }
 
 impl<T: Send + 'static> Pipeline<T> {
+    /// Adds a parser of records that are more than their bytes. It stays where it is.
+    pub(crate) fn decoded<U: Send + 'static>(
+        self,
+        parse: impl Fn(T) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        self.add_workers(Stage::new(NAME), Auto.into(), move |record, _, _| parse(record))
+    }
+
     /// Adds a stage that never looks at its items: by `early` if that can go before a parser, and
     /// otherwise by `here`.
     pub(in crate::pipeline) fn before_parsing(

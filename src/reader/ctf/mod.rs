@@ -9,6 +9,7 @@ use std::sync::Arc;
 use self::scan::{Entry, Scan};
 use self::texts::Texts;
 use super::files::{Files, describe};
+use super::on_thread;
 use crate::data::{Record, Schema};
 use crate::digest::Digest;
 use crate::error::{BoxError, Error, Result};
@@ -46,7 +47,7 @@ impl CtfOptions {
     /// Skips up to this many bad samples and lines, over all the files. The default is 0.
     ///
     /// A sequence that loses all the samples of a stream is left out with them. A stream that is
-    /// absent from a sequence, and a line over [`Files::max_line_bytes`], cannot be skipped.
+    /// absent from a sequence, and a line over [`Files::max_record_bytes`], cannot be skipped.
     pub fn max_errors(self, count: u64) -> Self {
         Self { max_errors: count, ..self }
     }
@@ -72,13 +73,12 @@ impl CtfOptions {
         let (files, inputs): (Files, _) = (files.into(), self.inputs(schema)?);
         let length_from = self.length_from.as_deref().map(|name| schema.id(name)).transpose()?;
         positive("the size of a chunk", self.chunk_bytes.unwrap_or(1))?;
-        files.check()?;
         let listed = files.find()?;
-        let mut scan = Scan::new(&inputs, self, length_from, files.max_line_bytes);
+        let mut scan = Scan::new(&inputs, self, length_from, files.options.max_record_bytes);
         let (names, mut texts) = (describe(&listed), Texts::default());
         for file in listed {
             let name = file.path.to_string_lossy().into();
-            scan.file(name, texts.add(file, files.max_line_bytes)?)?;
+            scan.file(name, texts.add(file, &files.options)?)?;
         }
         let Scan { entries, sizes, skipped, first_skipped, .. } = scan;
         let content = entries.iter().fold(Digest::default(), |sum, entry| sum.word(entry.digest));
@@ -251,17 +251,8 @@ impl Dataset for Ctf {
     }
 
     async fn get_many(&self, indices: &[usize]) -> Vec<Result<Record, BoxError>> {
-        let (index, wanted) = (self.0.clone(), indices.to_vec());
-        let loaded = tokio::task::spawn_blocking(move || {
-            let mut records = Vec::with_capacity(wanted.len());
-            let failure = index.load(&wanted, &mut records).err();
-            records.extend(failure.map(Err));
-            records
-        });
-        let mut records =
-            loaded.await.unwrap_or_else(|error| vec![Err(Error::fatal(error).into())]);
-        records.resize_with(indices.len(), || Err(Error::fatal("an earlier read failed").into()));
-        records
+        let index = self.0.clone();
+        on_thread(indices, move |wanted, records| index.load(wanted, records)).await
     }
 
     fn access(&self) -> Access {

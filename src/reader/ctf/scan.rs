@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 use std::io::{BufRead, Read};
 use std::ops::Range;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::CtfOptions;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::ctf::{Input, Line, Sequence, quote};
-use crate::format::lines::over_limit;
-use crate::origin::{Origin, Trace};
+use crate::format::options::over_limit;
+use crate::origin::Origin;
 
 /// How many errors of skipped samples are kept, and how many names an error lists.
 const KEPT: (usize, usize) = (100, 16);
@@ -52,7 +53,7 @@ pub(super) struct Scan<'a> {
     inputs: &'a [Input],
     options: &'a CtfOptions,
     length_from: Option<usize>,
-    max_line_bytes: usize,
+    max_record_bytes: usize,
     /// The current file's name and number, and some streams in it that are not read.
     name: Arc<str>,
     text: usize,
@@ -69,13 +70,13 @@ impl<'a> Scan<'a> {
         inputs: &'a [Input],
         options: &'a CtfOptions,
         length_from: Option<usize>,
-        max_line_bytes: usize,
+        max_record_bytes: usize,
     ) -> Self {
         Self {
             inputs,
             options,
             length_from,
-            max_line_bytes,
+            max_record_bytes,
             name: "".into(),
             text: 0,
             others: Vec::new(),
@@ -96,14 +97,14 @@ impl<'a> Scan<'a> {
         for number in 1.. {
             buffer.clear();
             // With room for a byte order mark and CRLF, and a byte to show that there is more.
-            let mut limited = text.by_ref().take((self.max_line_bytes as u64).saturating_add(6));
+            let mut limited = text.by_ref().take((self.max_record_bytes as u64).saturating_add(6));
             let bytes =
                 offset..offset + limited.read_until(b'\n', &mut buffer).map_err(failed)? as u64;
             offset = bytes.end;
             if bytes.is_empty() {
                 break;
-            } else if content(&buffer).len() > self.max_line_bytes {
-                return Err(self.locate(over_limit(self.max_line_bytes), number));
+            } else if content(&buffer).len() > self.max_record_bytes {
+                return Err(self.locate(over_limit("line", self.max_record_bytes), number));
             }
             let Some(line) =
                 Line::parse(&buffer).or_else(|fault| self.skip(number, fault).map(|()| None))?
@@ -209,13 +210,6 @@ impl<'a> Scan<'a> {
     }
 
     fn locate(&self, error: Error, line: u64) -> Error {
-        error.at(Origin {
-            source: "ctf".into(),
-            file: Some(self.name.clone()),
-            counted_from: 0,
-            unit: "line",
-            trace: Trace::new(0, line),
-            samples: Vec::new(),
-        })
+        error.at(Origin::in_file(Path::new(&*self.name), "line", line))
     }
 }

@@ -6,10 +6,13 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use crate::error::{Error, Result};
+use crate::format::lines::LineCutter;
+use crate::format::options::Options;
 use crate::format::utf16::Utf16;
-use crate::reader::{Files, lines};
+use crate::origin::Origin;
+use crate::reader::decode::cut_here;
 use crate::storage::decompress::Compression;
-use crate::storage::list::Listed;
+use crate::storage::file::Listed;
 use crate::storage::local::{BLOCK, read_block};
 use crate::sync::lock;
 
@@ -26,40 +29,54 @@ fn failure(file: &Listed, error: io::Error) -> Error {
     Error::fatal(error).context(file.path.display())
 }
 
-/// Whether lines end at LF, and not at CR alone. The first may be longer than `head`.
-fn has_lf(head: &[u8], rest: &File, size: u64) -> io::Result<bool> {
-    Ok(head.contains(&b'\n')
-        || ((head.len() + BufReader::new(rest).skip_until(b'\n')?) as u64) < size)
+/// The open file, if it is local, and its bytes are its text with lines that end at LF.
+fn plain(file: &Listed) -> io::Result<Option<File>> {
+    if file.remote.is_some() {
+        return Ok(None);
+    }
+    let (head, text) = read_block(file, None, 0, file.size.min(BLOCK as u64))?;
+    let is_plain = matches!(Compression::of(&head), Ok(Compression::Plain))
+        && Utf16::detect(&head).is_none()
+        // The first line may be longer than `head`.
+        && (head.contains(&b'\n') || ((head.len() + BufReader::new(&text).skip_until(b'\n')?) as u64) < file.size);
+    Ok(is_plain.then_some(text))
 }
 
 impl Texts {
     /// Appends a file, and opens its text: UTF-8, with an LF after each line.
-    pub fn add(&mut self, file: Listed, max_line_bytes: usize) -> Result<impl BufRead + use<>> {
+    pub fn add(&mut self, file: Listed, options: &Options) -> Result<impl BufRead + use<>> {
         let failed = |error| failure(&file, error);
-        let (head, mut text) =
-            read_block(&file, None, 0, file.size.min(BLOCK as u64)).map_err(failed)?;
-        let is_plain = Compression::of(&head).is_ok_and(|found| found == Compression::Plain)
-            && Utf16::detect(&head).is_none()
-            && has_lf(&head, &text, file.size).map_err(failed)?;
-        let mut copy = None;
-        if !is_plain {
-            let failed = |error| failed(error).context("unpacking into the temporary folder");
-            let copies =
-                self.copies.take().map_or_else(|| tempfile::tempfile().map(Mutex::new), Ok);
-            text = lock(self.copies.insert(copies.map_err(failed)?)).try_clone().map_err(failed)?;
-            copy = Some(text.seek(SeekFrom::End(0)).map_err(failed)?);
-            let source =
-                Files::new([&file.path]).keep_blank_lines(true).max_line_bytes(max_line_bytes);
-            let mut out = BufWriter::with_capacity(BLOCK, &text);
-            for line in lines(source).replicated().blocking() {
-                writeln!(out, "{}", line?).map_err(failed)?;
-            }
-            out.flush().map_err(failed)?;
-        }
+        let (mut text, copy) = match plain(&file).map_err(failed)? {
+            Some(text) => (text, None),
+            None => self.copy(&file, options).map(|(text, start)| (text, Some(start)))?,
+        };
         text.seek(SeekFrom::Start(copy.unwrap_or(0))).map_err(failed)?;
-        let text = text.take(if is_plain { file.size } else { u64::MAX });
+        let text = text.take(if copy.is_none() { file.size } else { u64::MAX });
         self.files.push((file, copy));
         Ok(BufReader::with_capacity(BLOCK, text))
+    }
+
+    /// Appends a file's lines to the copies, and says where they start.
+    fn copy(&mut self, file: &Listed, options: &Options) -> Result<(File, u64)> {
+        let failed = |error| failure(file, error).context("unpacking into the temporary folder");
+        let copies = self.copies.take().map_or_else(|| tempfile::tempfile().map(Mutex::new), Ok);
+        let mut text =
+            lock(self.copies.insert(copies.map_err(failed)?)).try_clone().map_err(failed)?;
+        let start = text.seek(SeekFrom::End(0)).map_err(failed)?;
+        let mut out = BufWriter::with_capacity(BLOCK, &text);
+        cut_here(
+            file,
+            LineCutter::new(&Options { keep_blank_lines: true, ..options.clone() }),
+            |line| {
+                let line = line
+                    .value
+                    .map_err(|error| error.at(Origin::in_file(&file.path, "line", line.origin)))?;
+                out.write_all(&line).and_then(|()| out.write_all(b"\n")).map_err(failed)
+            },
+        )?;
+        out.flush().map_err(failed)?;
+        drop(out);
+        Ok((text, start))
     }
 
     pub fn reader(&self) -> Reader<'_> {
@@ -86,9 +103,9 @@ impl Reader<'_> {
             copies.seek(SeekFrom::Start(start + bytes.start)).map_err(failed)?;
             return copies.read_exact(&mut part).map(|()| part.into()).map_err(failed);
         }
-        let open = self.open.take().filter(|(open, _)| *open == text).map(|(_, open)| open);
-        let (part, open) = read_block(file, open, bytes.start, len).map_err(failed)?;
-        self.open = Some((text, open));
-        Ok(part)
+        let mut open = self.open.take().filter(|(open, _)| *open == text).map(|(_, open)| open);
+        let part = file.read_here(bytes, &mut open);
+        self.open = open.map(|open| (text, open));
+        part
     }
 }

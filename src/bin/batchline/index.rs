@@ -1,0 +1,79 @@
+//! `batchline index`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use batchline::prelude::*;
+use batchline::reader::{Indexable, Indexed, Value};
+use clap::Args;
+
+use crate::format::Format;
+use crate::input::Input;
+use crate::lengths::length;
+use crate::print::printable;
+use crate::{counted, progress};
+
+#[derive(Args)]
+pub struct Options {
+    /// Also store the length of this field: its bytes, or its values if it is a list
+    #[arg(long, value_name = "FIELD")]
+    lengths: Option<String>,
+    /// Keep the indexes there [default: hidden beside the files, or else in ~/.cache/batchline]
+    #[arg(long, value_name = "FOLDER")]
+    index_folder: Option<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(options: &Options) -> Result<(), BoxError> {
+    let (files, format) = options.input.open()?;
+    let format = match format {
+        Format::Jsonl => Indexable::Jsonl,
+        Format::Tfrecord => Indexable::TfRecord,
+        Format::Webdataset => Indexable::WebDataset,
+        Format::Text | Format::Csv => {
+            return Err("only JSON Lines, tar and TFRecord files can be indexed".into());
+        }
+        _ => return Err("this format is read in any order with no index".into()),
+    };
+    let files = options.index_folder.iter().fold(files, Files::index_folder).each()?;
+    let (bar, field) =
+        (progress(Some(files.iter().map(|(_, size)| size).sum())), options.lengths.clone());
+    let each = move |(file, size)| (index(file, format, field.as_deref()), size);
+    for outcome in Pipeline::from_vec(files).par_map(Auto, each).replicated().blocking() {
+        let (report, size) = outcome?;
+        let report = printable(report?);
+        bar.suspend(|| writeln!(io::stdout(), "{report}"))?;
+        bar.inc(size);
+    }
+    Ok(())
+}
+
+/// Indexes one file, and says where.
+fn index(file: Files, format: Indexable, field: Option<&str>) -> Result<String, BoxError> {
+    let path = file.paths()?.remove(0);
+    let records: Indexed<Value> = match field {
+        Some(field) => Indexed::open_with_lengths(file, format, field, |record: &Value| {
+            record.get(field).and_then(length).unwrap_or(0)
+        })?,
+        None => Indexed::open(file, format)?,
+    };
+    if let Some(field) =
+        field.filter(|_| !records.is_empty() && records.lengths().iter().all(|&len| len == 0))
+    {
+        return Err(format!(
+            "{path:?}: no record has text, bytes or a list in the field {field:?}"
+        )
+        .into());
+    }
+    let kept = records.index_paths().flatten().next();
+    let kept = kept.ok_or_else(|| {
+        format!("{path:?}: no folder can hold its index: give another --index-folder")
+    })?;
+    Ok(format!(
+        "{}: {} in {}",
+        path.display(),
+        counted(records.len() as u64, "record"),
+        kept.display()
+    ))
+}

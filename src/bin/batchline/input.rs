@@ -1,0 +1,234 @@
+//! The options that say what to read, and the records of any format.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use batchline::data::StreamDescription;
+use batchline::prelude::*;
+use batchline::reader::{self, Value, WholeFiles};
+use batchline::storage::Remote;
+use clap::Args;
+
+use crate::ctf;
+use crate::format::Format;
+
+#[derive(Args)]
+pub struct Input {
+    /// Files, folders, globs, brace ranges or URLs; plain, gzip or zstd
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+    /// The files' format [default: from their extension]
+    #[arg(long, value_name = "F", ignore_case = true)]
+    format: Option<Format>,
+    /// Read only these fields
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    fields: Vec<String>,
+
+    /// CSV's delimiter, or "tab" [default: whichever of , ; tab and | fits]
+    #[arg(long, value_name = "C", value_parser = delimiter, help_heading = "Formats")]
+    delimiter: Option<char>,
+    /// CSV has no header; its columns are f0, f1, ...
+    #[arg(long, help_heading = "Formats")]
+    no_header: bool,
+    /// Pass over this many lines above CSV's header [default: those that look like titles]
+    #[arg(long, value_name = "N", help_heading = "Formats")]
+    skip_lines: Option<usize>,
+    /// Quotes are ordinary characters in CSV
+    #[arg(long, help_heading = "Formats")]
+    no_quotes: bool,
+    /// Give TFRecord payloads as they are, in the field "record"
+    #[arg(long, help_heading = "Formats")]
+    raw: bool,
+    /// One stream of a CTF file; repeat the option for each
+    #[arg(long = "stream", value_name = "NAME:dense|sparse:DIM", value_parser = ctf::stream, help_heading = "Formats")]
+    streams: Vec<StreamDescription>,
+
+    /// The longest record, such as 200M [default: 64M]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_record_bytes: Option<u64>,
+    /// The largest Parquet row group or Arrow batch [default: 2G]
+    #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Limits")]
+    max_group_bytes: Option<u64>,
+    /// The deepest nesting [default: 127]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_depth: Option<usize>,
+
+    /// Configure a cloud, as in endpoint=http://localhost:9000 or skip_signature=true
+    #[arg(long = "option", value_name = "KEY=VALUE", help_heading = "URLs")]
+    options: Vec<String>,
+    /// Send a header to web servers
+    #[arg(long = "http-header", value_name = "NAME:VALUE", help_heading = "URLs")]
+    headers: Vec<String>,
+    /// Give up after this many more tries [default: 10]
+    #[arg(long, value_name = "N", help_heading = "URLs")]
+    retries: Option<u32>,
+    /// Try again after this much silence [default: 30]
+    #[arg(long, value_name = "SECONDS", help_heading = "URLs")]
+    idle_timeout: Option<f64>,
+    /// Keep what is read in this folder
+    #[arg(long, value_name = "FOLDER", help_heading = "URLs")]
+    cache: Option<PathBuf>,
+    /// The most that the cache holds
+    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "10G", help_heading = "URLs")]
+    cache_bytes: u64,
+}
+
+fn delimiter(text: &str) -> Result<char, &'static str> {
+    match &*text.to_lowercase() {
+        "tab" | "\\t" => Ok('\t'),
+        _ => text.parse().map_err(|_| "it must be one character, or \"tab\""),
+    }
+}
+
+fn size(text: &str) -> Result<u64, &'static str> {
+    let text = text.to_lowercase();
+    let (digits, unit) =
+        text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let power = ["", "k", "m", "g", "t"]
+        .iter()
+        .position(|known| *known == unit.trim().trim_end_matches(['i', 'b']));
+    let size = digits
+        .parse::<u64>()
+        .ok()
+        .zip(power)
+        .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    size.ok_or("it must be a whole number of bytes, or of K, M, G or T")
+}
+
+/// What is given of a format that finds its bad records on opening: their number, and the first few.
+#[derive(Default)]
+pub struct Skipped {
+    pub count: u64,
+    pub first: Vec<String>,
+}
+
+impl Input {
+    /// The fields that were asked for, each once.
+    pub fn fields(&self) -> Vec<String> {
+        let mut fields = Vec::<String>::new();
+        for name in self.fields.iter().map(|name| name.trim()) {
+            if !name.is_empty() && fields.iter().all(|known| known != name) {
+                fields.push(name.into());
+            }
+        }
+        fields
+    }
+
+    /// The files with their options, and their format.
+    pub fn open(&self) -> Result<(Files, Format), BoxError> {
+        let mut files = Files::new(&self.paths)
+            .remote(self.remote()?)
+            .header(!self.no_header)
+            .quotes(!self.no_quotes);
+        files = self.delimiter.into_iter().fold(files, Files::delimiter);
+        files = self.skip_lines.into_iter().fold(files, Files::skip_lines);
+        files = self
+            .max_record_bytes
+            .into_iter()
+            .fold(files, |files, bytes| files.max_record_bytes(bytes as usize));
+        files = self
+            .max_group_bytes
+            .into_iter()
+            .fold(files, |files, bytes| files.max_group_bytes(bytes as usize));
+        files = self.max_depth.into_iter().fold(files, Files::max_depth);
+        files = Some(self.fields())
+            .filter(|fields| !fields.is_empty())
+            .into_iter()
+            .fold(files, Files::columns);
+        let format = match self.format {
+            Some(format) => format,
+            None => Format::of(&files.paths()?)?,
+        };
+        let for_csv = self.delimiter.is_some()
+            || self.no_header
+            || self.skip_lines.is_some()
+            || self.no_quotes;
+        let only_for = [
+            (
+                for_csv,
+                Format::Csv,
+                "--delimiter, --no-header, --skip-lines and --no-quotes are for CSV files: add --format csv",
+            ),
+            (self.raw, Format::Tfrecord, "--raw is for TFRecord files: add --format tfrecord"),
+            (!self.streams.is_empty(), Format::Ctf, "--stream is for CTF files: add --format ctf"),
+        ];
+        match only_for.into_iter().find(|&(is_given, only, _)| is_given && format != only) {
+            Some((.., misuse)) => Err(misuse.into()),
+            None => Ok((files, format)),
+        }
+    }
+
+    // These are not parsed by clap, whose errors would quote a credential.
+    fn remote(&self) -> Result<Remote, BoxError> {
+        let mut remote = self.retries.into_iter().fold(Remote::new(), Remote::retries);
+        for option in &self.options {
+            let (key, value) = option.split_once('=').ok_or("--option needs KEY=VALUE")?;
+            remote = remote.option(key.trim(), value);
+        }
+        for header in &self.headers {
+            let (name, value) = header.split_once(':').ok_or("--http-header needs NAME:VALUE")?;
+            remote = remote.header(name.trim(), value.trim());
+        }
+        if let Some(seconds) = self.idle_timeout {
+            remote = remote.idle_timeout(
+                Duration::try_from_secs_f64(seconds)
+                    .map_err(|error| format!("--idle-timeout: {error}"))?,
+            );
+        }
+        Ok(self.cache.iter().fold(remote, |remote, folder| remote.cache(folder, self.cache_bytes)))
+    }
+
+    /// Every record, as its fields. Formats that are read by index come in a random order if `shuffled`.
+    pub fn read(
+        &self,
+        files: Files,
+        format: Format,
+        shuffled: bool,
+        max_errors: u64,
+    ) -> Result<(Pipeline<Value>, Skipped), BoxError> {
+        let order = |len| if shuffled { sampler::random(len) } else { sampler::sequential(len) };
+        let one = |name: &str, value| Value::Fields(vec![(name.into(), value)]);
+        let records = match format {
+            Format::Text => lines(files).map(move |text| one("text", Value::Text(text))),
+            Format::Jsonl => jsonl(files).try_map(|record| match record {
+                Value::Fields(_) => Ok(record),
+                _ => Err(NO_OBJECT),
+            }),
+            Format::Csv => reader::csv(files),
+            Format::Parquet => reader::parquet(files),
+            Format::Arrow => reader::arrow(files),
+            Format::Webdataset => reader::webdataset(files),
+            Format::Tfrecord if self.raw => {
+                reader::tfrecord_raw(files).map(move |bytes| one("record", Value::Bytes(bytes)))
+            }
+            Format::Tfrecord => reader::tfrecord(files),
+            Format::Npy | Format::Idx => reader::arrays(files).try_par_map(Auto, |row| row.parse()),
+            Format::Files => {
+                let all = WholeFiles::open(files)?;
+                order(all.len()).fetch(all, Auto).map(|file| {
+                    let (path, bytes) = (
+                        Value::Text(file.path().to_string_lossy().into()),
+                        Value::Bytes(file.bytes().clone()),
+                    );
+                    Value::Fields(vec![("path".into(), path), ("bytes".into(), bytes)])
+                })
+            }
+            Format::Ctf => {
+                let all = ctf::open(files, &self.streams, max_errors)?;
+                let (count, first) = all.skipped();
+                let skipped =
+                    Skipped { count, first: first.iter().map(ToString::to_string).collect() };
+                return Ok((
+                    order(all.len())
+                        .fetch(all, Auto)
+                        .try_par_map(Auto, |record| ctf::value(&record)),
+                    skipped,
+                ));
+            }
+        };
+        Ok((records, Skipped::default()))
+    }
+}
+
+pub const NO_OBJECT: &str =
+    "the record is not a JSON object; JSON Lines has one on each line, with no array around them";

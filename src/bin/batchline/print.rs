@@ -1,0 +1,67 @@
+//! Records as lines of JSON, and any text as it is safe for a terminal.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use batchline::prelude::*;
+use serde_json::value::RawValue;
+
+use crate::input::NO_OBJECT;
+
+/// The fields to print, and whether each has been seen. None means all.
+#[derive(Clone)]
+pub struct Fields(Arc<Vec<(String, AtomicBool)>>);
+
+impl Fields {
+    pub fn new(names: Vec<String>) -> Self {
+        Self(Arc::new(names.into_iter().map(|name| (name, false.into())).collect()))
+    }
+
+    pub fn never_seen(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().filter(|(_, seen)| !seen.load(Relaxed)).map(|(name, _)| name)
+    }
+
+    /// The line to print for a JSON object.
+    pub fn print(&self, record: &str) -> Result<String, BoxError> {
+        self.select(record).map(printable)
+    }
+
+    /// A field that the record lacks is left out.
+    fn select(&self, record: &str) -> Result<String, BoxError> {
+        if !record.starts_with('{') {
+            return Err(NO_OBJECT.into());
+        }
+        if self.0.is_empty() {
+            return Ok(record.into());
+        }
+        let values: HashMap<String, &RawValue> = serde_json::from_str(record)?;
+        let member = |(name, seen): &(String, AtomicBool)| {
+            let value = values.get(name)?;
+            seen.store(true, Relaxed);
+            Some(format!("{}:{value}", Json::from(name.as_str())))
+        };
+        Ok(format!("{{{}}}", self.0.iter().filter_map(member).collect::<Vec<_>>().join(",")))
+    }
+}
+
+/// The same JSON with no character that a terminal would act on, or that some take for a line's end.
+pub fn printable(json: String) -> String {
+    let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
+    // In UTF-8 each of those starts with one of these bytes, which are quicker to look for.
+    if !json
+        .bytes()
+        .fold(false, |any, byte| any | (byte < 0x20) | matches!(byte, 0x7f | 0xc2 | 0xe2))
+    {
+        return json;
+    }
+    json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
+        match c {
+            // Valid JSON has these only between its values, and the others only inside strings.
+            '\t' | '\r' => safe.push(' '),
+            c if is_unsafe(c) => safe += &format!("\\u{:04x}", c as u32),
+            c => safe.push(c),
+        }
+        safe
+    })
+}

@@ -1,0 +1,43 @@
+//! `batchline verify`.
+
+use std::io::{self, Write};
+
+use batchline::prelude::*;
+use clap::Args;
+
+use crate::input::Input;
+use crate::{counted, progress};
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    input: Input,
+}
+
+pub fn run(options: &Options) -> Result<(), BoxError> {
+    let (bar, (files, format)) = (progress(None), options.input.open()?);
+    let (records, skipped) = options.input.read(files, format, false, u64::MAX)?;
+    let list = |bad: &dyn std::fmt::Display| bar.suspend(|| writeln!(io::stdout(), "{bad}"));
+    skipped.first.iter().try_for_each(|bad| list(bad))?;
+    if skipped.count > skipped.first.len() as u64 {
+        list(&format_args!("and {} more", skipped.count - skipped.first.len() as u64))?;
+    }
+    let (mut good, mut bad) = (0, skipped.count);
+    for record in records.map(drop).replicated().blocking() {
+        match record {
+            Ok(()) => good += 1,
+            Err(failure) if failure.is_fatal() => return Err(failure.into()),
+            Err(error) => {
+                bad += 1;
+                list(&error)?;
+                bar.set_message(format!("({bad} bad)"));
+            }
+        }
+        bar.inc(1);
+    }
+    bar.finish_and_clear();
+    match bad {
+        0 => Ok(writeln!(io::stdout(), "{}, none bad", counted(good, "record"))?),
+        _ => Err(format!("{}, and {good} good", counted(bad, "bad record")).into()),
+    }
+}

@@ -1,0 +1,109 @@
+//! From records of many samples, such as row groups, to batches of a fixed size.
+
+use std::sync::Arc;
+
+use crate::data::Record;
+use crate::data::gather::{Form, Run};
+use crate::error::{BoxError, Error, Result};
+use crate::pipeline::Pipeline;
+use crate::pipeline::mark::Marked;
+use crate::pipeline::plan::{Length, Order, Stage};
+use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::stage::window::Members;
+use crate::stream::concurrency::Auto;
+use crate::stream::limits::positive;
+
+/// A window of records, and the record and the place of each sample of one batch.
+type Picks = (Arc<Vec<Record>>, Vec<(u32, u32)>);
+
+/// # Batches of samples
+///
+/// These keep tables columnar. A record is a bad one unless all its streams have as many samples.
+/// Each window's last batch may be short, and a resume reads one window again.
+impl Pipeline<Record> {
+    /// Shuffles the samples of `records` records at a time, and cuts them into batches of `size`.
+    ///
+    /// ```
+    /// use batchline::data::Record;
+    /// use batchline::prelude::*;
+    ///
+    /// let groups = [vec![1u8, 2, 3], vec![4, 5]].map(|x| Record::new().with("x", x));
+    /// let batches = Pipeline::from_vec(groups.into()).shuffle_samples(2, 4);
+    /// let sizes = batches.map(|batch| batch["x"].len()).blocking();
+    /// assert_eq!(sizes.collect::<Result<Vec<_>, _>>()?, [4, 1]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn shuffle_samples(self, records: usize, size: usize) -> Self {
+        self.rebatch("shuffle_samples", Order::Shuffles, records, size)
+    }
+
+    /// [`shuffle_samples`](Self::shuffle_samples) with the samples in their order.
+    pub fn batch_samples(self, records: usize, size: usize) -> Self {
+        self.rebatch("batch_samples", Order::Needs, records, size)
+    }
+
+    fn rebatch(self, name: &'static str, order: Order, records: usize, size: usize) -> Self {
+        let stage =
+            Stage { order, ..Stage::tagged(name, format_args!("{records}, {size}")) }.drawing(name);
+        let stage = stage
+            .checked(positive("the number of records", records))
+            .checked(positive("the batch size", size));
+        let checked = self
+            .map_inline(Stage::new("check_samples").paced(Pace::MayFail), |record, _, _| {
+                admit(record)
+            });
+        let picks =
+            checked.windows(stage, records, 0, Length::blurred, move |mut items, site, rng| {
+                let (mut members, mut outputs) = (Members::new(site), Vec::new());
+                members.add_all(&mut items, &mut outputs);
+                if let Some(Marked { value: Ok(window), trace, .. }) = members.take() {
+                    let each = window.iter().zip(0..).flat_map(|(record, at)| {
+                        (0..record.longest() as u32).map(move |row| (at, row))
+                    });
+                    let mut places: Vec<(u32, u32)> = each.collect();
+                    if order == Order::Shuffles {
+                        rng.shuffle(&mut places);
+                    }
+                    let window = Arc::new(window);
+                    let batch = |(places, n): (&[_], u64)| {
+                        Marked::unmarked(Ok((window.clone(), places.to_vec())), trace.child(n))
+                    };
+                    outputs.extend(places.chunks(size).zip(0..).map(batch));
+                }
+                Ok(outputs)
+            });
+        picks.add_workers(Stage::new("gather"), Auto.into(), |picks, _, _| Ok(gather(&picks)?))
+    }
+}
+
+fn admit(record: Record) -> Result<Record, BoxError> {
+    let longest = record.longest();
+    let short = record.iter().find(|(_, samples)| samples.len() != longest);
+    match short.map(|(name, samples)| {
+        format!("stream \"{name}\" has {} samples, and another has {longest}", samples.len())
+    }) {
+        Some(fault) => Err(fault.into()),
+        None if u32::try_from(longest).is_err() => {
+            Err(format!("{longest} samples are too many for one record").into())
+        }
+        None => Ok(record),
+    }
+}
+
+/// The records of a window must be alike, or many batches would be lost for one of them.
+fn gather((window, places): &Picks) -> Result<Record> {
+    let first = &window[places[0].0 as usize];
+    let streams = first.0.iter().map(|(name, like)| {
+        let all = window
+            .iter()
+            .map(|record| record.get(name).ok_or_else(|| Error::setup(record.lacks(name))));
+        let all = all.collect::<Result<Vec<_>>>()?;
+        let runs: Vec<_> = places
+            .iter()
+            .map(|&(at, row)| Run::Of(all[at as usize], row as usize..row as usize + 1))
+            .collect();
+        let named = |error| Error::setup(error).context(format_args!("stream \"{name}\""));
+        Ok((name.clone(), Form::of(like).gather(&runs).map_err(named)?))
+    });
+    streams.collect::<Result<_>>().map(Record)
+}

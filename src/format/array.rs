@@ -1,0 +1,188 @@
+//! Arrays of fixed-size values, and their rows.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::cell::{self, Cell, Fields};
+use super::names;
+use crate::data::{Element, Tensor};
+use crate::error::{Error, ErrorKind, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scalar {
+    Bool,
+    Signed,
+    Unsigned,
+    Float,
+    /// UTF-32, and bytes, both padded with zeros.
+    Text,
+    Bytes,
+    Raw,
+}
+
+/// The type of a value, with its size in bytes.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) enum Type {
+    Scalar { kind: Scalar, size: usize, is_big_endian: bool },
+    Axis { len: usize, of: Box<Self>, size: usize },
+    Struct { fields: Vec<(String, Self)>, size: usize },
+}
+
+impl Type {
+    pub fn size(&self) -> usize {
+        let (Self::Scalar { size, .. } | Self::Axis { size, .. } | Self::Struct { size, .. }) =
+            self;
+        *size
+    }
+
+    /// `len` of these. No axis may be empty, since an empty one would let another be of any length.
+    pub fn times(self, len: u64) -> Result<Self> {
+        let size = usize::try_from(len).ok().and_then(|len| len.checked_mul(self.size()));
+        let size = size
+            .filter(|&size| size > 0)
+            .ok_or_else(|| Error::bad("a row has no values, or far too many"))?;
+        Ok(Self::Axis { len: len as usize, of: Box::new(self), size })
+    }
+
+    /// A struct's fields, or else the one field `data`.
+    fn fields<'a>(&'a self, mut bytes: &'a [u8]) -> Vec<(&'a str, &'a Self, &'a [u8])> {
+        let Self::Struct { fields, .. } = self else { return vec![("data", self, bytes)] };
+        let each = fields
+            .iter()
+            .map(|(name, of)| (&**name, of, bytes.split_off(..of.size()).unwrap_or_default()));
+        // Padding has no name.
+        each.filter(|(name, ..)| !name.is_empty()).collect()
+    }
+
+    fn cells<'a>(&'a self, bytes: &'a [u8]) -> Fields<'a> {
+        self.fields(bytes).into_iter().map(|(name, of, bytes)| (name, of.cell(bytes))).collect()
+    }
+
+    fn cell<'a>(&'a self, bytes: &'a [u8]) -> Cell<'a> {
+        let (kind, is_big_endian) = match self {
+            Self::Axis { of, .. } => {
+                return Cell::List(Box::new(bytes.chunks(of.size()).map(|bytes| of.cell(bytes))));
+            }
+            Self::Struct { .. } => return Cell::Fields(self.cells(bytes)),
+            Self::Scalar { kind, is_big_endian, .. } => (kind, *is_big_endian),
+        };
+        let word = |bytes: &[u8]| {
+            let add = |word: u64, &byte: &u8| word << 8 | u64::from(byte);
+            if is_big_endian { bytes.iter().fold(0, add) } else { bytes.iter().rfold(0, add) }
+        };
+        match (kind, bytes.len()) {
+            (Scalar::Bool, _) => Cell::Bool(word(bytes) != 0),
+            (Scalar::Unsigned, _) => Cell::Whole(word(bytes).into()),
+            (Scalar::Signed, size) => {
+                Cell::Whole(((word(bytes) << (64 - 8 * size)) as i64 >> (64 - 8 * size)).into())
+            }
+            (Scalar::Float, 2) => Cell::Real(half::f16::from_bits(word(bytes) as u16).into()),
+            (Scalar::Float, 4) => Cell::Real(f32::from_bits(word(bytes) as u32).into()),
+            (Scalar::Float, _) => Cell::Real(f64::from_bits(word(bytes))),
+            (Scalar::Raw, _) => Cell::Bytes(bytes),
+            (Scalar::Bytes, _) => Cell::Bytes(
+                &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)],
+            ),
+            (Scalar::Text, _) => match bytes
+                .chunks(4)
+                .map(|unit| char::from_u32(word(unit) as u32))
+                .collect::<Option<String>>()
+            {
+                Some(text) => Cell::Text(text.trim_end_matches('\0').to_owned().into()),
+                None => Cell::Unreadable("the text is not Unicode".into()),
+            },
+        }
+    }
+
+    fn tensor(&self, bytes: &[u8]) -> Result<Tensor> {
+        fn read<const N: usize, E: Element>(
+            bytes: &[u8],
+            is_big_endian: bool,
+            value: impl Fn([u8; N]) -> E,
+        ) -> Tensor {
+            let words = bytes.as_chunks::<N>().0.iter().copied();
+            let swapped = |word: [u8; N]| std::array::from_fn(|at| word[N - 1 - at]);
+            Tensor::from(if is_big_endian {
+                words.map(swapped).map(value).collect()
+            } else {
+                Vec::from_iter(words.map(value))
+            })
+        }
+
+        let (mut shape, mut inner) = (Vec::new(), self);
+        while let Self::Axis { len, of, .. } = inner {
+            shape.push(*len);
+            inner = of;
+        }
+        let &Self::Scalar { kind, size, is_big_endian: big } = inner else {
+            return Err(Error::bad("these are structs: name one of their fields"));
+        };
+        match (kind, size) {
+            (Scalar::Bool | Scalar::Unsigned, 1) => Tensor::from(bytes.to_vec()),
+            (Scalar::Unsigned, 2) => read(bytes, big, u16::from_le_bytes),
+            (Scalar::Unsigned, 4) => read(bytes, big, u32::from_le_bytes),
+            (Scalar::Unsigned, _) => read(bytes, big, u64::from_le_bytes),
+            (Scalar::Signed, 1) => read(bytes, big, i8::from_le_bytes),
+            (Scalar::Signed, 2) => read(bytes, big, i16::from_le_bytes),
+            (Scalar::Signed, 4) => read(bytes, big, i32::from_le_bytes),
+            (Scalar::Signed, _) => read(bytes, big, i64::from_le_bytes),
+            (Scalar::Float, 2) => read(bytes, big, |word| half::f16::from_le_bytes(word).to_f32()),
+            (Scalar::Float, 4) => read(bytes, big, f32::from_le_bytes),
+            (Scalar::Float, _) => read(bytes, big, f64::from_le_bytes),
+            _ => return Err(Error::bad("these are text or bytes, and no numbers: use `parse`")),
+        }
+        .reshape(shape)
+    }
+}
+
+/// One place on the first axis of an NPY or IDX file. See [`arrays`](crate::reader::arrays).
+///
+/// Its field is `data`, unless the array holds structs. It is not decoded until it is asked for.
+#[derive(Clone, PartialEq, Eq)]
+pub struct ArrayRow {
+    pub(crate) of: Arc<Type>,
+    pub(crate) bytes: Bytes,
+}
+
+impl ArrayRow {
+    /// The field `data` as a tensor, in row-major order. Booleans become `u8`, and `f16` becomes `f32`.
+    pub fn to_tensor(&self) -> Result<Tensor> {
+        self.field("data")
+    }
+
+    /// [`to_tensor`](Self::to_tensor) for one field of a struct, or an error if it holds no numbers.
+    pub fn field(&self, name: &str) -> Result<Tensor> {
+        let fields = self.of.fields(&self.bytes);
+        let lacks = || {
+            Error::bad(format!(
+                "there is no field \"{name}\" (the row has: {})",
+                self.names().join(", ")
+            ))
+        };
+        let (_, of, bytes) =
+            fields[names::find(name, fields.iter().map(|(name, ..)| *name)).ok_or_else(lacks)?];
+        of.tensor(bytes)
+    }
+
+    /// The fields as any `serde` type. Axes are nested lists.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
+        cell::parse(self.of.cells(&self.bytes), || self.names())
+            .map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause))
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.of.fields(&self.bytes).into_iter().map(|(name, ..)| name.into()).collect()
+    }
+}
+
+impl fmt::Debug for ArrayRow {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ArrayRow")
+            .field("fields", &self.names())
+            .field("bytes", &self.bytes)
+            .finish()
+    }
+}

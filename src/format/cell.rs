@@ -1,0 +1,308 @@
+//! A view of any format's data, from which `serde` fills a user's type.
+
+use std::borrow::Cow;
+
+use serde::de::value::{Error, SeqDeserializer};
+use serde::de::{
+    self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor,
+};
+
+use super::jsonl::shorten;
+use super::{names, text};
+use crate::error::BoxError;
+
+pub(crate) type Cells<'a> = Box<dyn ExactSizeIterator<Item = Cell<'a>> + 'a>;
+pub(crate) type Fields<'a> = Vec<(&'a str, Cell<'a>)>;
+
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "each format makes some of them"))]
+pub(crate) enum Cell<'a> {
+    Null,
+    Bool(bool),
+    Whole(i128),
+    Real(f64),
+    Text(Cow<'a, str>),
+    Bytes(&'a [u8]),
+    List(Cells<'a>),
+    Fields(Fields<'a>),
+    /// Text that spells whatever type is wanted, as in CSV. When empty, it is also `None`.
+    Spelled(Cow<'a, str>),
+    /// A file in an archive: bytes, or else the text, number or JSON that they spell.
+    Member(&'a [u8]),
+    /// A list that is also its only value, or `None` when empty, as in `tf.train.Example`.
+    Feature(Cells<'a>),
+    /// What cannot be read, which matters only if it is wanted.
+    Unreadable(String),
+}
+
+/// A record as a `T`. `all` names its fields, for the message when one is missing.
+pub(crate) fn parse<T: DeserializeOwned>(
+    fields: Fields<'_>,
+    all: impl FnOnce() -> Vec<String>,
+) -> Result<T, BoxError> {
+    T::deserialize(Cell::Fields(fields)).map_err(|error| match shorten(&error.to_string()) {
+        missing if missing.starts_with("missing field") => format!(
+            "{} (the record has: {})",
+            missing.replace('`', "\""),
+            shorten(&all().join(", "))
+        )
+        .into(),
+        other => other.into(),
+    })
+}
+
+impl<'a> Cell<'a> {
+    /// This, where one value is wanted.
+    fn single(self) -> Result<Self, Error> {
+        match self {
+            Self::Feature(mut values) if values.len() == 1 => {
+                Ok(values.next().unwrap_or(Self::Null))
+            }
+            Self::Feature(values) => Err(Error::custom(format_args!(
+                "there are {} values, and one is wanted",
+                values.len()
+            ))),
+            other => Ok(other),
+        }
+    }
+
+    /// This, where text is wanted.
+    fn text(self) -> Result<Self, Error> {
+        match self.single()? {
+            Self::Member(bytes) => {
+                Ok(Self::Spelled(text::parse(bytes).map_err(Error::custom)?.into()))
+            }
+            other => Ok(other),
+        }
+    }
+
+    /// This, where a number or a truth value is wanted.
+    fn number(self) -> Result<Self, Error> {
+        let spelled = match self.text()? {
+            Self::Spelled(spelled) => spelled,
+            Self::Bytes(_) => {
+                return Err(Error::custom(
+                    "these are bytes, and no number: take them as `bytes::Bytes`",
+                ));
+            }
+            other => return Ok(other),
+        };
+        let word = spelled.trim();
+        let truth = || word.to_lowercase().parse().map(Self::Bool);
+        word.parse()
+            .map(Self::Whole)
+            .or_else(|_| word.parse().map(Self::Real))
+            .or_else(|_| truth())
+            .map_err(|_| {
+                let hint = match word {
+                    "" => ": make it an `Option`",
+                    _ if word.contains(',') => {
+                        ": write it with a decimal point, and with no separator of thousands"
+                    }
+                    _ => "",
+                };
+                Error::custom(format_args!("{word:?} is not a number{hint}"))
+            })
+    }
+
+    fn whole(self) -> Result<Self, Error> {
+        let is_spelled = matches!(self, Self::Spelled(_) | Self::Member(_));
+        Ok(match self.number()? {
+            // pandas writes integers so in a column with gaps.
+            Self::Real(real) if is_spelled && real.fract() == 0.0 && real.abs() < 2f64.powi(53) => {
+                Self::Whole(real as i128)
+            }
+            other => other,
+        })
+    }
+
+    fn real(self) -> Result<Self, Error> {
+        Ok(match self.number()? {
+            Self::Whole(whole) => Self::Real(whole as f64),
+            other => other,
+        })
+    }
+
+    fn truth(self) -> Result<Self, Error> {
+        Ok(match self.number()? {
+            Self::Whole(bit @ (0 | 1)) => Self::Bool(bit == 1),
+            other => other,
+        })
+    }
+}
+
+fn from_json<'de, V: Visitor<'de>>(json: &[u8], visitor: V) -> Result<V::Value, Error> {
+    let value: serde_json::Value = serde_json::from_slice(json).map_err(Error::custom)?;
+    value.deserialize_any(visitor).map_err(Error::custom)
+}
+
+/// Methods that first make the cell what they want.
+macro_rules! wanting {
+    ($($convert:ident: $($method:ident)*;)*) => {$($(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            self.$convert()?.deserialize_any(visitor)
+        }
+    )*)*};
+}
+
+impl<'de> Deserializer<'de> for Cell<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Self::Null => visitor.visit_unit(),
+            Self::Bool(value) => visitor.visit_bool(value),
+            Self::Whole(value) => match (value.try_into(), value.try_into()) {
+                (Ok(value), _) => visitor.visit_i64(value),
+                (_, Ok(value)) => visitor.visit_u64(value),
+                _ => visitor.visit_i128(value),
+            },
+            Self::Real(value) => visitor.visit_f64(value),
+            Self::Text(text) | Self::Spelled(text) => visitor.visit_str(&text),
+            Self::Bytes(bytes) | Self::Member(bytes) => visitor.visit_bytes(bytes),
+            Self::List(cells) | Self::Feature(cells) => {
+                SeqDeserializer::new(cells).deserialize_any(visitor)
+            }
+            Self::Fields(fields) => {
+                visitor.visit_map(Entries { rest: fields.into_iter(), current: None })
+            }
+            Self::Unreadable(why) => Err(Error::custom(why)),
+        }
+    }
+
+    wanting! {
+        truth: deserialize_bool;
+        whole: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128;
+        whole: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128;
+        real: deserialize_f32 deserialize_f64;
+        text: deserialize_char deserialize_str deserialize_string deserialize_identifier;
+        single: deserialize_bytes deserialize_byte_buf deserialize_unit;
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Self::Null => visitor.visit_none(),
+            Self::Spelled(text) if text.trim().is_empty() => visitor.visit_none(),
+            Self::Feature(values) if values.len() == 0 => visitor.visit_none(),
+            some => visitor.visit_some(some),
+        }
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Self::Bytes(bytes) | Self::Member(bytes) => {
+                SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
+            }
+            Self::Fields(fields) => SeqDeserializer::new(fields.into_iter().map(|(_, cell)| cell))
+                .deserialize_any(visitor),
+            Self::Spelled(json) => from_json(json.as_bytes(), visitor),
+            other => other.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            Self::Member(json) => from_json(json, visitor),
+            Self::Spelled(json) => from_json(json.as_bytes(), visitor),
+            other => other.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        mut self,
+        _: &str,
+        wanted: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        if let Self::Fields(fields) = &mut self {
+            for &name in wanted {
+                let at = names::find(name, fields.iter().map(|(name, _)| *name));
+                if let Some(at) =
+                    at.filter(|&at| fields[at].0 != name && !wanted.contains(&fields[at].0))
+                {
+                    fields[at].0 = name;
+                }
+            }
+        }
+        self.deserialize_map(visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let name: String = de::Deserialize::deserialize(self)?;
+        let known = names::find(&name, variants.iter().copied()).map_or(&*name, |at| variants[at]);
+        visitor.visit_enum(known.into_deserializer())
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_tuple_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        _: usize,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        self.deserialize_seq(visitor)
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
+    }
+
+    serde::forward_to_deserialize_any!(unit_struct);
+}
+
+impl<'de> IntoDeserializer<'de, Error> for Cell<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+/// Hands out fields, and names the one that fails.
+struct Entries<'a> {
+    rest: std::vec::IntoIter<(&'a str, Cell<'a>)>,
+    current: Option<(&'a str, Cell<'a>)>,
+}
+
+impl<'de> de::MapAccess<'de> for Entries<'_> {
+    type Error = Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(
+        &mut self,
+        seed: K,
+    ) -> Result<Option<K::Value>, Error> {
+        self.current = self.rest.next();
+        self.current
+            .as_ref()
+            .map(|(name, _)| seed.deserialize(name.into_deserializer()))
+            .transpose()
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
+        let (name, cell) = self
+            .current
+            .take()
+            .ok_or_else(|| Error::custom("a value was wanted before its key"))?;
+        seed.deserialize(cell)
+            .map_err(|error| Error::custom(format_args!("field \"{name}\": {error}")))
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.rest.len())
+    }
+}

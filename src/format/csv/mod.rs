@@ -1,0 +1,211 @@
+//! CSV and TSV.
+
+mod sniff;
+mod syntax;
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::{Buf, Bytes, BytesMut};
+use serde::de::DeserializeOwned;
+
+use self::syntax::{Dialect, Search, UNCLOSED, bare};
+use super::cell::{self, Cell};
+use super::cut::{Cut, Cutter};
+use super::options::{Options, over_limit};
+use super::{lines, names, text};
+use crate::error::{BoxError, Error, ErrorKind, Result};
+
+/// The bytes from which the dialect is told.
+const TOP: usize = 64 << 10;
+
+/// What the first row says of all.
+pub(crate) struct Header {
+    dialect: Dialect,
+    /// The header as it is written, if there is one.
+    written: Option<Bytes>,
+    /// Empty cells at the end of the header do not count, since spreadsheets pad their rows.
+    width: usize,
+    names: Vec<String>,
+    wanted: Vec<(String, usize)>,
+}
+
+impl Header {
+    fn new(dialect: Dialect, row: &Bytes, options: &Options) -> Result<Self, BoxError> {
+        let cells = dialect.cells(text::parse(row)?)?;
+        let named = cells.iter().map(|cell| if options.header { cell.trim() } else { "" });
+        let (mut names, mut taken) = (Vec::<String>::new(), HashSet::new());
+        for (at, name) in named.clone().enumerate() {
+            let mut name = if name.is_empty() { format!("f{at}") } else { name.into() };
+            while !taken.insert(name.clone()) {
+                name += &format!("_{at}");
+            }
+            names.push(name);
+        }
+        let width = cells.len()
+            - if options.header {
+                named.rev().take_while(|name| name.is_empty()).count()
+            } else {
+                0
+            };
+        let wanted = names::select(options.columns.as_deref(), &names).map_err(Error::setup)?;
+        let written = options.header.then(|| Bytes::copy_from_slice(row));
+        Ok(Self { dialect, written, width, names, wanted })
+    }
+}
+
+/// One row, still to be cut into cells.
+pub(crate) struct Row(Arc<Header>, Bytes);
+
+impl Row {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, BoxError> {
+        let Header { dialect, width, names, wanted, .. } = &*self.0;
+        let mut cells = dialect.cells(text::parse(&self.1)?)?;
+        let used =
+            cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
+        if used > names.len() || (cells.len() < *width && used > 0) {
+            let (count, delimiter) = (cells.len(), char::from(dialect.delimiter));
+            return Err(format!(
+                "the row has {count} cells between {delimiter:?}, and the first has {width}; if that is a title or \
+                 the wrong delimiter, set `skip_lines` (--skip-lines) or `delimiter` (--delimiter)"
+            )
+            .into());
+        }
+        cells.resize(used.max(*width), "".into());
+        let cell = |at: usize| cells.get(at).map(|cell| Cell::Spelled((&**cell).into()));
+        let fields = wanted.iter().filter_map(|(name, at)| Some((&**name, cell(*at)?))).collect();
+        cell::parse(fields, || names.clone())
+    }
+}
+
+pub(crate) struct CsvCutter {
+    options: Arc<Options>,
+    by_name: Option<u8>,
+    dialect: Option<Dialect>,
+    header: Option<Arc<Header>>,
+    buffer: BytesMut,
+    search: Search,
+    /// The bytes and lines before the buffer.
+    position: u64,
+    lines: u64,
+}
+
+impl CsvCutter {
+    pub fn new(path: &Path, options: Arc<Options>) -> Self {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let by_name = name
+            .split('.')
+            .skip(1)
+            .any(|extension| extension == "tsv" || extension == "tab")
+            .then_some(b'\t');
+        Self {
+            options,
+            by_name,
+            dialect: None,
+            header: None,
+            buffer: BytesMut::new(),
+            search: Search::default(),
+            position: 0,
+            lines: 0,
+        }
+    }
+
+    /// Takes `len` bytes off the buffer, and counts their lines.
+    fn take(&mut self, len: usize, dialect: Dialect) -> Bytes {
+        let bytes = self.buffer.split_to(len).freeze();
+        let unended = bytes.last().is_some_and(|&last| last != dialect.ending);
+        self.lines +=
+            memchr::memchr_iter(dialect.ending, &bytes).count() as u64 + u64::from(unended);
+        self.position += len as u64;
+        bytes
+    }
+
+    fn cut(&mut self, is_last: bool, out: &mut Vec<Cut<Row>>) -> Result<()> {
+        let dialect = match self.dialect {
+            Some(dialect) => dialect,
+            None if self.buffer.len() <= TOP && !is_last => return Ok(()),
+            None => {
+                let top = &self.buffer[..self.buffer.len().min(TOP)];
+                let (dialect, start) =
+                    sniff::sniff(top, self.buffer.len() <= TOP, &self.options, self.by_name)?;
+                self.take(start, dialect);
+                *self.dialect.insert(dialect)
+            }
+        };
+        let limit = self.options.max_record_bytes;
+        while self.buffer.has_remaining() {
+            let len = dialect.row_len(&self.buffer, &mut self.search);
+            // Where the next row starts is not known, if a quote is the cause.
+            if bare(&self.buffer[..len.unwrap_or(self.buffer.len())]).len()
+                > limit.saturating_add(3)
+            {
+                return Err(over_limit("row, or a quote that is left open,", limit));
+            } else if is_last && self.search.in_quotes {
+                return Err(Error::bad(UNCLOSED));
+            }
+            let Some(len) = len.or(is_last.then_some(self.buffer.len())) else { break };
+            let (origin, row) = (self.lines + 1, self.take(len, dialect));
+            let row = row.slice_ref(bare(&row));
+            if self.header.is_none() && !is_blank(&row, dialect) {
+                let header = Header::new(dialect, &row, &self.options);
+                let header = header.inspect_err(|_| self.lines = origin - 1);
+                self.header = Some(Arc::new(
+                    header.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause))?,
+                ));
+                if self.options.header {
+                    continue;
+                }
+            }
+            let Some(header) = self.header.clone() else { continue };
+            let row = if row.len() > limit {
+                Err(over_limit("row", limit))
+            } else {
+                Ok(Row(header, row))
+            };
+            out.push(Cut { origin, ..Cut::new(self.lines, self.position, row) });
+        }
+        Ok(())
+    }
+}
+
+fn is_blank(row: &[u8], dialect: Dialect) -> bool {
+    row.iter().all(|&byte| byte == dialect.delimiter || byte.is_ascii_whitespace())
+}
+
+impl Cutter for CsvCutter {
+    type Record = Row;
+    const IS_TEXT: bool = true;
+
+    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<Row>>) -> Result<()> {
+        self.buffer.extend_from_slice(&piece);
+        self.cut(false, out)
+    }
+
+    fn finish(&mut self, out: &mut Vec<Cut<Row>>) -> Result<()> {
+        self.cut(true, out)
+    }
+
+    fn next_number(&self) -> u64 {
+        self.lines + 1
+    }
+
+    fn jump(&mut self, number: u64) {
+        (self.buffer, self.search, self.position, self.lines) =
+            (BytesMut::new(), Search::default(), 0, number);
+    }
+
+    fn knows_header(&self) -> bool {
+        self.header.is_some()
+    }
+
+    fn portion(&self, piece: &[u8]) -> usize {
+        lines::portion(piece)
+    }
+
+    /// Blank rows, and the header again, as files that were joined have it.
+    fn is_dropped(&self, Row(header, row): &Row) -> bool {
+        header.written.as_ref() == Some(row)
+            || (!self.options.keep_blank_lines && is_blank(row, header.dialect))
+    }
+}

@@ -1,0 +1,266 @@
+//! The headers of NPY and IDX files, and their rows in turn.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
+
+use super::array::{ArrayRow, Scalar, Type};
+use super::cut::{Cut, Cutter, MOST_RECORDS};
+use super::options::{Options, over_limit};
+use super::pending::Pending;
+use crate::error::{Error, Result, catch_panic};
+
+/// Limits of an NPY header. NumPy's own are 10,000 bytes and 64 axes.
+const LONGEST_HEADER: usize = 1 << 20;
+const MOST_AXES: usize = 64;
+const DEEPEST_HEADER: i32 = 10;
+
+/// What a header says.
+pub(crate) struct Array {
+    pub rows: u64,
+    row: Arc<Type>,
+    /// In Fortran order: the length of each axis of a row, and the size of a value.
+    fortran: Option<(Vec<usize>, usize)>,
+    /// The size of all the rows.
+    pub bytes: u64,
+}
+
+impl Array {
+    /// Takes a header off `input`, if it is all there.
+    pub fn read(input: &mut Pending) -> Result<Option<Self>> {
+        let Some(&[a, b, kind, axes]) = input.peek(4) else { return Ok(None) };
+        match ([a, b], kind) {
+            ([0x93, b'N'], b'U') => Self::read_npy(input),
+            ([0, 0], 0x08 | 0x09 | 0x0b..=0x0e) => {
+                let Some(header) = input.take(4 + 4 * usize::from(axes)) else { return Ok(None) };
+                let shape: Vec<u64> = header[4..]
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&dim| u32::from_be_bytes(dim).into())
+                    .collect();
+                let (kind, size) = match kind {
+                    0x08 => (Scalar::Unsigned, 1),
+                    0x09 => (Scalar::Signed, 1),
+                    0x0b => (Scalar::Signed, 2),
+                    0x0c => (Scalar::Signed, 4),
+                    0x0d => (Scalar::Float, 4),
+                    _ => (Scalar::Float, 8),
+                };
+                Self::new(Type::Scalar { kind, size, is_big_endian: true }, &shape, false).map(Some)
+            }
+            _ if input.position > 0 => Err(Error::bad("there are more bytes than the header says")),
+            _ => Err(Error::bad("this is neither an NPY nor an IDX file")),
+        }
+    }
+
+    fn read_npy(input: &mut Pending) -> Result<Option<Self>> {
+        let len = match input.peek(12) {
+            Some(&[.., 1, _, a, b, _, _]) => 10 + usize::from(u16::from_le_bytes([a, b])),
+            Some(&[.., a, b, c, d]) => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
+            _ => return Ok(None),
+        };
+        let damaged =
+            |why: &dyn std::fmt::Display| Error::bad(format!("the NPY header is damaged: {why}"));
+        if len > LONGEST_HEADER {
+            return Err(damaged(&format_args!("it claims {len} bytes")));
+        }
+        let Some(text) = input.take(len) else { return Ok(None) };
+        // The parser recurses, and goes back over what is nested.
+        let depths = text.iter().skip(10).scan(0, |depth, byte| {
+            *depth = (*depth + i32::from(b"([{".contains(byte)) - i32::from(b")]}".contains(byte)))
+                .max(0);
+            Some(*depth)
+        });
+        if depths.max() > Some(DEEPEST_HEADER) {
+            return Err(damaged(&"it is nested too deeply"));
+        }
+        let header = catch_panic(|| NpyHeader::from_reader(&text[..]))
+            .map_err(|_| damaged(&"its shape is too large"))?;
+        let header = header.map_err(|error| damaged(&super::jsonl::shorten(&error.to_string())))?;
+        Self::new(type_of(&header.dtype())?, header.shape(), header.order() == Order::Fortran)
+            .map(Some)
+    }
+
+    fn new(value: Type, shape: &[u64], is_fortran: bool) -> Result<Self> {
+        if shape.len() > MOST_AXES {
+            return Err(Error::bad(format!(
+                "there are {} axes, but the most is {MOST_AXES}",
+                shape.len()
+            )));
+        }
+        let (rows, axes) = shape.split_first().map_or((1, shape), |(&rows, axes)| (rows, axes));
+        let fortran = (is_fortran && !axes.is_empty())
+            .then(|| (axes.iter().map(|&len| len as usize).collect(), value.size()));
+        let row = axes.iter().try_rfold(value, |inner, &len| inner.times(len))?;
+        let bytes = rows
+            .checked_mul(row.size() as u64)
+            .ok_or_else(|| Error::bad("the shape is far too large"))?;
+        Ok(Self { rows, row: Arc::new(row), fortran, bytes })
+    }
+
+    /// One row of the whole array's `data`. It is copied only from Fortran order.
+    pub fn row(&self, data: &Bytes, row: usize) -> ArrayRow {
+        let len = self.row.size();
+        let Some((axes, size)) = &self.fortran else {
+            return ArrayRow {
+                of: self.row.clone(),
+                bytes: data.slice(row * len..(row + 1) * len),
+            };
+        };
+        let mut bytes = Vec::with_capacity(len);
+        for mut at in 0..len / size {
+            let transposed = axes.iter().rfold(0, |place, axis| {
+                let index;
+                (at, index) = (at / axis, at % axis);
+                place * axis + index
+            });
+            bytes.extend_from_slice(
+                &data[(transposed * self.rows as usize + row) * size..][..*size],
+            );
+        }
+        ArrayRow { of: self.row.clone(), bytes: bytes.into() }
+    }
+}
+
+fn type_of(dtype: &DType) -> Result<Type> {
+    let plain = match dtype {
+        DType::Array(len, of) => return type_of(of)?.times(*len),
+        DType::Record(fields) => {
+            let fields =
+                fields.iter().map(|field| Ok((field.name.clone(), type_of(&field.dtype)?)));
+            let fields: Vec<(String, Type)> = fields.collect::<Result<_>>()?;
+            let size = fields.iter().try_fold(0usize, |size, (_, of)| size.checked_add(of.size()));
+            let size = size
+                .filter(|&size| size > 0)
+                .ok_or_else(|| Error::bad("a struct has no fields, or is far too large"))?;
+            return Ok(Type::Struct { fields, size });
+        }
+        DType::Plain(plain) => plain,
+    };
+    let size = plain.num_bytes().unwrap_or(0);
+    let kind = match (plain.type_char(), size) {
+        (TypeChar::Object, _) => {
+            return Err(Error::bad(
+                "it holds pickled Python objects: save an array of numbers or text",
+            ));
+        }
+        (TypeChar::Bool, 1) => Scalar::Bool,
+        (TypeChar::Int | TypeChar::DateTime | TypeChar::TimeDelta, 1 | 2 | 4 | 8) => Scalar::Signed,
+        (TypeChar::Uint, 1 | 2 | 4 | 8) => Scalar::Unsigned,
+        (TypeChar::Float, 2 | 4 | 8) => Scalar::Float,
+        (TypeChar::Complex, 8 | 16) => {
+            let is_big_endian = plain.endianness() == Endianness::Big;
+            return Type::Scalar { kind: Scalar::Float, size: size / 2, is_big_endian }.times(2);
+        }
+        (TypeChar::UnicodeStr, 1..) => Scalar::Text,
+        (TypeChar::ByteStr, 1..) => Scalar::Bytes,
+        (TypeChar::RawData, 1..) => Scalar::Raw,
+        _ => return Err(Error::bad(format!("values of the type {plain} cannot be read"))),
+    };
+    Ok(Type::Scalar { kind, size, is_big_endian: plain.endianness() == Endianness::Big })
+}
+
+/// The error for a file that ends in a header, or before its last `missing` bytes.
+pub(crate) fn cut_short(missing: Option<u64>) -> Error {
+    Error::bad(missing.map_or("it ends in the middle of a header".into(), |bytes| {
+        format!("it is cut: {bytes} more bytes should follow")
+    }))
+}
+
+/// Arrays may follow each other, as calls of `numpy.save` on one file leave them.
+pub(crate) struct ArrayCutter {
+    limit: usize,
+    input: Pending,
+    array: Option<Array>,
+    /// The rows given, and those before this array.
+    count: u64,
+    before: u64,
+}
+
+impl ArrayCutter {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            limit: options.max_record_bytes,
+            input: Pending::default(),
+            array: None,
+            count: 0,
+            before: 0,
+        }
+    }
+
+    fn unfinished(&self) -> Option<&Array> {
+        self.array.as_ref().filter(|array| self.count - self.before < array.rows)
+    }
+}
+
+impl Cutter for ArrayCutter {
+    type Record = ArrayRow;
+
+    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<ArrayRow>>) -> Result<()> {
+        self.input.push(piece);
+        loop {
+            let Some(array) =
+                self.array.as_ref().filter(|array| self.count - self.before < array.rows)
+            else {
+                let Some(array) = Array::read(&mut self.input)? else { return Ok(()) };
+                (self.before, self.array) = (self.count, Some(array));
+                continue;
+            };
+            let (thing, len) = match array.fortran {
+                Some(_) => (
+                    "array, in Fortran order, is read whole (`Arrays` maps it instead), and",
+                    array.bytes,
+                ),
+                None => ("row", array.row.size() as u64),
+            };
+            if len > self.limit as u64 {
+                return Err(over_limit(thing, self.limit));
+            }
+            let Some(data) = self.input.take(len as usize) else { return Ok(()) };
+            // A resume knows only the first header.
+            let can_restart =
+                self.before == 0 && array.fortran.is_none() && self.count + 1 < array.rows;
+            for row in 0..data.len() / array.row.size() {
+                self.count += 1;
+                out.push(Cut::new(
+                    self.count,
+                    if can_restart { self.input.position } else { 0 },
+                    Ok(array.row(&data, row)),
+                ));
+            }
+        }
+    }
+
+    fn finish(&mut self, _: &mut Vec<Cut<ArrayRow>>) -> Result<()> {
+        match self.unfinished() {
+            Some(array) => {
+                let read =
+                    (self.count - self.before) * array.row.size() as u64 + self.input.len as u64;
+                Err(cut_short(Some(array.bytes - read)))
+            }
+            None if self.input.len > 0 || self.array.is_none() => Err(cut_short(None)),
+            None => Ok(()),
+        }
+    }
+
+    fn next_number(&self) -> u64 {
+        self.count + 1
+    }
+
+    fn jump(&mut self, number: u64) {
+        (self.input, self.count) = (Pending::default(), number);
+    }
+
+    fn knows_header(&self) -> bool {
+        self.unfinished().is_some()
+    }
+
+    /// No more than a header needs, so that a resume stops at the first that has rows.
+    fn portion(&self, _: &[u8]) -> usize {
+        self.unfinished().map_or(self.input.missing.max(1), |array| {
+            array.row.size().saturating_mul(MOST_RECORDS)
+        })
+    }
+}

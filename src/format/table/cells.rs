@@ -1,0 +1,149 @@
+//! One value of an Arrow array.
+
+use std::ops::Range;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_array::{Array, ArrayRef, downcast_dictionary_array, downcast_run_array};
+use arrow_buffer::ArrowNativeType;
+use arrow_schema::DataType;
+
+use crate::data::element::{Number, Stored};
+use crate::format::cell::Cell;
+
+/// Evaluates `$body` with `$values` as the numbers of an array, if that is what it holds. Dates and
+/// times are counts of their unit.
+macro_rules! numbers {
+    ($array:expr, $values:ident => $body:expr, _ => $other:expr) => {{
+        use arrow_schema::DataType as D;
+        use arrow_schema::TimeUnit::*;
+        $crate::format::table::cells::numbers! { @ $array, $values, $body, $other;
+            D::Int8 => Int8Type, D::Int16 => Int16Type, D::Int32 => Int32Type, D::Int64 => Int64Type,
+            D::UInt8 => UInt8Type, D::UInt16 => UInt16Type, D::UInt32 => UInt32Type, D::UInt64 => UInt64Type,
+            D::Float32 => Float32Type, D::Float64 => Float64Type, D::Date32 => Date32Type, D::Date64 => Date64Type,
+            D::Time32(Second) => Time32SecondType, D::Time32(Millisecond) => Time32MillisecondType,
+            D::Time64(Microsecond) => Time64MicrosecondType, D::Time64(Nanosecond) => Time64NanosecondType,
+            D::Timestamp(Second, _) => TimestampSecondType, D::Timestamp(Millisecond, _) => TimestampMillisecondType,
+            D::Timestamp(Microsecond, _) => TimestampMicrosecondType, D::Timestamp(Nanosecond, _) => TimestampNanosecondType,
+            D::Duration(Second) => DurationSecondType, D::Duration(Millisecond) => DurationMillisecondType,
+            D::Duration(Microsecond) => DurationMicrosecondType, D::Duration(Nanosecond) => DurationNanosecondType
+        }
+    }};
+    (@ $array:expr, $values:ident, $body:expr, $other:expr; $($pattern:pat => $type:ident),*) => {
+        match $array.data_type() {
+            $($pattern => {
+                let $values = &$array.as_primitive::<arrow_array::types::$type>().values()[..];
+                $body
+            })*
+            _ => $other,
+        }
+    };
+}
+pub(super) use numbers;
+
+fn number<'a>(value: impl Stored) -> Cell<'a> {
+    match value.widen() {
+        Number::Whole(whole) => Cell::Whole(whole),
+        Number::Real(real) => Cell::Real(real),
+    }
+}
+
+/// The values of all lists, and which of them are one row's.
+pub(super) fn list(array: &dyn Array, row: usize) -> Option<(&ArrayRef, Range<usize>)> {
+    fn between<O: ArrowNativeType>(offsets: &[O], row: usize) -> Range<usize> {
+        offsets[row].as_usize()..offsets[row + 1].as_usize()
+    }
+    fn sized<O: ArrowNativeType>(offsets: &[O], sizes: &[O], row: usize) -> Range<usize> {
+        offsets[row].as_usize()..offsets[row].as_usize() + sizes[row].as_usize()
+    }
+    Some(match array.data_type() {
+        DataType::List(_) => {
+            array.as_list_opt::<i32>().map(|all| (all.values(), between(all.offsets(), row)))?
+        }
+        DataType::LargeList(_) => {
+            array.as_list_opt::<i64>().map(|all| (all.values(), between(all.offsets(), row)))?
+        }
+        DataType::ListView(_) => array
+            .as_list_view_opt::<i32>()
+            .map(|all| (all.values(), sized(all.offsets(), all.sizes(), row)))?,
+        DataType::LargeListView(_) => array
+            .as_list_view_opt::<i64>()
+            .map(|all| (all.values(), sized(all.offsets(), all.sizes(), row)))?,
+        &DataType::FixedSizeList(_, len) => {
+            (array.as_fixed_size_list().values(), row * len as usize..(row + 1) * len as usize)
+        }
+        _ => return None,
+    })
+}
+
+pub(super) fn cell(array: &dyn Array, row: usize) -> Cell<'_> {
+    if array.is_null(row) {
+        return Cell::Null;
+    }
+    numbers!(array, values => number(values[row]), _ => other(array, row))
+}
+
+fn other(array: &dyn Array, row: usize) -> Cell<'_> {
+    if let Some((values, rows)) = list(array, row) {
+        let each = || Cell::List(Box::new(rows.clone().map(|row| cell(values, row))));
+        return match values.null_count() {
+            // Token ids come so, by the thousand.
+            0 => {
+                numbers!(values, all => Cell::List(Box::new(all[rows].iter().map(|&value| number(value)))), _ => each())
+            }
+            _ => each(),
+        };
+    }
+    let unreadable =
+        || Cell::Unreadable(format!("values of the type {} cannot be read", array.data_type()));
+    match array.data_type() {
+        DataType::Null => Cell::Null,
+        DataType::Boolean => Cell::Bool(array.as_boolean().value(row)),
+        DataType::Float16 => Cell::Real(array.as_primitive::<Float16Type>().value(row).into()),
+        DataType::Utf8 => Cell::Text(array.as_string::<i32>().value(row).into()),
+        DataType::LargeUtf8 => Cell::Text(array.as_string::<i64>().value(row).into()),
+        DataType::Utf8View => Cell::Text(array.as_string_view().value(row).into()),
+        DataType::Binary => Cell::Bytes(array.as_binary::<i32>().value(row)),
+        DataType::LargeBinary => Cell::Bytes(array.as_binary::<i64>().value(row)),
+        DataType::BinaryView => Cell::Bytes(array.as_binary_view().value(row)),
+        DataType::FixedSizeBinary(_) => Cell::Bytes(array.as_fixed_size_binary().value(row)),
+        DataType::Decimal32(..) => {
+            Cell::Spelled(array.as_primitive::<Decimal32Type>().value_as_string(row).into())
+        }
+        DataType::Decimal64(..) => {
+            Cell::Spelled(array.as_primitive::<Decimal64Type>().value_as_string(row).into())
+        }
+        DataType::Decimal128(..) => {
+            Cell::Spelled(array.as_primitive::<Decimal128Type>().value_as_string(row).into())
+        }
+        DataType::Decimal256(..) => {
+            Cell::Spelled(array.as_primitive::<Decimal256Type>().value_as_string(row).into())
+        }
+        DataType::Struct(fields) => {
+            let columns = fields.iter().zip(array.as_struct().columns());
+            Cell::Fields(
+                columns.map(|(field, column)| (&**field.name(), cell(column, row))).collect(),
+            )
+        }
+        DataType::Map(..) => {
+            let map = array.as_map();
+            let rows = map.offsets()[row] as usize..map.offsets()[row + 1] as usize;
+            match map.keys().as_string_opt::<i32>() {
+                Some(keys) => Cell::Fields(
+                    rows.map(|row| (keys.value(row), cell(map.values(), row))).collect(),
+                ),
+                None => Cell::List(Box::new(rows.map(|row| cell(map.entries(), row)))),
+            }
+        }
+        DataType::Union(..) => {
+            let union = array.as_union();
+            cell(union.child(union.type_id(row)), union.value_offset(row))
+        }
+        DataType::RunEndEncoded(..) => {
+            downcast_run_array!(array => cell(array.values(), array.get_physical_index(row)), _ => unreadable())
+        }
+        _ => {
+            downcast_dictionary_array!(array => array.key(row).map_or(Cell::Null, |key| cell(array.values(), key)), _ => unreadable())
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A group of rows that has been found, and is still to be read and decoded.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema};
+use bytes::Bytes;
+
+use super::Table;
+use crate::error::{Error, Result, catch_panic};
+use crate::format::jsonl::shorten;
+use crate::format::names;
+use crate::format::options::{Options, too_deep};
+
+/// Which of a file's columns are read.
+pub(crate) struct Selection {
+    pub all: Vec<String>,
+    /// Their places in the file, in order.
+    pub read: Vec<usize>,
+    /// Their names as they are wanted, and their places in `read`.
+    pub columns: Vec<(String, usize)>,
+}
+
+impl Selection {
+    pub fn new(schema: &Schema, options: &Options) -> Result<Arc<Self>> {
+        let all: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
+        let mut columns = names::select(options.columns.as_deref(), &all).map_err(Error::setup)?;
+        let mut read: Vec<usize> = columns.iter().map(|(_, at)| *at).collect();
+        read.sort_unstable();
+        columns.iter_mut().for_each(|(_, at)| *at = read.partition_point(|other| other < at));
+        match read.iter().any(|&at| depth(schema.field(at).data_type()) >= options.max_depth) {
+            true => Err(too_deep(options.max_depth)),
+            false => Ok(Arc::new(Self { all, read, columns })),
+        }
+    }
+}
+
+fn depth(of: &DataType) -> usize {
+    use DataType::*;
+    match of {
+        List(of)
+        | LargeList(of)
+        | ListView(of)
+        | LargeListView(of)
+        | FixedSizeList(of, _)
+        | Map(of, _) => 1 + depth(of.data_type()),
+        Struct(fields) => {
+            1 + fields.iter().map(|field| depth(field.data_type())).max().unwrap_or(0)
+        }
+        _ => 0,
+    }
+}
+
+pub(crate) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// Decodes a group from the bytes of its ranges, about this many rows at a time.
+pub(crate) type Decode = dyn Fn(Vec<Bytes>, usize) -> Result<Batches> + Send + Sync;
+
+#[derive(Clone)]
+pub(crate) struct Group {
+    pub rows: usize,
+    /// The rows that are this lane's.
+    pub own: Range<usize>,
+    /// What must be read from the file.
+    pub ranges: Vec<Range<u64>>,
+    pub selection: Arc<Selection>,
+    pub decode: Arc<Decode>,
+}
+
+impl Group {
+    /// Its own rows in tables of up to `size`. It ends after an error.
+    pub fn tables(
+        &self,
+        bytes: Vec<Bytes>,
+        size: usize,
+    ) -> impl Iterator<Item = Result<Table>> + Send + use<> {
+        let (group, mut bytes, mut batches) = (self.clone(), Some(bytes), None::<Batches>);
+        // The rows before `rest`, which is what is left of the last batch.
+        let (mut done, mut rest) = (0, None::<RecordBatch>);
+        std::iter::from_fn(move || {
+            if done >= group.own.end {
+                return None;
+            }
+            let next = || loop {
+                let batch = match rest.take().filter(|rest| rest.num_rows() > 0) {
+                    Some(batch) => batch,
+                    None => {
+                        batches = bytes
+                            .take()
+                            .map(|bytes| (group.decode)(bytes, size))
+                            .transpose()?
+                            .or(batches.take());
+                        let batch = batches.as_mut().and_then(Iterator::next);
+                        batch.ok_or_else(|| {
+                            damaged(format_args!("it has {done} rows, and claims {}", group.rows))
+                        })??
+                    }
+                };
+                let skip = group.own.start.saturating_sub(done).min(batch.num_rows());
+                let len = (batch.num_rows() - skip).min(size).min(group.own.end - done - skip);
+                (done, rest) = (
+                    done + skip + len,
+                    Some(batch.slice(skip + len, batch.num_rows() - skip - len)),
+                );
+                if len > 0 {
+                    return Ok(Table {
+                        batch: batch.slice(skip, len),
+                        selection: group.selection.clone(),
+                    });
+                }
+            };
+            Some(guarded(next))
+        })
+        .scan(false, |failed, table| (!std::mem::replace(failed, table.is_err())).then_some(table))
+    }
+
+    /// Its own rows as one table. There must be some.
+    pub fn table(&self, bytes: Vec<Bytes>) -> Result<Table> {
+        let table = self
+            .tables(bytes, self.rows)
+            .next()
+            .unwrap_or_else(|| Err(damaged("it has no rows")))?;
+        match table.rows() {
+            rows if rows == self.own.len() => Ok(table),
+            rows => Err(damaged(format_args!("it has {rows} rows, and claims {}", self.own.len()))),
+        }
+    }
+}
+
+pub(crate) fn damaged(why: impl Display) -> Error {
+    Error::bad(format!("the file is damaged: {}", shorten(&why.to_string())))
+}
+
+/// Runs a decoder, some of which panic on damaged input.
+pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_panic(decode).unwrap_or_else(|_| Err(damaged("its parts do not fit together")))
+}
+
+/// A claimed size or count, if it is within the limit on a group.
+pub(crate) fn within_limit(claim: i64, unit: &str, options: &Options) -> Result<usize> {
+    let limit = options.max_group_bytes;
+    match usize::try_from(claim) {
+        Ok(claim) if claim <= limit => Ok(claim),
+        Ok(_) => Err(Error::bad(format!(
+            "a group of rows claims {claim} {unit}, which is over {limit}; `max_group_bytes` (--max-group-bytes) raises that limit"
+        ))),
+        Err(_) => Err(damaged(format_args!("it claims {claim} {unit}"))),
+    }
+}
+
+/// `len` bytes from `start`, if they lie inside a file of `size`.
+pub(crate) fn inside(start: i64, len: i64, size: u64) -> Result<Range<u64>> {
+    let range = u64::try_from(start)
+        .ok()
+        .zip(u64::try_from(len).ok())
+        .map(|(start, len)| start..start + len);
+    range.filter(|range| range.end <= size).ok_or_else(|| damaged("it points outside itself"))
+}

@@ -1,0 +1,68 @@
+//! Parquet and Arrow: tables in groups of rows.
+
+mod cells;
+mod columns;
+pub(crate) mod group;
+pub(crate) mod ipc;
+#[cfg(feature = "parquet")]
+pub(crate) mod parquet;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use serde::de::DeserializeOwned;
+
+use self::group::Selection;
+use super::cell;
+use crate::error::{Error, ErrorKind, Result};
+
+/// The wanted columns of one Parquet row group or Arrow record batch. Clones share them.
+///
+/// See [`arrow_tables`](crate::reader::arrow_tables) for an example.
+#[derive(Clone)]
+pub struct Table {
+    pub(crate) batch: RecordBatch,
+    selection: Arc<Selection>,
+}
+
+impl Table {
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.batch.num_rows()
+    }
+
+    /// The names of the columns.
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+        self.selection.columns.iter().map(|(name, _)| &**name)
+    }
+
+    /// One row as any `serde` type.
+    pub fn parse<T: DeserializeOwned>(&self, row: usize) -> Result<T> {
+        if row >= self.rows() {
+            return Err(Error::setup(format!("there is no row {row} among {}", self.rows())));
+        }
+        let fields = self
+            .selection
+            .columns
+            .iter()
+            .map(|(name, at)| (&**name, cells::cell(self.batch.column(*at), row)));
+        cell::parse(fields.collect(), || self.selection.all.clone())
+            .map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause))
+    }
+}
+
+impl PartialEq for Table {
+    fn eq(&self, other: &Self) -> bool {
+        self.batch == other.batch
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Table")
+            .field("rows", &self.rows())
+            .field("columns", &Vec::from_iter(self.columns()))
+            .finish()
+    }
+}

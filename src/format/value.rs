@@ -1,0 +1,132 @@
+//! A record of any shape, from any format.
+
+use std::fmt::{self, Write};
+
+use bytes::Bytes;
+use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::ser::{Serialize, Serializer};
+
+/// Any record or field, for data with no fixed type. Unlike [`Json`](crate::reader::Json), it holds
+/// bytes and NaN, and keeps fields in their order.
+///
+/// It serialises as `batchline cat` prints: bytes as `{"hex": "00ff"}`, and floats that are not
+/// finite as `{"float": "nan"}`.
+///
+/// ```
+/// use batchline::reader::{Value, csv};
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("pets.csv");
+///
+/// std::fs::write(&path, "name,legs\nAda,4\n")?;
+/// let row = csv::<Value>(&path).blocking().next().unwrap()?;
+/// assert_eq!(row.get("legs"), Some(&Value::Text("4".into())));
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum Value {
+    /// A value that is missing.
+    Null,
+    /// True or false.
+    Bool(bool),
+    /// An integer of any type.
+    Integer(i128),
+    /// A float of any width.
+    Float(f64),
+    /// Text.
+    Text(String),
+    /// Bytes.
+    Bytes(Bytes),
+    /// A list, or one axis of an array.
+    List(Vec<Self>),
+    /// A record or a struct.
+    Fields(Vec<(String, Self)>),
+}
+
+impl Value {
+    /// The field with this name, if there is one.
+    pub fn get(&self, name: &str) -> Option<&Self> {
+        let Self::Fields(fields) = self else { return None };
+        fields.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+}
+
+impl Serialize for Value {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(value) => value.serialize(serializer),
+            Self::Integer(value) => value.serialize(serializer),
+            Self::Float(value) if value.is_finite() => value.serialize(serializer),
+            Self::Float(value) => {
+                serializer.collect_map([("float", value.to_string().to_lowercase())])
+            }
+            Self::Text(text) => text.serialize(serializer),
+            Self::Bytes(bytes) => {
+                let mut hex = String::with_capacity(2 * bytes.len());
+                bytes
+                    .iter()
+                    .try_for_each(|byte| write!(hex, "{byte:02x}"))
+                    .map_err(serde::ser::Error::custom)?;
+                serializer.collect_map([("hex", hex)])
+            }
+            Self::List(values) => values.serialize(serializer),
+            Self::Fields(fields) => {
+                serializer.collect_map(fields.iter().map(|(name, value)| (name, value)))
+            }
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Value {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Any)
+    }
+}
+
+struct Any;
+
+macro_rules! scalars {
+    ($($method:ident: $type:ty => $variant:ident;)*) => {$(
+        fn $method<E>(self, value: $type) -> Result<Value, E> {
+            Ok(Value::$variant(value.into()))
+        }
+    )*};
+}
+
+impl<'de> Visitor<'de> for Any {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("any value")
+    }
+
+    scalars! {
+        visit_bool: bool => Bool;
+        visit_i64: i64 => Integer;
+        visit_u64: u64 => Integer;
+        visit_i128: i128 => Integer;
+        visit_f64: f64 => Float;
+        visit_str: &str => Text;
+    }
+
+    fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Value, E> {
+        Ok(Value::Bytes(Bytes::copy_from_slice(bytes)))
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut values: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| values.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(Value::List)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| fields.next_entry().transpose())
+            .collect::<Result<_, _>>()
+            .map(Value::Fields)
+    }
+}

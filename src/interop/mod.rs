@@ -1,0 +1,34 @@
+//! Bridges to other crates.
+//!
+//! Each of these re-exports the crate that it is for. Its version can change with any release of
+//! batchline, which is why its types appear nowhere else.
+
+#[cfg(feature = "arrow")]
+pub mod arrow {
+    //! Tables as Arrow's own record batches.
+
+    pub use arrow_array;
+
+    /// The columns that were read, in the file's order, with no copy.
+    pub fn record_batch(table: crate::reader::Table) -> arrow_array::RecordBatch {
+        table.batch
+    }
+}
+
+#[cfg(feature = "http")]
+pub mod objects {
+    //! Stores of the `object_store` crate.
+
+    use std::sync::Arc;
+
+    pub use object_store;
+
+    use crate::storage::Store;
+    use crate::storage::remote::objects::Objects;
+
+    /// A store that you have built, for [`Remote::store`](crate::storage::Remote::store), such as
+    /// one with a provider of credentials. Turn its own retries and timeouts off, since ours apply.
+    pub fn store(store: Arc<dyn object_store::ObjectStore>) -> impl Store {
+        Objects::new(store)
+    }
+}

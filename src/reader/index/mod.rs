@@ -1,0 +1,237 @@
+//! Random access to formats that are written in sequence, through an index of offsets.
+
+mod file;
+mod formats;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use self::file::{Entry, Index, Summary, places};
+pub use self::formats::Indexable;
+use super::files::{Files, describe};
+use super::on_thread;
+use super::spans::Spans;
+use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::format::options::Options;
+use crate::origin::Origin;
+use crate::pipeline::dataset::{Access, Dataset};
+use crate::storage::file::Listed;
+
+/// The records of plain JSON Lines, tar or TFRecord files as a [`Dataset`]. Clones share its indexes.
+///
+/// Each file gets an index of 24 bytes a record, which is made once by reading it, and again when
+/// its size, time or ETag has changed. The index is a hidden file beside the data. If that folder is
+/// read-only or remote, it goes below `~/.cache/batchline`, and [`Files::index_folder`] overrides both.
+///
+/// ```
+/// use batchline::prelude::*;
+/// use batchline::reader::{Indexable, Indexed};
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("train.jsonl");
+///
+/// #[derive(serde::Deserialize)]
+/// struct Doc {
+///     text: String,
+/// }
+///
+/// std::fs::write(&path, "{\"text\": \"a long one\"}\n{\"text\": \"short\"}\n")?;
+/// let docs = Indexed::open_with_lengths(&path, Indexable::Jsonl, "text", |doc: &Doc| doc.text.len())?;
+/// assert_eq!(docs.lengths(), [10, 5]);
+/// assert_eq!(sampler::sequential(vec![1]).fetch(docs, Auto).blocking().next().unwrap()?.text, "short");
+/// # Ok::<(), BoxError>(())
+/// ```
+pub struct Indexed<T> {
+    shared: Arc<Shared>,
+    of: PhantomData<fn() -> T>,
+}
+
+struct Shared {
+    format: Indexable,
+    options: Options,
+    has_lengths: bool,
+    /// Each file, its index, and where that is kept.
+    files: Spans<(Listed, Index, Option<PathBuf>)>,
+    identity: String,
+}
+
+/// What lengths are called, and how to find one.
+type Measure<'a, T> = (&'a str, &'a dyn Fn(&T) -> usize);
+
+impl<T: DeserializeOwned> Indexed<T> {
+    /// Opens the files' indexes, and makes those that are missing or stale, on this thread.
+    ///
+    /// # Errors
+    ///
+    /// If a file is compressed, cut or damaged. A record that is merely bad is indexed, and is an
+    /// error when it is read.
+    pub fn open(files: impl Into<Files>, format: Indexable) -> Result<Self> {
+        Self::open_all(&files.into(), format, None)
+    }
+
+    /// [`open`](Self::open), with indexes that hold the `length` of each record, or 0 for a bad one.
+    ///
+    /// Indexes whose lengths have another `name` are made again, so change it with the closure.
+    /// `batchline index --lengths FIELD` names them after the field.
+    pub fn open_with_lengths(
+        files: impl Into<Files>,
+        format: Indexable,
+        name: &str,
+        length: impl Fn(&T) -> usize,
+    ) -> Result<Self> {
+        if name.is_empty() {
+            return Err(Error::setup("the lengths need a name"));
+        }
+        Self::open_all(&files.into(), format, Some((name, &length)))
+    }
+
+    fn open_all(files: &Files, format: Indexable, measure: Option<Measure<'_, T>>) -> Result<Self> {
+        let (listed, mut indexes) = (files.find()?, Spans::default());
+        let names = describe(&listed);
+        for file in listed {
+            let (index, path) = index_of(&file, files, format, measure)?;
+            indexes.push(index.len(), (file, index, path));
+        }
+        let (identity, options) =
+            (format!("{names}, {} records", indexes.len()), files.options.clone());
+        Ok(Self {
+            shared: Arc::new(Shared {
+                format,
+                options,
+                has_lengths: measure.is_some(),
+                files: indexes,
+                identity,
+            }),
+            of: PhantomData,
+        })
+    }
+}
+
+impl<T> Indexed<T> {
+    /// Each record's length, for sorting. After a plain [`open`](Self::open), it is its size in bytes.
+    pub fn lengths(&self) -> Vec<usize> {
+        let each = self
+            .shared
+            .files
+            .parts
+            .iter()
+            .flat_map(|(_, index, _)| (0..index.len()).map(move |at| (index, at)));
+        each.map(|(index, at)| if self.shared.has_lengths { index.entry(at).length } else { index.entry(at).end - start(index, at) } as usize).collect()
+    }
+
+    /// Where each file's index is kept, unless no folder could be written.
+    pub fn index_paths(&self) -> impl ExactSizeIterator<Item = Option<&Path>> {
+        self.shared.files.parts.iter().map(|(_, _, path)| path.as_deref())
+    }
+}
+
+fn start(index: &Index, at: usize) -> u64 {
+    at.checked_sub(1).map_or(0, |before| index.entry(before).end)
+}
+
+fn index_of<T: DeserializeOwned>(
+    file: &Listed,
+    files: &Files,
+    format: Indexable,
+    measure: Option<Measure<'_, T>>,
+) -> Result<(Index, Option<PathBuf>)> {
+    let ((name, unit), places) = (format.names(), places(file, files.index_folder.as_deref()));
+    let lengths = measure.map_or("", |(name, _)| name).into();
+    let wanted =
+        Summary { format: name.into(), size: file.size, stamp: file.stamp.clone(), lengths };
+    let fits = |index: &Index| {
+        let lengths = if measure.is_some() { &index.summary } else { &wanted }.lengths.clone();
+        Summary { lengths, ..index.summary.clone() } == wanted
+    };
+    if let Some(found) =
+        places.iter().find_map(|path| Some((Index::load(path).filter(fits)?, Some(path.clone()))))
+    {
+        return Ok(found);
+    }
+    Index::build(&places, &wanted, |write| {
+        format.scan(file, &files.options, measure.map(|(_, length)| length), |record| match (record.end, record.value) {
+            (0, Err(error)) => Err(error.at(Origin::in_file(&file.path, unit, record.origin))),
+            (0, Ok(_)) => Err(file.blame(Error::setup(
+                "it cannot be indexed, since it is compressed, is UTF-16, or ends lines in CR alone: stream it, or store it plain",
+            ))),
+            (end, length) => write(Entry { end, number: record.origin, length: length.ok().flatten().unwrap_or(0) as u64 }),
+        })
+    })
+}
+
+impl Shared {
+    /// Appends the record at each index, up to the first failure. Neighbours share one read.
+    fn load<T: DeserializeOwned>(
+        &self,
+        indices: &[usize],
+        records: &mut Vec<Result<T, BoxError>>,
+    ) -> Result<(), BoxError> {
+        let (part, mut open) =
+            (|index| self.files.find(index).ok().map(|(part, _)| part), (0, None));
+        for run in indices.chunk_by(|&a, &b| a.checked_add(1) == Some(b) && part(a) == part(b)) {
+            let (part, first) = self.files.find(run[0])?;
+            let ((file, index, _), places) = (&self.files.parts[part], first..first + run.len());
+            open = if open.0 == part { open } else { (part, None) };
+            let mut bytes =
+                file.read_here(start(index, first)..index.entry(places.end - 1).end, &mut open.1)?;
+            for at in places {
+                let Entry { end, number, .. } = index.entry(at);
+                let record = self
+                    .format
+                    .last(bytes.split_to((end - start(index, at)) as usize), &self.options);
+                let origin = || Origin::in_file(&file.path, self.format.names().1, number);
+                records.push(record.map_err(|cause| {
+                    Error::adopt(ErrorKind::BadRecord, cause).at(origin()).into()
+                }));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<T: DeserializeOwned + Send + 'static> Dataset for Indexed<T> {
+    type Item = T;
+
+    fn len(&self) -> usize {
+        self.shared.files.len()
+    }
+
+    async fn get(&self, index: usize) -> Result<T, BoxError> {
+        self.get_many(&[index]).await.remove(0)
+    }
+
+    async fn get_many(&self, indices: &[usize]) -> Vec<Result<T, BoxError>> {
+        let shared = self.shared.clone();
+        on_thread(indices, move |indices, records| shared.load(indices, records)).await
+    }
+
+    fn access(&self) -> Access {
+        let files = self.shared.files.parts.iter().map(|(file, ..)| file);
+        let usual_size =
+            files.clone().map(|file| file.size).sum::<u64>() / self.len().max(1) as u64;
+        match files.clone().any(|file| file.remote.is_some()) {
+            true => Access::Single,
+            // About 256 KiB at a time.
+            false => Access::Bulk(((256 << 10) / usual_size.max(1)).clamp(1, 64) as usize),
+        }
+    }
+
+    fn identity(&self) -> String {
+        self.shared.identity.clone()
+    }
+}
+
+impl<T> Clone for Indexed<T> {
+    fn clone(&self) -> Self {
+        Self { shared: self.shared.clone(), of: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Indexed<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Indexed").field(&self.shared.identity).finish()
+    }
+}

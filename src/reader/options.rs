@@ -1,0 +1,72 @@
+//! What [`Files`] can say about content.
+
+use super::files::Files;
+
+/// # Limits
+///
+/// Each is checked before anything of that size is allocated.
+impl Files {
+    /// Makes a bad record of any longer line, row, sample or file, without holding it in memory. It
+    /// also limits a footer. The default is 64 MiB.
+    pub fn max_record_bytes(mut self, bytes: usize) -> Self {
+        self.options.max_record_bytes = bytes;
+        self
+    }
+
+    /// Makes a bad record of a Parquet row group or an Arrow record batch that claims more bytes,
+    /// once unpacked, or more rows. The default is 2 GiB.
+    pub fn max_group_bytes(mut self, bytes: usize) -> Self {
+        self.options.max_group_bytes = bytes;
+        self
+    }
+
+    /// Refuses JSON and columns that are nested more deeply. The default is 127, and the most is 500.
+    pub fn max_depth(mut self, levels: usize) -> Self {
+        self.options.max_depth = levels;
+        self
+    }
+}
+
+/// # Text and tables
+impl Files {
+    /// Makes records of lines and CSV rows that are empty or only white space, as files that are
+    /// aligned line by line need. By default they are left out, and counted as dropped.
+    pub fn keep_blank_lines(mut self, keep: bool) -> Self {
+        self.options.keep_blank_lines = keep;
+        self
+    }
+
+    /// Reads only these columns of CSV, Parquet and Arrow, under these names and in this order.
+    ///
+    /// A file may lack some, but not all. Rows that become a struct need no such list.
+    pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.options.columns = Some(names.into_iter().map(Into::into).collect());
+        self
+    }
+
+    /// Names CSV's delimiter. By default it is whichever of `,`, `;`, tab and `|` fits each file.
+    pub fn delimiter(mut self, delimiter: char) -> Self {
+        self.options.delimiter = Some(delimiter);
+        self
+    }
+
+    /// Says whether CSV has a header, as it does by default. If not, the columns are `f0`, `f1` and so on.
+    pub fn header(mut self, has_header: bool) -> Self {
+        self.options.header = has_header;
+        self
+    }
+
+    /// Passes over exactly this many lines at the top of each CSV file, in place of those that look
+    /// like titles.
+    pub fn skip_lines(mut self, count: usize) -> Self {
+        self.options.skip_lines = Some(count);
+        self
+    }
+
+    /// Says whether a `"` at the start of a CSV cell quotes it, as it does by default. Much TSV has
+    /// no quoting.
+    pub fn quotes(mut self, are_special: bool) -> Self {
+        self.options.quotes = are_special;
+        self
+    }
+}

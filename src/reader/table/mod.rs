@@ -1,0 +1,186 @@
+//! Readers of Parquet and Arrow, by rows and by whole groups of them.
+
+mod dataset;
+mod groups;
+
+use std::sync::Arc;
+
+use async_stream::try_stream;
+use bytes::Bytes;
+use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt};
+use serde::de::DeserializeOwned;
+
+pub use self::dataset::TableRows;
+use super::decode::Block;
+use super::files::Files;
+use super::shard::{Blocks, Kind, Shard, read_files};
+use crate::error::Result;
+use crate::format::cut::Cut;
+use crate::format::names::fields_of;
+use crate::format::options::Options;
+use crate::format::table::Table;
+use crate::format::table::group::Group;
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::Stage;
+use crate::storage::file::Listed;
+use crate::stream::concurrency::{Auto, Concurrency, cores};
+use crate::stream::pool::Pool;
+
+/// How many rows are decoded at a time.
+const ROWS: usize = 1024;
+/// How many whole groups are being read at once.
+const READS: usize = 4;
+
+/// The groups of a shard that have rows after its `after`, numbered by the rows up to their end.
+type FindGroups = fn(Shard, &Arc<Options>) -> Blocks<Group>;
+
+/// The rows of Parquet files, as any `serde` type or as a [`Value`](super::Value).
+///
+/// Only the columns that `T` names are read, and they are matched by name in each file. Dates and
+/// times are counts of their unit. When the files are shuffled, so are the row groups of each.
+///
+/// ```no_run
+/// #[derive(serde::Deserialize)]
+/// struct Doc {
+///     text: String,
+///     score: Option<f32>,
+/// }
+///
+/// let docs = batchline::reader::parquet::<Doc>("data/train-*.parquet").shuffle(10_000);
+/// ```
+#[cfg(feature = "parquet")]
+pub fn parquet<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
+    rows("parquet", files.into(), groups::of_parquet)
+}
+
+/// The row groups of Parquet files, which stay columnar. See [`arrow_tables`] for an example.
+#[cfg(feature = "parquet")]
+pub fn parquet_tables(files: impl Into<Files>) -> Pipeline<Table> {
+    tables("parquet_tables", files.into(), groups::of_parquet)
+}
+
+/// The rows of Arrow IPC files or streams, which their first bytes tell apart, as any `serde` type
+/// or as a [`Value`](super::Value). Hugging Face's `datasets` saves such streams.
+///
+/// Only the columns that `T` names are decoded. Dates and times are counts of their unit.
+pub fn arrow<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
+    rows("arrow", files.into(), groups::of_arrow)
+}
+
+/// The record batches of Arrow IPC files or streams, which stay columnar.
+///
+/// ```no_run
+/// use batchline::data::Record;
+/// use batchline::prelude::*;
+///
+/// let tables = batchline::reader::arrow_tables(Files::from("clicks").columns(["age", "price", "label"]));
+/// let records = tables.try_par_map(Auto, |table| -> batchline::Result<Record> {
+///     let features = table.matrix::<f32>(["age", "price"])?;
+///     Ok(Record::new().with("x", features).with("y", table.column::<i64>("label")?))
+/// });
+/// // The rows of ten groups at a time, in batches with an "x" of [1024, 2].
+/// let batches = records.shuffle_samples(10, 1024);
+/// ```
+pub fn arrow_tables(files: impl Into<Files>) -> Pipeline<Table> {
+    tables("arrow_tables", files.into(), groups::of_arrow)
+}
+
+/// These files, with only the columns of `T` unless the user has named some.
+fn for_type<T: DeserializeOwned>(mut files: Files) -> Files {
+    files.options.columns = files.options.columns.or_else(fields_of::<T>);
+    files
+}
+
+async fn fetch(file: &Listed, group: &Group, pool: &Arc<Pool>) -> Result<Vec<Bytes>> {
+    try_join_all(group.ranges.iter().map(|range| file.read(range.clone(), pool))).await
+}
+
+fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table> {
+    let found = read_files(Kind::new(name, "the group at row"), files, move |shard, options| {
+        let place = Arc::new((shard.split.file.clone(), shard.site.run.io.clone()));
+        let locate = move |Block { restart, records }: Block<Group>| {
+            let each = records.into_iter().map(|Cut { number, origin, end, value }| Cut {
+                origin: origin + value.as_ref().map_or(0, |group| group.own.start as u64),
+                value: value.map(|group| (place.clone(), group)),
+                number,
+                end,
+            });
+            Block { restart, records: each.collect() }
+        };
+        find(shard, options).map_ok(locate).boxed()
+    });
+    // Groups are large, so few may wait.
+    let read = found.try_map_async(
+        Concurrency::from(READS).in_flight(READS),
+        async |(place, group): (Arc<(Listed, Arc<Pool>)>, Group)| {
+            fetch(&place.0, &group, &place.1).await.map(|bytes| (group, bytes))
+        },
+    );
+    let workers = Concurrency::from(Auto).in_flight(2 * cores());
+    read.named("read")
+        .add_workers(Stage::new("decode"), workers, |(group, bytes), _, _| Ok(group.table(bytes)?))
+}
+
+fn rows<T: DeserializeOwned + Send + 'static>(
+    name: &'static str,
+    files: Files,
+    find: FindGroups,
+) -> Pipeline<T> {
+    let rows = read_files(Kind::new(name, "row"), for_type::<T>(files), move |shard, options| {
+        rows_of(find(shard.clone(), options), shard)
+    });
+    rows.decoded(|(table, row): (Arc<Table>, usize)| Ok(table.parse(row)?))
+}
+
+fn rows_of(
+    groups: Blocks<Group>,
+    Shard { split, after, site, .. }: Shard,
+) -> Blocks<(Arc<Table>, usize)> {
+    Box::pin(try_stream! {
+        for await block in groups {
+            let Block { restart, records } = block?;
+            for Cut { number, origin, value, .. } in records {
+                let bad = |number, origin, error| Block { restart, records: vec![Cut { origin, ..Cut::new(number, 0, Err(error)) }] };
+                let mut group = match value {
+                    Ok(group) => group,
+                    Err(error) => {
+                        yield bad(number, origin, error);
+                        continue;
+                    }
+                };
+                let before = number - group.rows as u64;
+                group.own.start = group.own.start.max(after.saturating_sub(before) as usize);
+                if group.own.is_empty() {
+                    continue;
+                }
+                let (mut done, mut tables) = (group.own.start as u64, Box::new(group.tables(fetch(&split.file, &group, &site.run.io).await?, ROWS)));
+                while done < group.own.end as u64 {
+                    let (next, counters);
+                    counters = site.counters().clone();
+                    (next, tables) = site.run.cpu.run(move || {
+                        let (began, next) = (std::time::Instant::now(), tables.next());
+                        counters.busy.add_time(began.elapsed());
+                        Ok((next, tables))
+                    })
+                    .await?;
+                    match next.expect("there are rows up to the end or an error").map(Arc::new) {
+                        Ok(table) => {
+                            let row = |row: usize| {
+                                let at = done + row as u64;
+                                Cut { origin: origin + at, ..Cut::new(before + at + 1, 0, Ok((table.clone(), row))) }
+                            };
+                            yield Block { restart, records: (0..table.rows()).map(row).collect() };
+                            done += table.rows() as u64;
+                        }
+                        Err(error) => {
+                            let error = error.context(format_args!("rows up to {} cannot be read", origin + group.own.end as u64 - 1));
+                            yield bad(before + group.own.end as u64, origin + done, error);
+                            break;
+                        }
+                    }
+                }
+            }
+        }
+    })
+}

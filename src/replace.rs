@@ -1,0 +1,28 @@
+//! Writing a file so that a crash leaves the old one or the new one.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// A hidden file beside `path`, which is removed unless it is finished.
+pub(crate) fn begin(path: &Path) -> io::Result<NamedTempFile> {
+    // Created as any file is, so that the user's umask decides who may read it.
+    tempfile::Builder::new().make_in(folder_of(path), |path| File::create_new(path))
+}
+
+/// Puts `file` in the place of `path`, and returns it still open.
+pub(crate) fn finish(file: NamedTempFile, path: &Path) -> io::Result<File> {
+    file.as_file().sync_all()?;
+    let file = file.persist(path)?;
+    if cfg!(unix) {
+        // The rename is only durable once the folder is. Some network file systems refuse this.
+        let _unsupported = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
+    }
+    Ok(file)
+}

@@ -1,0 +1,207 @@
+//! From URLs to objects.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use glob::{MatchOptions, Pattern};
+
+use super::network::{Tries, spawn};
+use super::store::AnyStore;
+use super::{Located, Object, Remote, redacted, split_scheme};
+use crate::digest::Digest;
+use crate::error::{Error, Result};
+use crate::storage::file::Listed;
+use crate::storage::list::is_data;
+use crate::storage::wildcards::is_pattern;
+use crate::sync::wait;
+
+/// A URL, taken apart.
+pub(crate) struct Place {
+    pub store: Arc<dyn AnyStore>,
+    /// The URL up to the key, and what follows the key.
+    pub root: String,
+    pub query: String,
+    pub key: String,
+}
+
+/// Finds the objects of URLs. Those of one host or bucket share their connections.
+pub(crate) struct Finder {
+    remote: Arc<Remote>,
+    #[cfg(feature = "http")]
+    clients: super::clients::Clients,
+}
+
+impl Finder {
+    pub fn new(remote: &Remote) -> Result<Self> {
+        remote.check()?;
+        Ok(Self {
+            remote: Arc::new(remote.clone()),
+            #[cfg(feature = "http")]
+            clients: Default::default(),
+        })
+    }
+
+    /// The objects of each URL in turn. Many are asked for at once.
+    pub fn find(&mut self, urls: impl Iterator<Item = String>) -> Result<Vec<Listed>> {
+        let (remote, at_once) = (self.remote.clone(), self.remote.requests.0);
+        let each = urls.map(|url| {
+            let (place, remote) = (self.place(&url), remote.clone());
+            spawn(async move {
+                let found = async { place?.objects(remote).await };
+                found.await.map_err(|error| error.context(redacted(&url)))
+            })
+        });
+        wait(stream::iter(each).buffered(at_once).try_concat())
+    }
+
+    fn place(&mut self, url: &str) -> Result<Place> {
+        let is_below =
+            |prefix: &str| url.starts_with(prefix) || prefix.strip_suffix('/') == Some(url);
+        let own = self.remote.stores.iter().filter(|(prefix, _)| is_below(prefix));
+        if let Some((root, store)) = own.max_by_key(|(prefix, _)| prefix.len()) {
+            let key = url.get(root.len()..).unwrap_or_default().into();
+            return Ok(Place {
+                store: store.clone(),
+                root: root.clone(),
+                query: String::new(),
+                key,
+            });
+        }
+        let (scheme, _rest) = split_scheme(url).ok_or_else(|| Error::setup("this is not a URL"))?;
+        let scheme = scheme.to_lowercase();
+        let feature = match &*scheme {
+            "http" | "https" => "http",
+            "s3" | "s3a" => "s3",
+            "gs" => "gcs",
+            "az" | "azure" | "abfs" | "abfss" => "azure",
+            _ => {
+                return Err(Error::setup(format!(
+                    "{scheme}:// is not known: give it a store through `Remote::store`"
+                )));
+            }
+        };
+        #[cfg(feature = "http")]
+        if let Some(place) = self.clients.place(feature, &scheme, _rest, &self.remote)? {
+            return Ok(place);
+        }
+        Err(Error::setup(format!("{scheme}:// URLs need batchline's feature \"{feature}\"")))
+    }
+}
+
+fn unlisted(error: io::Error) -> Error {
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::InvalidInput | ErrorKind::Unsupported => {
+            Error::setup(error)
+        }
+        _ => Error::fatal(error),
+    }
+}
+
+impl Place {
+    /// An object, or else the data files below a folder or a glob's matches, as on a disk.
+    async fn objects(self, remote: Arc<Remote>) -> Result<Vec<Listed>> {
+        let (key, is_glob) = (self.key.trim_end_matches('/'), is_pattern(&self.key));
+        let mut missing = None;
+        if !key.is_empty() && key == self.key && !key.contains('*') {
+            match self.stat(&remote).await {
+                Ok(object) => return Ok(vec![self.listed(object, &remote)]),
+                Err(error) if error.kind() == ErrorKind::NotFound || is_glob => {
+                    missing = Some(error)
+                }
+                Err(error) => return Err(unlisted(error)),
+            }
+        }
+        let wildcard = key.find(['*', '?', '[']);
+        let folder =
+            wildcard.map_or(key, |at| key[..at].rsplit_once('/').map_or("", |(folder, _)| folder));
+        let pattern = Pattern::new(key).map_err(Error::setup)?;
+        let mut objects = match (self.list(folder, &remote).await, missing.filter(|_| !is_glob)) {
+            (Ok(objects), missing) if !objects.is_empty() || missing.is_none() => objects,
+            (_, Some(missing)) => return Err(unlisted(missing)),
+            (listed, None) => listed.map_err(unlisted)?,
+        };
+        objects.sort_unstable_by(|a, b| a.key.split('/').cmp(b.key.split('/')));
+        // Some tools mark a folder with an empty object.
+        let is_marker = |at: usize| {
+            let is_inside = |next: &Object| {
+                next.key.strip_prefix(&objects[at].key).is_some_and(|rest| rest.starts_with('/'))
+            };
+            objects[at].size == 0
+                && (objects[at].key == folder || objects.get(at + 1).is_some_and(is_inside))
+        };
+        let wanted = (0..objects.len())
+            .filter(|&at| !is_marker(at) && is_wanted(&objects[at].key, &pattern));
+        let found: Vec<_> = wanted.map(|at| self.listed(objects[at].clone(), &remote)).collect();
+        match (found.is_empty(), is_glob) {
+            (false, _) => Ok(found),
+            (true, true) => Err(Error::setup("no file matches this pattern")),
+            (true, false) => Err(Error::setup("this folder holds no data files")),
+        }
+    }
+
+    async fn stat(&self, remote: &Remote) -> io::Result<Object> {
+        let mut tries = Tries::of_listing(remote);
+        loop {
+            match tries.hear(self.store.stat(&self.key)).await {
+                Err(error) => tries.pause(error).await?,
+                found => return found,
+            }
+        }
+    }
+
+    async fn list(&self, folder: &str, remote: &Remote) -> io::Result<Vec<Object>> {
+        let mut tries = Tries::of_listing(remote);
+        loop {
+            let (mut listing, mut objects) = (self.store.list(folder), Vec::new());
+            let error = loop {
+                match tries.hear(listing.try_next()).await {
+                    Ok(Some(object)) => objects.push(object),
+                    Ok(None) => return Ok(objects),
+                    Err(error) => break error,
+                }
+            };
+            tries.pause(error).await?;
+        }
+    }
+
+    fn listed(&self, object: Object, remote: &Arc<Remote>) -> Listed {
+        let (name, stamp) =
+            (format!("{}{}", self.root, object.key), object.version.clone().unwrap_or_default());
+        let half = |salt| {
+            let parts = [&name, &self.query, &stamp].into_iter();
+            parts
+                .fold(Digest::default().word(salt).word(object.size), |sum, part| {
+                    sum.bytes(part.as_bytes())
+                })
+                .finish()
+        };
+        let (id, size, name) =
+            (format!("{:016x}{:016x}", half(0), half(1)), object.size, redacted(&name));
+        let located = Located {
+            store: self.store.clone(),
+            object,
+            remote: remote.clone(),
+            name: name.clone(),
+            id,
+        };
+        Listed { path: name.into(), size, stamp, remote: Some(Arc::new(located)) }
+    }
+}
+
+/// Whether a key matches, or is a data file below a folder that does.
+fn is_wanted(key: &str, pattern: &Pattern) -> bool {
+    let options = MatchOptions {
+        require_literal_separator: true,
+        require_literal_leading_dot: true,
+        ..MatchOptions::new()
+    };
+    let ends = [0].into_iter().chain(key.match_indices('/').map(|(at, _)| at)).chain([key.len()]);
+    let mut matches = ends.filter(|&end| {
+        (end > 0 || pattern.as_str().is_empty()) && pattern.matches_with(&key[..end], options)
+    });
+    matches
+        .next()
+        .is_some_and(|end| key[end..].split('/').filter(|name| !name.is_empty()).all(is_data))
+        && !key.ends_with('/')
+}

@@ -1,0 +1,157 @@
+//! Files behind URLs.
+
+mod cache;
+#[cfg(feature = "http")]
+pub(crate) mod clients;
+pub(crate) mod find;
+mod network;
+#[cfg(feature = "http")]
+pub(crate) mod objects;
+mod read;
+mod store;
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+
+use self::cache::Cache;
+pub(crate) use self::read::Located;
+use self::store::AnyStore;
+pub use self::store::{Object, Store};
+use crate::error::Result;
+use crate::stream::limits::positive;
+
+/// How to reach URLs, for [`Files::remote`](crate::reader::Files::remote).
+///
+/// By default, the clouds take their endpoints and credentials from their usual environment
+/// variables, and then from the machine's identity. Requests run on two threads that the whole
+/// process shares, so neither a busy trainer nor a paused clock can make one time out.
+///
+/// ```no_run
+/// use batchline::prelude::*;
+/// use batchline::storage::Remote;
+///
+/// let remote = Remote::new().option("region", "eu-west-1").cache("/scratch/cache", 100 << 30);
+/// let records = jsonl::<Json>(Files::from("s3://corpus/train-*.jsonl.zst").remote(remote));
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Remote {
+    stores: Vec<(String, Arc<dyn AnyStore>)>,
+    options: Vec<(String, String)>,
+    headers: Vec<(String, String)>,
+    retries: u32,
+    idle_timeout: Duration,
+    requests: (usize, Arc<Semaphore>),
+    cache: Option<Cache>,
+}
+
+impl Remote {
+    /// The defaults.
+    pub fn new() -> Self {
+        Self {
+            stores: Vec::new(),
+            options: Vec::new(),
+            headers: Vec::new(),
+            retries: 10,
+            idle_timeout: Duration::from_secs(30),
+            requests: (128, Arc::new(Semaphore::new(128))),
+            cache: None,
+        }
+    }
+
+    /// Configures the cloud of each URL, by a key of the `object_store` crate: `endpoint`, `region`,
+    /// `access_key_id`, `secret_access_key`, `skip_signature` for public buckets, and so on.
+    ///
+    /// A key that starts with `aws_`, `google_` or `azure_` is for that cloud alone.
+    pub fn option(mut self, key: &str, value: &str) -> Self {
+        self.options.push((key.to_lowercase(), value.into()));
+        self
+    }
+
+    /// Sends a header, such as `Authorization`, with each request for an `http` or `https` URL.
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// Reads the URLs below `prefix` from a store of your own. What follows the prefix is the key.
+    pub fn store(mut self, prefix: &str, store: impl Store) -> Self {
+        let slash = if prefix.ends_with('/') { "" } else { "/" };
+        self.stores.push((format!("{prefix}{slash}"), Arc::new(store)));
+        self
+    }
+
+    /// Gives up after this many more tries in a row that bring no new byte. The default is 10, with
+    /// pauses that double from 0.1 s up to 10 s. Listing stops after 4, since a wrong URL shows there.
+    pub fn retries(self, retries: u32) -> Self {
+        Self { retries, ..self }
+    }
+
+    /// Tries again when a server has been silent for this long. The default is 30 s. A slow download
+    /// and a slow consumer are no silence.
+    pub fn idle_timeout(self, timeout: Duration) -> Self {
+        Self { idle_timeout: timeout, ..self }
+    }
+
+    /// Keeps at most this many requests under way, over all clones. The default is 128.
+    pub fn max_requests(self, count: usize) -> Self {
+        Self {
+            requests: (count, Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)))),
+            ..self
+        }
+    }
+
+    /// Keeps up to `bytes` of what was read in a folder, and drops what was least recently used.
+    ///
+    /// Processes can share the folder, and be killed at any moment. If it fills the disk, reading
+    /// goes on without it.
+    pub fn cache(self, folder: impl Into<PathBuf>, bytes: u64) -> Self {
+        Self { cache: Some(Cache::new(folder.into(), bytes)), ..self }
+    }
+
+    fn check(&self) -> Result<()> {
+        positive("the limit on requests", self.requests.0)?;
+        positive("the idle timeout", usize::from(!self.idle_timeout.is_zero()))?;
+        self.cache.as_ref().map_or(Ok(()), Cache::prepare)
+    }
+}
+
+impl Default for Remote {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+// Options and headers hold credentials.
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Remote").field("cache", &self.cache).finish_non_exhaustive()
+    }
+}
+
+/// The scheme of a URL and what follows `://`, or `None` for a path.
+pub(crate) fn split_scheme(name: &str) -> Option<(&str, &str)> {
+    let is_part = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
+    name.split_once("://").filter(|(scheme, _)| scheme.len() > 1 && scheme.chars().all(is_part))
+}
+
+/// A path or URL without its password and its query, either of which can be a credential.
+pub(crate) fn redacted(name: &str) -> String {
+    let Some((scheme, rest)) = split_scheme(name) else { return name.into() };
+    // Elsewhere than on the web, a question mark with no parameter after it is a wildcard.
+    let is_web = scheme.to_lowercase().starts_with("http");
+    let query = rest.split_once('?').filter(|(_, query)| is_web || query.contains('='));
+    let rest = query.map_or(rest, |(rest, _)| rest);
+    let host = rest.split('/').next().unwrap_or_default();
+    // A secret key can hold slashes. Azure names a container before an `@`.
+    let user = match host.contains(':') || is_web {
+        true if is_web => host.rfind('@'),
+        true => rest.find('@'),
+        false => None,
+    };
+    format!("{scheme}://{}", &rest[user.map_or(0, |at| at + 1)..])
+}

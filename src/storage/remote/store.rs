@@ -1,0 +1,134 @@
+//! What a store must do.
+
+use std::io;
+use std::ops::Range;
+
+use bytes::Bytes;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use futures::{FutureExt, Stream, StreamExt};
+
+/// A place that holds files by key, for [`Remote::store`](super::Remote::store).
+///
+/// Do each thing once, and leave retries, timeouts, reading ahead and caching to the caller. The
+/// kind of an error decides what happens next, and its text is shown to users.
+///
+/// | Kind | Is |
+/// |---|---|
+/// | `NotFound`, `InvalidInput`, `InvalidData`, `Unsupported` | final |
+/// | `PermissionDenied` | tried twice more, in case a credential has just been renewed |
+/// | any other | tried again, after a growing pause |
+///
+/// ```
+/// use std::io;
+/// use std::ops::Range;
+///
+/// use batchline::prelude::*;
+/// use batchline::storage::{Object, Remote, Store};
+/// use bytes::Bytes;
+/// use futures::{Stream, stream};
+///
+/// struct One(Bytes);
+///
+/// impl Store for One {
+///     async fn stat(&self, key: &str) -> io::Result<Object> {
+///         Ok(Object::new(key, self.0.len() as u64))
+///     }
+///
+///     fn read(&self, _: &Object, bytes: Range<u64>) -> impl Stream<Item = io::Result<Bytes>> + Send {
+///         stream::iter([Ok(self.0.slice(bytes.start as usize..bytes.end as usize))])
+///     }
+/// }
+///
+/// let remote = Remote::new().store("own://", One("a\nb\n".into()));
+/// let letters = lines(Files::from("own://any.txt").remote(remote));
+/// assert_eq!(letters.blocking().collect::<Result<String, _>>()?, "ab");
+/// # Ok::<(), BoxError>(())
+/// ```
+pub trait Store: Send + Sync + 'static {
+    /// The object with this key.
+    fn stat(&self, key: &str) -> impl Future<Output = io::Result<Object>> + Send;
+
+    /// Some bytes of an object, which are never none. If it is no longer the version that was
+    /// listed, fail with `InvalidData`.
+    fn read(
+        &self,
+        object: &Object,
+        bytes: Range<u64>,
+    ) -> impl Stream<Item = io::Result<Bytes>> + Send;
+
+    /// All objects at any depth below `folder`, in any order. It has no final slash, and is empty
+    /// for the root. Folders and globs need this.
+    fn list(&self, folder: &str) -> impl Stream<Item = io::Result<Object>> + Send {
+        let refusal =
+            format!("this store cannot list \"{folder}\": name the files, or use a brace range");
+        futures::stream::iter([Err(io::Error::new(io::ErrorKind::Unsupported, refusal))])
+    }
+}
+
+/// A file in a [`Store`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Object {
+    pub(crate) key: String,
+    pub(crate) size: u64,
+    pub(crate) version: Option<String>,
+    /// Its server ignores ranges, so each read starts at the top.
+    pub(crate) is_sequential: bool,
+}
+
+impl Object {
+    /// An object of `size` bytes.
+    pub fn new(key: impl Into<String>, size: u64) -> Self {
+        Self { key: key.into(), size, version: None, is_sequential: false }
+    }
+
+    /// Adds what changes with its content, such as an ETag. Checkpoints, caches and indexes check it.
+    pub fn with_version(self, version: impl Into<String>) -> Self {
+        Self { version: Some(version.into()), ..self }
+    }
+
+    /// Its key, from the root of the store.
+    pub fn key(&self) -> &str {
+        &self.key
+    }
+
+    /// Its number of bytes.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// See [`with_version`](Self::with_version).
+    pub fn version(&self) -> Option<&str> {
+        self.version.as_deref()
+    }
+}
+
+/// [`Store`], as a trait object.
+pub(crate) trait AnyStore: Send + Sync {
+    fn stat<'a>(&'a self, key: &'a str) -> BoxFuture<'a, io::Result<Object>>;
+    fn read<'a>(
+        &'a self,
+        object: &'a Object,
+        bytes: Range<u64>,
+    ) -> BoxStream<'a, io::Result<Bytes>>;
+    fn list<'a>(&'a self, folder: &'a str) -> BoxStream<'a, io::Result<Object>>;
+}
+
+impl<S: Store> AnyStore for S {
+    fn stat<'a>(&'a self, key: &'a str) -> BoxFuture<'a, io::Result<Object>> {
+        Store::stat(self, key).boxed()
+    }
+
+    fn read<'a>(
+        &'a self,
+        object: &'a Object,
+        bytes: Range<u64>,
+    ) -> BoxStream<'a, io::Result<Bytes>> {
+        Store::read(self, object, bytes).boxed()
+    }
+
+    fn list<'a>(&'a self, folder: &'a str) -> BoxStream<'a, io::Result<Object>> {
+        Store::list(self, folder).boxed()
+    }
+}
