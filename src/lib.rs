@@ -57,7 +57,7 @@
 //!
 //! | To | See |
 //! |---|---|
-//! | read text, JSON Lines, CTF and token files | [`reader`] |
+//! | read files, on disk or behind a URL | [`reader`], [`storage`] |
 //! | visit indices in some order | [`sampler`] |
 //! | plug in your own data | [`Dataset`], [`Source`] |
 //! | map, shuffle, batch and prefetch | [`Pipeline`] |
@@ -73,13 +73,20 @@
 //!
 //! # Features
 //!
-//! None is on by default. `tokenizer` loads Hugging Face `tokenizer.json` files, and `cli` builds
-//! the `batchline` command.
+//! None is on by default.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `arrow`, `npy`, `parquet`, `tfrecord`, `webdataset` | those [formats](reader) |
+//! | `http`, `s3`, `gcs`, `azure` | those [URLs](storage) |
+//! | `tokenizer` | Hugging Face `tokenizer.json` files |
+//! | `cli` | the `batchline` command, with every format |
 
 /// Compiles the examples in the README and the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/guarantees.md")]
+#[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/ranks.md")]
 #[doc = include_str!("../docs/pretraining.md")]
 #[doc = include_str!("../docs/sequences.md")]
