@@ -48,6 +48,11 @@ pub(crate) trait Cutter: Send + 'static {
     /// Drops what has been pushed, but for the header. The next byte follows record `number`.
     fn jump(&mut self, number: u64);
 
+    /// Whether it has held records back, which a push of nothing gives.
+    fn has_more(&self) -> bool {
+        false
+    }
+
     /// Whether it has seen enough of the file's top to jump.
     fn knows_header(&self) -> bool {
         true

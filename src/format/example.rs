@@ -1,5 +1,7 @@
 //! `tf.train.Example`, and `SequenceExample`, which adds lists of features.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use prost::{Message, Oneof};
 use serde::de::DeserializeOwned;
@@ -78,8 +80,19 @@ impl Example {
         let lists = lists.map(|ListEntry(name, list)| {
             (&**name, Cell::List(Box::new(list.0.iter().map(Feature::cell))))
         });
-        features.chain(lists).collect()
+        latest(features).chain(latest(lists)).collect()
     }
+}
+
+/// The last entry of each name, as in protobuf. Joining two serialised examples merges them so.
+fn latest<'a>(
+    entries: impl Iterator<Item = (&'a str, Cell<'a>)>,
+) -> impl Iterator<Item = (&'a str, Cell<'a>)> {
+    let mut entries: Fields<'a> = entries.collect();
+    let mut seen = HashSet::with_capacity(entries.len());
+    entries.reverse();
+    entries.retain(|(name, _)| seen.insert(*name));
+    entries.into_iter().rev()
 }
 
 pub(crate) fn parse<T: DeserializeOwned>(payload: &[u8]) -> Result<T, BoxError> {

@@ -14,7 +14,9 @@ use crate::error::{Error, Result, catch_panic};
 /// Limits of an NPY header. NumPy's own are 10,000 bytes and 64 axes.
 const LONGEST_HEADER: usize = 1 << 20;
 const MOST_AXES: usize = 64;
-const DEEPEST_HEADER: i32 = 10;
+const DEEPEST_HEADER: u32 = 10;
+/// The most bytes to parse, where each bracket doubles what it holds. It allows 10,000 fields.
+const MOST_WORK: u64 = 1 << 21;
 
 /// What a header says.
 pub(crate) struct Array {
@@ -67,15 +69,7 @@ impl Array {
             return Err(damaged(&format_args!("it claims {len} bytes")));
         }
         let Some(text) = input.take(len) else { return Ok(None) };
-        // The parser recurses, and goes back over what is nested.
-        let depths = text.iter().skip(10).scan(0, |depth, byte| {
-            *depth = (*depth + i32::from(b"([{".contains(byte)) - i32::from(b")]}".contains(byte)))
-                .max(0);
-            Some(*depth)
-        });
-        if depths.max() > Some(DEEPEST_HEADER) {
-            return Err(damaged(&"it is nested too deeply"));
-        }
+        let text = for_parser(&text).map_err(|why| damaged(&why))?;
         let header = catch_panic(|| NpyHeader::from_reader(&text[..]))
             .map_err(|_| damaged(&"its shape is too large"))?;
         let header = header.map_err(|error| damaged(&super::jsonl::shorten(&error.to_string())))?;
@@ -91,6 +85,8 @@ impl Array {
             )));
         }
         let (rows, axes) = shape.split_first().map_or((1, shape), |(&rows, axes)| (rows, axes));
+        // With no rows, their shape does not matter, and may be empty too.
+        let axes = if rows == 0 { &[] } else { axes };
         let fortran = (is_fortran && !axes.is_empty())
             .then(|| (axes.iter().map(|&len| len as usize).collect(), value.size()));
         let row = axes.iter().try_rfold(value, |inner, &len| inner.times(len))?;
@@ -122,6 +118,46 @@ impl Array {
         }
         ArrayRow { of: self.row.clone(), bytes: bytes.into() }
     }
+}
+
+/// A header in version 3, and without the `L` that Python 2 put after numbers.
+///
+/// The parser recurses for each bracket and axis, and reads again what is nested. What would hang it
+/// or overflow its stack is refused here.
+fn for_parser(header: &[u8]) -> Result<Vec<u8>, &'static str> {
+    let latin1 = |text: &[u8]| text.iter().copied().map(char::from).collect();
+    let text: String = match header.strip_prefix(b"\x93NUMPY") {
+        Some([1, 0, _, _, text @ ..] | [2, 0, _, _, _, _, text @ ..]) => {
+            str::from_utf8(text).map_or_else(|_| latin1(text), Into::into)
+        }
+        Some([3, 0, _, _, _, _, text @ ..]) => String::from_utf8_lossy(text).into(),
+        _ => return Err("its version is not 1, 2 or 3"),
+    };
+    let (mut plain, mut quote, mut is_escaped) = (String::new(), None, false);
+    let (mut depth, mut commas, mut work) = (0u32, 0, 0);
+    for c in text.chars() {
+        match (quote, c) {
+            (Some(_), 'N') if is_escaped => return Err("a name has an unknown escape"),
+            (Some(_), _) if is_escaped => is_escaped = false,
+            (Some(_), '\\') => is_escaped = true,
+            (Some(open), _) => quote = quote.filter(|_| c != open),
+            (_, '\'' | '"') => (quote, commas) = (Some(c), 0),
+            (_, 'L') if plain.ends_with(|c: char| c.is_ascii_digit()) => continue,
+            (_, '{') if depth > 0 => return Err("it is nested too deeply"),
+            (_, '(' | '[' | '{') => depth += 1,
+            (_, ')' | ']' | '}') => depth = depth.saturating_sub(1),
+            (_, ',') => commas += 1,
+            _ => {}
+        }
+        work += 1 << depth;
+        if depth > DEEPEST_HEADER || work > MOST_WORK {
+            return Err("it is nested too deeply, or has too many fields");
+        } else if commas > 2 * MOST_AXES {
+            return Err("it has too many axes");
+        }
+        plain.push(c);
+    }
+    Ok([b"\x93NUMPY\x03\0", &(plain.len() as u32).to_le_bytes()[..], plain.as_bytes()].concat())
 }
 
 fn type_of(dtype: &DType) -> Result<Type> {
@@ -174,6 +210,8 @@ pub(crate) struct ArrayCutter {
     limit: usize,
     input: Pending,
     array: Option<Array>,
+    /// All of an array in Fortran order, while some of its rows are still to be given.
+    whole: Option<Bytes>,
     /// The rows given, and those before this array.
     count: u64,
     before: u64,
@@ -185,6 +223,7 @@ impl ArrayCutter {
             limit: options.max_record_bytes,
             input: Pending::default(),
             array: None,
+            whole: None,
             count: 0,
             before: 0,
         }
@@ -218,17 +257,19 @@ impl Cutter for ArrayCutter {
             if len > self.limit as u64 {
                 return Err(over_limit(thing, self.limit));
             }
-            let Some(data) = self.input.take(len as usize) else { return Ok(()) };
+            let Some(data) = self.whole.take().or_else(|| self.input.take(len as usize)) else {
+                return Ok(());
+            };
+            let at = if array.fortran.is_some() { self.count - self.before } else { 0 };
+            self.count += 1;
+            let is_last = self.count - self.before == array.rows;
             // A resume knows only the first header.
-            let can_restart =
-                self.before == 0 && array.fortran.is_none() && self.count + 1 < array.rows;
-            for row in 0..data.len() / array.row.size() {
-                self.count += 1;
-                out.push(Cut::new(
-                    self.count,
-                    if can_restart { self.input.position } else { 0 },
-                    Ok(array.row(&data, row)),
-                ));
+            let can_restart = self.before == 0 && array.fortran.is_none() && !is_last;
+            let end = if can_restart { self.input.position } else { 0 };
+            out.push(Cut::new(self.count, end, Ok(array.row(&data, at as usize))));
+            self.whole = Some(data).filter(|_| array.fortran.is_some() && !is_last);
+            if self.has_more() && out.len() >= MOST_RECORDS {
+                return Ok(());
             }
         }
     }
@@ -251,6 +292,10 @@ impl Cutter for ArrayCutter {
 
     fn jump(&mut self, number: u64) {
         (self.input, self.count) = (Pending::default(), number);
+    }
+
+    fn has_more(&self) -> bool {
+        self.whole.is_some()
     }
 
     fn knows_header(&self) -> bool {

@@ -49,28 +49,30 @@ impl Cutter for TfRecordCutter {
     fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<Bytes>>) -> Result<()> {
         self.input.push(piece);
         loop {
-            self.to_skip = self.input.skip(self.to_skip);
-            let Some(head) = self.input.peek(HEAD) else { return Ok(()) };
-            let Some(len) = length(head) else {
-                return Err(Error::bad(match (self.count, head[0]) {
-                    (0, 0x78) => "it seems to be compressed with zlib: write it with GZIP",
-                    (0, _) => "this is not a TFRecord file, or its first length is damaged",
-                    _ => "the checksum of a record's length is wrong",
-                }));
-            };
-            let whole = len.saturating_add(HEAD as u64 + 4);
-            let (end, record) = match len > self.limit as u64 {
-                true => {
+            let record = if self.to_skip > 0 {
+                self.to_skip = self.input.skip(self.to_skip);
+                (self.to_skip == 0).then(|| Err(over_limit("record", self.limit)))
+            } else {
+                let Some(head) = self.input.peek(HEAD) else { return Ok(()) };
+                let len = length(head).ok_or_else(|| {
+                    Error::bad(match (self.count, head) {
+                        (0, [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..]) => {
+                            "it seems to be compressed with zlib: write it with GZIP"
+                        }
+                        (0, _) => "this is not a TFRecord file, or its first length is damaged",
+                        _ => "the checksum of a record's length is wrong",
+                    })
+                })?;
+                let whole = len.saturating_add(HEAD as u64 + 4);
+                if len > self.limit as u64 {
                     self.to_skip = whole;
-                    (0, Err(over_limit("record", self.limit)))
+                    continue;
                 }
-                false => match self.input.take(whole as usize) {
-                    Some(record) => (self.input.position, Ok(record.slice(HEAD..))),
-                    None => return Ok(()),
-                },
+                self.input.take(whole as usize).map(|record| Ok(record.slice(HEAD..)))
             };
+            let Some(record) = record else { return Ok(()) };
             self.count += 1;
-            out.push(Cut::new(self.count, end, record));
+            out.push(Cut::new(self.count, self.input.position, record));
         }
     }
 

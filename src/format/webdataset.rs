@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
-use tar::{EntryType, Header, PaxExtensions};
+use tar::{EntryType, Header};
 
 use super::cell::{self, Cell};
 use super::cut::{Cut, Cutter};
@@ -11,6 +11,7 @@ use super::pending::Pending;
 use crate::error::{BoxError, Error, Result};
 
 pub(crate) const BLOCK: usize = 512;
+const MOST_MEMBERS: usize = 10_000;
 
 pub(crate) struct Sample {
     key: String,
@@ -44,6 +45,47 @@ fn key_and_extension(path: &str) -> Option<(&str, String)> {
         .then(|| (&path[..path.len() - extension.len() - 1], extension.to_lowercase()))
 }
 
+/// A path as text. Bytes that are not UTF-8 are spelled out, so that different keys stay so.
+fn spelled(path: &[u8]) -> String {
+    path.utf8_chunks().fold(String::new(), |text, chunk| {
+        text + chunk.valid() + &chunk.invalid().escape_ascii().to_string()
+    })
+}
+
+/// What pax and GNU headers have said of the next member.
+#[derive(Default, PartialEq)]
+struct Extended {
+    path: Option<Vec<u8>>,
+    size: Option<u64>,
+    is_sparse: bool,
+}
+
+impl Extended {
+    /// Adds records of the form `LENGTH key=value\n`. The `tar` crate splits them at line feeds,
+    /// which names and macOS's binary attributes can hold.
+    fn add(&mut self, mut pax: &[u8]) -> Option<()> {
+        let number = |digits: &[u8]| str::from_utf8(digits).ok()?.parse::<u64>().ok();
+        while pax.iter().any(|&byte| byte != 0) {
+            let space = memchr::memchr(b' ', pax)?;
+            let len = number(&pax[..space])?.try_into().ok()?;
+            let record = pax.split_off(..len)?.get(space + 1..)?.strip_suffix(b"\n")?;
+            let (key, value) = record.split_at(memchr::memchr(b'=', record)?);
+            match (key, &value[1..]) {
+                (_, []) => {}
+                (b"path" | b"GNU.sparse.name", path) => self.path = Some(path.into()),
+                (b"size", size) => self.size = Some(number(size)?),
+                _ => {}
+            }
+            self.is_sparse |= key.starts_with(b"GNU.sparse.");
+        }
+        Some(())
+    }
+}
+
+fn sparse(path: &str) -> String {
+    format!("\"{path}\" is stored sparse: pack without --sparse, or on macOS with --no-read-sparse")
+}
+
 /// What the next bytes are.
 enum Next {
     Header,
@@ -67,13 +109,11 @@ pub(crate) struct TarCutter {
     limit: usize,
     input: Pending,
     next: Next,
-    /// What an extension has said of the next member.
-    path: Option<Vec<u8>>,
-    size: Option<u64>,
+    extended: Extended,
     open: Option<Open>,
     count: u64,
-    /// Whether no member has come since the zeros that end an archive. Another may follow them.
-    is_complete: bool,
+    /// The blocks of zeros since the last header. Two end an archive, and another may follow them.
+    zeros: u8,
 }
 
 fn padded(size: u64) -> u64 {
@@ -102,11 +142,10 @@ impl TarCutter {
             limit,
             input,
             next: Next::Header,
-            path: None,
-            size: None,
+            extended: Extended::default(),
             open: None,
             count: 0,
-            is_complete: true,
+            zeros: 2,
         }
     }
 
@@ -128,14 +167,21 @@ impl TarCutter {
     }
 
     fn header(&mut self, block: &[u8], out: &mut Vec<Cut<Sample>>) -> Result<Next> {
-        let is_first = self.is_complete && self.count == 0;
-        self.is_complete = block.iter().all(|&byte| byte == 0);
-        if self.is_complete {
-            self.close(out);
+        let is_first = self.input.position == BLOCK as u64 && self.zeros > 0;
+        if block.iter().all(|&byte| byte == 0) && self.extended == Extended::default() {
+            self.zeros = self.zeros.saturating_add(1);
+            // After only one, the sample may have lost a member.
+            if self.zeros == 2 {
+                self.close(out);
+            }
             return Ok(Next::Header);
         }
         let header = Header::from_byte_slice(block);
-        let Some(size) = header.entry_size().ok().filter(|_| is_header(block)) else {
+        // GNU's label of a volume has no size.
+        let is_label = header.entry_type().as_byte() == b'V';
+        let size = if is_label { Some(0) } else { header.entry_size().ok() };
+        let follows_a_hole = std::mem::take(&mut self.zeros) == 1;
+        let Some(size) = size.filter(|_| is_header(block) && !follows_a_hole) else {
             return Err(self.damaged(if is_first {
                 "this is not a tar file, or its first header is damaged"
             } else {
@@ -151,10 +197,16 @@ impl TarCutter {
             EntryType::XHeader => Next::Pax(size as usize),
             EntryType::GNULongName => Next::LongName(size as usize),
             EntryType::XGlobalHeader | EntryType::GNULongLink => Next::Unwanted(padded(size)),
+            _ if is_label => Next::Header,
             kind => {
-                let path = self.path.take().unwrap_or_else(|| header.path_bytes().into());
-                let size = self.size.take().unwrap_or(size);
-                self.member(&String::from_utf8_lossy(&path), kind, size, out)
+                let Extended { path, size: real_size, is_sparse } =
+                    std::mem::take(&mut self.extended);
+                let path = spelled(&path.unwrap_or_else(|| header.path_bytes().into()));
+                if kind.is_gnu_sparse() && header.as_gnu().is_some_and(|gnu| gnu.is_extended()) {
+                    return Err(Error::bad(sparse(&path)));
+                }
+                let kind = if is_sparse { EntryType::GNUSparse } else { kind };
+                self.member(&path, kind, real_size.unwrap_or(size), out)
             }
         })
     }
@@ -182,15 +234,19 @@ impl TarCutter {
             fault: None,
         };
         let open = self.open.get_or_insert_with(new);
-        // Each member counts for something, so that empty ones are bounded too.
-        (open.bytes, open.end) =
-            (open.bytes.saturating_add(size.max(64)), self.input.position.saturating_add(stored));
-        let fault = if !kind.is_file() && !kind.is_contiguous() {
+        // Names are held too.
+        open.bytes = open.bytes.saturating_add(size.max(extension.len() as u64));
+        open.end = self.input.position.saturating_add(stored);
+        let fault = if kind.is_gnu_sparse() {
+            Some(Error::bad(sparse(path)))
+        } else if !kind.is_file() && !kind.is_contiguous() {
             Some(Error::bad(format!(
                 "\"{path}\" is a link or another special file: pack with tar --dereference --hard-dereference"
             )))
-        } else if open.bytes > self.limit as u64 || open.sample.members.len() == MOST_MEMBERS {
-            Some(over_limit(&format!("sample has over {MOST_MEMBERS} members, or"), self.limit))
+        } else if open.bytes > self.limit as u64 {
+            Some(over_limit("sample", self.limit))
+        } else if open.sample.members.len() == MOST_MEMBERS {
+            Some(Error::bad(format!("the sample has over {MOST_MEMBERS} members")))
         } else {
             let is_twice = open.sample.members.iter().any(|(known, _)| *known == extension);
             is_twice.then(|| Error::bad(format!("there are two members \"{extension}\"")))
@@ -202,26 +258,7 @@ impl TarCutter {
             Next::Member(size as usize, extension)
         }
     }
-
-    fn extend(&mut self, pax: &[u8]) -> Result<()> {
-        for extension in PaxExtensions::new(pax) {
-            // macOS stores binary attributes, which the parser cuts at their line feeds.
-            let Ok(extension) = extension else { continue };
-            match extension.key_bytes() {
-                b"path" => self.path = Some(extension.value_bytes().into()),
-                b"size" => {
-                    let size = extension.value().ok().and_then(|size| size.parse().ok());
-                    self.size =
-                        Some(size.ok_or_else(|| self.damaged("an extended header is damaged"))?);
-                }
-                _ => {}
-            }
-        }
-        Ok(())
-    }
 }
-
-const MOST_MEMBERS: usize = 10_000;
 
 impl Cutter for TarCutter {
     type Record = Sample;
@@ -245,9 +282,12 @@ impl Cutter for TarCutter {
             let Some(bytes) = self.input.take(len) else { return Ok(()) };
             match std::mem::replace(&mut self.next, Next::Unwanted(padded(len as u64) - len as u64))
             {
-                Next::Pax(_) => self.extend(&bytes)?,
+                Next::Pax(_) => self
+                    .extended
+                    .add(&bytes)
+                    .ok_or_else(|| self.damaged("an extended header is damaged"))?,
                 Next::LongName(_) => {
-                    self.path = bytes.split(|&byte| byte == 0).next().map(Into::into)
+                    self.extended.path = bytes.split(|&byte| byte == 0).next().map(Into::into)
                 }
                 Next::Member(_, extension) => {
                     self.open
@@ -262,13 +302,14 @@ impl Cutter for TarCutter {
         }
     }
 
-    fn finish(&mut self, _: &mut Vec<Cut<Sample>>) -> Result<()> {
+    fn finish(&mut self, out: &mut Vec<Cut<Sample>>) -> Result<()> {
         let is_padding =
             self.input.peek(self.input.len).is_some_and(|rest| rest.iter().all(|&byte| byte == 0));
-        match self.is_complete && is_padding {
-            true => Ok(()),
-            false => Err(self.damaged("it is cut: it ends before the end of the archive")),
+        if self.zeros == 0 || !is_padding {
+            return Err(self.damaged("it is cut: it ends before the end of the archive"));
         }
+        self.close(out);
+        Ok(())
     }
 
     fn next_number(&self) -> u64 {
@@ -276,7 +317,7 @@ impl Cutter for TarCutter {
     }
 
     fn jump(&mut self, number: u64) {
-        (self.count, self.is_complete) = (number, false);
+        (self.count, self.zeros) = (number, 0);
     }
 
     /// The first member's name can spell the mark of a compressed file.

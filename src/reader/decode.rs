@@ -137,6 +137,10 @@ impl<C: Cutter> Decoding<C> {
         while (pushed < size && records.len() < MOST_RECORDS)
             || (size == 0 && !self.cutter.knows_header())
         {
+            if self.cutter.has_more() {
+                self.cutter.push(Bytes::new(), records)?;
+                continue;
+            }
             let mut bytes = match self.rest.take() {
                 Some(rest) => rest,
                 None => match self.decompressor.next(&mut input)? {
@@ -150,7 +154,9 @@ impl<C: Cutter> Decoding<C> {
             pushed += if bytes.is_empty() { BLOCK / 8 } else { bytes.len() };
             self.cutter.push(bytes, records)?;
         }
-        self.wants_input = input.is_empty() && !self.decompressor.has_more() && self.rest.is_none();
+        let has_more =
+            self.decompressor.has_more() || self.rest.is_some() || self.cutter.has_more();
+        self.wants_input = input.is_empty() && !has_more;
         self.input = Some(input);
         Ok(())
     }

@@ -35,8 +35,16 @@ pub(super) struct Summary {
     pub format: String,
     pub size: u64,
     pub stamp: String,
-    /// What the lengths measure. It is empty if they are all 0.
-    pub lengths: String,
+    /// Without it, they are all 0.
+    pub lengths: Option<Lengths>,
+}
+
+/// What the lengths measure, and the limits that decide which records are bad and have none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Lengths {
+    pub name: String,
+    pub max_record_bytes: usize,
+    pub max_depth: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -90,16 +98,15 @@ impl Index {
         summary: &Summary,
         fill: impl FnOnce(&mut dyn FnMut(Entry) -> Result<()>) -> Result<()>,
     ) -> Result<(Self, Option<PathBuf>)> {
-        let begin = |path: &PathBuf| {
-            fs::create_dir_all(path.parent()?).ok()?;
-            Some((replace::begin(path).ok()?, Some(path.clone())))
-        };
         let failed = |error| Error::fatal(error).context("cannot write an index");
-        let (file, path) = places
-            .iter()
-            .find_map(begin)
-            .map_or_else(|| tempfile::NamedTempFile::new().map(|file| (file, None)), Ok)
-            .map_err(failed)?;
+        let mut places = places.iter().filter_map(|path| {
+            fs::create_dir_all(path.parent()?).ok()?;
+            Some((replace::begin(path).ok()?, path.clone()))
+        });
+        let (file, path) = match places.next() {
+            Some((file, path)) => (file, Some(path)),
+            None => (tempfile::NamedTempFile::new().map_err(failed)?, None),
+        };
         let mut out = BufWriter::new(CrcWriter::new(file));
         out.write_all(MARK).map_err(failed)?;
         fill(&mut |Entry { end, number, length }| {
@@ -112,13 +119,20 @@ impl Index {
             let out = out.into_inner()?;
             let (sum, mut file) = (out.crc().sum(), out.into_inner());
             file.write_all(&sum.to_le_bytes())?;
-            let file = match &path {
-                Some(path) => replace::finish(file, path)?,
-                None => file.into_file(),
-            };
-            Self::of(&file)?.ok_or_else(|| io::Error::other("it does not read back"))
+            let mut written = file.as_file().try_clone()?;
+            let index =
+                Self::of(&written)?.ok_or_else(|| io::Error::other("it does not read back"))?;
+            // The name can be too long, or taken by a file that only its owner may replace.
+            let kept = path.filter(|path| replace::finish(file, path).is_ok()).or_else(|| {
+                places.find_map(|(mut copy, path)| {
+                    io::Seek::rewind(&mut written).ok()?;
+                    io::copy(&mut written, &mut copy).ok()?;
+                    replace::finish(copy, &path).ok().map(|_| path)
+                })
+            });
+            Ok((index, kept))
         };
-        Ok((finish().map_err(failed)?, path))
+        finish().map_err(failed)
     }
 
     pub fn len(&self) -> usize {

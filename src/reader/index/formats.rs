@@ -8,7 +8,9 @@ use crate::format;
 use crate::format::cut::{Cut, Cutter};
 use crate::format::lines::LineCutter;
 use crate::format::options::Options;
-use crate::reader::decode::cut_here;
+use crate::format::utf16::Utf16;
+use crate::reader::decode::{HEAD, compression, cut_here};
+use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
 
 /// A format that [`Indexed`](super::Indexed) can read. The files must not be compressed.
@@ -77,7 +79,19 @@ impl Indexable {
     ) -> Result<()> {
         let options = &Options { keep_blank_lines: false, ..options.clone() };
         with_format!(self, options, |cutter, parse, _| {
-            cut_here(file, cutter, |Cut { number, origin, end, value }| {
+            check_plain(file, &cutter)?;
+            // The end of the last record, and its number.
+            let mut last = (0, 0);
+            cut_here(file, cutter, |Cut { number, origin, mut end, value }| {
+                match (end, &value) {
+                    (0, Ok(_)) => return Err(refusal(file, "ends its lines in CR alone")),
+                    // A line that is too long is reported before its end has come.
+                    (0, Err(_)) if self == Self::Jsonl => {
+                        end = after_lines(file, last.0, number - last.1)?
+                    }
+                    _ => {}
+                }
+                last = (end, number);
                 let length = |record| {
                     measure.map(|measure| parse(record).map_or(0, |record| measure(&record)))
                 };
@@ -86,22 +100,58 @@ impl Indexable {
         })
     }
 
-    /// The record that ends `bytes`, which start where another ends.
+    /// The record that ends `pieces`, which start where another ends.
     pub(super) fn last<T: DeserializeOwned>(
         self,
-        bytes: Bytes,
+        pieces: impl Iterator<Item = Result<Bytes>>,
         options: &Options,
     ) -> Result<T, BoxError> {
+        let changed = || Error::fatal("the file changed while it was in use");
         with_format!(self, options, |cutter, parse, ending| {
             let (mut cutter, mut records) = (cutter, Vec::new());
             cutter.jump(0);
-            let cut = [bytes, Bytes::from_static(ending)]
-                .into_iter()
-                .try_for_each(|piece| cutter.push(piece, &mut records));
-            let record = cut.and_then(|()| cutter.finish(&mut records)).ok().and(records.pop());
-            parse(
-                record.ok_or_else(|| Error::fatal("the file changed while it was in use"))?.value?,
-            )
+            for piece in pieces.chain([Ok(Bytes::from_static(ending))]) {
+                let mut piece = piece?;
+                while !piece.is_empty() {
+                    let portion = piece.split_to(cutter.portion(&piece));
+                    cutter.push(portion, &mut records).map_err(|_| changed())?;
+                    records.drain(..records.len().saturating_sub(1));
+                }
+            }
+            cutter.finish(&mut records).map_err(|_| changed())?;
+            parse(records.pop().ok_or_else(changed)?.value?)
         })
     }
+}
+
+fn refusal(file: &Listed, why: &str) -> Error {
+    file.blame(Error::setup(format!(
+        "it cannot be indexed, since it {why}: stream it, or store it plain"
+    )))
+}
+
+fn check_plain<C: Cutter>(file: &Listed, _: &C) -> Result<()> {
+    let head = file.read_here(0..HEAD.min(file.size), &mut None)?;
+    match compression::<C>(file, &head)? {
+        Compression::Plain if C::IS_TEXT && Utf16::detect(&head).is_some() => {
+            Err(refusal(file, "is UTF-16"))
+        }
+        Compression::Plain => Ok(()),
+        _ => Err(refusal(file, "is compressed")),
+    }
+}
+
+/// The offset after the `count` lines that start at `offset`.
+fn after_lines(file: &Listed, mut offset: u64, mut count: u64) -> Result<u64> {
+    for block in file.blocks_here(offset) {
+        let block = block?;
+        for at in memchr::memchr_iter(b'\n', &block) {
+            if count <= 1 {
+                return Ok(offset + at as u64 + 1);
+            }
+            count -= 1;
+        }
+        offset += block.len() as u64;
+    }
+    Ok(offset)
 }

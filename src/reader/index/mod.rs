@@ -8,9 +8,10 @@ use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use self::file::{Entry, Index, Summary, places};
+use self::file::{Entry, Index, Lengths, Summary, places};
 pub use self::formats::Indexable;
 use super::files::{Files, describe};
 use super::on_thread;
@@ -57,6 +58,9 @@ struct Shared {
     files: Spans<(Listed, Index, Option<PathBuf>)>,
     identity: String,
 }
+
+/// The most that is read at once. A record over the limit, or what lies between two, has any size.
+const LONGEST_READ: u64 = 8 << 20;
 
 /// What lengths are called, and how to find one.
 type Measure<'a, T> = (&'a str, &'a dyn Fn(&T) -> usize);
@@ -113,13 +117,12 @@ impl<T: DeserializeOwned> Indexed<T> {
 impl<T> Indexed<T> {
     /// Each record's length, for sorting. After a plain [`open`](Self::open), it is its size in bytes.
     pub fn lengths(&self) -> Vec<usize> {
-        let each = self
-            .shared
-            .files
-            .parts
-            .iter()
-            .flat_map(|(_, index, _)| (0..index.len()).map(move |at| (index, at)));
-        each.map(|(index, at)| if self.shared.has_lengths { index.entry(at).length } else { index.entry(at).end - start(index, at) } as usize).collect()
+        let length = |index: &Index, at| match self.shared.has_lengths {
+            true => index.entry(at).length as usize,
+            false => (index.entry(at).end - start(index, at)) as usize,
+        };
+        let indexes = self.shared.files.parts.iter().map(|(_, index, _)| index);
+        indexes.flat_map(|index| (0..index.len()).map(move |at| length(index, at))).collect()
     }
 
     /// Where each file's index is kept, unless no folder could be written.
@@ -139,11 +142,13 @@ fn index_of<T: DeserializeOwned>(
     measure: Option<Measure<'_, T>>,
 ) -> Result<(Index, Option<PathBuf>)> {
     let ((name, unit), places) = (format.names(), places(file, files.index_folder.as_deref()));
-    let lengths = measure.map_or("", |(name, _)| name).into();
+    let Options { max_record_bytes, max_depth, .. } = files.options;
+    let lengths =
+        measure.map(|(name, _)| Lengths { name: name.into(), max_record_bytes, max_depth });
     let wanted =
         Summary { format: name.into(), size: file.size, stamp: file.stamp.clone(), lengths };
     let fits = |index: &Index| {
-        let lengths = if measure.is_some() { &index.summary } else { &wanted }.lengths.clone();
+        let lengths = index.summary.lengths.clone().filter(|_| measure.is_some());
         Summary { lengths, ..index.summary.clone() } == wanted
     };
     if let Some(found) =
@@ -152,12 +157,15 @@ fn index_of<T: DeserializeOwned>(
         return Ok(found);
     }
     Index::build(&places, &wanted, |write| {
-        format.scan(file, &files.options, measure.map(|(_, length)| length), |record| match (record.end, record.value) {
-            (0, Err(error)) => Err(error.at(Origin::in_file(&file.path, unit, record.origin))),
-            (0, Ok(_)) => Err(file.blame(Error::setup(
-                "it cannot be indexed, since it is compressed, is UTF-16, or ends lines in CR alone: stream it, or store it plain",
-            ))),
-            (end, length) => write(Entry { end, number: record.origin, length: length.ok().flatten().unwrap_or(0) as u64 }),
+        format.scan(file, &files.options, measure.map(|(_, length)| length), |record| {
+            match (record.end, record.value) {
+                (0, Err(error)) => Err(error.at(Origin::in_file(&file.path, unit, record.origin))),
+                (end, length) => write(Entry {
+                    end,
+                    number: record.origin,
+                    length: length.ok().flatten().unwrap_or(0) as u64,
+                }),
+            }
         })
     })
 }
@@ -175,17 +183,29 @@ impl Shared {
             let (part, first) = self.files.find(run[0])?;
             let ((file, index, _), places) = (&self.files.parts[part], first..first + run.len());
             open = if open.0 == part { open } else { (part, None) };
-            let mut bytes =
-                file.read_here(start(index, first)..index.entry(places.end - 1).end, &mut open.1)?;
+            let (mut bytes, run_end) = (Bytes::new(), index.entry(places.end - 1).end);
             for at in places {
-                let Entry { end, number, .. } = index.entry(at);
-                let record = self
-                    .format
-                    .last(bytes.split_to((end - start(index, at)) as usize), &self.options);
+                let (mut offset, Entry { end, number, .. }) = (start(index, at), index.entry(at));
+                let next_piece = || {
+                    (offset < end).then(|| {
+                        if bytes.is_empty() {
+                            bytes = file.read_here(
+                                offset..run_end.min(offset + LONGEST_READ),
+                                &mut open.1,
+                            )?;
+                        }
+                        let len = (end - offset).min(bytes.len() as u64);
+                        offset += len;
+                        Ok(bytes.split_to(len as usize))
+                    })
+                };
+                let record = self.format.last(std::iter::from_fn(next_piece), &self.options);
+                let record = record.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause));
                 let origin = || Origin::in_file(&file.path, self.format.names().1, number);
-                records.push(record.map_err(|cause| {
-                    Error::adopt(ErrorKind::BadRecord, cause).at(origin()).into()
-                }));
+                match record.map_err(|error| error.at(origin())) {
+                    Err(failure) if failure.is_fatal() => return Err(failure.into()),
+                    record => records.push(record.map_err(Into::into)),
+                }
             }
         }
         Ok(())

@@ -1,0 +1,182 @@
+//! When an index is made again, and where it is kept.
+
+use std::cell::Cell;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, SystemTime};
+
+use batchline::prelude::*;
+use batchline::reader::{Indexable, Indexed};
+
+use crate::fixtures::Folder;
+use crate::indexed::texts;
+use crate::support::{Doc, INDEXABLE, assert_gives, docs, trickled};
+
+const JSONL: Indexable = Indexable::Jsonl;
+
+/// The dataset, and whether its index had to be made.
+fn open(files: impl Into<Files>, format: Indexable, name: &str) -> (Indexed<Doc>, bool) {
+    let was_made = Cell::new(false);
+    let length = |doc: &Doc| (was_made.set(true), doc.txt.len()).1;
+    (Indexed::open_with_lengths(files, format, name, length).unwrap(), was_made.get())
+}
+
+fn kept_at(indexed: &Indexed<Doc>) -> Vec<PathBuf> {
+    indexed.index_paths().flatten().map(Into::into).collect()
+}
+
+fn set_time(path: &Path, milliseconds: u64) {
+    let time = SystemTime::UNIX_EPOCH + Duration::from_millis(milliseconds);
+    File::options().write(true).open(path).unwrap().set_modified(time).unwrap();
+}
+
+#[test]
+fn an_index_is_made_once_and_hidden_beside_its_file() {
+    for format in INDEXABLE {
+        let folder = Folder::new();
+        folder.write("data", docs(format, &["a", "bc"]));
+        let (first, was_made) = open(folder.path(), format, "txt");
+        assert_eq!((kept_at(&first), was_made), (vec![folder.join(".data.batchline-index")], true));
+        assert_eq!(
+            Indexed::<Doc>::open(folder.path(), format).unwrap().identity(),
+            first.identity()
+        );
+        let (second, was_made) = open(folder.path(), format, "txt");
+        assert_eq!((second.lengths(), was_made), (vec![1, 2], false));
+        assert!(open(folder.path(), format, "another").1);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+    }
+}
+
+#[test]
+fn an_index_without_lengths_or_for_another_format_does_not_serve() {
+    let folder = Folder::new();
+    let path = folder.write("data", docs(Indexable::WebDataset, &["a", "bc"]));
+    assert_eq!(Indexed::<Doc>::open(&path, JSONL).unwrap().len(), 1);
+    assert_eq!(Indexed::<Doc>::open(&path, Indexable::WebDataset).unwrap().len(), 2);
+    assert_eq!(open(&path, Indexable::WebDataset, "txt").0.lengths(), [1, 2]);
+}
+
+#[tokio::test]
+async fn another_size_or_time_makes_an_index_stale() {
+    let versions: [(&[_], _); 4] = [
+        (&["a", "bcd"], 5000),
+        (&["abc", "d"], 5001),
+        (&["ab", "cd"], 1000),
+        (&["ab", "cd", "e"], 1000),
+    ];
+    for format in INDEXABLE {
+        let folder = Folder::new();
+        for (expected, time) in versions {
+            set_time(&folder.write("data", docs(format, expected)), time);
+            let (indexed, was_made) = open(folder.path(), format, "txt");
+            assert!(was_made);
+            assert_gives(&texts(indexed).await, expected);
+        }
+    }
+}
+
+#[test]
+fn an_index_that_is_cut_damaged_or_of_another_version_is_made_again() {
+    let folder = Folder::new();
+    let path = folder.write("data", docs(JSONL, &["a", "bc"]));
+    let index = kept_at(&open(&path, JSONL, "txt").0).remove(0);
+    let good = fs::read(&index).unwrap();
+    let changed = |at: usize| {
+        let mut bytes = good.clone();
+        bytes[at] ^= 3;
+        bytes
+    };
+    let with_right_sum = |mut bytes: Vec<u8>| {
+        let ((checked, sum), mut crc) = (bytes.split_last_chunk_mut().unwrap(), flate2::Crc::new());
+        crc.update(checked);
+        *sum = crc.sum().to_le_bytes();
+        bytes
+    };
+    assert_eq!(with_right_sum(good.clone()), good);
+    let by_chance = (0..good.len()).step_by(7).flat_map(|at| [good[..at].to_vec(), changed(at)]);
+    // The version, an offset beyond the file, and the size of the summary.
+    for bytes in by_chance.chain([7, 15, good.len() - 5].map(changed).map(with_right_sum)) {
+        fs::write(&index, bytes).unwrap();
+        assert_eq!(open(&path, JSONL, "txt").0.lengths(), [1, 2]);
+        assert_eq!(fs::read(&index).unwrap(), good);
+    }
+}
+
+#[tokio::test]
+async fn an_index_large_enough_to_be_mapped_outlives_its_replacement() {
+    let folder = Folder::new();
+    let path = folder.write("data", "1\n".repeat(49_999) + "2\n");
+    let numbers = Indexed::<u8>::open(&path, JSONL).unwrap();
+    set_time(&path, 1000);
+    assert_eq!(Indexed::<u8>::open(&path, JSONL).unwrap().len(), 50_000);
+    assert_eq!(numbers.get(49_999).await.unwrap(), 2);
+}
+
+#[test]
+fn ranks_can_make_one_index_at_once() {
+    let folder = Folder::new();
+    let path = folder.write("data", docs(JSONL, &["ab"; 500]));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| assert_eq!(open(&path, JSONL, "txt").0.lengths(), [2; 500]));
+        }
+    });
+    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn an_index_folder_keeps_files_of_one_name_apart() {
+    let (data, indexes) = (Folder::new(), Folder::new());
+    for (name, texts) in [("a/data", ["a", "bcd"]), ("b/data", ["abc", "d"])] {
+        set_time(&data.write(name, docs(JSONL, &texts)), 1000);
+    }
+    for is_first in [true, false] {
+        let files = Files::from(data.path()).index_folder(indexes.join("new"));
+        let (indexed, was_made) = open(files, JSONL, "txt");
+        assert_eq!((indexed.lengths(), was_made), (vec![1, 3, 3, 1], is_first));
+    }
+    assert_eq!(indexes.join("new").read_dir().unwrap().count(), 2);
+    assert_eq!(data.join("a").read_dir().unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn with_no_place_to_write_an_index_is_not_kept() {
+    let folder = Folder::new();
+    let path = folder.write("data", docs(JSONL, &["a"]));
+    let (indexed, _) =
+        open(Files::from(&path).index_folder(path.join("below-a-file")), JSONL, "txt");
+    assert_eq!(Vec::from_iter(indexed.index_paths()), [None]);
+    assert_gives(&texts(indexed).await, &["a"]);
+}
+
+/// It runs itself in a child, which alone can be given another cache.
+#[test]
+fn an_index_that_cannot_be_beside_its_file_goes_into_the_users_cache() {
+    let Some(cache) = std::env::var_os("BATCHLINE_TEST_CACHE") else {
+        let (cache, mut child) = (Folder::new(), Command::new(std::env::current_exe().unwrap()));
+        child.args(["goes_into_the_users_cache", "--nocapture"]);
+        child.envs(["BATCHLINE_TEST_CACHE", "XDG_CACHE_HOME"].map(|name| (name, cache.path())));
+        let output = child.output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        return assert!(cache.join("batchline/indexes").is_dir());
+    };
+    let (folder, content) = (Folder::new(), docs(JSONL, &["a", "bc"]));
+    folder.write(".taken.batchline-index/by-a-folder", "");
+    let mut cases = Vec::from(
+        ["taken", &"n".repeat(250)].map(|name| Files::from(folder.write(name, &content))),
+    );
+    cases.push(trickled(&content, "1"));
+    // A folder in which not even root can write.
+    #[cfg(target_os = "linux")]
+    let file = File::open(folder.join("taken")).unwrap();
+    #[cfg(target_os = "linux")]
+    cases.push(format!("/dev/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&file)).into());
+    for (files, is_first) in cases.iter().flat_map(|files| [(files, true), (files, false)]) {
+        let (indexed, was_made) = open(files.clone(), JSONL, "txt");
+        assert_eq!((indexed.lengths(), was_made), (vec![1, 2], is_first), "{files:?}");
+        assert!(kept_at(&indexed)[0].starts_with(&cache));
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 3);
+}
