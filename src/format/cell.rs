@@ -75,8 +75,8 @@ impl<'a> Cell<'a> {
         }
     }
 
-    /// This, where a number or a truth value is wanted.
-    fn number(self) -> Result<Self, Error> {
+    /// This, where a number or a truth value is wanted. `wanted` says which, for the message.
+    fn number(self, wanted: &str) -> Result<Self, Error> {
         let spelled = match self.text()? {
             Self::Spelled(spelled) => spelled,
             Self::Bytes(_) => {
@@ -100,13 +100,20 @@ impl<'a> Cell<'a> {
                     }
                     _ => "",
                 };
-                Error::custom(format_args!("{word:?} is not a number{hint}"))
+                Error::custom(format_args!("{word:?} is not {wanted}{hint}"))
             })
     }
 
     fn whole(self) -> Result<Self, Error> {
         let is_spelled = matches!(self, Self::Spelled(_) | Self::Member(_));
-        Ok(match self.number()? {
+        if let Self::Spelled(word) = &self
+            && matches!(word.trim().trim_start_matches('-').strip_suffix(".000"), Some(digits) if digits.len() < 4 && digits != "0")
+        {
+            return Err(Error::custom(format_args!(
+                "the point in {word:?} could separate thousands: write it with none, or take it as a float"
+            )));
+        }
+        Ok(match self.number("a number")? {
             // pandas writes integers so in a column with gaps.
             Self::Real(real) if is_spelled && real.fract() == 0.0 && real.abs() < 2f64.powi(53) => {
                 Self::Whole(real as i128)
@@ -116,14 +123,14 @@ impl<'a> Cell<'a> {
     }
 
     fn real(self) -> Result<Self, Error> {
-        Ok(match self.number()? {
+        Ok(match self.number("a number")? {
             Self::Whole(whole) => Self::Real(whole as f64),
             other => other,
         })
     }
 
     fn truth(self) -> Result<Self, Error> {
-        Ok(match self.number()? {
+        Ok(match self.number("true, false, 1 or 0")? {
             Self::Whole(bit @ (0 | 1)) => Self::Bool(bit == 1),
             other => other,
         })

@@ -18,7 +18,7 @@ pub(crate) struct Options {
     pub delimiter: Option<char>,
     pub header: bool,
     pub skip_lines: Option<usize>,
-    pub quotes: bool,
+    pub quotes: Option<bool>,
 }
 
 impl Default for Options {
@@ -32,7 +32,7 @@ impl Default for Options {
             delimiter: None,
             header: true,
             skip_lines: None,
-            quotes: true,
+            quotes: None,
         }
     }
 }

@@ -57,16 +57,16 @@ impl Files {
     }
 
     /// Passes over exactly this many lines at the top of each CSV file, in place of those that look
-    /// like titles.
+    /// like titles. The next row is then the header, whatever it looks like.
     pub fn skip_lines(mut self, count: usize) -> Self {
         self.options.skip_lines = Some(count);
         self
     }
 
     /// Says whether a `"` at the start of a CSV cell quotes it, as it does by default. Much TSV has
-    /// no quoting.
+    /// no quoting, so until this is said, a quote that joins whole rows of TSV makes a bad record.
     pub fn quotes(mut self, are_special: bool) -> Self {
-        self.options.quotes = are_special;
+        self.options.quotes = Some(are_special);
         self
     }
 }

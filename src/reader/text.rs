@@ -93,7 +93,7 @@ pub fn csv<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pip
         options.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
         options.skip_lines.map(|count| format!("{count} lines skipped")),
         (!options.header).then(|| "no header".into()),
-        (!options.quotes).then(|| "no quotes".into()),
+        (options.quotes == Some(false)).then(|| "no quotes".into()),
         options.keep_blank_lines.then(|| "with blank lines".into()),
     ];
     let kind = Kind {

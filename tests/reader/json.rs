@@ -122,6 +122,27 @@ async fn deep_nesting_is_a_bad_record() {
 }
 
 #[tokio::test]
+async fn nesting_is_allowed_up_to_the_limit_that_is_set() {
+    let folder = Folder::new();
+    // Brackets in a string do not count, even after an escaped quote.
+    let nested = |depth| format!("{}\"\\\"[[{{\"{}\n", "[".repeat(depth), "]".repeat(depth));
+    for limit in [1, 126, 127, 128, 500] {
+        let path = folder.write("deep", nested(limit) + &nested(limit + 1) + &nested(1));
+        let found = outcomes(jsonl::<Json>(Files::from(path).max_depth(limit))).await;
+        let [Ok(deepest), Err(message), Ok(_)] = &found[..] else { panic!("{limit}: {found:?}") };
+        assert_eq!(deepest.pointer(&"/0".repeat(limit)), Some(&json!("\"[[{")));
+        assert_says(message, &["deep, line 2", &format!("more than {limit} deep"), "max_depth"]);
+    }
+}
+
+#[tokio::test]
+async fn a_limit_on_nesting_that_cannot_be_kept_is_refused() {
+    for (limit, cause) in [(0, "the limit on nesting"), (501, "the most is 500")] {
+        assert_says(failure(jsonl::<Json>(Files::from("any").max_depth(limit))).await, &[cause]);
+    }
+}
+
+#[tokio::test]
 async fn an_error_gives_its_place_and_cause_to_code() {
     let folder = Folder::new();
     let path = folder.write("a.jsonl", "\nx\n");

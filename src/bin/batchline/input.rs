@@ -36,6 +36,9 @@ pub struct Input {
     /// Quotes are ordinary characters in CSV
     #[arg(long, help_heading = "Formats")]
     no_quotes: bool,
+    /// Quotes are special, even where they join lines of TSV that look like whole rows
+    #[arg(long, conflicts_with = "no_quotes", help_heading = "Formats")]
+    quotes: bool,
     /// Give TFRecord payloads as they are, in the field "record"
     #[arg(long, help_heading = "Formats")]
     raw: bool,
@@ -116,10 +119,9 @@ impl Input {
 
     /// The files with their options, and their format.
     pub fn open(&self) -> Result<(Files, Format), BoxError> {
-        let mut files = Files::new(&self.paths)
-            .remote(self.remote()?)
-            .header(!self.no_header)
-            .quotes(!self.no_quotes);
+        let mut files = Files::new(&self.paths).remote(self.remote()?).header(!self.no_header);
+        let quotes = (self.quotes || self.no_quotes).then_some(self.quotes);
+        files = quotes.into_iter().fold(files, Files::quotes);
         files = self.delimiter.into_iter().fold(files, Files::delimiter);
         files = self.skip_lines.into_iter().fold(files, Files::skip_lines);
         files = self
@@ -142,12 +144,12 @@ impl Input {
         let for_csv = self.delimiter.is_some()
             || self.no_header
             || self.skip_lines.is_some()
-            || self.no_quotes;
+            || quotes.is_some();
         let only_for = [
             (
                 for_csv,
                 Format::Csv,
-                "--delimiter, --no-header, --skip-lines and --no-quotes are for CSV files: add --format csv",
+                "--delimiter, --no-header, --skip-lines, --quotes and --no-quotes are for CSV files: add --format csv",
             ),
             (self.raw, Format::Tfrecord, "--raw is for TFRecord files: add --format tfrecord"),
             (!self.streams.is_empty(), Format::Ctf, "--stream is for CTF files: add --format ctf"),

@@ -22,7 +22,7 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     if skipped.count > skipped.first.len() as u64 {
         list(&format_args!("and {} more", skipped.count - skipped.first.len() as u64))?;
     }
-    let (mut good, mut bad) = (0, skipped.count);
+    let (mut good, mut bad, mut first) = (0, skipped.count, skipped.first.into_iter().next());
     for record in records.map(drop).replicated().blocking() {
         match record {
             Ok(()) => good += 1,
@@ -30,6 +30,7 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
             Err(error) => {
                 bad += 1;
                 list(&error)?;
+                first.get_or_insert_with(|| error.to_string());
                 bar.set_message(format!("({bad} bad)"));
             }
         }
@@ -38,6 +39,11 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     bar.finish_and_clear();
     match bad {
         0 => Ok(writeln!(io::stdout(), "{}, none bad", counted(good, "record"))?),
-        _ => Err(format!("{}, and {good} good", counted(bad, "bad record")).into()),
+        _ => Err(format!(
+            "{}, and {good} good; the first: {}",
+            counted(bad, "bad record"),
+            first.unwrap_or_default()
+        )
+        .into()),
     }
 }

@@ -1,88 +1,30 @@
 //! CSV and TSV.
 
+mod header;
 mod sniff;
 mod syntax;
+mod top;
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
 use bytes::{Buf, Bytes, BytesMut};
-use serde::de::DeserializeOwned;
 
+use self::header::{Header, Row};
 use self::syntax::{Dialect, Search, UNCLOSED, bare};
-use super::cell::{self, Cell};
 use super::cut::{Cut, Cutter};
+use super::lines;
 use super::options::{Options, over_limit};
-use super::{lines, names, text};
-use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// The bytes from which the dialect is told.
 const TOP: usize = 64 << 10;
-
-/// What the first row says of all.
-pub(crate) struct Header {
-    dialect: Dialect,
-    /// The header as it is written, if there is one.
-    written: Option<Bytes>,
-    /// Empty cells at the end of the header do not count, since spreadsheets pad their rows.
-    width: usize,
-    names: Vec<String>,
-    wanted: Vec<(String, usize)>,
-}
-
-impl Header {
-    fn new(dialect: Dialect, row: &Bytes, options: &Options) -> Result<Self, BoxError> {
-        let cells = dialect.cells(text::parse(row)?)?;
-        let named = cells.iter().map(|cell| if options.header { cell.trim() } else { "" });
-        let (mut names, mut taken) = (Vec::<String>::new(), HashSet::new());
-        for (at, name) in named.clone().enumerate() {
-            let mut name = if name.is_empty() { format!("f{at}") } else { name.into() };
-            while !taken.insert(name.clone()) {
-                name += &format!("_{at}");
-            }
-            names.push(name);
-        }
-        let width = cells.len()
-            - if options.header {
-                named.rev().take_while(|name| name.is_empty()).count()
-            } else {
-                0
-            };
-        let wanted = names::select(options.columns.as_deref(), &names).map_err(Error::setup)?;
-        let written = options.header.then(|| Bytes::copy_from_slice(row));
-        Ok(Self { dialect, written, width, names, wanted })
-    }
-}
-
-/// One row, still to be cut into cells.
-pub(crate) struct Row(Arc<Header>, Bytes);
-
-impl Row {
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, BoxError> {
-        let Header { dialect, width, names, wanted, .. } = &*self.0;
-        let mut cells = dialect.cells(text::parse(&self.1)?)?;
-        let used =
-            cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
-        if used > names.len() || (cells.len() < *width && used > 0) {
-            let (count, delimiter) = (cells.len(), char::from(dialect.delimiter));
-            return Err(format!(
-                "the row has {count} cells between {delimiter:?}, and the first has {width}; if that is a title or \
-                 the wrong delimiter, set `skip_lines` (--skip-lines) or `delimiter` (--delimiter)"
-            )
-            .into());
-        }
-        cells.resize(used.max(*width), "".into());
-        let cell = |at: usize| cells.get(at).map(|cell| Cell::Spelled((&**cell).into()));
-        let fields = wanted.iter().filter_map(|(name, at)| Some((&**name, cell(*at)?))).collect();
-        cell::parse(fields, || names.clone())
-    }
-}
 
 pub(crate) struct CsvCutter {
     options: Arc<Options>,
     by_name: Option<u8>,
     dialect: Option<Dialect>,
+    titles: Vec<Vec<u8>>,
     header: Option<Arc<Header>>,
     buffer: BytesMut,
     search: Search,
@@ -103,6 +45,7 @@ impl CsvCutter {
             options,
             by_name,
             dialect: None,
+            titles: Vec::new(),
             header: None,
             buffer: BytesMut::new(),
             search: Search::default(),
@@ -127,9 +70,10 @@ impl CsvCutter {
             None if self.buffer.len() <= TOP && !is_last => return Ok(()),
             None => {
                 let top = &self.buffer[..self.buffer.len().min(TOP)];
-                let (dialect, start) =
+                let sniff::Sniffed { dialect, start, titles } =
                     sniff::sniff(top, self.buffer.len() <= TOP, &self.options, self.by_name)?;
                 self.take(start, dialect);
+                self.titles = titles;
                 *self.dialect.insert(dialect)
             }
         };
@@ -203,9 +147,10 @@ impl Cutter for CsvCutter {
         lines::portion(piece)
     }
 
-    /// Blank rows, and the header again, as files that were joined have it.
+    /// Blank rows, and the titles and the header again, as files that were joined have them.
     fn is_dropped(&self, Row(header, row): &Row) -> bool {
-        header.written.as_ref() == Some(row)
+        header.is_repeated_by(row)
+            || self.titles.iter().any(|title| title == row)
             || (!self.options.keep_blank_lines && is_blank(row, header.dialect))
     }
 }

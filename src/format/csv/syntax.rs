@@ -5,14 +5,16 @@
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memchr2};
+use memchr::{memchr, memchr2, memchr3};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Dialect {
     pub delimiter: u8,
-    /// LF, or CR in a file with no LF.
+    /// LF or CR. An LF ends a row in either case.
     pub ending: u8,
     pub quotes: bool,
+    /// Whether a space after a delimiter belongs to it.
+    pub is_spaced: bool,
 }
 
 /// How far a row has been searched for its end.
@@ -25,6 +27,13 @@ pub(super) struct Search {
 }
 
 impl Dialect {
+    /// This, for a file whose header may be written as `a, b, c`.
+    pub fn spaced_as(self, header: &[u8]) -> Self {
+        let mut later = header.split(|&byte| byte == self.delimiter).skip(1).peekable();
+        let is_spaced = later.peek().is_some() && later.all(|name| name.starts_with(b" "));
+        Self { is_spaced, ..self }
+    }
+
     /// The length of the row that starts `bytes`, with its ending. If there is none, call again
     /// with more bytes and the same `search`.
     pub fn row_len(self, bytes: &[u8], search: &mut Search) -> Option<usize> {
@@ -32,15 +41,15 @@ impl Dialect {
             let rest = &bytes[search.at..];
             let found = match (search.in_quotes, self.quotes) {
                 (true, _) => memchr(b'"', rest),
-                (false, true) => memchr2(b'"', self.ending, rest),
-                (false, false) => memchr(self.ending, rest),
+                (false, true) => memchr3(b'"', self.ending, b'\n', rest),
+                (false, false) => memchr2(self.ending, b'\n', rest),
             };
             let Some(at) = found.map(|found| search.at + found) else {
                 search.at = bytes.len();
                 return None;
             };
             search.at = at + 1;
-            if bytes[at] == self.ending {
+            if bytes[at] != b'"' {
                 *search = Search::default();
                 return Some(at + 1);
             } else if search.in_quotes {
@@ -77,7 +86,9 @@ impl Dialect {
             };
             cells.push(cell);
             match rest.strip_prefix(delimiter) {
-                Some(rest) => row = rest,
+                Some(rest) => {
+                    row = rest.strip_prefix(' ').filter(|_| self.is_spaced).unwrap_or(rest)
+                }
                 None if rest.is_empty() => return Ok(cells),
                 None => {
                     return Err(format!(
@@ -110,8 +121,8 @@ fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
-/// A row without its byte order mark and its ending.
+/// A row without its byte order mark and its ending, which Python on Windows can make CR CR LF.
 pub(super) fn bare(row: &[u8]) -> &[u8] {
     let row = without_bom(row.strip_suffix(b"\n").unwrap_or(row));
-    row.strip_suffix(b"\r").unwrap_or(row)
+    row.strip_suffix(b"\r\r").or(row.strip_suffix(b"\r")).unwrap_or(row)
 }

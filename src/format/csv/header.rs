@@ -1,0 +1,116 @@
+//! The header, and the rows below it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::syntax::Dialect;
+use super::top::is_number;
+use crate::error::{BoxError, Error};
+use crate::format::cell::{self, Cell};
+use crate::format::options::Options;
+use crate::format::{names, text};
+
+/// What the first row says of all.
+pub(crate) struct Header {
+    pub(super) dialect: Dialect,
+    /// The header as it is written, unless there is none, or it is numbers as data could be.
+    written: Option<Bytes>,
+    /// Empty cells at the end of the header do not count, since spreadsheets pad their rows.
+    width: usize,
+    names: Vec<String>,
+    wanted: Vec<(String, usize)>,
+    /// Much TSV has no quoting, and the user has not said whether this has.
+    doubts_quotes: bool,
+}
+
+impl Header {
+    pub(super) fn new(dialect: Dialect, row: &[u8], options: &Options) -> Result<Self, BoxError> {
+        let cells = dialect.cells(text::parse(row)?)?;
+        let named = Vec::from_iter(cells.iter().map(|cell| match options.header {
+            true => cell.trim(),
+            false => "",
+        }));
+        // A name that is made up never takes the place of one that is written.
+        let (given, mut taken) = (HashSet::<&str>::from_iter(named.clone()), HashSet::new());
+        let unique = |(at, &own): (usize, &&str)| {
+            let mut name = if own.is_empty() { format!("f{at}") } else { own.into() };
+            while (name != own && given.contains(&*name)) || !taken.insert(name.clone()) {
+                name += &format!("_{at}");
+            }
+            name
+        };
+        let names: Vec<_> = named.iter().enumerate().map(unique).collect();
+        let width =
+            named.iter().rposition(|name| !name.is_empty()).map_or(names.len(), |at| at + 1);
+        let wanted = names::select(options.columns.as_deref(), &names).map_err(Error::setup)?;
+        let has_words = named.iter().any(|name| !name.is_empty() && !is_number(name));
+        let written = has_words.then(|| Bytes::copy_from_slice(row));
+        let doubts_quotes = dialect.delimiter == b'\t' && options.quotes.is_none() && width > 1;
+        Ok(Self { dialect, written, width, names, wanted, doubts_quotes })
+    }
+
+    /// Whether a row is the header again, however it is quoted, padded or cased. In a single
+    /// column that could be data.
+    pub(super) fn is_repeated_by(&self, row: &[u8]) -> bool {
+        fn letters(row: &[u8]) -> impl Iterator<Item = u8> {
+            row.iter().filter(|byte| !b"\" ".contains(byte)).map(u8::to_ascii_lowercase)
+        }
+        self.width > 1 && self.written.as_ref().is_some_and(|own| letters(own).eq(letters(row)))
+    }
+
+    /// Whether the cells are the names, in any order.
+    fn has_names(&self, cells: &[impl AsRef<str>]) -> bool {
+        let names = &self.names[..self.width];
+        self.written.is_some()
+            && names.iter().all(|name| cells.iter().any(|cell| cell.as_ref() == name))
+    }
+
+    /// Whether a row of several lines would be as many whole rows, if its quotes were text.
+    fn is_several_rows(&self, row: &[u8]) -> bool {
+        let Dialect { delimiter, ending, .. } = self.dialect;
+        let is_whole = |line| memchr::memchr_iter(delimiter, line).count() + 1 == self.names.len();
+        row.contains(&ending) && row.split(|&byte| byte == ending).all(is_whole)
+    }
+
+    fn misfit(&self, count: usize) -> String {
+        let (width, delimiter) = (self.width, char::from(self.dialect.delimiter));
+        let cells = if count == 1 { "cell" } else { "cells" };
+        let single = if width == 1 { "; a single column needs one that no cell holds" } else { "" };
+        format!(
+            "the row has {count} {cells} between {delimiter:?}, and the first has {width}; if that is a title or \
+             the wrong delimiter, set `skip_lines` (--skip-lines) or `delimiter` (--delimiter){single}"
+        )
+    }
+}
+
+const SEVERAL_ROWS: &str = "a quote joins lines that each look like a whole row: set `quotes(false)` (--no-quotes) \
+    if they are, and otherwise `quotes(true)` (--quotes)";
+const NAMES_AGAIN: &str = "the row holds the names of the columns: if files were joined here, read them apart, and if \
+    it is data, set `header(false)` and `skip_lines(1)` (--no-header --skip-lines 1)";
+
+/// One row, still to be cut into cells.
+pub(crate) struct Row(pub(super) Arc<Header>, pub(super) Bytes);
+
+impl Row {
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, BoxError> {
+        let Self(header, row) = self;
+        let Header { dialect, width, names, wanted, .. } = &**header;
+        let mut cells = dialect.cells(text::parse(row)?)?;
+        let used =
+            cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
+        if header.doubts_quotes && header.is_several_rows(row) {
+            return Err(SEVERAL_ROWS.into());
+        } else if used > names.len() || (cells.len() < *width && used > 0) {
+            return Err(header.misfit(cells.len()).into());
+        } else if header.has_names(&cells) {
+            return Err(NAMES_AGAIN.into());
+        }
+        cells.resize(used.max(*width), "".into());
+        let cell = |at: usize| cells.get(at).map(|cell| Cell::Spelled((&**cell).into()));
+        let fields = wanted.iter().filter_map(|(name, at)| Some((&**name, cell(*at)?))).collect();
+        cell::parse(fields, || names.clone())
+    }
+}

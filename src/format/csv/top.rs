@@ -1,0 +1,204 @@
+//! The top of a file as one delimiter cuts it, and which of its rows is the header.
+
+use super::syntax::{Dialect, Search, bare};
+
+/// How many rows are looked at, and how many of them can be titles.
+const ROWS: usize = 100;
+const TITLES: usize = 10;
+/// The share of rows that must have as many cells as a header below a title, since some may be bad.
+pub(super) const MOST: f64 = 0.9;
+
+pub(super) struct Line<'a> {
+    pub offset: usize,
+    pub text: &'a [u8],
+    /// Trimmed, and none if the row is malformed.
+    pub cells: Vec<String>,
+}
+
+impl Line<'_> {
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !cell.is_empty()).count()
+    }
+
+    fn is_blank(&self) -> bool {
+        !self.cells.is_empty() && self.filled() == 0
+    }
+
+    fn is_comment(&self) -> bool {
+        self.cells.first().is_some_and(|cell| cell.starts_with("# ") || cell.starts_with("##"))
+    }
+
+    fn has_words(&self) -> bool {
+        self.cells.iter().any(|cell| cell.contains(' '))
+    }
+}
+
+pub(super) fn is_number(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit())
+        && cell.chars().all(|c| c.is_ascii_digit() || ".,+-eE".contains(c))
+}
+
+fn is_gap(cell: &str) -> bool {
+    ["", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-", ".", "?"]
+        .iter()
+        .any(|gap| gap.eq_ignore_ascii_case(cell))
+}
+
+pub(super) struct Top<'a> {
+    pub dialect: Dialect,
+    /// From the first that is not blank.
+    rows: Vec<Line<'a>>,
+    /// The place of the header, or of the first data.
+    first: usize,
+    /// Whether the very first row could as well be the header.
+    pub is_in_doubt: bool,
+}
+
+impl<'a> Top<'a> {
+    pub fn new(dialect: Dialect, top: &'a [u8], mut offset: usize, is_whole: bool) -> Self {
+        let mut rows = Vec::new();
+        while offset < top.len() && rows.len() < ROWS {
+            let mut search = Search::default();
+            let rest = (is_whole || rows.is_empty()).then_some(top.len() - offset);
+            let Some(len) = dialect.row_len(&top[offset..], &mut search).or(rest) else { break };
+            let text = bare(&top[offset..offset + len]);
+            // A very wide header goes on beyond the top.
+            let whole = String::from_utf8_lossy(text) + if search.in_quotes { "\"" } else { "" };
+            let cells = dialect.cells(&whole).unwrap_or_default();
+            let row =
+                Line { offset, text, cells: cells.iter().map(|cell| cell.trim().into()).collect() };
+            if !(rows.is_empty() && row.is_blank()) {
+                rows.push(row);
+            }
+            offset += len;
+        }
+        Self { dialect, rows, first: 0, is_in_doubt: false }
+    }
+
+    pub fn header(&self) -> Option<&Line<'a>> {
+        self.rows.get(self.first)
+    }
+
+    pub fn titles(&self) -> impl Iterator<Item = &Line<'a>> + Clone {
+        self.above(self.first)
+    }
+
+    pub fn is_one_column(&self) -> bool {
+        self.first == 0 && self.rows.iter().all(|row| row.filled() <= 1)
+    }
+
+    pub fn fit(&self) -> f64 {
+        self.fit_at(self.first)
+    }
+
+    fn above(&self, at: usize) -> impl Iterator<Item = &Line<'a>> + Clone {
+        self.rows[..at].iter().filter(|row| !row.is_blank())
+    }
+
+    /// Without what files that were joined repeat.
+    fn below(&self, at: usize) -> impl Iterator<Item = &Line<'a>> + Clone {
+        let is_new = move |row: &Line| self.rows[..=at].iter().all(|top| top.text != row.text);
+        self.rows.iter().skip(at + 1).filter(move |row| !row.is_blank() && is_new(row))
+    }
+
+    /// The share of the rows from `at` on that have as many cells as it has.
+    fn fit_at(&self, at: usize) -> f64 {
+        let fitting = self.below(at).filter(|row| row.cells.len() == self.rows[at].cells.len());
+        (1 + fitting.count()) as f64 / (1 + self.below(at).count()) as f64
+    }
+
+    /// The cells of a row that have only numbers below them.
+    fn over_numbers(&self, at: usize) -> Vec<&str> {
+        let is_numeric = |&(column, _): &(usize, &String)| {
+            let cells = self.below(at).filter_map(|row| row.cells.get(column));
+            let mut cells = cells.filter(|cell| !is_gap(cell)).peekable();
+            cells.peek().is_some() && cells.all(|cell| is_number(cell))
+        };
+        self.rows[at].cells.iter().enumerate().filter(is_numeric).map(|(_, cell)| &**cell).collect()
+    }
+
+    /// Takes the first row that starts a wider table for the header.
+    pub fn below_titles(mut self) -> Self {
+        let mut places = 1..self.rows.len().min(TITLES + 1);
+        if let Some(at) = places.find(|&at| self.starts_table(at)) {
+            (self.first, self.is_in_doubt) = (at, !self.is_surely_header(at));
+        }
+        self
+    }
+
+    /// In a single column, titles have the shape of data, so there is only ever a doubt.
+    pub fn below_titles_of_one_column(mut self) -> Self {
+        let comments = self.rows.iter().take_while(|row| row.is_comment()).count();
+        let gap = self.rows.iter().take(3).position(Line::is_blank);
+        let titles = gap.filter(|_| self.rows[0].has_words()).unwrap_or(comments);
+        if let Some(at) = (titles..self.rows.len()).find(|&at| !self.rows[at].is_blank()) {
+            (self.first, self.is_in_doubt) = (at, at > 0);
+        }
+        self
+    }
+
+    fn is_padded_to(&self, at: usize) -> bool {
+        self.rows[0].cells.len() == self.rows[at].cells.len()
+    }
+
+    fn starts_table(&self, at: usize) -> bool {
+        let (header, is_set_off) = (&self.rows[at], self.rows[at - 1].is_blank());
+        let is_title = |(row, next): (&Line, &Line)| {
+            let (filled, is_as_wide) = (row.filled(), row.cells.len() == header.cells.len());
+            // pandas leaves the names of its index out.
+            let mut named = row.cells.iter().skip_while(|cell| cell.is_empty());
+            let is_complete = is_as_wide && named.all(|cell| !cell.is_empty());
+            // A note beside a few rows, or one row that is too long, starts no table.
+            let fuller = self.below(at).filter(|row| row.filled() > filled).count();
+            let has_table = match filled {
+                1 => fuller > 0 || is_set_off || (is_as_wide && at == 1),
+                _ => 2 * fuller > self.below(at).count(),
+            };
+            row.is_blank()
+                || (row.is_comment() && (next.is_comment() || !is_complete))
+                || (!is_complete && has_table && (1..header.filled()).contains(&filled))
+        };
+        header.filled() > 1
+            && !(header.is_comment() && self.rows.get(at + 1).is_some_and(Line::is_comment))
+            && self.fit_at(at) > if self.is_padded_to(at) { 0.5 } else { self.fit_at(0).max(0.5) }
+            && self.rows[..at].iter().zip(&self.rows[1..]).all(is_title)
+    }
+
+    fn is_surely_header(&self, at: usize) -> bool {
+        let (header, mut titles) = (&self.rows[at], self.above(at));
+        let is_set_off = self.rows[at - 1].is_blank();
+        let are_single = titles.clone().all(|row| row.filled() == 1);
+        if self.fit_at(at) < MOST && !self.is_padded_to(at) && !is_set_off {
+            return false;
+        } else if header.cells.iter().any(|cell| is_number(cell)) {
+            // Such as years.
+            return is_set_off && self.rows[0].has_words() && !is_number(&header.cells[0]);
+        }
+        // One column of sentences has commas too.
+        let is_prose = header.text.windows(2).any(|pair| pair == [self.dialect.delimiter, b' '])
+            && titles.clone().all(|row| row.cells.len() == 1);
+        let has_data = self.below(at).next().is_some();
+        let reads_as_title = match are_single {
+            true => is_set_off || (self.rows[0].has_words() && has_data),
+            false => is_set_off && titles.clone().any(|row| row.has_words() || row.filled() == 1),
+        };
+        self.over_numbers(at).into_iter().any(|cell| !is_gap(cell))
+            || titles.all(Line::is_comment)
+            || (reads_as_title && !is_prose)
+    }
+
+    /// Whether the header has numbers wherever the data has, other than years or pandas' 0, 1, 2.
+    pub fn header_is_like_data(&self) -> bool {
+        let Some(header) = self.header() else { return false };
+        let mut cells = self.over_numbers(self.first);
+        cells.retain(|cell| !cell.is_empty());
+        let is_year = |cell: &&str| matches!(cell.parse(), Ok(1800..=2200));
+        let numbers = header.cells.iter().filter(|cell| is_number(cell));
+        let are_places = numbers.clone().zip(0..).all(|(cell, at)| cell.parse() == Ok(at))
+            && numbers.count() >= header.filled().min(2);
+        let is_date = |cell: &&str| cell.trim_start_matches('-').matches(['-', '.']).count() == 2;
+        cells.iter().all(|cell| is_number(cell))
+            && !cells.iter().all(|cell| is_year(cell) || (is_date(cell) && !cell.contains('e')))
+            && !are_places
+    }
+}
