@@ -26,6 +26,8 @@ pub(crate) enum Cell<'a> {
     Fields(Fields<'a>),
     /// Text that spells whatever type is wanted, as in CSV. When empty, it is also `None`.
     Spelled(Cow<'a, str>),
+    /// The same, where a number has a decimal comma, and may have points between its thousands.
+    WithComma(&'a str),
     /// A file in an archive: bytes, or else the text, number or JSON that they spell.
     Member(&'a [u8]),
     /// A list that is also its only value, or `None` when empty, as in `tf.train.Example`.
@@ -79,6 +81,7 @@ impl<'a> Cell<'a> {
     fn number(self, wanted: &str) -> Result<Self, Error> {
         let spelled = match self.text()? {
             Self::Spelled(spelled) => spelled,
+            Self::WithComma(spelled) => with_point(spelled.trim())?.into(),
             Self::Bytes(_) => {
                 return Err(Error::custom(
                     "these are bytes, and no number: take them as `bytes::Bytes`",
@@ -96,7 +99,7 @@ impl<'a> Cell<'a> {
                 let hint = match word {
                     "" => ": make it an `Option`",
                     _ if word.contains(',') => {
-                        ": write it with a decimal point, and with no separator of thousands"
+                        ": write it with a decimal point and no separator of thousands, or set `decimal_comma(true)`"
                     }
                     _ => "",
                 };
@@ -105,7 +108,7 @@ impl<'a> Cell<'a> {
     }
 
     fn whole(self) -> Result<Self, Error> {
-        let is_spelled = matches!(self, Self::Spelled(_) | Self::Member(_));
+        let is_spelled = matches!(self, Self::Spelled(_) | Self::WithComma(_) | Self::Member(_));
         if let Self::Spelled(word) = &self
             && matches!(word.trim().trim_start_matches('-').strip_suffix(".000"), Some(digits) if digits.len() < 4 && digits != "0")
         {
@@ -137,6 +140,19 @@ impl<'a> Cell<'a> {
     }
 }
 
+/// `1.234,5` as `1234.5`.
+fn with_point(word: &str) -> Result<String, Error> {
+    let (whole, fraction) = word.split_at(word.find(',').unwrap_or(word.len()));
+    match whole.split('.').skip(1).all(|group| group.len() == 3)
+        && !whole.trim_start_matches('-').starts_with("0.")
+    {
+        true => Ok(whole.replace('.', "") + &fraction.replacen(',', ".", 1)),
+        false => Err(Error::custom(format_args!(
+            "{word:?} has a decimal point, but `decimal_comma` is set"
+        ))),
+    }
+}
+
 fn from_json<'de, V: Visitor<'de>>(json: &[u8], visitor: V) -> Result<V::Value, Error> {
     let value: serde_json::Value = serde_json::from_slice(json).map_err(Error::custom)?;
     value.deserialize_any(visitor).map_err(Error::custom)
@@ -165,6 +181,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
             },
             Self::Real(value) => visitor.visit_f64(value),
             Self::Text(text) | Self::Spelled(text) => visitor.visit_str(&text),
+            Self::WithComma(text) => visitor.visit_str(text),
             Self::Bytes(bytes) | Self::Member(bytes) => visitor.visit_bytes(bytes),
             Self::List(cells) | Self::Feature(cells) => {
                 SeqDeserializer::new(cells).deserialize_any(visitor)
@@ -189,6 +206,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         match self {
             Self::Null => visitor.visit_none(),
             Self::Spelled(text) if text.trim().is_empty() => visitor.visit_none(),
+            Self::WithComma(text) if text.trim().is_empty() => visitor.visit_none(),
             Self::Feature(values) if values.len() == 0 => visitor.visit_none(),
             some => visitor.visit_some(some),
         }
@@ -197,11 +215,12 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
             Self::Bytes(bytes) | Self::Member(bytes) => {
-                SeqDeserializer::new(bytes.iter().copied()).deserialize_any(visitor)
+                SeqDeserializer::new(bytes.iter().copied().map(Byte)).deserialize_any(visitor)
             }
             Self::Fields(fields) => SeqDeserializer::new(fields.into_iter().map(|(_, cell)| cell))
                 .deserialize_any(visitor),
             Self::Spelled(json) => from_json(json.as_bytes(), visitor),
+            Self::WithComma(json) => from_json(json.as_bytes(), visitor),
             other => other.deserialize_any(visitor),
         }
     }
@@ -210,6 +229,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         match self {
             Self::Member(json) => from_json(json, visitor),
             Self::Spelled(json) => from_json(json.as_bytes(), visitor),
+            Self::WithComma(json) => from_json(json.as_bytes(), visitor),
             other => other.deserialize_any(visitor),
         }
     }
@@ -273,6 +293,36 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 }
 
 impl<'de> IntoDeserializer<'de, Error> for Cell<'_> {
+    type Deserializer = Self;
+
+    fn into_deserializer(self) -> Self {
+        self
+    }
+}
+
+/// One of some bytes. As any other number, it would pass the text `[1, 2]` off as its character codes.
+struct Byte(u8);
+
+impl<'de> Deserializer<'de> for Byte {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
+        Err(Error::custom(
+            "these are bytes, and no list: take them as `bytes::Bytes`, and decode them",
+        ))
+    }
+
+    fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_u8(self.0)
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
+        newtype_struct seq tuple tuple_struct map struct enum identifier ignored_any
+    }
+}
+
+impl<'de> IntoDeserializer<'de, Error> for Byte {
     type Deserializer = Self;
 
     fn into_deserializer(self) -> Self {

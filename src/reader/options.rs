@@ -50,6 +50,12 @@ impl Files {
         self
     }
 
+    /// Reads the numbers of CSV as `1.234,5`, and not as `1234.5`. Nothing in a file tells which `1,234` is.
+    pub fn decimal_comma(mut self, has_commas: bool) -> Self {
+        self.options.decimal_comma = has_commas;
+        self
+    }
+
     /// Says whether CSV has a header, as it does by default. If not, the columns are `f0`, `f1` and so on.
     pub fn header(mut self, has_header: bool) -> Self {
         self.options.header = has_header;

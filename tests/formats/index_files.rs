@@ -141,14 +141,15 @@ fn an_index_folder_keeps_files_of_one_name_apart() {
     assert_eq!(data.join("a").read_dir().unwrap().count(), 1);
 }
 
-#[tokio::test]
-async fn with_no_place_to_write_an_index_is_not_kept() {
+#[test]
+fn an_index_folder_that_cannot_be_written_is_an_error() {
     let folder = Folder::new();
     let path = folder.write("data", docs(JSONL, &["a"]));
-    let (indexed, _) =
-        open(Files::from(&path).index_folder(path.join("below-a-file")), JSONL, "txt");
-    assert_eq!(Vec::from_iter(indexed.index_paths()), [None]);
-    assert_gives(&texts(indexed).await, &["a"]);
+    let files = Files::from(&path).index_folder(path.join("below-a-file"));
+    crate::common::assert_says(
+        Indexed::<Doc>::open(files, JSONL).unwrap_err(),
+        &["cannot keep indexes", "below-a-file"],
+    );
 }
 
 /// It runs itself in a child, which alone can be given another cache.

@@ -164,6 +164,12 @@ async fn the_limit_is_on_the_sum_of_a_samples_members() {
 }
 
 #[tokio::test]
+async fn a_members_bytes_never_pass_for_other_numbers() {
+    let found = read(webdataset::<(String, Vec<u32>)>, &tar(&[member("a.ids", "[1,2]")])).await;
+    assert_says(found[0].as_ref().unwrap_err(), &["these are bytes"]);
+}
+
+#[tokio::test]
 async fn members_become_bytes_text_numbers_and_json() {
     #[derive(Debug, PartialEq, Deserialize)]
     struct Photo {

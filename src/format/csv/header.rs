@@ -24,6 +24,7 @@ pub(crate) struct Header {
     wanted: Vec<(String, usize)>,
     /// Much TSV has no quoting, and the user has not said whether this has.
     doubts_quotes: bool,
+    decimal_comma: bool,
 }
 
 impl Header {
@@ -49,7 +50,15 @@ impl Header {
         let has_words = named.iter().any(|name| !name.is_empty() && !is_number(name));
         let written = has_words.then(|| Bytes::copy_from_slice(row));
         let doubts_quotes = dialect.delimiter == b'\t' && options.quotes.is_none() && width > 1;
-        Ok(Self { dialect, written, width, names, wanted, doubts_quotes })
+        Ok(Self {
+            decimal_comma: options.decimal_comma,
+            dialect,
+            written,
+            width,
+            names,
+            wanted,
+            doubts_quotes,
+        })
     }
 
     /// Whether a row is the header again, however it is quoted, padded or cased. In a single
@@ -109,7 +118,15 @@ impl Row {
             return Err(NAMES_AGAIN.into());
         }
         cells.resize(used.max(*width), "".into());
-        let cell = |at: usize| cells.get(at).map(|cell| Cell::Spelled((&**cell).into()));
+        let cell = |at: usize| {
+            cells.get(at).map(|cell| {
+                if header.decimal_comma {
+                    Cell::WithComma(cell)
+                } else {
+                    Cell::Spelled((&**cell).into())
+                }
+            })
+        };
         let fields = wanted.iter().filter_map(|(name, at)| Some((&**name, cell(*at)?))).collect();
         cell::parse(fields, || names.clone())
     }

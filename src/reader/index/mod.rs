@@ -156,6 +156,12 @@ fn index_of<T: DeserializeOwned>(
     {
         return Ok(found);
     }
+    if let Some(folder) = &files.index_folder {
+        let usable = std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+        usable.map_err(|error| {
+            Error::setup(error).context(format_args!("cannot keep indexes in {}", folder.display()))
+        })?;
+    }
     Index::build(&places, &wanted, |write| {
         format.scan(file, &files.options, measure.map(|(_, length)| length), |record| {
             match (record.end, record.value) {
