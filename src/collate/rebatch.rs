@@ -56,7 +56,8 @@ impl Pipeline<Record> {
             checked.windows(stage, records, 0, Length::blurred, move |mut items, site, rng| {
                 let (mut members, mut outputs) = (Members::new(site), Vec::new());
                 members.add_all(&mut items, &mut outputs);
-                if let Some(Marked { value: Ok(window), trace, .. }) = members.take() {
+                if let Some(Marked { value: Ok(mut window), trace, .. }) = members.take() {
+                    window.retain(|record| record.longest() > 0);
                     let each = window.iter().zip(0..).flat_map(|(record, at)| {
                         (0..record.longest() as u32).map(move |row| (at, row))
                     });
@@ -92,16 +93,18 @@ fn admit(record: Record) -> Result<Record, BoxError> {
 
 /// The records of a window must be alike, or many batches would be lost for one of them.
 fn gather((window, places): &Picks) -> Result<Record> {
-    let first = &window[places[0].0 as usize];
+    let first =
+        window.iter().rev().max_by_key(|record| record.0.len()).expect("a batch has samples");
     let streams = first.0.iter().map(|(name, like)| {
         let all = window
             .iter()
             .map(|record| record.get(name).ok_or_else(|| Error::setup(record.lacks(name))));
         let all = all.collect::<Result<Vec<_>>>()?;
-        let runs: Vec<_> = places
+        let picked = places
             .iter()
-            .map(|&(at, row)| Run::Of(all[at as usize], row as usize..row as usize + 1))
-            .collect();
+            .map(|&(at, row)| Run::Of(all[at as usize], row as usize..row as usize + 1));
+        // The empty runs have every record checked, whichever this batch draws on.
+        let runs: Vec<_> = all.iter().map(|samples| Run::Of(samples, 0..0)).chain(picked).collect();
         let named = |error| Error::setup(error).context(format_args!("stream \"{name}\""));
         Ok((name.clone(), Form::of(like).gather(&runs).map_err(named)?))
     });

@@ -1,5 +1,6 @@
 //! One value of an Arrow array.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use arrow_array::cast::AsArray;
@@ -128,10 +129,12 @@ fn other(array: &dyn Array, row: usize) -> Cell<'_> {
         DataType::Map(..) => {
             let map = array.as_map();
             let rows = map.offsets()[row] as usize..map.offsets()[row + 1] as usize;
-            match map.keys().as_string_opt::<i32>() {
-                Some(keys) => Cell::Fields(
-                    rows.map(|row| (keys.value(row), cell(map.values(), row))).collect(),
-                ),
+            let named = rows.clone().map(|row| match cell(map.keys(), row) {
+                Cell::Text(Cow::Borrowed(key)) => Some((key, cell(map.values(), row))),
+                _ => None,
+            });
+            match map.key_type().is_string().then(|| named.collect()).flatten() {
+                Some(fields) => Cell::Fields(fields),
                 None => Cell::List(Box::new(rows.map(|row| cell(map.entries(), row)))),
             }
         }

@@ -66,6 +66,13 @@ impl Table {
     }
 }
 
+/// A whole decimal stays exact: warehouses export their ids so.
+fn decimal(spelled: &str) -> Option<Number> {
+    let (whole, fraction) = spelled.split_once('.').unwrap_or((spelled, ""));
+    let exact = whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'));
+    exact.map(Number::Whole).or_else(|| spelled.parse().ok().map(Number::Real))
+}
+
 /// Appends the numbers in some rows, whose lists make axis number `axis` of `shape`.
 fn append<E: Element>(
     array: &dyn Array,
@@ -98,9 +105,7 @@ fn append<E: Element>(
             Cell::Bool(truth) => Number::Whole(truth.into()),
             Cell::Whole(whole) => Number::Whole(whole),
             Cell::Real(real) => Number::Real(real),
-            Cell::Spelled(decimal) => {
-                Number::Real(decimal.parse().map_err(|_| "holds a malformed decimal")?)
-            }
+            Cell::Spelled(spelled) => decimal(&spelled).ok_or("holds a malformed decimal")?,
             Cell::Null => return Err("holds a null: read it by rows, into an `Option`".into()),
             _ => return Err(format!("holds {}, and no numbers", array.data_type())),
         })?);

@@ -14,6 +14,11 @@ use crate::format::jsonl::shorten;
 use crate::format::names;
 use crate::format::options::{Options, too_deep};
 
+/// The decoders recurse, and unoptimised they overflow a worker's stack at about 100 levels.
+const MOST_DEPTH: usize = 64;
+/// Columns that are closer than this are read together.
+const GAP: u64 = 4 << 10;
+
 /// Which of a file's columns are read.
 pub(crate) struct Selection {
     pub all: Vec<String>,
@@ -26,14 +31,29 @@ pub(crate) struct Selection {
 impl Selection {
     pub fn new(schema: &Schema, options: &Options) -> Result<Arc<Self>> {
         let all: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
-        let mut columns = names::select(options.columns.as_deref(), &all).map_err(Error::setup)?;
+        // An empty table is often saved with no columns.
+        let wanted = options.columns.as_deref().filter(|_| !all.is_empty());
+        let mut columns = names::select(wanted, &all).map_err(Error::setup)?;
         let mut read: Vec<usize> = columns.iter().map(|(_, at)| *at).collect();
         read.sort_unstable();
         columns.iter_mut().for_each(|(_, at)| *at = read.partition_point(|other| other < at));
-        match read.iter().any(|&at| depth(schema.field(at).data_type()) >= options.max_depth) {
-            true => Err(too_deep(options.max_depth)),
+        match read.iter().any(|&at| depth(schema.field(at).data_type()) >= most_depth(options)) {
+            true => Err(too_nested(options)),
             false => Ok(Arc::new(Self { all, read, columns })),
         }
+    }
+}
+
+pub(super) fn most_depth(options: &Options) -> usize {
+    options.max_depth.min(MOST_DEPTH)
+}
+
+pub(super) fn too_nested(options: &Options) -> Error {
+    match options.max_depth < MOST_DEPTH {
+        true => too_deep(options.max_depth),
+        false => Error::bad(format!(
+            "the data is nested more than {MOST_DEPTH} deep, which is the most for a table"
+        )),
     }
 }
 
@@ -49,6 +69,11 @@ fn depth(of: &DataType) -> usize {
         Struct(fields) => {
             1 + fields.iter().map(|field| depth(field.data_type())).max().unwrap_or(0)
         }
+        Union(fields, _) => {
+            fields.iter().map(|(_, field)| depth(field.data_type())).max().unwrap_or(0)
+        }
+        Dictionary(_, of) => depth(of),
+        RunEndEncoded(_, of) => depth(of.data_type()),
         _ => 0,
     }
 }
@@ -157,4 +182,15 @@ pub(crate) fn inside(start: i64, len: i64, size: u64) -> Result<Range<u64>> {
         .zip(u64::try_from(len).ok())
         .map(|(start, len)| start..start + len);
     range.filter(|range| range.end <= size).ok_or_else(|| damaged("it points outside itself"))
+}
+
+/// Fewer ranges that cover these, in order.
+pub(crate) fn joined(mut ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    ranges.sort_unstable_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let is_near = next.start <= last.end + GAP;
+        last.end = if is_near { last.end.max(next.end) } else { last.end };
+        is_near
+    });
+    ranges
 }

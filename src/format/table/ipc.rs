@@ -10,9 +10,12 @@ use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_ipc::{Block, Message, MessageHeader};
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
-use flatbuffers::VerifierOptions;
+use flatbuffers::{InvalidFlatbuffer, VerifierOptions};
 
-use super::group::{Batches, Group, Selection, damaged, guarded, inside, within_limit};
+use super::buffers::{self, check_unpacked};
+use super::group::{
+    Batches, Group, Selection, damaged, guarded, inside, most_depth, too_nested, within_limit,
+};
 use crate::error::{Error, Result};
 use crate::format::cut::{Cut, Cutter};
 use crate::format::options::{Options, over_limit};
@@ -24,30 +27,29 @@ pub(crate) const MARK: &[u8] = b"ARROW1";
 pub(crate) const TAIL: u64 = 10;
 /// What precedes a message's length, since Arrow 0.15.
 const CONTINUATION: [u8; 4] = [0xff; 4];
+/// The most that lies between the last message and the footer: an end mark, and padding.
+const SLACK: u64 = 8 + 64;
 
 fn limits(options: &Options) -> VerifierOptions {
-    VerifierOptions { max_depth: options.max_depth + 8, ..VerifierOptions::default() }
+    VerifierOptions { max_depth: most_depth(options) + 8, ..VerifierOptions::default() }
+}
+
+fn refusal(why: InvalidFlatbuffer, options: &Options) -> Error {
+    match why {
+        InvalidFlatbuffer::DepthLimitReached => too_nested(options),
+        why => damaged(why),
+    }
 }
 
 /// The message in a header, which starts with its length.
 fn message<'a>(header: &'a [u8], options: &Options) -> Result<Message<'a>> {
     let flat = header.strip_prefix(&CONTINUATION).unwrap_or(header).get(4..).unwrap_or_default();
-    arrow_ipc::root_as_message_with_opts(&limits(options), flat).map_err(damaged)
+    arrow_ipc::root_as_message_with_opts(&limits(options), flat)
+        .map_err(|why| refusal(why, options))
 }
 
-/// Refuses buffers that claim too much once they are unpacked.
-fn check_unpacked(batch: arrow_ipc::RecordBatch<'_>, body: &[u8], options: &Options) -> Result<()> {
-    let buffers = batch
-        .compression()
-        .and(batch.buffers())
-        .into_iter()
-        .flatten()
-        .filter(|buffer| buffer.length() >= 8);
-    let claims =
-        buffers.filter_map(|buffer| body.get(buffer.offset().try_into().ok()?..)?.first_chunk());
-    let claimed =
-        claims.fold(0i64, |sum, &claim| sum.saturating_add(i64::from_le_bytes(claim).max(0)));
-    within_limit(claimed, "bytes", options).map(drop)
+fn batch<'a>(message: &Message<'a>) -> Result<arrow_ipc::RecordBatch<'a>> {
+    message.header_as_record_batch().ok_or_else(|| damaged("a record batch is missing"))
 }
 
 /// A schema, and the dictionaries that have come so far.
@@ -80,7 +82,9 @@ impl Decoder {
         let dictionary = message
             .header_as_dictionary_batch()
             .ok_or_else(|| damaged("a dictionary is missing"))?;
-        dictionary.data().map(|batch| check_unpacked(batch, &body, &self.options)).transpose()?;
+        if let Some(packed) = dictionary.data().filter(|batch| batch.compression().is_some()) {
+            check_unpacked(&buffers::all(packed), &body, &self.options)?;
+        }
         let known = Arc::make_mut(&mut self.dictionaries);
         guarded(|| {
             read_dictionary(
@@ -94,27 +98,45 @@ impl Decoder {
         })
     }
 
-    /// The group of a record batch, whose body is at hand or else lies in the file.
-    pub fn group(&self, header: Bytes, body: Result<Bytes, Range<u64>>) -> Result<Group> {
-        fn batch<'a>(message: &Message<'a>) -> Result<arrow_ipc::RecordBatch<'a>> {
-            message.header_as_record_batch().ok_or_else(|| damaged("a record batch is missing"))
+    /// A record batch's number of rows, and its group unless that is bad. Its body is at hand or
+    /// else lies in the file.
+    pub fn group(
+        &self,
+        header: Bytes,
+        body: Result<Bytes, Range<u64>>,
+    ) -> Result<(usize, Result<Group>)> {
+        let batch = batch(&message(&header, &self.options)?)?;
+        let (rows, first) = (batch.length(), batch.nodes().and_then(|nodes| nodes.iter().next()));
+        let agree = first.map_or(self.schema.fields().is_empty(), |first| first.length() == rows);
+        match u32::try_from(rows).ok().filter(|_| agree) {
+            Some(rows) => Ok((rows as usize, self.checked_group(header, body))),
+            None => Err(damaged(format_args!("a batch claims {rows} rows"))),
         }
+    }
 
-        let rows = within_limit(
-            batch(&message(&header, &self.options)?)?.length(),
-            "rows",
-            &self.options,
-        )?;
-        let (ranges, decoder) = (body.clone().err().into_iter().collect(), self.clone());
-        let decode = move |mut read: Vec<Bytes>, _| {
+    fn checked_group(&self, header: Bytes, body: Result<Bytes, Range<u64>>) -> Result<Group> {
+        let found = batch(&message(&header, &self.options)?)?;
+        let rows = within_limit(found.length(), "rows", &self.options)?;
+        let ranges = match &body {
+            Ok(_) => Vec::new(),
+            Err(place) => {
+                within_limit((place.end - place.start) as i64, "bytes", &self.options)?;
+                buffers::ranges(&buffers::wanted(found, &self.schema, &self.selection.read), place)?
+            }
+        };
+        let (parts, decoder) = (ranges.clone(), self.clone());
+        let decode = move |read, _| {
             let Self { schema, selection, dictionaries, options } = &decoder;
-            let (message, body) =
-                (message(&header, options)?, read.pop().or(body.clone().ok()).unwrap_or_default());
-            check_unpacked(batch(&message)?, &body, options)?;
+            let message = message(&header, options)?;
+            let batch = batch(&message)?;
+            let body = body.clone().unwrap_or_else(|place| buffers::body(&parts, read, &place));
+            if batch.compression().is_some() {
+                check_unpacked(&buffers::wanted(batch, schema, &selection.read), &body, options)?;
+            }
             let (body, columns) = (Buffer::from(body), Some(&selection.read[..]));
             let decoded = read_record_batch(
                 &body,
-                batch(&message)?,
+                batch,
                 schema.clone(),
                 dictionaries,
                 columns,
@@ -158,24 +180,28 @@ impl Footer {
     }
 
     pub fn parse(bytes: &[u8], size: u64, options: Arc<Options>) -> Result<Self> {
-        let footer =
-            arrow_ipc::root_as_footer_with_opts(&limits(&options), bytes).map_err(damaged)?;
+        let footer = arrow_ipc::root_as_footer_with_opts(&limits(&options), bytes)
+            .map_err(|why| refusal(why, &options))?;
         let place = |block: &Block| {
             let header = inside(block.offset(), block.metaDataLength().into(), size)?;
-            within_limit(
-                block.bodyLength().saturating_add(block.metaDataLength().into()),
-                "bytes",
-                &options,
-            )?;
+            if header.end - header.start > options.max_record_bytes as u64 {
+                return Err(over_limit("header of a message", options.max_record_bytes));
+            }
             Ok((header.clone(), inside(header.end as i64, block.bodyLength(), size)?))
         };
         let [dictionaries, batches] = [footer.dictionaries(), footer.recordBatches()]
-            .map(|blocks| blocks.into_iter().flatten().map(place).collect::<Result<_>>());
-        Ok(Self {
-            dictionaries: dictionaries?,
-            batches: batches?,
-            decoder: Decoder::new(footer.schema(), options)?,
-        })
+            .map(|blocks| blocks.into_iter().flatten().map(place).collect::<Result<Vec<_>>>());
+        let (dictionaries, batches) = (dictionaries?, batches?);
+        for (_, body) in &dictionaries {
+            within_limit((body.end - body.start) as i64, "bytes", &options)?;
+        }
+        // With no messages there is only the schema, which the footer repeats.
+        let (len, ends) =
+            (bytes.len() as u64, dictionaries.iter().chain(&batches).map(|(_, body)| body.end));
+        if ends.max().unwrap_or(2 * len + SLACK) + SLACK + len + TAIL < size {
+            return Err(damaged("it holds more than its footer lists, as joined files do"));
+        }
+        Ok(Self { dictionaries, batches, decoder: Decoder::new(footer.schema(), options)? })
     }
 }
 
@@ -189,6 +215,8 @@ pub(crate) struct StreamCutter {
     rows: u64,
     /// Whether the first schema is all that later batches need.
     can_restart: bool,
+    /// Whether a stream has begun, and its end mark has not come.
+    is_open: bool,
 }
 
 impl StreamCutter {
@@ -200,6 +228,7 @@ impl StreamCutter {
             header: None,
             rows: 0,
             can_restart: true,
+            is_open: false,
         }
     }
 
@@ -230,6 +259,7 @@ impl StreamCutter {
                 )?;
                 return Ok(Some((header, body)));
             }
+            self.is_open = false;
         }
     }
 }
@@ -248,10 +278,11 @@ impl Cutter for StreamCutter {
             };
             let (header, _) = self.header.take().expect("the body has one");
             let message = message(&header, &self.options)?;
-            match (message.header_type(), &mut self.decoder) {
-                (MessageHeader::Schema, decoder) => {
-                    self.can_restart &= decoder.is_none();
-                    *decoder =
+            match (message.header_type(), self.decoder.as_mut().filter(|_| self.is_open)) {
+                (MessageHeader::Schema, _) => {
+                    self.can_restart &= self.decoder.is_none();
+                    self.is_open = true;
+                    self.decoder =
                         Some(Decoder::new(message.header_as_schema(), self.options.clone())?);
                 }
                 (MessageHeader::DictionaryBatch, Some(decoder)) => {
@@ -259,13 +290,12 @@ impl Cutter for StreamCutter {
                     decoder.add_dictionary(&header, body)?;
                 }
                 (_, Some(decoder)) => {
-                    let group = decoder.group(header, Ok(body))?;
+                    let (rows, group) = decoder.group(header, Ok(body))?;
                     let (origin, end) =
                         (self.rows + 1, if self.can_restart { self.input.position } else { 0 });
-                    self.rows += group.rows as u64;
+                    self.rows += rows as u64;
                     out.extend(
-                        (group.rows > 0)
-                            .then_some(Cut { origin, ..Cut::new(self.rows, end, Ok(group)) }),
+                        (rows > 0).then_some(Cut { origin, ..Cut::new(self.rows, end, group) }),
                     );
                 }
                 (_, None) => return Err(damaged("it has no schema")),
@@ -273,11 +303,14 @@ impl Cutter for StreamCutter {
         }
     }
 
-    /// A stream needs no end mark, so a cut exactly between messages cannot be seen.
+    /// The format lets a stream end with no mark, but on disk that is what a killed writer leaves.
     fn finish(&mut self, _: &mut Vec<Cut<Group>>) -> Result<()> {
-        match self.decoder.is_some() && self.header.is_none() && self.input.len == 0 {
-            true => Ok(()),
-            false => Err(Error::bad("it is cut: it ends in the middle of a message")),
+        if self.decoder.is_none() || self.header.is_some() || self.input.len > 0 {
+            Err(Error::bad("it is cut: it ends in the middle of a message"))
+        } else if self.is_open {
+            Err(Error::bad("it is cut, or its writer was never closed: it has no end mark"))
+        } else {
+            Ok(())
         }
     }
 

@@ -1,6 +1,9 @@
 //! Parquet and Arrow: tables in groups of rows.
 
+mod buffers;
 mod cells;
+#[cfg(feature = "parquet")]
+mod claims;
 mod columns;
 pub(crate) mod group;
 pub(crate) mod ipc;

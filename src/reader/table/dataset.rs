@@ -87,7 +87,9 @@ impl<T: DeserializeOwned> TableRows<T> {
             let tail = file.read_here(size.checked_sub(TAIL).unwrap_or(size)..size, &mut open)?;
             let range = footer_range(&tail, size, options).map_err(|error| file.blame(error))?;
             let found = groups(&file.read_here(range, &mut open)?, size, options);
-            let found = found.and_then(|found| found.into_iter().map(|(_, group)| group).collect());
+            let found = found.and_then(|found| {
+                found.into_iter().filter(|(rows, _)| *rows > 0).map(|(_, group)| group).collect()
+            });
             Ok((found.map_err(|error| file.blame(error))?, Bytes::new()))
         })
     }
@@ -155,12 +157,16 @@ fn mapped_groups(map: &Bytes, options: Arc<Options>) -> Result<Vec<Group>> {
     for (header, body) in dictionaries {
         decoder.add_dictionary(&part(header), part(body))?;
     }
-    batches.into_iter().map(|(header, body)| decoder.group(part(header), Ok(part(body)))).collect()
+    batches
+        .into_iter()
+        .map(|(header, body)| decoder.group(part(header), Ok(part(body)))?.1)
+        .collect()
 }
 
 /// The bytes of an array that lie outside the file's map.
 fn held(data: &ArrayData, mapped: &Range<usize>) -> usize {
-    let copies = data.buffers().iter().filter(|buffer| !mapped.contains(&buffer.as_ptr().addr()));
+    let buffers = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
+    let copies = buffers.filter(|buffer| !mapped.contains(&buffer.as_ptr().addr()));
     copies
         .map(|buffer| buffer.len())
         .chain(data.child_data().iter().map(|child| held(child, mapped)))

@@ -37,7 +37,7 @@ impl Shard {
                 group.own = group.rows * first / stride..group.rows * (first + 1) / stride;
                 !group.own.is_empty()
             }
-            value => place % stride == first && !value.as_ref().is_ok_and(|group| group.rows == 0),
+            _ => place % stride == first,
         };
         (is_own && cut.number > self.after).then(|| Block { restart, records: vec![cut] })
     }
@@ -143,10 +143,10 @@ fn of_arrow_file(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
                 let (shard, decoder) = (&shard, &decoder);
                 let find = |(header, body)| async move { decoder.group(shard.read(header).await?, Err(body)) };
                 for await group in stream::iter(rest).map(find).buffered(HEADERS) {
-                    let Ok(group) = group.map_err(|error| failure = Some(error)) else { break };
-                    let number = restart.lines + group.rows as u64;
-                    let cut = Cut { origin: restart.lines + 1, ..Cut::new(number, 0, Ok(group)) };
-                    for block in shard.share(restart, cut, restart.seek as usize, count).into_iter() {
+                    let Ok((rows, group)) = group.map_err(|error| failure = Some(error)) else { break };
+                    let number = restart.lines + rows as u64;
+                    let cut = Cut { origin: restart.lines + 1, ..Cut::new(number, 0, group) };
+                    for block in shard.share(restart, cut, restart.seek as usize, count).filter(|_| rows > 0).into_iter() {
                         yield block;
                     }
                     restart = Restart { seek: restart.seek + 1, skip: 0, lines: number };
