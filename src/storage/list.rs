@@ -45,25 +45,28 @@ pub(crate) fn list(patterns: &[PathBuf], remote: &Remote) -> Result<Vec<Listed>>
 /// A dataset that Hugging Face's `datasets` has saved comes with two JSON files, and with caches
 /// that hold its rows again.
 fn without_bookkeeping(mut files: Vec<Listed>) -> Vec<Listed> {
-    let folders_with = |name: &str| -> HashSet<PathBuf> {
-        files
-            .iter()
-            .filter(|file| file.path.ends_with(name))
-            .filter_map(|file| Some(file.path.parent()?.into()))
-            .collect()
+    let name = |file: &Listed| file.path.file_name().unwrap_or_default().display().to_string();
+    let is_extra = |name: &str| {
+        ["state.json", "dataset_info.json"].contains(&name)
+            || (name.starts_with("cache-") && name.ends_with(".arrow"))
     };
-    let saved = &folders_with("state.json") & &folders_with("dataset_info.json");
+    let folders_with = |is_wanted: &dyn Fn(&str) -> bool| -> HashSet<PathBuf> {
+        let wanted = files.iter().filter(|file| is_wanted(&name(file)));
+        wanted.filter_map(|file| Some(file.path.parent()?.into())).collect()
+    };
+    let described = &folders_with(&|name| name == "state.json")
+        & &folders_with(&|name| name == "dataset_info.json");
+    // Without the rows, the JSON files are what was asked for.
+    let saved = &described & &folders_with(&|name| name.ends_with(".arrow") && !is_extra(name));
     files.retain(|file| {
-        let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-        let is_extra = ["state.json", "dataset_info.json"].contains(&&*name)
-            || (name.starts_with("cache-") && name.ends_with(".arrow"));
-        !(is_extra && file.path.parent().is_some_and(|folder| saved.contains(folder)))
+        !(file.path.parent().is_some_and(|folder| saved.contains(folder)) && is_extra(&name(file)))
     });
     files
 }
 
 fn url(pattern: &Path) -> Option<&str> {
-    pattern.to_str().filter(|text| split_scheme(text).is_some_and(|(scheme, _)| scheme != "file"))
+    let text = pattern.to_str()?.trim_start();
+    split_scheme(text).is_some_and(|(scheme, _)| scheme != "file").then_some(text)
 }
 
 fn expand(pattern: &str) -> Result<impl Iterator<Item = String>> {

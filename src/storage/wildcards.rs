@@ -9,7 +9,14 @@ use std::path::{self, Component, Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use walkdir::{DirEntry, WalkDir};
 
+use super::list::is_data;
 use crate::error::{Error, Result};
+
+const OPTIONS: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: false,
+    require_literal_leading_dot: true,
+};
 
 pub(super) fn is_pattern(name: &str) -> bool {
     name.contains(['*', '?', '['])
@@ -38,9 +45,8 @@ pub(super) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
 fn below(folders: &[PathBuf], name: &str) -> Result<Vec<PathBuf>> {
     let any_depth = name == "**";
     let pattern = Pattern::new(if any_depth { "*" } else { name }).map_err(Error::setup)?;
-    let options = MatchOptions { require_literal_leading_dot: true, ..MatchOptions::new() };
     let is_match = |entry: &DirEntry| {
-        (entry.depth() == 0 || pattern.matches_with(&entry.file_name().to_string_lossy(), options))
+        (entry.depth() == 0 || pattern.matches_with(&entry.file_name().to_string_lossy(), OPTIONS))
             && (!any_depth || entry.file_type().is_dir())
     };
     let mut found = Vec::new();
@@ -57,6 +63,53 @@ fn below(folders: &[PathBuf], name: &str) -> Result<Vec<PathBuf>> {
         }
     }
     Ok(found)
+}
+
+/// Picks from a store's keys the files that the same path would stand for on a disk.
+pub(super) struct KeyPattern {
+    /// `None` is `**`.
+    parts: Vec<Option<Pattern>>,
+    only_folders: bool,
+}
+
+impl KeyPattern {
+    pub fn new(pattern: &str, is_literal: bool) -> Result<Self> {
+        let part = |name| match name {
+            _ if is_literal => Pattern::new(&Pattern::escape(name)).map(Some),
+            "**" => Ok(None),
+            _ => Pattern::new(name).map(Some),
+        };
+        let parts = names(pattern).map(part).collect::<Result<_, _>>().map_err(Error::setup)?;
+        Ok(Self { parts, only_folders: pattern.ends_with('/') })
+    }
+
+    /// Whether a key matches, or is a data file below a folder that does.
+    pub fn wants(&self, key: &str) -> bool {
+        let names: Vec<_> = names(key).collect();
+        let folders = &names[..names.len().saturating_sub(1)];
+        // How many names the parts so far can stand for.
+        let mut ends = vec![0];
+        for part in &self.parts {
+            let after = |&at: &usize| match (part, names.get(at)) {
+                (Some(part), Some(name)) if part.matches_with(name, OPTIONS) => at + 1..at + 2,
+                (None, Some(_)) => {
+                    let visible = folders[at..].iter().take_while(|name| !name.starts_with('.'));
+                    at..at + visible.count() + 1
+                }
+                _ => 0..0,
+            };
+            ends = ends.iter().flat_map(after).collect();
+            ends.sort_unstable();
+            ends.dedup();
+        }
+        ends.first().is_some_and(|&end| {
+            (end < names.len() || !self.only_folders) && names[end..].iter().copied().all(is_data)
+        })
+    }
+}
+
+fn names(key: &str) -> impl Iterator<Item = &str> {
+    key.split('/').filter(|name| !name.is_empty())
 }
 
 fn is_absent(error: &io::Error) -> bool {

@@ -12,22 +12,14 @@ use super::Remote;
 use super::find::Place;
 use super::objects::{Objects, scrubbed};
 use super::store::AnyStore;
+use super::transport::Transport;
 use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub(super) struct Clients {
-    web: Option<Shared>,
+    /// Each signed URL needs a store of its own, and they should share connections.
+    web: Option<HttpClient>,
     buckets: HashMap<String, Arc<dyn AnyStore>>,
-}
-
-/// Each signed URL needs a store of its own, and they should share connections.
-#[derive(Clone, Debug)]
-struct Shared(HttpClient);
-
-impl HttpConnector for Shared {
-    fn connect(&self, _: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(self.0.clone())
-    }
 }
 
 /// Retries and timeouts are ours, which count silence and go on from the last byte.
@@ -68,8 +60,11 @@ impl Clients {
             let builder = HttpBuilder::new()
                 .with_url(format!("{scheme}://{host}{query}"))
                 .with_retry(no_retries());
-            let store = builder.with_http_connector(self.web(remote)?).build().map_err(refused)?;
             let path = Path::from_url_path(key).map_err(Error::setup)?;
+            let uri = format!("{root}{key}{query}").parse().ok().filter(|_| key.contains('%'));
+            let as_written = uri.map(|uri| (path.clone(), uri));
+            let transport = Transport { client: Some(self.web(remote)?), as_written };
+            let store = builder.with_http_connector(transport).build().map_err(refused)?;
             let key = format!("{path}{}", if key.ends_with('/') { "/" } else { "" });
             return Ok(Some(Place {
                 store: Arc::new(Objects::on_the_web(store)),
@@ -85,15 +80,17 @@ impl Clients {
         Ok(Some(Place { store: self.buckets[&root].clone(), root, query, key: key.into() }))
     }
 
-    fn web(&mut self, remote: &Remote) -> Result<Shared> {
+    fn web(&mut self, remote: &Remote) -> Result<HttpClient> {
         if let Some(client) = &self.web {
             return Ok(client.clone());
         }
         let mut headers = HeaderMap::new();
         for (name, value) in &remote.headers {
+            // A whole header, given as the name, holds its secret.
+            let shown = name.split([':', ' ', '=']).next().unwrap_or_default();
             let invalid = || {
                 Error::setup(format!(
-                    "the header {name:?} has a character that HTTP does not allow"
+                    "the header {shown:?} has a character that HTTP does not allow"
                 ))
             };
             let mut value = HeaderValue::from_str(value).map_err(|_| invalid())?;
@@ -103,7 +100,7 @@ impl Clients {
         }
         let client =
             ReqwestConnector::default().connect(&client_options().with_default_headers(headers));
-        Ok(self.web.insert(Shared(client.map_err(refused)?)).clone())
+        Ok(self.web.insert(client.map_err(refused)?).clone())
     }
 }
 
@@ -114,16 +111,9 @@ fn bucket(feature: &str, url: &str, remote: &Remote) -> Result<Option<Arc<dyn Ob
             // The environment comes after our settings of the client, so it can add a proxy.
             let mut builder =
                 <$builder>::new().with_client_options(client_options()).with_retry(no_retries());
-            let lowered = |(key, value): (std::ffi::OsString, std::ffi::OsString)| {
-                Some((key.to_str()?.to_lowercase(), value.into_string().ok()?))
-            };
-            for (key, value) in std::env::vars_os().filter_map(lowered) {
-                if let Some(key) = key
-                    .parse()
-                    .ok()
-                    .filter(|_| key.starts_with($prefix) || key == "identity_endpoint")
-                {
-                    builder = builder.with_config(key, value);
+            for (key, value) in environment($prefix, remote) {
+                if let Ok(known) = key.parse() {
+                    builder = builder.with_config(known, checked(&key, &value)?);
                 }
             }
             let is_anothers = |key: &str| {
@@ -132,9 +122,10 @@ fn bucket(feature: &str, url: &str, remote: &Remote) -> Result<Option<Arc<dyn Ob
                     .any(|&cloud| cloud != $prefix && key.starts_with(cloud))
             };
             for (key, value) in remote.options.iter().filter(|(key, _)| !is_anothers(key)) {
-                builder = builder.with_config(key.parse().map_err(refused)?, value);
+                builder = builder.with_config(key.parse().map_err(refused)?, checked(key, value)?);
             }
-            Ok(Some(Arc::new(builder.with_url(url).build().map_err(refused)?)))
+            let builder = builder.with_url(url).with_http_connector(Transport::default());
+            Ok(Some(Arc::new(builder.build().map_err(refused)?)))
         }};
     }
     match feature {
@@ -145,5 +136,38 @@ fn bucket(feature: &str, url: &str, remote: &Remote) -> Result<Option<Arc<dyn Ob
         #[cfg(feature = "azure")]
         "azure" => build!(object_store::azure::MicrosoftAzureBuilder, "azure_"),
         _ => Ok(None),
+    }
+}
+
+/// A cloud's variables in lower case, without those that would defeat an option.
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+fn environment(prefix: &str, remote: &Remote) -> Vec<(String, String)> {
+    let is_given = |name: &str| {
+        remote.options.iter().any(|(key, _)| key.trim_start_matches("aws_").starts_with(name))
+    };
+    let applies = |key: &str| match key {
+        "aws_endpoint_url_s3" if is_given("endpoint") => false,
+        "aws_session_token" if is_given("access_key_id") => false,
+        _ => key.starts_with(prefix) || key == "identity_endpoint",
+    };
+    std::env::vars_os()
+        .filter_map(|(key, value)| Some((key.to_str()?.to_lowercase(), value.into_string().ok()?)))
+        .filter(|(key, value)| applies(key) && !value.is_empty())
+        .collect()
+}
+
+/// Refuses the values on which `object_store` would panic, at its first request.
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+fn checked<'a>(key: &str, value: &'a str) -> Result<&'a str> {
+    let is_url = ["endpoint", "endpoint_url", "endpoint_url_s3", "base_url"]
+        .iter()
+        .any(|end| key.ends_with(end) && !key.contains("use_"));
+    let is_text = key.ends_with("account_key") || key.ends_with("certificate");
+    if is_url && !value.parse::<http::Uri>().is_ok_and(|url| url.scheme().is_some()) {
+        Err(Error::setup(format!("{key} must be a URL that starts with http:// or https://")))
+    } else if !is_text && value.contains(char::is_control) {
+        Err(Error::setup(format!("{key} holds a line end or another control character")))
+    } else {
+        Ok(value)
     }
 }

@@ -4,7 +4,6 @@ use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use glob::{MatchOptions, Pattern};
 
 use super::network::{Tries, spawn};
 use super::store::AnyStore;
@@ -12,8 +11,7 @@ use super::{Located, Object, Remote, redacted, split_scheme};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::storage::file::Listed;
-use crate::storage::list::is_data;
-use crate::storage::wildcards::is_pattern;
+use crate::storage::wildcards::{KeyPattern, is_pattern};
 use crate::sync::wait;
 
 /// A URL, taken apart.
@@ -101,37 +99,45 @@ fn unlisted(error: io::Error) -> Error {
 impl Place {
     /// An object, or else the data files below a folder or a glob's matches, as on a disk.
     async fn objects(self, remote: Arc<Remote>) -> Result<Vec<Listed>> {
+        let _turn = remote.requests.1.acquire().await;
         let (key, is_glob) = (self.key.trim_end_matches('/'), is_pattern(&self.key));
-        let mut missing = None;
-        if !key.is_empty() && key == self.key && !key.contains('*') {
-            match self.stat(&remote).await {
-                Ok(object) => return Ok(vec![self.listed(object, &remote)]),
-                Err(error) if error.kind() == ErrorKind::NotFound || is_glob => {
-                    missing = Some(error)
-                }
-                Err(error) => return Err(unlisted(error)),
+        let is_name = !key.is_empty() && key == self.key && !key.contains('*');
+        let named = if is_name { Some(self.stat(&remote).await) } else { None };
+        // An empty object can mark a folder, and a policy for `folder/*` denies `folder` itself.
+        let may_be_folder = |found: &io::Result<Object>| match found {
+            Ok(object) => object.size == 0,
+            Err(error) => {
+                is_glob || matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
             }
-        }
+        };
         let wildcard = key.find(['*', '?', '[']);
         let folder =
             wildcard.map_or(key, |at| key[..at].rsplit_once('/').map_or("", |(folder, _)| folder));
-        let pattern = Pattern::new(key).map_err(Error::setup)?;
-        let mut objects = match (self.list(folder, &remote).await, missing.filter(|_| !is_glob)) {
-            (Ok(objects), missing) if !objects.is_empty() || missing.is_none() => objects,
-            (_, Some(missing)) => return Err(unlisted(missing)),
-            (listed, None) => listed.map_err(unlisted)?,
+        let listed = match named.as_ref().is_none_or(may_be_folder) {
+            true => self.list(folder.trim_end_matches('/'), &remote).await,
+            false => Ok(Vec::new()),
         };
+        let is_folder = listed.iter().flatten().any(|object| is_inside(&object.key, key));
+        let mut objects = match (named, listed) {
+            (Some(Ok(object)), _) if !is_folder => return Ok(vec![self.listed(object, &remote)]),
+            // A listing's refusal says more, since the answer to a HEAD has no body.
+            (_, Err(error)) if error.kind() != ErrorKind::Unsupported => {
+                return Err(unlisted(error));
+            }
+            (Some(Err(missing)), _) if !is_folder && !is_glob => return Err(unlisted(missing)),
+            (_, listed) => listed.map_err(unlisted)?,
+        };
+        // A name that exists is taken as it is, whatever brackets it holds.
+        let exists = is_folder || objects.iter().any(|object| object.key == key);
+        let pattern = KeyPattern::new(&self.key, exists)?;
         objects.sort_unstable_by(|a, b| a.key.split('/').cmp(b.key.split('/')));
-        // Some tools mark a folder with an empty object.
         let is_marker = |at: usize| {
-            let is_inside = |next: &Object| {
-                next.key.strip_prefix(&objects[at].key).is_some_and(|rest| rest.starts_with('/'))
-            };
-            objects[at].size == 0
-                && (objects[at].key == folder || objects.get(at + 1).is_some_and(is_inside))
+            let Object { key, size, .. } = &objects[at];
+            let has_files = objects.get(at + 1).is_some_and(|next| is_inside(&next.key, key));
+            key.ends_with('/') || (*size == 0 && (key == folder || has_files))
         };
-        let wanted = (0..objects.len())
-            .filter(|&at| !is_marker(at) && is_wanted(&objects[at].key, &pattern));
+        let wanted =
+            (0..objects.len()).filter(|&at| !is_marker(at) && pattern.wants(&objects[at].key));
         let found: Vec<_> = wanted.map(|at| self.listed(objects[at].clone(), &remote)).collect();
         match (found.is_empty(), is_glob) {
             (false, _) => Ok(found),
@@ -189,19 +195,6 @@ impl Place {
     }
 }
 
-/// Whether a key matches, or is a data file below a folder that does.
-fn is_wanted(key: &str, pattern: &Pattern) -> bool {
-    let options = MatchOptions {
-        require_literal_separator: true,
-        require_literal_leading_dot: true,
-        ..MatchOptions::new()
-    };
-    let ends = [0].into_iter().chain(key.match_indices('/').map(|(at, _)| at)).chain([key.len()]);
-    let mut matches = ends.filter(|&end| {
-        (end > 0 || pattern.as_str().is_empty()) && pattern.matches_with(&key[..end], options)
-    });
-    matches
-        .next()
-        .is_some_and(|end| key[end..].split('/').filter(|name| !name.is_empty()).all(is_data))
-        && !key.ends_with('/')
+fn is_inside(key: &str, folder: &str) -> bool {
+    key.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
 }

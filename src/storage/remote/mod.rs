@@ -9,6 +9,8 @@ mod network;
 pub(crate) mod objects;
 mod read;
 mod store;
+#[cfg(feature = "http")]
+mod transport;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -64,7 +66,8 @@ impl Remote {
     }
 
     /// Configures the cloud of each URL, by a key of the `object_store` crate: `endpoint`, `region`,
-    /// `access_key_id`, `secret_access_key`, `skip_signature` for public buckets, and so on.
+    /// `access_key_id`, `secret_access_key`, `skip_signature` for public buckets, and so on. Google's
+    /// endpoint is `base_url`.
     ///
     /// A key that starts with `aws_`, `google_` or `azure_` is for that cloud alone.
     pub fn option(mut self, key: &str, value: &str) -> Self {
@@ -141,17 +144,22 @@ pub(crate) fn split_scheme(name: &str) -> Option<(&str, &str)> {
 
 /// A path or URL without its password and its query, either of which can be a credential.
 pub(crate) fn redacted(name: &str) -> String {
-    let Some((scheme, rest)) = split_scheme(name) else { return name.into() };
+    let Some((scheme, rest)) = split_scheme(name.trim_start()) else { return name.into() };
     // Elsewhere than on the web, a question mark with no parameter after it is a wildcard.
     let is_web = scheme.to_lowercase().starts_with("http");
     let query = rest.split_once('?').filter(|(_, query)| is_web || query.contains('='));
     let rest = query.map_or(rest, |(rest, _)| rest);
     let host = rest.split('/').next().unwrap_or_default();
-    // A secret key can hold slashes. Azure names a container before an `@`.
-    let user = match host.contains(':') || is_web {
-        true if is_web => host.rfind('@'),
-        true => rest.find('@'),
-        false => None,
+    let has_password = !host.starts_with('[')
+        && host.split_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_err());
+    let shown = match host.rfind('@') {
+        // A password can hold any character, and its end may have gone with the query.
+        _ if has_password && (query.is_some() || rest.contains('@')) => {
+            rest.rsplit_once('@').map_or("...", |(_, shown)| shown)
+        }
+        // Azure names a container before an `@`.
+        Some(at) if is_web => &rest[at + 1..],
+        _ => rest,
     };
-    format!("{scheme}://{}", &rest[user.map_or(0, |at| at + 1)..])
+    format!("{scheme}://{shown}")
 }

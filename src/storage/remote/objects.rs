@@ -46,7 +46,7 @@ pub(super) fn scrubbed(error: &Error) -> String {
     if let Some((_, answer)) = error.to_string().split_once("status code: ") {
         let code = answer.split_once("<Code>").and_then(|(_, code)| code.split_once("</Code>"));
         let code = code
-            .filter(|(code, _)| code.len() < 64)
+            .filter(|(code, _)| code.len() < 64 && code.chars().all(|c| c.is_ascii_alphabetic()))
             .map_or(String::new(), |(code, _)| format!(" ({code})"));
         return format!(
             "the server answered {}{code}",
@@ -61,18 +61,21 @@ fn ours(error: Error) -> io::Error {
     let text = scrubbed(&error);
     let status =
         text.strip_prefix("the server answered ").and_then(|answer| answer.get(..3)?.parse().ok());
-    let kind =
-        match (&error, status) {
-            (Error::NotFound { .. }, _) => ErrorKind::NotFound,
-            // S3 answers 400 to a token that has expired.
-            (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _)
-            | (_, Some(400)) => ErrorKind::PermissionDenied,
-            (Error::NotSupported { .. } | Error::NotImplemented { .. }, _)
-            | (_, Some(405 | 501)) => ErrorKind::Unsupported,
-            (Error::InvalidPath { .. }, _) => ErrorKind::InvalidInput,
-            (_, Some(416)) => return changed(),
-            _ => ErrorKind::Other,
-        };
+    // A listing's errors have a status, and no variant of their own.
+    let kind = match (&error, status) {
+        (Error::NotFound { .. }, _) | (_, Some(404 | 410)) => ErrorKind::NotFound,
+        (Error::NotSupported { .. } | Error::NotImplemented { .. }, _) | (_, Some(405 | 501)) => {
+            ErrorKind::Unsupported
+        }
+        _ if text.contains("non-partial response") => ErrorKind::Unsupported,
+        (Error::InvalidPath { .. }, _) => ErrorKind::InvalidInput,
+        (_, Some(416)) => return changed(),
+        (_, Some(408 | 429)) => ErrorKind::Other,
+        // S3 answers 400 to a token that has expired.
+        (Error::PermissionDenied { .. } | Error::Unauthenticated { .. }, _)
+        | (_, Some(400..=499)) => ErrorKind::PermissionDenied,
+        _ => ErrorKind::Other,
+    };
     io::Error::new(kind, text)
 }
 
