@@ -21,6 +21,7 @@ impl Files {
     }
 
     /// Refuses JSON and columns that are nested more deeply. The default is 127, and the most is 500.
+    /// Columns can have no more than 64 levels.
     pub fn max_depth(mut self, levels: usize) -> Self {
         self.options.max_depth = levels;
         self

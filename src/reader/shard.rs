@@ -91,11 +91,12 @@ impl Shard {
             let trip = BLOCK * (4 / among).max(1);
             let read = |offset| file.blocks(offset..bytes.end, trip, among, &site.run.io);
 
-            let (mut input, from_top) = (read(0), from.is_top() || !cutter.knows_header());
-            let head = match from_top {
-                true => input.try_next().await?.unwrap_or_default(),
-                false => file.read(0..HEAD.min(file.size), &site.run.io).await?,
+            let mut input = match (from.is_top(), cutter.knows_header()) {
+                (true, _) => read(0),
+                (false, true) => file.steps(0..HEAD.min(file.size), BLOCK, &site.run.io),
+                (false, false) => file.steps(0..file.size, BLOCK, &site.run.io),
             };
+            let head = input.try_next().await?.unwrap_or_default();
             let compression = compression::<C>(file, &head)?;
             let mut decoding = Box::new(Decoding::new(cutter, compression, Restart::default())?);
             (decoding.input, decoding.wants_input) = (Some(head), false);

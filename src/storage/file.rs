@@ -44,6 +44,21 @@ impl Listed {
         }
     }
 
+    /// [`blocks`](Self::blocks) with nothing read ahead, for a reader that will soon stop.
+    pub fn steps(
+        &self,
+        bytes: Range<u64>,
+        size: usize,
+        pool: &Arc<Pool>,
+    ) -> BoxStream<'static, Result<Bytes>> {
+        let (file, pool) = (self.clone(), pool.clone());
+        Box::pin(async_stream::try_stream! {
+            for bytes in aligned(bytes, size as u64) {
+                yield file.read(bytes, &pool).await?;
+            }
+        })
+    }
+
     /// Some bytes in one piece. They must lie inside the file.
     pub async fn read(&self, bytes: Range<u64>, pool: &Arc<Pool>) -> Result<Bytes> {
         match &self.remote {

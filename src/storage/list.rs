@@ -39,7 +39,17 @@ pub(crate) fn list(patterns: &[PathBuf], remote: &Remote) -> Result<Vec<Listed>>
             None => add_some(pattern, &mut files)?,
         }
     }
-    Ok(without_bookkeeping(files))
+    if files.iter().try_fold(0u64, |sum, file| sum.checked_add(file.size)).is_none() {
+        return Err(Error::fatal("the files claim more than 2^64 bytes"));
+    }
+    let has_rows =
+        || files.iter().any(|file| file.path.extension().is_some_and(|end| end == "arrow"));
+    match files.iter().find(|file| file.path.ends_with("dataset_dict.json")).filter(|_| has_rows())
+    {
+        Some(splits) => Err(splits
+            .blame(Error::setup("this saved dataset comes in splits: name the folder of one"))),
+        None => Ok(without_bookkeeping(files)),
+    }
 }
 
 /// A dataset that Hugging Face's `datasets` has saved comes with two JSON files, and with caches

@@ -112,6 +112,17 @@ fn a_saved_hugging_face_dataset_is_only_its_rows() {
 }
 
 #[test]
+fn a_saved_dataset_with_splits_is_not_read_as_one() {
+    let (_folder, store) =
+        both(&["saved/dataset_dict.json", "saved/test/data-0.arrow", "saved/train/data-0.arrow"]);
+    assert_says(
+        store.files("saved").paths().unwrap_err(),
+        &["dataset_dict.json", "name the folder of one"],
+    );
+    assert_eq!(store.files("saved/train").paths().unwrap().len(), 1);
+}
+
+#[test]
 fn senseless_settings_are_refused() {
     let store = Memory::of([("a", "a")]);
     let cases = [

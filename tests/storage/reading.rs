@@ -75,6 +75,16 @@ async fn a_resume_asks_only_for_what_follows_the_nearest_frame() {
 }
 
 #[tokio::test]
+async fn a_resume_asks_for_little_more_than_the_header_at_the_top() {
+    let content = format!("id,text\n{}", format!("1,{}\n", "a".repeat(997)).repeat(8000));
+    let rows = |store: &Memory| batchline::reader::csv::<(u8, String)>(store.files("a"));
+    let saved = checkpoint_after(rows(&Memory::of([("a", &content)])), 7900).await;
+    let store = Memory::of([("a", &content)]);
+    assert_eq!(all(rows(&store).resume(saved)).await.len(), 100);
+    assert!(bytes_asked(&store) < 1 << 20);
+}
+
+#[tokio::test]
 async fn each_byte_is_asked_for_once_in_parts() {
     let (expected, text) = kilobytes(0, 5 << 10);
     let store = Memory::of([("a", &text)]);
