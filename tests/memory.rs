@@ -207,3 +207,36 @@ fn a_file_that_expands_a_thousandfold_streams_in_as_little() {
         assert_streams_in_little_memory(file.path(), meter).await;
     });
 }
+
+/// A file of the same rows over and over, which takes no memory.
+struct Rows(bytes::Bytes);
+
+impl batchline::storage::Store for Rows {
+    async fn stat(&self, key: &str) -> std::io::Result<batchline::storage::Object> {
+        Ok(batchline::storage::Object::new(key, key.parse::<u64>().unwrap() * MB as u64))
+    }
+
+    fn read(
+        &self,
+        _: &batchline::storage::Object,
+        bytes: std::ops::Range<u64>,
+    ) -> impl futures::Stream<Item = std::io::Result<bytes::Bytes>> + Send {
+        futures::stream::iter(bytes.step_by(self.0.len()).map(|_| Ok(self.0.clone())))
+    }
+}
+
+#[test]
+fn a_remote_file_is_read_within_its_parts_ahead() {
+    measure(async |meter| {
+        let store = Rows(format!("{}\n", "a".repeat(4095)).into());
+        let remote = batchline::storage::Remote::new().store("rows://", store);
+        let (mut rows, mut count) = (lines(Files::from("rows://256").remote(remote)), 0);
+        while rows.try_next().await.unwrap().is_some() {
+            count += 1;
+        }
+        assert_eq!(count, 256 * MB / 4096);
+        // 16 MB ahead, and a few thousand lines in the stages with the parts that they lie in.
+        let peak = meter.take_peak();
+        assert!(peak < 64 * MB, "{peak}");
+    });
+}
