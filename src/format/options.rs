@@ -19,6 +19,8 @@ pub(crate) struct Options {
     pub decimal_comma: bool,
     pub header: bool,
     pub skip_lines: Option<usize>,
+    pub skip_below_header: Option<usize>,
+    pub totals: Option<bool>,
     pub quotes: Option<bool>,
 }
 
@@ -34,6 +36,8 @@ impl Default for Options {
             decimal_comma: false,
             header: true,
             skip_lines: None,
+            skip_below_header: None,
+            totals: None,
             quotes: None,
         }
     }
@@ -45,7 +49,9 @@ impl Options {
         positive("the limit on a row group", self.max_group_bytes)?;
         positive("the limit on nesting", self.max_depth)?;
         positive("the number of columns", self.columns.as_ref().map_or(1, Vec::len))?;
-        if self.max_depth > GREATEST_DEPTH {
+        if !self.header && self.skip_below_header.is_some() {
+            return Err(Error::setup("there is no header to skip rows below: use `skip_lines`"));
+        } else if self.max_depth > GREATEST_DEPTH {
             let depth = self.max_depth;
             return Err(Error::setup(format!(
                 "the limit on nesting is {depth}, but the most is {GREATEST_DEPTH}"

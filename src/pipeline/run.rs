@@ -104,7 +104,8 @@ impl Run {
             }
         });
         let wanted = stages.iter().map(|stage| stage.workers).fold(cores(), usize::max);
-        let (cpu, io) = (Pool::new(cpu_budget.unwrap_or(wanted)), Pool::new(READ_THREADS));
+        let (cpu, io) =
+            (Pool::until_closed(cpu_budget.unwrap_or(wanted)), Pool::until_closed(READ_THREADS));
         Arc::new(Self { nodes: nodes.collect(), sources, replica, cpu, io })
     }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::decode::HEAD;
 use super::files::{Files, describe};
 use super::shard::{Kind, cut_files};
 use super::spans::Spans;
@@ -15,8 +14,7 @@ use crate::format::npy::{Array, ArrayCutter, cut_short};
 use crate::format::pending::Pending;
 use crate::pipeline::Pipeline;
 use crate::pipeline::dataset::{Access, Dataset};
-use crate::storage::decompress::Compression;
-use crate::storage::map::map_content;
+use crate::storage::map::map_unpacked;
 
 /// The rows of NPY and IDX files, which their first bytes tell apart. A row is one place on the
 /// first axis. For a full shuffle, there is [`Arrays`].
@@ -54,9 +52,7 @@ impl Arrays {
     pub fn open(files: impl Into<Files>) -> Result<Self> {
         let (files, mut arrays) = (files.into().find()?, Spans::default());
         for file in &files {
-            let compression = Compression::of(&file.read_here(0..HEAD.min(file.size), &mut None)?);
-            let content = map_content(file, compression.map_err(|error| file.blame(error))?)?;
-            add_arrays(content, &mut arrays).map_err(|error| file.blame(error))?;
+            add_arrays(map_unpacked(file)?, &mut arrays).map_err(|error| file.blame(error))?;
         }
         Ok(Self {
             identity: format!("{}, {} rows", describe(&files), arrays.len()),

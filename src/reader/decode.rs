@@ -12,9 +12,6 @@ use crate::storage::decompress::{Compression, Decompressor, Piece};
 use crate::storage::file::Listed;
 use crate::storage::local::BLOCK;
 
-/// How much of a file's top shows its compression.
-pub(super) const HEAD: u64 = 512;
-
 /// The start of a record, as a place from which a file can be read again.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub(super) struct Restart {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::split::{Split, split};
 use crate::digest::Digest;
@@ -45,13 +46,13 @@ use crate::stream::limits::positive;
 #[must_use]
 pub struct Files {
     paths: Vec<PathBuf>,
-    /// The one file, if it has been listed already.
-    found: Option<Listed>,
+    found: Option<Arc<[Listed]>>,
     remote: Remote,
     shuffle: Option<bool>,
     interleave: Option<usize>,
     large: u64,
     pub(super) index_folder: Option<PathBuf>,
+    pub(super) index_progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
     pub(super) options: Options,
 }
 
@@ -82,6 +83,7 @@ impl Files {
             found: None,
             remote: Remote::new(),
             index_folder: None,
+            index_progress: None,
             options: Options::default(),
         }
     }
@@ -106,6 +108,12 @@ impl Files {
         Self { index_folder: Some(folder.into()), ..self }
     }
 
+    /// Calls `advance` with the bytes that [`Indexed`](super::Indexed) has got through since its
+    /// last call, while it makes or finds the indexes. They add up to the size of the files.
+    pub fn index_progress(self, advance: impl Fn(u64) + Send + Sync + 'static) -> Self {
+        Self { index_progress: Some(Arc::new(advance)), ..self }
+    }
+
     /// Splits plain text and JSON Lines of this size or more by byte range. The default is 64 MiB.
     ///
     /// Files are only split when there are fewer than [`lanes`](crate::Pipeline::lanes). With a byte
@@ -115,25 +123,29 @@ impl Files {
         Self { large: size, ..self }
     }
 
-    /// The files that the paths stand for now, in order. URLs come without their queries.
+    /// Lists the files now. No reader that is given the result, or a clone of it, lists them again.
+    pub fn listed(self) -> Result<Self> {
+        Ok(Self { found: Some(self.find()?.into()), ..self })
+    }
+
+    /// The files that the paths stand for, in order. URLs come without their queries.
     pub fn paths(&self) -> Result<Vec<PathBuf>> {
         Ok(self.find()?.into_iter().map(|file| file.path).collect())
     }
 
     /// Each of those files by itself, with these options, and its size in bytes.
     pub fn each(&self) -> Result<Vec<(Self, u64)>> {
+        let options = Self { paths: Vec::new(), ..self.clone() };
         let one = |file: Listed| {
             let (paths, size) = (vec![file.path.clone()], file.size);
-            let (remote, index_folder, options) =
-                (self.remote.clone(), self.index_folder.clone(), self.options.clone());
-            (Self { paths, found: Some(file), remote, index_folder, options, ..*self }, size)
+            (Self { paths, found: Some([file].into()), ..options.clone() }, size)
         };
         Ok(self.find()?.into_iter().map(one).collect())
     }
 
     pub(super) fn find(&self) -> Result<Vec<Listed>> {
         self.check()?;
-        self.found.clone().map_or_else(|| list(&self.paths, &self.remote), |file| Ok(vec![file]))
+        self.found.as_ref().map_or_else(|| list(&self.paths, &self.remote), |all| Ok(all.to_vec()))
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -70,6 +70,20 @@ impl Files {
         self
     }
 
+    /// Leaves out this many rows directly below CSV's header, such as one of units. Until this is
+    /// said, a first row with no number above columns of numbers is a bad record.
+    pub fn skip_below_header(mut self, rows: usize) -> Self {
+        self.options.skip_below_header = Some(rows);
+        self
+    }
+
+    /// Says whether CSV has rows of totals, which are then left out. Until this is said, a last row
+    /// of only numbers after a word such as `Total` is a bad record.
+    pub fn totals(mut self, has_totals: bool) -> Self {
+        self.options.totals = Some(has_totals);
+        self
+    }
+
     /// Says whether a `"` at the start of a CSV cell quotes it, as it does by default. Much TSV has
     /// no quoting, so until this is said, a quote that joins whole rows of TSV makes a bad record.
     pub fn quotes(mut self, are_special: bool) -> Self {

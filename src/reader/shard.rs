@@ -7,7 +7,7 @@ use async_stream::try_stream;
 use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt};
 
-use super::decode::{Block, Decoding, HEAD, Restart, compression};
+use super::decode::{Block, Decoding, Restart, compression};
 use super::files::{Files, Shards};
 use super::interleave::Interleave;
 use super::split::Split;
@@ -18,7 +18,7 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::site::Site;
 use crate::rng::Key;
-use crate::storage::file::Listed;
+use crate::storage::file::{HEAD, Listed};
 use crate::storage::local::BLOCK;
 
 /// A split, of which the records after number `after` are wanted. They do not come before `from`.

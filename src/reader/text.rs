@@ -92,6 +92,11 @@ pub fn csv<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pip
     let said = [
         options.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
         options.skip_lines.map(|count| format!("{count} lines skipped")),
+        options
+            .skip_below_header
+            .filter(|&rows| rows > 0)
+            .map(|rows| format!("{rows} rows skipped")),
+        (options.totals == Some(true)).then(|| "no totals".into()),
         (!options.header).then(|| "no header".into()),
         (options.quotes == Some(false)).then(|| "no quotes".into()),
         options.keep_blank_lines.then(|| "with blank lines".into()),

@@ -15,6 +15,9 @@ use crate::error::{Error, Result};
 use crate::stream::pool::Pool;
 use crate::sync::wait;
 
+/// How much of a file's top shows its compression.
+pub(crate) const HEAD: u64 = 512;
+
 /// A file as it was when listed.
 #[derive(Clone, Debug)]
 pub(crate) struct Listed {
@@ -79,6 +82,11 @@ impl Listed {
         let (block, file) = read.map_err(|error| self.blame(Error::fatal(error)))?;
         *open = Some(file);
         Ok(block)
+    }
+
+    /// The bytes that show its compression, read on this thread.
+    pub fn head(&self) -> Result<Bytes> {
+        self.read_here(0..HEAD.min(self.size), &mut None)
     }
 
     /// [`blocks`](Self::blocks) from `start` to the end, on this thread.

@@ -19,6 +19,12 @@ pub(crate) fn map(file: &File) -> io::Result<Bytes> {
     map.map(Bytes::from_owner)
 }
 
+/// The content of a file that may be compressed.
+#[cfg(any(feature = "arrow", feature = "npy"))]
+pub(crate) fn map_unpacked(file: &Listed) -> Result<Bytes> {
+    map_content(file, Compression::of(&file.head()?).map_err(|error| file.blame(error))?)
+}
+
 /// The content of a file with this compression. Unless it is plain and local, that is first copied
 /// into a temporary file with no name.
 pub(crate) fn map_content(file: &Listed, compression: Compression) -> Result<Bytes> {

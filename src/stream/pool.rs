@@ -6,15 +6,18 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
 
 use crate::error::{Error, Result, catch_panic};
 use crate::sync::lock;
 
-/// A thread waits for another job for an eighth of its time so far, and at most this long.
+/// How long a thread waits for another job.
 ///
 /// Tokio hands out its idle threads in turn, and glibc keeps a heap for each thread. Work that
-/// wandered over all of them held twice the memory.
+/// wanders over all of them holds up to twice the memory.
+const STAY: Duration = Duration::from_secs(1);
+/// Where a clock may be paused, it waits for an eighth of its time so far, and at most this long.
 const LINGER: Duration = Duration::from_millis(20);
 
 /// Does a short piece of work, and says whether to queue it again.
@@ -22,10 +25,12 @@ type Job = Box<dyn FnMut() -> bool + Send>;
 
 /// Runs jobs in turn on at most `limit` blocking threads.
 ///
-/// A thread with nothing to do soon goes back to tokio. One that stayed would hold a paused clock
-/// still, and keep the runtime from shutting down.
+/// A thread with nothing to do goes back to tokio. One that stayed would hold a paused clock still,
+/// and keep the runtime from shutting down.
 pub(crate) struct Pool {
     limit: usize,
+    /// Whether its owner calls `close`, which sends waiting threads back at once.
+    will_close: bool,
     closed: AtomicBool,
     state: Mutex<State>,
     queued: Condvar,
@@ -40,8 +45,18 @@ struct State {
 
 impl Pool {
     pub fn new(limit: usize) -> Arc<Self> {
+        Self::with(limit, false)
+    }
+
+    /// A pool that will be [closed](Self::close) when its work is no longer wanted.
+    pub fn until_closed(limit: usize) -> Arc<Self> {
+        Self::with(limit, true)
+    }
+
+    fn with(limit: usize, will_close: bool) -> Arc<Self> {
         Arc::new(Self {
             limit,
+            will_close,
             closed: AtomicBool::new(false),
             state: Mutex::default(),
             queued: Condvar::new(),
@@ -51,6 +66,8 @@ impl Pool {
     /// Stops all work at the next item. Queued jobs are dropped.
     pub fn close(&self) {
         self.closed.store(true, Relaxed);
+        // A thread that has just seen it open is waiting by the time that this lock is had.
+        drop(lock(&self.state));
         self.queued.notify_all();
     }
 
@@ -92,22 +109,23 @@ impl Pool {
 
     fn work(&self) {
         let (mut again, began) = (None, Instant::now());
+        // Only the clock of a `current_thread` runtime can be paused.
+        let stays =
+            self.will_close && Handle::current().runtime_flavor() == RuntimeFlavor::MultiThread;
         loop {
             let mut state = lock(&self.state);
             state.queue.extend(again.take());
-            let linger = if state.queue.is_empty() {
-                (began.elapsed() / 8).min(LINGER)
-            } else {
-                Duration::ZERO
+            let linger = match (state.queue.is_empty(), stays) {
+                (false, _) => Duration::ZERO,
+                (true, true) => STAY,
+                (true, false) => (began.elapsed() / 8).min(LINGER),
             };
             // No timer is finer than this.
             if linger > Duration::from_micros(100) && !self.is_closed() {
                 state.lingering += 1;
-                state = self
-                    .queued
-                    .wait_timeout(state, linger)
-                    .unwrap_or_else(PoisonError::into_inner)
-                    .0;
+                let is_idle = |state: &mut State| state.queue.is_empty() && !self.is_closed();
+                let waited = self.queued.wait_timeout_while(state, linger, is_idle);
+                state = waited.unwrap_or_else(PoisonError::into_inner).0;
                 state.lingering -= 1;
             }
             let Some(mut job) = state.queue.pop_front() else {

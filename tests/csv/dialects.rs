@@ -158,6 +158,36 @@ async fn what_is_ambiguous_names_the_option_that_settles_it() {
 }
 
 #[tokio::test]
+async fn units_totals_and_a_second_header_never_pass_for_data_unasked() {
+    let cases: [(&str, &str, Settings); _] = [
+        ("a,b\nname,kg\nx,1\ny,2\n", "line 2", |f| f.skip_below_header(1)),
+        ("a;b\r\n;[m/s]\r\n\r\nx;1\r\ny;2", "line 2", |f| f.skip_below_header(1)),
+        ("a,b\n,-\nx,1\ny,2\n", "line 2", |f| f.skip_below_header(1)),
+        ("a,b\n,kg\nx,1\na,b\n,kg\ny,2\n", "line 2", |f| f.skip_below_header(1)),
+        ("Who,What\na,b\nx,1\ny,2\n", "line 2", |f| f.skip_lines(1)),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4", |f| f.totals(true)),
+        ("a;b\r\nx;1\r\ny;2\r\n\"GRAND TOTAL:\";$3\r\n;\r\n", "line 4", |f| f.totals(true)),
+        ("a,b\nx,1\nSubtotal,1\ny,2\nSumme,", "line 5", |f| f.totals(true)),
+        ("```csv\na,b\nx,1\ny,2\n", "code fence", |f| f.skip_lines(1)),
+    ];
+    for (content, place, settings) in cases {
+        assert_says(shown("a.csv", content, PLAIN).await, &[place, "set `"]);
+        assert_eq!(shown("a.csv", content, settings).await, "a=x b=1 / a=y b=2", "{content:?}");
+    }
+    let data: [(&str, Settings, &str); _] = [
+        ("a,b\nx,kg\ny,2\n", |f| f.skip_below_header(0), "a=x b=kg / a=y b=2"),
+        ("a,b\nx,1\ntotal,2\n", |f| f.totals(false), "a=x b=1 / a=total b=2"),
+        ("a,b\nx,NA\ny,2\n", PLAIN, "a=x b=NA / a=y b=2"),
+        ("a,b\ntotal,1\ny,2\n", PLAIN, "a=total b=1 / a=y b=2"),
+        ("a,b\nx,yes\ntotal,no\n", PLAIN, "a=x b=yes / a=total b=no"),
+        ("a\nx\ntotal\n", PLAIN, "a=x / a=total"),
+    ];
+    for (content, settings, expected) in data {
+        assert_eq!(shown("a.csv", content, settings).await, expected, "{content:?}");
+    }
+}
+
+#[tokio::test]
 async fn options_choose_columns_and_keep_blank_rows() {
     let cases: [(&str, Settings, &str); _] = [
         ("A b,c,D\n1,2,3\n", |f| f.columns(["d", "a_b", "absent"]), "d=3 a_b=1"),

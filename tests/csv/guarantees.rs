@@ -41,6 +41,19 @@ async fn the_reader_conforms_alone_shuffled_and_compressed() {
 }
 
 #[tokio::test]
+async fn units_and_totals_are_told_the_same_after_a_resume() {
+    let folder = Folder::new();
+    let body = String::from_iter((0..9).map(|id| format!("{id},{}\n", "x".repeat(20_000))));
+    let path = folder.write("0.csv", format!("id,text\nkg,\n{body}Total,\n"));
+    let found = outcomes(csv::<Row>(&path)).await;
+    assert_eq!(Vec::from_iter((0..11).filter(|&at| found[at].is_err())), [0, 10]);
+    check_pipeline(csv::<Row>(&path)).await.unwrap();
+    let told = || csv::<Row>(Files::from(&path).skip_below_header(1).totals(true));
+    assert_eq!(all(told().map(|row| row.0)).await, Vec::from_iter(0..9));
+    check_pipeline(told()).await.unwrap();
+}
+
+#[tokio::test]
 async fn each_row_goes_to_one_rank_even_with_fewer_files_than_lanes() {
     let folder = Folder::new();
     let paths =

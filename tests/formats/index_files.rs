@@ -32,6 +32,27 @@ fn set_time(path: &Path, milliseconds: u64) {
 }
 
 #[test]
+fn progress_comes_inside_a_file_and_adds_up_to_its_size() {
+    let (folder, line) = (Folder::new(), format!("{{\"txt\": \"{}\"}}\n", "x".repeat(988)));
+    let path = folder.write("data", line.repeat(3000) + "\n");
+    for expected in [&[1_049_000, 1_049_000, 902_001][..], &[3_000_001]] {
+        let (sender, steps) = std::sync::mpsc::channel();
+        let files = Files::from(&path).index_progress(move |bytes| sender.send(bytes).unwrap());
+        Indexed::<Doc>::open(files, JSONL).unwrap();
+        assert_eq!(Vec::from_iter(steps), expected);
+    }
+}
+
+#[test]
+fn files_that_were_listed_are_not_listed_again() {
+    let folder = Folder::new();
+    let first = folder.write("a", "");
+    let files = Files::from(folder.path()).listed().unwrap();
+    folder.write("b", "");
+    assert_eq!(files.paths().unwrap(), [first]);
+}
+
+#[test]
 fn an_index_is_made_once_and_hidden_beside_its_file() {
     for format in INDEXABLE {
         let folder = Folder::new();

@@ -39,13 +39,16 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     let files = options.index_folder.iter().fold(files, Files::index_folder).each()?;
     let (bar, field) =
         (progress(Some(files.iter().map(|(_, size)| size).sum())), options.lengths.clone());
-    let each = move |(file, size)| (index(file, format, field.as_deref()), size);
-    for outcome in Pipeline::from_vec(files).par_map(Auto, each).replicated().blocking() {
-        let (report, size) = outcome?;
-        let report = printable(report?);
+    let advanced = bar.clone();
+    let each = move |(file, _): (Files, u64)| {
+        let bar = advanced.clone();
+        index(file.index_progress(move |bytes| bar.inc(bytes)), format, field.as_deref())
+    };
+    for report in Pipeline::from_vec(files).par_map(Auto, each).replicated().blocking() {
+        let report = printable(report??);
         bar.suspend(|| writeln!(io::stdout(), "{report}"))?;
-        bar.inc(size);
     }
+    bar.finish_and_clear();
     Ok(())
 }
 

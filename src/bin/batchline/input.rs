@@ -33,6 +33,15 @@ pub struct Input {
     /// Pass over this many lines above CSV's header [default: those that look like titles]
     #[arg(long, value_name = "N", help_heading = "Formats")]
     skip_lines: Option<usize>,
+    /// Leave out this many rows below CSV's header, such as one of units
+    #[arg(long, value_name = "N", conflicts_with = "no_header", help_heading = "Formats")]
+    skip_below_header: Option<usize>,
+    /// Leave out CSV's rows of totals
+    #[arg(long, help_heading = "Formats")]
+    totals: bool,
+    /// A last row that looks like totals is data
+    #[arg(long, conflicts_with = "totals", help_heading = "Formats")]
+    no_totals: bool,
     /// Quotes are ordinary characters in CSV
     #[arg(long, help_heading = "Formats")]
     no_quotes: bool,
@@ -122,6 +131,9 @@ impl Input {
         let mut files = Files::new(&self.paths).remote(self.remote()?).header(!self.no_header);
         let quotes = (self.quotes || self.no_quotes).then_some(self.quotes);
         files = quotes.into_iter().fold(files, Files::quotes);
+        let totals = (self.totals || self.no_totals).then_some(self.totals);
+        files = totals.into_iter().fold(files, Files::totals);
+        files = self.skip_below_header.into_iter().fold(files, Files::skip_below_header);
         files = self.delimiter.into_iter().fold(files, Files::delimiter);
         files = self.skip_lines.into_iter().fold(files, Files::skip_lines);
         files = self
@@ -137,19 +149,20 @@ impl Input {
             .filter(|fields| !fields.is_empty())
             .into_iter()
             .fold(files, Files::columns);
+        files = files.listed()?;
         let format = match self.format {
             Some(format) => format,
             None => Format::of(&files.paths()?)?,
         };
         let for_csv = self.delimiter.is_some()
             || self.no_header
-            || self.skip_lines.is_some()
-            || quotes.is_some();
+            || self.skip_lines.or(self.skip_below_header).is_some()
+            || quotes.or(totals).is_some();
         let only_for = [
             (
                 for_csv,
                 Format::Csv,
-                "--delimiter, --no-header, --skip-lines, --quotes and --no-quotes are for CSV files: add --format csv",
+                "--delimiter and the options on headers, totals and quotes are for CSV files: add --format csv",
             ),
             (self.raw, Format::Tfrecord, "--raw is for TFRecord files: add --format tfrecord"),
             (!self.streams.is_empty(), Format::Ctf, "--stream is for CTF files: add --format ctf"),

@@ -70,6 +70,17 @@ impl Header {
         self.width > 1 && self.written.as_ref().is_some_and(|own| letters(own).eq(letters(row)))
     }
 
+    /// Whether a row is a word such as `Total`, followed by nothing but amounts.
+    pub(super) fn is_total(&self, row: &[u8]) -> bool {
+        let cells = str::from_utf8(row).ok().and_then(|row| self.dialect.cells(row).ok());
+        let cells = cells.unwrap_or_default();
+        let mut filled = cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty());
+        let word = filled.next().unwrap_or_default().trim_end_matches(':').to_lowercase();
+        self.width > 1
+            && TOTALS.contains(&&*word)
+            && filled.all(|cell| cell.contains(|c: char| c.is_ascii_digit()))
+    }
+
     /// Whether the cells are the names, in any order.
     fn has_names(&self, cells: &[impl AsRef<str>]) -> bool {
         let names = &self.names[..self.width];
@@ -95,6 +106,21 @@ impl Header {
     }
 }
 
+const TOTALS: [&str; 13] = [
+    "total",
+    "totals",
+    "grand total",
+    "subtotal",
+    "sum",
+    "summe",
+    "gesamt",
+    "totale",
+    "totaal",
+    "итого",
+    "合计",
+    "合計",
+    "总计",
+];
 const SEVERAL_ROWS: &str = "a quote joins lines that each look like a whole row: set `quotes(false)` (--no-quotes) \
     if they are, and otherwise `quotes(true)` (--quotes)";
 const NAMES_AGAIN: &str = "the row holds the names of the columns: if files were joined here, read them apart, and if \

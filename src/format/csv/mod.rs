@@ -20,11 +20,21 @@ use crate::error::{Error, ErrorKind, Result};
 /// The bytes from which the dialect is told.
 const TOP: usize = 64 << 10;
 
+/// How much blank space can follow the last row, for it to be told as the last.
+const TAIL: usize = 1 << 10;
+
+const SECOND_HEADER: &str = "the row below the header has no number where the others have: if it holds units, set \
+    `skip_below_header(1)` (--skip-below-header 1), if it is the real header, `skip_lines` (--skip-lines), and if it \
+    is data, `skip_below_header(0)`";
+const TOTALS: &str = "the last row looks like totals: set `totals(true)` (--totals) to leave it out, or \
+    `totals(false)` (--no-totals) if it is data";
+
 pub(crate) struct CsvCutter {
     options: Arc<Options>,
     by_name: Option<u8>,
     dialect: Option<Dialect>,
     titles: Vec<Vec<u8>>,
+    doubted: Option<Vec<u8>>,
     header: Option<Arc<Header>>,
     buffer: BytesMut,
     search: Search,
@@ -46,6 +56,7 @@ impl CsvCutter {
             by_name,
             dialect: None,
             titles: Vec::new(),
+            doubted: None,
             header: None,
             buffer: BytesMut::new(),
             search: Search::default(),
@@ -70,10 +81,10 @@ impl CsvCutter {
             None if self.buffer.len() <= TOP && !is_last => return Ok(()),
             None => {
                 let top = &self.buffer[..self.buffer.len().min(TOP)];
-                let sniff::Sniffed { dialect, start, titles } =
+                let sniff::Sniffed { dialect, start, titles, doubted } =
                     sniff::sniff(top, self.buffer.len() <= TOP, &self.options, self.by_name)?;
                 self.take(start, dialect);
-                self.titles = titles;
+                (self.titles, self.doubted) = (titles, doubted);
                 *self.dialect.insert(dialect)
             }
         };
@@ -89,6 +100,14 @@ impl CsvCutter {
                 return Err(Error::bad(UNCLOSED));
             }
             let Some(len) = len.or(is_last.then_some(self.buffer.len())) else { break };
+            let (row, rest) = self.buffer.split_at(len);
+            let ends_in_totals = self.options.totals.is_none()
+                && rest.len() <= TAIL
+                && is_blank(rest, dialect)
+                && self.header.as_ref().is_some_and(|header| header.is_total(bare(row)));
+            if ends_in_totals && !is_last {
+                break;
+            }
             let (origin, row) = (self.lines + 1, self.take(len, dialect));
             let row = row.slice_ref(bare(&row));
             if self.header.is_none() && !is_blank(&row, dialect) {
@@ -104,6 +123,10 @@ impl CsvCutter {
             let Some(header) = self.header.clone() else { continue };
             let row = if row.len() > limit {
                 Err(over_limit("row", limit))
+            } else if self.doubted.as_deref() == Some(&row) {
+                Err(Error::bad(SECOND_HEADER))
+            } else if ends_in_totals {
+                Err(Error::bad(TOTALS))
             } else {
                 Ok(Row(header, row))
             };
@@ -147,10 +170,11 @@ impl Cutter for CsvCutter {
         lines::portion(piece)
     }
 
-    /// Blank rows, and the titles and the header again, as files that were joined have them.
+    /// Blank rows, totals, and the titles and the header again, as files that were joined have them.
     fn is_dropped(&self, Row(header, row): &Row) -> bool {
         header.is_repeated_by(row)
             || self.titles.iter().any(|title| title == row)
+            || (self.options.totals == Some(true) && header.is_total(row))
             || (!self.options.keep_blank_lines && is_blank(row, header.dialect))
     }
 }

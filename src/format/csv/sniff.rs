@@ -9,8 +9,10 @@ pub(super) struct Sniffed {
     pub dialect: Dialect,
     /// The offset of the header, or of the first data.
     pub start: usize,
-    /// The lines above it that were found to be no data.
+    /// The lines around it that are no data.
     pub titles: Vec<Vec<u8>>,
+    /// The line below it, if that could be more of the header.
+    pub doubted: Option<Vec<u8>>,
 }
 
 /// CR if there is no LF, or if CR ends the header: Excel for Mac has LF inside its cells.
@@ -49,6 +51,11 @@ pub(super) fn sniff(
                 "the {count} lines to skip take more than {start} bytes"
             )));
         }
+    } else if bare(top).trim_ascii_start().starts_with(b"```") {
+        return Err(Error::setup(
+            "the file starts with a Markdown code fence: remove both fences, or if that is data, set \
+             `skip_lines(0)` (--skip-lines 0)",
+        ));
     } else if let Some(line) = lines.next()
         && let Some(named) = named(bare(line))
     {
@@ -87,7 +94,17 @@ pub(super) fn sniff(
     }
     titles.extend(best.titles().map(|row| row.text.to_vec()));
     let header = best.header().filter(|_| options.header).map_or(&[][..], |row| row.text);
-    Ok(Sniffed { dialect: best.dialect.spaced_as(header), start, titles })
+    let skipped = options.skip_below_header.unwrap_or(0);
+    if !is_whole && best.below_header().count() < skipped {
+        return Err(Error::setup(format!(
+            "the {skipped} rows to skip below the header go beyond the first 100 rows, or 64 KiB"
+        )));
+    }
+    titles.extend(best.below_header().take(skipped).map(|row| row.text.to_vec()));
+    let doubted =
+        best.second_header().filter(|_| options.header && options.skip_below_header.is_none());
+    let doubted = doubted.map(|row| row.text.to_vec());
+    Ok(Sniffed { dialect: best.dialect.spaced_as(header), start, titles, doubted })
 }
 
 /// The reading that fits best, of those that find several columns.

@@ -83,6 +83,23 @@ impl<'a> Top<'a> {
         self.above(self.first)
     }
 
+    pub fn below_header(&self) -> impl Iterator<Item = &Line<'a>> {
+        self.rows.iter().skip(self.first + 1).filter(|row| !row.is_blank())
+    }
+
+    /// The row below the header, if it has no number, and words or only dashes above numbers.
+    pub fn second_header(&self) -> Option<&Line<'a>> {
+        let at = (self.first + 1..self.rows.len()).find(|&at| !self.rows[at].is_blank())?;
+        let (row, over_numbers) = (&self.rows[at], self.over_numbers(at));
+        let is_rule = |cell: &String| cell.chars().all(|c| "-–—:=".contains(c));
+        let has_no_value = match row.cells.iter().all(is_rule) {
+            true => row.cells.len() > 1,
+            false => over_numbers.iter().any(|cell| !is_gap(cell)),
+        };
+        let is_another = row.text != self.rows[self.first].text;
+        (is_another && has_no_value && !row.cells.iter().any(|cell| is_number(cell))).then_some(row)
+    }
+
     pub fn is_one_column(&self) -> bool {
         self.first == 0 && self.rows.iter().all(|row| row.filled() <= 1)
     }

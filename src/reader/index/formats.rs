@@ -9,7 +9,7 @@ use crate::format::cut::{Cut, Cutter};
 use crate::format::lines::LineCutter;
 use crate::format::options::Options;
 use crate::format::utf16::Utf16;
-use crate::reader::decode::{HEAD, compression, cut_here};
+use crate::reader::decode::{compression, cut_here};
 use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
 
@@ -131,7 +131,7 @@ fn refusal(file: &Listed, why: &str) -> Error {
 }
 
 fn check_plain<C: Cutter>(file: &Listed, _: &C) -> Result<()> {
-    let head = file.read_here(0..HEAD.min(file.size), &mut None)?;
+    let head = file.head()?;
     match compression::<C>(file, &head)? {
         Compression::Plain if C::IS_TEXT && Utf16::detect(&head).is_some() => {
             Err(refusal(file, "is UTF-16"))

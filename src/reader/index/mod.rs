@@ -62,6 +62,9 @@ struct Shared {
 /// The most that is read at once. A record over the limit, or what lies between two, has any size.
 const LONGEST_READ: u64 = 8 << 20;
 
+/// The bytes between two reports of progress.
+const PROGRESS_STEP: u64 = 1 << 20;
+
 /// What lengths are called, and how to find one.
 type Measure<'a, T> = (&'a str, &'a dyn Fn(&T) -> usize);
 
@@ -96,7 +99,15 @@ impl<T: DeserializeOwned> Indexed<T> {
         let (listed, mut indexes) = (files.find()?, Spans::default());
         let names = describe(&listed);
         for file in listed {
-            let (index, path) = index_of(&file, files, format, measure)?;
+            let mut reported = 0;
+            let mut reach = |offset: u64| {
+                if offset >= (reported + PROGRESS_STEP).min(file.size) && offset > reported {
+                    files.index_progress.iter().for_each(|advance| advance(offset - reported));
+                    reported = offset;
+                }
+            };
+            let (index, path) = index_of(&file, files, format, measure, &mut reach)?;
+            reach(file.size);
             indexes.push(index.len(), (file, index, path));
         }
         let (identity, options) =
@@ -140,6 +151,7 @@ fn index_of<T: DeserializeOwned>(
     files: &Files,
     format: Indexable,
     measure: Option<Measure<'_, T>>,
+    reach: &mut dyn FnMut(u64),
 ) -> Result<(Index, Option<PathBuf>)> {
     let ((name, unit), places) = (format.names(), places(file, files.index_folder.as_deref()));
     let Options { max_record_bytes, max_depth, .. } = files.options;
@@ -164,6 +176,7 @@ fn index_of<T: DeserializeOwned>(
     }
     Index::build(&places, &wanted, |write| {
         format.scan(file, &files.options, measure.map(|(_, length)| length), |record| {
+            reach(record.end);
             match (record.end, record.value) {
                 (0, Err(error)) => Err(error.at(Origin::in_file(&file.path, unit, record.origin))),
                 (end, length) => write(Entry {

@@ -20,13 +20,11 @@ use crate::format::table::group::Group;
 use crate::format::table::ipc::{self, Footer, StreamCutter};
 use crate::origin::Origin;
 use crate::pipeline::dataset::{Access, Dataset};
-use crate::reader::decode::HEAD;
 use crate::reader::files::{Files, describe};
 use crate::reader::on_thread;
 use crate::reader::spans::Spans;
-use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
-use crate::storage::map::map_content;
+use crate::storage::map::map_unpacked;
 use crate::sync::lock;
 
 /// The rows of Parquet or Arrow files as a [`Dataset`] of any `serde` type. Clones share its memory.
@@ -98,8 +96,7 @@ impl<T: DeserializeOwned> TableRows<T> {
     /// behind a URL, is first copied into the temporary folder.
     pub fn arrow(files: impl Into<Files>) -> Result<Self> {
         Self::open(files.into(), |file, options| {
-            let compression = Compression::of(&file.read_here(0..HEAD.min(file.size), &mut None)?);
-            let map = map_content(file, compression.map_err(|error| file.blame(error))?)?;
+            let map = map_unpacked(file)?;
             Ok((mapped_groups(&map, options.clone()).map_err(|error| file.blame(error))?, map))
         })
     }
