@@ -65,6 +65,8 @@
 //! | tokenize and pad | [`Tokenizer`], [`Padding`] |
 //! | mix sources, and pack rows | [`Mix`], [`Packing`] |
 //! | describe, transform and pack named streams | [`data`], [`transform`], [`sampler::Timeline`] |
+//! | decode and augment images | `vision` |
+//! | feed candle, burn or `ndarray` | [`interop`], [`Pipeline::to_device`] |
 //! | draw negatives | [`sampler::CandidateSampler`] |
 //! | share the data among ranks | [`Pipeline::shard`], [`Pipeline::deal`], [`Pipeline::lanes`] |
 //! | stop and continue | [`Checkpoint`] |
@@ -79,6 +81,8 @@
 //! |---|---|
 //! | `arrow`, `npy`, `parquet`, `tfrecord`, `webdataset` | those [formats](reader) |
 //! | `http`, `s3`, `gcs`, `azure` | those [URLs](storage) |
+//! | `image` | the module `vision` |
+//! | `burn`, `candle`, `ndarray` | those [bridges](interop) |
 //! | `tokenizer` | Hugging Face `tokenizer.json` files |
 //! | `cli` | the `batchline` command, with every format |
 
@@ -101,7 +105,6 @@ mod digest;
 mod error;
 mod format;
 mod hint;
-#[cfg(any(feature = "arrow", feature = "http"))]
 pub mod interop;
 mod math;
 mod origin;
@@ -116,6 +119,8 @@ pub mod stream;
 mod sync;
 pub mod testing;
 pub mod transform;
+#[cfg(feature = "image")]
+pub mod vision;
 
 pub use collate::{Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, pad};
 pub use error::{BoxError, Error, ErrorKind, Result};
@@ -129,7 +134,8 @@ pub use rng::SeededRng;
 pub use stats::{SourceStats, StageStats, Stats};
 pub use stream::BatchStreamExt;
 pub use stream::budget::Budget;
-pub use stream::concurrency::{Auto, Concurrency};
+pub use stream::concurrency::{Auto, Concurrency, Workers};
+pub use stream::threads::Threads;
 pub use transform::text::Tokenizer;
 
 /// What most programs need: `use batchline::prelude::*`.

@@ -4,6 +4,8 @@
 //! cargo bench --all-features --bench workloads -- text --data DIR
 //! ```
 
+#[cfg(feature = "image")]
+mod image;
 mod measure;
 mod overhead;
 #[cfg(feature = "tokenizer")]
@@ -24,6 +26,8 @@ const WORKLOADS: &[Workload] = &[
     overhead::WORKLOAD,
     #[cfg(feature = "tokenizer")]
     text::WORKLOAD,
+    #[cfg(feature = "image")]
+    image::WORKLOAD,
 ];
 
 /// Prints one JSON line for batchline and one for a hand-written ceiling, each at its best setting.

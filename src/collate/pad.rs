@@ -1,5 +1,6 @@
 //! Padding rows of different lengths into one array.
 
+use crate::data::{Element, Tensor};
 use crate::error::{Error, Result};
 use crate::hint::announce;
 use crate::stream::limits::positive;
@@ -51,6 +52,14 @@ impl<E> PaddedBatch<E> {
     /// `(ids, mask, lengths)`, with no copy.
     pub fn into_parts(self) -> (Vec<E>, Vec<E>, Vec<usize>) {
         (self.ids, self.mask, self.lengths)
+    }
+}
+
+impl<E: Element> PaddedBatch<E> {
+    /// `[ids, mask]` with their shape, and no copy.
+    pub fn into_tensors(self) -> [Tensor; 2] {
+        let shape = self.shape();
+        [self.ids, self.mask].map(|values| Tensor { shape: shape.into(), values: E::wrap(values) })
     }
 }
 

@@ -50,6 +50,24 @@ macro_rules! arithmetic {
             self.checked_add(other)
         }
     };
+    (half) => {
+        #[inline]
+        fn widen(self) -> Number {
+            Number::Real(self.into())
+        }
+
+        #[inline]
+        fn narrow(number: Number) -> Option<Self> {
+            let real = f64::narrow(number)?;
+            Some(Self::from_f64_const(real))
+                .filter(|narrow| narrow.is_finite() || !real.is_finite())
+        }
+
+        #[inline]
+        fn plus(self, other: Self) -> Option<Self> {
+            Some(self + other)
+        }
+    };
     (real) => {
         #[inline]
         fn widen(self) -> Number {
@@ -75,17 +93,17 @@ macro_rules! arithmetic {
 
 /// `$d` is a dollar sign, for the inner macro's own variables.
 macro_rules! elements {
-    ($d:tt $($name:ident: $type:ident, $kind:ident;)*) => {
+    ($d:tt $($name:ident: $type:ty as $text:literal, $kind:ident;)*) => {
         /// The type of the numbers in a tensor.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum ElementType {
-            $(#[doc = concat!("`", stringify!($type), "`")] $name,)*
+            $(#[doc = concat!("`", $text, "`")] $name,)*
         }
 
         impl Display for ElementType {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(match self { $(Self::$name => stringify!($type),)* })
+                f.write_str(match self { $(Self::$name => $text,)* })
             }
         }
 
@@ -143,19 +161,21 @@ macro_rules! elements {
 }
 
 elements! { $
-    U8: u8, whole;
-    U16: u16, whole;
-    U32: u32, whole;
-    U64: u64, whole;
-    I8: i8, whole;
-    I16: i16, whole;
-    I32: i32, whole;
-    I64: i64, whole;
-    F32: f32, real;
-    F64: f64, real;
+    U8: u8 as "u8", whole;
+    U16: u16 as "u16", whole;
+    U32: u32 as "u32", whole;
+    U64: u64 as "u64", whole;
+    I8: i8 as "i8", whole;
+    I16: i16 as "i16", whole;
+    I32: i32 as "i32", whole;
+    I64: i64 as "i64", whole;
+    F16: half::f16 as "f16", half;
+    F32: f32 as "f32", real;
+    F64: f64 as "f64", real;
 }
 
 impl ElementType {
+    /// Whether transforms can compute with it.
     pub(crate) fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }

@@ -33,6 +33,8 @@ mod tensor;
 
 pub use element::{Element, ElementType};
 pub use grid::{Grid, Span};
+/// A float of 16 bits, from the `half` crate, as candle and burn use it.
+pub use half::f16;
 pub use ragged::Ragged;
 pub use record::Record;
 pub use samples::Samples;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::element::{Element, ElementType, Stored, Values, typed};
+use super::element::{Element, ElementType, Stored, Values, typed, with_room};
 use super::sparse::Sparse;
 use super::volume;
 use crate::error::{Error, Result};
@@ -31,6 +31,31 @@ impl Tensor {
     /// If `shape` has another number of elements.
     pub fn new<E: Element>(shape: impl Into<Vec<usize>>, values: Vec<E>) -> Result<Self> {
         Self::from(values).reshape(shape)
+    }
+
+    /// Tensors of one shape and type as one, with a new first axis.
+    ///
+    /// # Errors
+    ///
+    /// If they differ, or there is none.
+    pub fn stack(tensors: &[Self]) -> Result<Self> {
+        let first = tensors.first().ok_or_else(|| Error::bad("there is no tensor to stack"))?;
+        let form = |tensor: &Self| format!("{} {:?}", tensor.element_type(), tensor.shape);
+        let differs = |other: &&Self| {
+            other.shape != first.shape || other.element_type() != first.element_type()
+        };
+        if let Some(other) = tensors.iter().find(differs) {
+            let (first, other) = (form(first), form(other));
+            return Err(Error::bad(format!("tensors of {first} and {other} cannot be stacked")));
+        }
+        let shape = [&[tensors.len()], first.shape()].concat();
+        typed!(first.element_type(), E => {
+            let mut values = with_room::<E>(volume(&shape)?)?;
+            for tensor in tensors {
+                values.extend_from_slice(tensor.values()?);
+            }
+            Ok(Self { shape, values: E::wrap(values) })
+        })
     }
 
     /// The length of each axis.
@@ -116,5 +141,12 @@ impl Tensor {
 impl<E: Element> From<Vec<E>> for Tensor {
     fn from(values: Vec<E>) -> Self {
         Self { shape: vec![values.len()], values: E::wrap(values) }
+    }
+}
+
+/// Labels or indices, as the `i64` that trainers take. Any beyond its range become its greatest.
+impl From<Vec<usize>> for Tensor {
+    fn from(labels: Vec<usize>) -> Self {
+        Vec::from_iter(labels.into_iter().map(|label| label.try_into().unwrap_or(i64::MAX))).into()
     }
 }

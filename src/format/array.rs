@@ -129,7 +129,7 @@ impl Type {
             (Scalar::Signed, 2) => read(bytes, big, i16::from_le_bytes),
             (Scalar::Signed, 4) => read(bytes, big, i32::from_le_bytes),
             (Scalar::Signed, _) => read(bytes, big, i64::from_le_bytes),
-            (Scalar::Float, 2) => read(bytes, big, |word| half::f16::from_le_bytes(word).to_f32()),
+            (Scalar::Float, 2) => read(bytes, big, half::f16::from_le_bytes),
             (Scalar::Float, 4) => read(bytes, big, f32::from_le_bytes),
             (Scalar::Float, _) => read(bytes, big, f64::from_le_bytes),
             _ => return Err(Error::bad("these are text or bytes, and no numbers: use `parse`")),
@@ -148,7 +148,7 @@ pub struct ArrayRow {
 }
 
 impl ArrayRow {
-    /// The field `data` as a tensor, in row-major order. Booleans become `u8`, and `f16` becomes `f32`.
+    /// The field `data` as a tensor, in row-major order. Booleans become `u8`.
     pub fn to_tensor(&self) -> Result<Tensor> {
         self.field("data")
     }

@@ -8,6 +8,8 @@ pub(crate) mod ctf;
 pub(crate) mod cut;
 #[cfg(feature = "tfrecord")]
 pub(crate) mod example;
+#[cfg(feature = "image")]
+pub(crate) mod image;
 pub(crate) mod jsonl;
 pub(crate) mod lines;
 pub(crate) mod names;

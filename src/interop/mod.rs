@@ -1,7 +1,29 @@
 //! Bridges to other crates.
 //!
 //! Each of these re-exports the crate that it is for. Its version can change with any release of
-//! batchline, which is why its types appear nowhere else.
+//! batchline, which is why its types appear nowhere else. Each module needs the feature of its name,
+//! and `objects` needs `http`.
+//!
+//! Anything that becomes a [`Tensor`](crate::data::Tensor) becomes an array or a tensor here: a `Vec`
+//! of numbers or of labels, a batch of images, and the parts of a padded or packed batch.
+
+#[cfg(feature = "burn")]
+pub mod burn;
+#[cfg(feature = "candle")]
+pub mod candle;
+#[cfg(feature = "ndarray")]
+pub mod ndarray;
+
+/// Refuses a batch that has another number of axes than the user's type.
+#[cfg(any(feature = "burn", feature = "ndarray"))]
+fn check_axes(batch: &crate::data::Tensor, wanted: Option<usize>) -> crate::Result<()> {
+    match (batch.shape(), wanted) {
+        (shape, Some(wanted)) if shape.len() != wanted => Err(crate::Error::setup(format!(
+            "the batch has the shape {shape:?}, and the type that it is to become has {wanted} axes"
+        ))),
+        _ => Ok(()),
+    }
+}
 
 #[cfg(feature = "arrow")]
 pub mod arrow {

@@ -115,7 +115,7 @@ pub(crate) struct Stage {
     pub workers: usize,
     /// Whether it reads ahead on a task.
     pub prefetches: bool,
-    /// Whether it has a limit in bytes, so that items may be large.
+    /// Whether items may be large: it has a limit in bytes, or puts them on a device.
     pub weighs: bool,
     /// What a source calls its records.
     pub unit: &'static str,

@@ -87,6 +87,11 @@ impl<T: Send + 'static> Pipeline<T> {
         self.fresh().configure(|settings| settings.epoch = Some(epoch))
     }
 
+    #[cfg(feature = "burn")]
+    pub(crate) fn own_epoch(&self) -> u64 {
+        self.settings.epoch()
+    }
+
     /// The same pipeline, not yet started.
     pub(crate) fn fresh(&self) -> Self {
         Self::assemble(self.plan.clone(), self.settings.clone())

@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::format::options::Options;
 use crate::pipeline::plan::Listing;
 use crate::storage::file::Listed;
-use crate::storage::list::list;
+use crate::storage::list::{is_data, list};
 use crate::storage::remote::{Remote, redacted};
 use crate::stream::limits::positive;
 
@@ -125,7 +125,8 @@ impl Files {
 
     /// Lists the files now. No reader that is given the result, or a clone of it, lists them again.
     pub fn listed(self) -> Result<Self> {
-        Ok(Self { found: Some(self.find()?.into()), ..self })
+        let files = self.find()?;
+        Ok(self.only(files))
     }
 
     /// The files that the paths stand for, in order. URLs come without their queries.
@@ -145,7 +146,38 @@ impl Files {
 
     pub(super) fn find(&self) -> Result<Vec<Listed>> {
         self.check()?;
-        self.found.as_ref().map_or_else(|| list(&self.paths, &self.remote), |all| Ok(all.to_vec()))
+        self.found
+            .as_ref()
+            .map_or_else(|| list(&self.paths, &self.remote, is_data), |all| Ok(all.to_vec()))
+    }
+
+    /// These options for some files that have been listed.
+    pub(super) fn only(self, files: Vec<Listed>) -> Self {
+        Self { found: Some(files.into()), ..self }
+    }
+
+    /// The one folder that is named, as its files' paths start, and all below it that `keep` allows.
+    #[cfg(feature = "image")]
+    pub(super) fn below_one_folder(
+        &self,
+        keep: crate::storage::list::Keep,
+    ) -> Result<(PathBuf, Vec<Listed>)> {
+        let [folder] = &self.paths[..] else {
+            let count = self.paths.len();
+            return Err(crate::Error::setup(format!(
+                "one folder is needed, and not {count} paths"
+            )));
+        };
+        let files = list(&self.paths, &self.remote, keep)?;
+        let name = folder.to_string_lossy();
+        let folder = match name.strip_prefix("file://") {
+            Some(path) => path.into(),
+            None if files.iter().any(|file| file.remote.is_some()) => {
+                redacted(name.trim_start()).into()
+            }
+            None => folder.clone(),
+        };
+        Ok((folder, files))
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -16,12 +16,15 @@
 //! | CTF | | | [`Ctf`] |
 //! | token ids | | | [`TokenFiles`] |
 //! | one sample a file | | | [`WholeFiles`] |
+//! | images with labels | `image` | | `vision::ImageFolder`, `vision::ImageList` |
 
 #[cfg(feature = "npy")]
 mod arrays;
 mod ctf;
 mod decode;
 mod files;
+#[cfg(feature = "image")]
+pub(crate) mod images;
 mod index;
 mod interleave;
 mod memory;
@@ -56,7 +59,7 @@ pub use table::{parquet, parquet_tables};
 pub use text::{csv, jsonl, lines};
 #[cfg(feature = "tfrecord")]
 pub use tfrecord::{tfrecord, tfrecord_raw};
-use thread::on_thread;
+pub(crate) use thread::on_thread;
 pub use tokens::{TokenFiles, TokenType, TokenWindow, TokenWindows};
 #[cfg(feature = "webdataset")]
 pub use webdataset::webdataset;

@@ -3,7 +3,7 @@
 use crate::error::{BoxError, Error, catch_panic};
 
 /// One result for each index, from a `load` that appends them in order up to its first failure.
-pub(super) async fn on_thread<T: Send + 'static>(
+pub(crate) async fn on_thread<T: Send + 'static>(
     indices: &[usize],
     load: impl FnOnce(&[usize], &mut Vec<Result<T, BoxError>>) -> Result<(), BoxError> + Send + 'static,
 ) -> Vec<Result<T, BoxError>> {

@@ -35,8 +35,8 @@ pub struct WholeFiles {
 /// One sample of [`WholeFiles`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WholeFile {
-    path: PathBuf,
-    bytes: Bytes,
+    pub(super) path: PathBuf,
+    pub(super) bytes: Bytes,
 }
 
 impl WholeFile {

@@ -14,8 +14,11 @@ use super::remote::{Remote, redacted, split_scheme};
 use super::{braces, wildcards};
 use crate::error::{Error, Result};
 
+/// Whether a file or a folder below a folder is wanted, by its name.
+pub(crate) type Keep = fn(&str) -> bool;
+
 /// The files of each pattern in turn: a file, a folder, a glob, or braces around any of those.
-pub(crate) fn list(patterns: &[PathBuf], remote: &Remote) -> Result<Vec<Listed>> {
+pub(crate) fn list(patterns: &[PathBuf], remote: &Remote, keep: Keep) -> Result<Vec<Listed>> {
     if patterns.is_empty() {
         return Err(Error::setup("the list of paths is empty"));
     }
@@ -33,10 +36,12 @@ pub(crate) fn list(patterns: &[PathBuf], remote: &Remote) -> Result<Vec<Listed>>
                     .filter_map(|path| url(path))
                     .map(expand)
                     .collect::<Result<Vec<_>>>()?;
-                files.extend(Finder::new(remote)?.find(each.into_iter().flatten())?);
+                files.extend(Finder::new(remote, keep)?.find(each.into_iter().flatten())?);
             }
-            Some(text) => expand(text)?.try_for_each(|name| add_matches(&name, &mut files))?,
-            None => add_some(pattern, &mut files)?,
+            Some(text) => {
+                expand(text)?.try_for_each(|name| add_matches(&name, keep, &mut files))?
+            }
+            None => add_some(pattern, keep, &mut files)?,
         }
     }
     if files.iter().try_fold(0u64, |sum, file| sum.checked_add(file.size)).is_none() {
@@ -83,22 +88,22 @@ fn expand(pattern: &str) -> Result<impl Iterator<Item = String>> {
     braces::expand(pattern).map_err(|error| error.context(redacted(pattern)))
 }
 
-fn add_matches(name: &str, files: &mut Vec<Listed>) -> Result<()> {
+fn add_matches(name: &str, keep: Keep, files: &mut Vec<Listed>) -> Result<()> {
     if !wildcards::is_pattern(name) || Path::new(name).exists() {
-        return add_some(Path::new(name), files);
+        return add_some(Path::new(name), keep, files);
     }
     let paths = wildcards::expand(name).map_err(|error| error.context(name))?;
     let before = files.len();
-    paths.iter().try_for_each(|path| add(path, files))?;
+    paths.iter().try_for_each(|path| add(path, keep, files))?;
     if files.len() == before {
         return Err(Error::setup("no file matches this pattern").context(name));
     }
     Ok(())
 }
 
-fn add_some(path: &Path, files: &mut Vec<Listed>) -> Result<()> {
+fn add_some(path: &Path, keep: Keep, files: &mut Vec<Listed>) -> Result<()> {
     let before = files.len();
-    add(path, files)?;
+    add(path, keep, files)?;
     if files.len() == before {
         return Err(Error::setup("this folder holds no data files").context(path.display()));
     }
@@ -106,10 +111,10 @@ fn add_some(path: &Path, files: &mut Vec<Listed>) -> Result<()> {
 }
 
 /// Adds a file, or all the data files below a folder.
-fn add(path: &Path, files: &mut Vec<Listed>) -> Result<()> {
+fn add(path: &Path, keep: Keep, files: &mut Vec<Listed>) -> Result<()> {
     let walk = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
-    for entry in walk
-        .filter_entry(|entry| entry.depth() == 0 || is_data(&entry.file_name().to_string_lossy()))
+    for entry in
+        walk.filter_entry(|entry| entry.depth() == 0 || keep(&entry.file_name().to_string_lossy()))
     {
         let (metadata, entry) = entry
             .and_then(|entry| Ok((entry.metadata()?, entry)))
@@ -135,7 +140,7 @@ fn add(path: &Path, files: &mut Vec<Listed>) -> Result<()> {
 }
 
 /// Only what is known to sit beside data is left out, so that no data is lost for its name.
-pub(super) fn is_data(name: &str) -> bool {
+pub(crate) fn is_data(name: &str) -> bool {
     let name = name.to_lowercase();
     let stem = name.split('.').next().unwrap_or_default();
     !name.starts_with('_')

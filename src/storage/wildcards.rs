@@ -9,7 +9,7 @@ use std::path::{self, Component, Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use walkdir::{DirEntry, WalkDir};
 
-use super::list::is_data;
+use super::list::Keep;
 use crate::error::{Error, Result};
 
 const OPTIONS: MatchOptions = MatchOptions {
@@ -84,7 +84,7 @@ impl KeyPattern {
     }
 
     /// Whether a key matches, or is a data file below a folder that does.
-    pub fn wants(&self, key: &str) -> bool {
+    pub fn wants(&self, key: &str, keep: Keep) -> bool {
         let names: Vec<_> = names(key).collect();
         let folders = &names[..names.len().saturating_sub(1)];
         // How many names the parts so far can stand for.
@@ -103,7 +103,7 @@ impl KeyPattern {
             ends.dedup();
         }
         ends.first().is_some_and(|&end| {
-            (end < names.len() || !self.only_folders) && names[end..].iter().copied().all(is_data)
+            (end < names.len() || !self.only_folders) && names[end..].iter().copied().all(keep)
         })
     }
 }

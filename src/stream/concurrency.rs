@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use super::limits::positive;
+use super::threads::Threads;
 use crate::error::Result;
 
 /// Leaves the number of workers to the library: one for each core that the process may use, or
@@ -63,6 +64,48 @@ impl From<usize> for Concurrency {
 impl From<Auto> for Concurrency {
     fn from(_: Auto) -> Self {
         Self { workers: None, in_flight: None }
+    }
+}
+
+/// Who does the work of a CPU stage. Give a number, [`Auto`], a [`Concurrency`] or [`Threads`] in its place.
+#[derive(Clone, Debug)]
+pub struct Workers {
+    pub(crate) concurrency: Concurrency,
+    pub(crate) threads: Option<Threads>,
+}
+
+impl Workers {
+    /// As [`Concurrency::in_flight`], for a stage on [`Threads`].
+    #[must_use]
+    pub fn in_flight(self, items: usize) -> Self {
+        Self { concurrency: self.concurrency.in_flight(items), ..self }
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        self.concurrency.check()
+    }
+
+    /// How many it asks of the CPU budget by number.
+    pub(crate) fn claim(&self) -> usize {
+        self.concurrency.workers.filter(|_| self.threads.is_none()).unwrap_or(0)
+    }
+}
+
+impl<C: Into<Concurrency>> From<C> for Workers {
+    fn from(concurrency: C) -> Self {
+        Self { concurrency: concurrency.into(), threads: None }
+    }
+}
+
+impl From<Threads> for Workers {
+    fn from(threads: Threads) -> Self {
+        Self { concurrency: threads.count.into(), threads: Some(threads) }
+    }
+}
+
+impl From<&Threads> for Workers {
+    fn from(threads: &Threads) -> Self {
+        threads.clone().into()
     }
 }
 

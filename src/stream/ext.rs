@@ -3,7 +3,7 @@
 use futures::{Stream, future::Either};
 
 use super::budget::Budget;
-use super::concurrency::Concurrency;
+use super::concurrency::{Concurrency, Workers};
 use super::prefetch::weight;
 use super::{
     Batch, BatchByTokens, MapAsync, ParMap, Prefetch, Shuffle, SortPool, TryBatch,
@@ -170,31 +170,31 @@ pub trait BatchStreamExt: Stream + Sized {
     /// # }
     /// ```
     #[track_caller]
-    fn par_map<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> ParMap<Self, U>
+    fn par_map<U, F>(self, workers: impl Into<Workers>, f: F) -> ParMap<Self, U>
     where
         Self::Item: Send + 'static,
         U: Send + 'static,
         F: Fn(Self::Item) -> U + Send + Sync + 'static,
     {
-        ParMap::new(self, concurrency.into(), true, f)
+        ParMap::new(self, workers.into(), true, f)
     }
 
     /// [`par_map`](Self::par_map) in the order of completion.
     #[track_caller]
-    fn par_map_unordered<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> ParMap<Self, U>
+    fn par_map_unordered<U, F>(self, workers: impl Into<Workers>, f: F) -> ParMap<Self, U>
     where
         Self::Item: Send + 'static,
         U: Send + 'static,
         F: Fn(Self::Item) -> U + Send + Sync + 'static,
     {
-        ParMap::new(self, concurrency.into(), false, f)
+        ParMap::new(self, workers.into(), false, f)
     }
 
     /// [`par_map`](Self::par_map) for results. An error keeps its place and is not given to `f`.
     #[track_caller]
     fn try_par_map<T, E, U, F>(
         self,
-        concurrency: impl Into<Concurrency>,
+        workers: impl Into<Workers>,
         f: F,
     ) -> ParMap<Self, Result<U, E>>
     where
@@ -204,14 +204,14 @@ pub trait BatchStreamExt: Stream + Sized {
         U: Send + 'static,
         F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.par_map(concurrency, move |item| item.and_then(&f))
+        self.par_map(workers, move |item| item.and_then(&f))
     }
 
     /// [`try_par_map`](Self::try_par_map) in the order of completion.
     #[track_caller]
     fn try_par_map_unordered<T, E, U, F>(
         self,
-        concurrency: impl Into<Concurrency>,
+        workers: impl Into<Workers>,
         f: F,
     ) -> ParMap<Self, Result<U, E>>
     where
@@ -221,7 +221,7 @@ pub trait BatchStreamExt: Stream + Sized {
         U: Send + 'static,
         F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.par_map_unordered(concurrency, move |item| item.and_then(&f))
+        self.par_map_unordered(workers, move |item| item.and_then(&f))
     }
 
     /// Maps items through futures, several at once, and keeps their order.

@@ -19,6 +19,7 @@ pub(crate) mod pool;
 pub(crate) mod prefetch;
 pub(crate) mod shuffle;
 pub(crate) mod sort_pool;
+pub(crate) mod threads;
 pub(crate) mod window;
 
 pub use batch::{Batch, TryBatch};

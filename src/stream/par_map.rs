@@ -8,10 +8,11 @@ use futures::Stream;
 
 use super::adapter::{Adapter, adapter, or_panic};
 use super::board::{Board, Chunk, Done, Shift};
-use super::concurrency::Concurrency;
+use super::concurrency::Workers;
 use super::limits::{Depth, default_limit};
 use super::parallel::{Crew, Parallel};
 use super::pool::Pool;
+use super::threads::Threads;
 use crate::counters::Counters;
 use crate::error::{Result, catch_panic};
 
@@ -30,20 +31,20 @@ impl<S: Stream<Item: Send + 'static>, U: Send + 'static> ParMap<S, U> {
     #[track_caller]
     pub(super) fn new(
         input: S,
-        concurrency: Concurrency,
+        workers: Workers,
         ordered: bool,
         f: impl Fn(S::Item) -> U + Send + Sync + 'static,
     ) -> Self {
-        or_panic(concurrency.check());
-        let plan = CpuPlan::new::<S::Item, U>(concurrency, ordered);
+        or_panic(workers.check());
+        let plan = CpuPlan::new::<S::Item, U>(&workers, ordered);
         let operator = plan.start(Pool::new(plan.workers), Arc::default(), move |item| Ok(f(item)));
         Self { inner: Adapter::new(input, operator) }
     }
 }
 
 /// How a CPU stage runs.
-#[derive(Clone, Copy)]
 pub(crate) struct CpuPlan {
+    threads: Option<Threads>,
     workers: usize,
     ordered: bool,
     least: usize,
@@ -52,16 +53,16 @@ pub(crate) struct CpuPlan {
 
 impl CpuPlan {
     /// The plan for a closure from `T` to `U`.
-    pub fn new<T, U>(concurrency: Concurrency, ordered: bool) -> Self {
+    pub fn new<T, U>(Workers { concurrency, threads }: &Workers, ordered: bool) -> Self {
         let workers = concurrency.cpu_workers();
         let each = default_limit::<T>().min(default_limit::<U>());
         let least = concurrency.in_flight.unwrap_or(workers.saturating_mul(2));
         let most = concurrency.in_flight.unwrap_or(workers.saturating_mul(each));
-        Self { workers, ordered, least, most }
+        Self { threads: threads.clone(), workers, ordered, least, most }
     }
 
     pub fn start<T: Send + 'static, U: Send + 'static>(
-        self,
+        &self,
         pool: Arc<Pool>,
         counters: Arc<Counters>,
         f: impl Fn(T) -> Result<U> + Send + Sync + 'static,
@@ -69,20 +70,24 @@ impl CpuPlan {
         let board = Arc::new(Board::new(self.workers, self.ordered));
         // Until an item has been timed, each is a chunk of its own.
         let nanos_per_item = AtomicU64::new(CHUNK_NANOS);
-        let crew = Arc::new(Workers { board: board.clone(), pool, counters, nanos_per_item, f });
+        let threads = self.threads.clone();
+        let crew =
+            Arc::new(Team { board: board.clone(), pool, threads, counters, nanos_per_item, f });
         Parallel::new(board, crew, Depth::between(self.least, self.most, HORIZON))
     }
 }
 
-struct Workers<T, U, F> {
+struct Team<T, U, F> {
     board: Arc<Board<T, U>>,
     pool: Arc<Pool>,
+    /// They do the work in place of the pool, which still says when to stop.
+    threads: Option<Threads>,
     counters: Arc<Counters>,
     nanos_per_item: AtomicU64,
     f: F,
 }
 
-impl<T, U, F> Crew for Arc<Workers<T, U, F>>
+impl<T, U, F> Crew for Arc<Team<T, U, F>>
 where
     T: Send + 'static,
     U: Send + 'static,
@@ -96,7 +101,7 @@ where
 
     fn hire(&mut self) {
         let (workers, mut shift) = (self.clone(), Shift::new(self.board.clone()));
-        self.pool.submit(move || {
+        let job = move || {
             let Some(chunk) = shift.take(workers.items_in(2 * CHUNK_NANOS)) else {
                 return false;
             };
@@ -104,11 +109,15 @@ where
                 (0..workers.board.give_back(rest)).for_each(|_| workers.clone().hire());
             }
             true
-        });
+        };
+        match &self.threads {
+            Some(threads) => threads.submit(job),
+            None => self.pool.submit(job),
+        }
     }
 }
 
-impl<T, U, F: Fn(T) -> Result<U>> Workers<T, U, F> {
+impl<T, U, F: Fn(T) -> Result<U>> Team<T, U, F> {
     fn items_in(&self, nanos: u64) -> usize {
         (nanos / self.nanos_per_item.load(Relaxed)).clamp(1, MOST_IN_A_CHUNK) as usize
     }

@@ -176,5 +176,5 @@ impl<R> Future for Outcome<R> {
 }
 
 pub(crate) fn runtime_gone() -> Error {
-    Error::fatal("the tokio runtime that ran this stream has shut down")
+    Error::fatal("the tokio runtime that ran this stream has shut down, or its `Threads` have gone")
 }

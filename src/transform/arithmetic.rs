@@ -52,7 +52,10 @@ pub fn normalize_along(
 }
 
 fn needs_floats(transform: &str, found: ElementType) -> BoxError {
-    format!("`{transform}` needs floats, but the values are {found}: `cast` them first").into()
+    format!(
+        "`{transform}` needs floats of 32 or 64 bits, but the values are {found}: `cast` them first"
+    )
+    .into()
 }
 
 struct Normalize {

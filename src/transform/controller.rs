@@ -11,7 +11,7 @@ use crate::origin::Trace;
 use crate::pipeline::plan::Stage;
 use crate::pipeline::site::Start;
 use crate::pipeline::{Batch, Pipeline};
-use crate::stream::concurrency::Concurrency;
+use crate::stream::concurrency::Workers;
 
 /// An ordered list of transforms, each on one named stream. See [the module](super) for an example.
 #[derive(Clone)]
@@ -113,8 +113,8 @@ fn stage() -> Stage {
 /// # Transforms
 impl Pipeline<Record> {
     /// [Applies](Transforms::apply) `transforms` to each record on the workers, and keeps the order.
-    pub fn transform(self, concurrency: impl Into<Concurrency>, transforms: &Transforms) -> Self {
-        self.add_workers(stage(), concurrency.into(), transforms.on_record())
+    pub fn transform(self, workers: impl Into<Workers>, transforms: &Transforms) -> Self {
+        self.add_workers(stage(), workers.into(), transforms.on_record())
     }
 }
 
@@ -125,9 +125,9 @@ impl<B: Batch<Sample = Record>> Pipeline<B> {
     /// error is always that of the lowest index, and the position has moved on.
     pub fn transform(
         self,
-        concurrency: impl Into<Concurrency>,
+        workers: impl Into<Workers>,
         transforms: &Transforms,
     ) -> Pipeline<B::With<Vec<Record>>> {
-        self.each_on_workers(stage(), concurrency.into(), transforms.on_record())
+        self.each_on_workers(stage(), workers.into(), transforms.on_record())
     }
 }

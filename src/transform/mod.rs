@@ -30,6 +30,8 @@ mod controller;
 mod layout;
 mod one;
 pub(crate) mod text;
+#[cfg(feature = "image")]
+pub(crate) mod vision;
 
 pub use arithmetic::{cast, normalize, normalize_along, scale};
 pub use controller::Transforms;

@@ -1,5 +1,7 @@
 //! Packed rows, and batches of them.
 
+use crate::data::Tensor;
+use crate::data::element::Values;
 use crate::origin::Trace;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::site::Site;
@@ -149,6 +151,12 @@ impl PackedBatch {
     /// takes them. A row's padding counts as a segment.
     pub fn cumulative_lengths(&self) -> &[i32] {
         &self.bounds
+    }
+
+    /// `[ids, segment ids, positions]` with their shape, and no copy.
+    pub fn into_tensors(self) -> [Tensor; 3] {
+        let tensor = |values| Tensor { shape: self.shape.into(), values: Values::I64(values) };
+        [self.ids, self.segment_ids, self.positions].map(tensor)
     }
 
     /// `(ids, segment ids, positions, cumulative lengths)`, with no copy.

@@ -94,7 +94,8 @@ impl<'a> Top<'a> {
         let is_rule = |cell: &String| cell.chars().all(|c| "-–—:=".contains(c));
         let has_no_value = match row.cells.iter().all(is_rule) {
             true => row.cells.len() > 1,
-            false => over_numbers.iter().any(|cell| !is_gap(cell)),
+            // One number is no sign that a column holds only numbers.
+            false => self.below(at).count() > 1 && over_numbers.iter().any(|cell| !is_gap(cell)),
         };
         let is_another = row.text != self.rows[self.first].text;
         (is_another && has_no_value && !row.cells.iter().any(|cell| is_number(cell))).then_some(row)

@@ -3,6 +3,7 @@
 mod batch;
 mod bucket;
 mod count;
+mod device;
 pub(super) mod each;
 mod samples;
 pub(super) mod side;

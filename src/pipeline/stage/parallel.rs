@@ -15,7 +15,7 @@ use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
 use crate::rng::SeededRng;
-use crate::stream::concurrency::Concurrency;
+use crate::stream::concurrency::{Concurrency, Workers};
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::par_map::CpuPlan;
 use crate::stream::parallel::Parallel;
@@ -29,7 +29,7 @@ fn unordered(name: &str) -> Stage {
 
 /// Opens a stage that calls `f` on the workers.
 pub(super) fn on_workers<T: Send + 'static, U: Send + 'static>(
-    plan: CpuPlan,
+    plan: &CpuPlan,
     start: &Start,
     f: Arc<impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static>,
 ) -> Parallel<Marked<T>, Marked<U>> {
@@ -56,78 +56,67 @@ impl<T: Send + 'static> Pipeline<T> {
     /// assert_eq!(squares.blocking().collect::<Result<Vec<_>, _>>()?, [0, 1, 4, 9]);
     /// # Ok::<(), batchline::Error>(())
     /// ```
-    pub fn par_map<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<U>
+    pub fn par_map<U, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<U>
     where
         U: Send + 'static,
         F: Fn(T) -> U + Send + Sync + 'static,
     {
-        self.try_par_map(concurrency, move |item| Ok::<U, Infallible>(f(item))).infallible()
+        self.try_par_map(workers, move |item| Ok::<U, Infallible>(f(item))).infallible()
     }
 
     /// [`par_map`](Self::par_map) with a closure that can fail.
-    pub fn try_par_map<U, E, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<U>
+    pub fn try_par_map<U, E, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<U>
     where
         U: Send + 'static,
         E: Into<BoxError>,
         F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.map_on_workers(Stage::new("par_map"), concurrency.into(), move |item, _, _| {
+        self.map_on_workers(Stage::new("par_map"), workers.into(), move |item, _, _| {
             f(item).map_err(Into::into)
         })
     }
 
     /// [`par_map`](Self::par_map) with the generator that [`map_seeded`](Self::map_seeded) would give.
-    pub fn par_map_seeded<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<U>
+    pub fn par_map_seeded<U, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<U>
     where
         U: Send + 'static,
         F: Fn(T, &mut SeededRng) -> U + Send + Sync + 'static,
     {
-        self.try_par_map_seeded(concurrency, move |item, rng| Ok::<U, Infallible>(f(item, rng)))
+        self.try_par_map_seeded(workers, move |item, rng| Ok::<U, Infallible>(f(item, rng)))
             .infallible()
     }
 
     /// [`par_map_seeded`](Self::par_map_seeded) with a closure that can fail.
-    pub fn try_par_map_seeded<U, E, F>(
-        self,
-        concurrency: impl Into<Concurrency>,
-        f: F,
-    ) -> Pipeline<U>
+    pub fn try_par_map_seeded<U, E, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<U>
     where
         U: Send + 'static,
         E: Into<BoxError>,
         F: Fn(T, &mut SeededRng) -> Result<U, E> + Send + Sync + 'static,
     {
         let stage = Stage::new("par_map").drawing(SEEDED_MAP);
-        self.map_on_workers(stage, concurrency.into(), move |item, trace, start| {
+        self.map_on_workers(stage, workers.into(), move |item, trace, start| {
             f(item, &mut item_rng(start, trace)).map_err(Into::into)
         })
     }
 
     /// [`par_map`](Self::par_map) in the order of completion. It rules out checkpoints.
-    pub fn par_map_unordered<U, F>(self, concurrency: impl Into<Concurrency>, f: F) -> Pipeline<U>
+    pub fn par_map_unordered<U, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<U>
     where
         U: Send + 'static,
         F: Fn(T) -> U + Send + Sync + 'static,
     {
-        self.try_par_map_unordered(concurrency, move |item| Ok::<U, Infallible>(f(item)))
-            .infallible()
+        self.try_par_map_unordered(workers, move |item| Ok::<U, Infallible>(f(item))).infallible()
     }
 
     /// [`par_map_unordered`](Self::par_map_unordered) with a closure that can fail.
-    pub fn try_par_map_unordered<U, E, F>(
-        self,
-        concurrency: impl Into<Concurrency>,
-        f: F,
-    ) -> Pipeline<U>
+    pub fn try_par_map_unordered<U, E, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<U>
     where
         U: Send + 'static,
         E: Into<BoxError>,
         F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
     {
         let stage = unordered("par_map_unordered");
-        self.map_on_workers(stage, concurrency.into(), move |item, _, _| {
-            f(item).map_err(Into::into)
-        })
+        self.map_on_workers(stage, workers.into(), move |item, _, _| f(item).map_err(Into::into))
     }
 
     /// Maps items through futures that run on tasks, as
@@ -190,15 +179,13 @@ impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn add_workers<U: Send + 'static>(
         self,
         stage: Stage,
-        concurrency: Concurrency,
+        workers: Workers,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<U> {
-        let (f, plan) =
-            (Arc::new(f), CpuPlan::new::<T, U>(concurrency, stage.unresumable.is_none()));
-        let stage =
-            Stage { workers: concurrency.workers.unwrap_or(0), pace: Pace::MayFail, ..stage };
-        self.then(stage.checked(concurrency.check()), identity, move |start| {
-            Ok(on_workers(plan, start, f.clone()))
+        let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(&workers, stage.unresumable.is_none()));
+        let stage = Stage { workers: workers.claim(), pace: Pace::MayFail, ..stage };
+        self.then(stage.checked(workers.check()), identity, move |start| {
+            Ok(on_workers(&plan, start, f.clone()))
         })
     }
 

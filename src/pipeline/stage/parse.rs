@@ -13,7 +13,7 @@ use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Plan, Stage};
 use crate::pipeline::site::Start;
-use crate::stream::concurrency::{Auto, Concurrency};
+use crate::stream::concurrency::{Auto, Workers};
 
 type Parse<T> = Arc<dyn Fn(&[u8]) -> Result<T, BoxError> + Send + Sync>;
 
@@ -61,18 +61,19 @@ impl<T: Send + 'static> Pipeline<T> {
     pub(super) fn map_on_workers<U: Send + 'static>(
         self,
         stage: Stage,
-        concurrency: Concurrency,
+        workers: Workers,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<U> {
-        let Some(unparsed) = self.plan.unparsed.clone().filter(|_| concurrency == Auto.into())
+        let Some(unparsed) =
+            self.plan.unparsed.clone().filter(|_| workers.concurrency == Auto.into())
         else {
-            return self.add_workers(stage, concurrency, f);
+            return self.add_workers(stage, workers, f);
         };
         // The parser keeps a stage, which counts its items and is named in its errors.
         let records =
             self.records(&unparsed)
                 .wrap(Stage::new(NAME), identity, |mut start, input| input.open(start.input(0)));
-        records.add_workers(stage, concurrency, move |record, trace, start| {
+        records.add_workers(stage, workers, move |record, trace, start| {
             match catch_panic(|| (unparsed.parse)(&record))
                 .unwrap_or_else(|panic| Err(panic.into()))
             {

@@ -22,7 +22,7 @@ use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
 use crate::rng::SeededRng;
 use crate::stream::board::Done;
-use crate::stream::concurrency::Concurrency;
+use crate::stream::concurrency::Workers;
 use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::par_map::CpuPlan;
@@ -45,22 +45,18 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
     /// assert_eq!(doubled.blocking().collect::<Result<Vec<_>, _>>()?, [vec![0, 2], vec![4]]);
     /// # Ok::<(), batchline::Error>(())
     /// ```
-    pub fn par_map_each<U, F>(
-        self,
-        concurrency: impl Into<Concurrency>,
-        f: F,
-    ) -> Pipeline<B::With<Vec<U>>>
+    pub fn par_map_each<U, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<B::With<Vec<U>>>
     where
         U: Send + 'static,
         F: Fn(T) -> U + Send + Sync + 'static,
     {
-        self.try_par_map_each(concurrency, move |sample| Ok::<U, Infallible>(f(sample)))
+        self.try_par_map_each(workers, move |sample| Ok::<U, Infallible>(f(sample)))
     }
 
     /// [`par_map_each`](Self::par_map_each) with a closure that can fail.
     pub fn try_par_map_each<U, E, F>(
         self,
-        concurrency: impl Into<Concurrency>,
+        workers: impl Into<Workers>,
         f: F,
     ) -> Pipeline<B::With<Vec<U>>>
     where
@@ -68,7 +64,7 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
         E: Into<BoxError>,
         F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.each_on_workers(Stage::new(NAME), concurrency.into(), move |sample, _, _| {
+        self.each_on_workers(Stage::new(NAME), workers.into(), move |sample, _, _| {
             f(sample).map_err(Into::into)
         })
     }
@@ -77,14 +73,14 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
     /// [`map_seeded`](Self::map_seeded) by itself, whatever its batch and its rank.
     pub fn par_map_each_seeded<U, F>(
         self,
-        concurrency: impl Into<Concurrency>,
+        workers: impl Into<Workers>,
         f: F,
     ) -> Pipeline<B::With<Vec<U>>>
     where
         U: Send + 'static,
         F: Fn(T, &mut SeededRng) -> U + Send + Sync + 'static,
     {
-        self.try_par_map_each_seeded(concurrency, move |sample, rng| {
+        self.try_par_map_each_seeded(workers, move |sample, rng| {
             Ok::<U, Infallible>(f(sample, rng))
         })
     }
@@ -92,7 +88,7 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
     /// [`par_map_each_seeded`](Self::par_map_each_seeded) with a closure that can fail.
     pub fn try_par_map_each_seeded<U, E, F>(
         self,
-        concurrency: impl Into<Concurrency>,
+        workers: impl Into<Workers>,
         f: F,
     ) -> Pipeline<B::With<Vec<U>>>
     where
@@ -102,7 +98,7 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
     {
         self.each_on_workers(
             Stage::new(NAME).drawing(SEEDED_MAP),
-            concurrency.into(),
+            workers.into(),
             move |sample, trace, start| f(sample, &mut item_rng(start, trace)).map_err(Into::into),
         )
     }
@@ -110,13 +106,13 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
     pub(crate) fn each_on_workers<U: Send + 'static>(
         self,
         stage: Stage,
-        concurrency: Concurrency,
+        workers: Workers,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<B::With<Vec<U>>> {
-        let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(concurrency, true));
-        let stage = Stage { workers: concurrency.workers.unwrap_or(0), ..stage };
-        self.over_samples(stage.checked(concurrency.check()), B::put_together, move |start| {
-            on_workers(plan, start, f.clone())
+        let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(&workers, true));
+        let stage = Stage { workers: workers.claim(), ..stage };
+        self.over_samples(stage.checked(workers.check()), B::put_together, move |start| {
+            on_workers(&plan, start, f.clone())
         })
     }
 

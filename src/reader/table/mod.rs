@@ -118,8 +118,9 @@ fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table>
         },
     );
     let workers = Concurrency::from(Auto).in_flight(2 * cores());
-    read.named("read")
-        .add_workers(Stage::new("decode"), workers, |(group, bytes), _, _| Ok(group.table(bytes)?))
+    read.named("read").add_workers(Stage::new("decode"), workers.into(), |(group, bytes), _, _| {
+        Ok(group.table(bytes)?)
+    })
 }
 
 fn rows<T: DeserializeOwned + Send + 'static>(

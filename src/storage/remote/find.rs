@@ -11,6 +11,7 @@ use super::{Located, Object, Remote, redacted, split_scheme};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::storage::file::Listed;
+use crate::storage::list::Keep;
 use crate::storage::wildcards::{KeyPattern, is_pattern};
 use crate::sync::wait;
 
@@ -26,15 +27,17 @@ pub(crate) struct Place {
 /// Finds the objects of URLs. Those of one host or bucket share their connections.
 pub(crate) struct Finder {
     remote: Arc<Remote>,
+    keep: Keep,
     #[cfg(feature = "http")]
     clients: super::clients::Clients,
 }
 
 impl Finder {
-    pub fn new(remote: &Remote) -> Result<Self> {
+    pub fn new(remote: &Remote, keep: Keep) -> Result<Self> {
         remote.check()?;
         Ok(Self {
             remote: Arc::new(remote.clone()),
+            keep,
             #[cfg(feature = "http")]
             clients: Default::default(),
         })
@@ -44,9 +47,9 @@ impl Finder {
     pub fn find(&mut self, urls: impl Iterator<Item = String>) -> Result<Vec<Listed>> {
         let (remote, at_once) = (self.remote.clone(), self.remote.requests.0);
         let each = urls.map(|url| {
-            let (place, remote) = (self.place(&url), remote.clone());
+            let (place, remote, keep) = (self.place(&url), remote.clone(), self.keep);
             spawn(async move {
-                let found = async { place?.objects(remote).await };
+                let found = async { place?.objects(remote, keep).await };
                 found.await.map_err(|error| error.context(redacted(&url)))
             })
         });
@@ -98,7 +101,7 @@ fn unlisted(error: io::Error) -> Error {
 
 impl Place {
     /// An object, or else the data files below a folder or a glob's matches, as on a disk.
-    async fn objects(self, remote: Arc<Remote>) -> Result<Vec<Listed>> {
+    async fn objects(self, remote: Arc<Remote>, keep: Keep) -> Result<Vec<Listed>> {
         let _turn = remote.requests.1.acquire().await;
         let (key, is_glob) = (self.key.trim_end_matches('/'), is_pattern(&self.key));
         let is_name = !key.is_empty() && key == self.key && !key.contains('*');
@@ -136,8 +139,8 @@ impl Place {
             let has_files = objects.get(at + 1).is_some_and(|next| is_inside(&next.key, key));
             key.ends_with('/') || (*size == 0 && (key == folder || has_files))
         };
-        let wanted =
-            (0..objects.len()).filter(|&at| !is_marker(at) && pattern.wants(&objects[at].key));
+        let wanted = (0..objects.len())
+            .filter(|&at| !is_marker(at) && pattern.wants(&objects[at].key, keep));
         let found: Vec<_> = wanted.map(|at| self.listed(objects[at].clone(), &remote)).collect();
         match (found.is_empty(), is_glob) {
             (false, _) => Ok(found),

@@ -1,0 +1,96 @@
+//! The data of both MNIST examples: two IDX files, and batches of them.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use batchline::data::{ElementType, Tensor};
+use batchline::prelude::*;
+use batchline::reader::{ArrayRow, Arrays};
+
+pub const CLASSES: usize = 10;
+pub const BATCH: usize = 64;
+
+#[derive(clap::Args)]
+pub struct Input {
+    /// An IDX or NPY file of images, with values from 0 to 255; plain, gzip or zstd
+    #[arg(long, value_name = "FILE")]
+    images: PathBuf,
+    /// One with a label from 0 to 9 for each image
+    #[arg(long, value_name = "FILE")]
+    labels: PathBuf,
+}
+
+#[derive(Clone)]
+pub struct Digits {
+    images: Arrays,
+    labels: Arrays,
+    /// The values in one image.
+    pub pixels: usize,
+}
+
+impl Digits {
+    pub fn open(Input { images, labels }: &Input) -> Result<Self, BoxError> {
+        let (all, rows) = (Arrays::open(images)?, Arrays::open(labels)?);
+        if all.len() != rows.len() || all.len() < 2 {
+            return Err(format!(
+                "{images:?} has {} rows and {labels:?} has {}, but both need as many, and at least 2",
+                all.len(),
+                rows.len()
+            )
+            .into());
+        }
+        let size = |arrays: &Arrays| -> Result<usize, BoxError> {
+            let first = futures::executor::block_on(arrays.get(0))?;
+            Ok(first.to_tensor()?.shape().iter().product())
+        };
+        match (size(&all)?, size(&rows)?) {
+            (0, _) => Err(format!("the images in {images:?} are empty").into()),
+            (pixels, 1) => Ok(Self { images: all, labels: rows, pixels }),
+            (_, size) => Err(format!("{labels:?} holds no labels: a row has {size} values").into()),
+        }
+    }
+
+    /// The first 80% of the indices, and the rest.
+    pub fn split(&self) -> (Range<usize>, Range<usize>) {
+        (0..self.len() * 4 / 5, self.len() * 4 / 5..self.len())
+    }
+
+    /// Each batch of indices as `[images, pixels]` from 0 to 1, and the labels.
+    pub fn load(&self, indices: Pipeline<Vec<usize>>) -> Pipeline<(Tensor, Vec<usize>)> {
+        indices.fetch(self.clone(), Auto).try_par_map(Auto, collate)
+    }
+}
+
+impl Dataset for Digits {
+    type Item = (ArrayRow, ArrayRow);
+
+    fn len(&self) -> usize {
+        self.images.len()
+    }
+
+    async fn get(&self, index: usize) -> Result<Self::Item, BoxError> {
+        Ok((self.images.get(index).await?, self.labels.get(index).await?))
+    }
+
+    fn access(&self) -> dataset::Access {
+        self.images.access()
+    }
+
+    fn identity(&self) -> String {
+        format!("{}; {}", self.images.identity(), self.labels.identity())
+    }
+}
+
+fn collate(samples: Vec<(ArrayRow, ArrayRow)>) -> Result<(Tensor, Vec<usize>), BoxError> {
+    let (mut images, mut labels) = (Vec::new(), Vec::new());
+    for (image, label) in samples {
+        images.push(image.to_tensor()?);
+        match label.to_tensor()?.cast(ElementType::U8)?.values::<u8>()? {
+            &[label] if usize::from(label) < CLASSES => labels.push(label.into()),
+            other => return Err(format!("the label {other:?} is not from 0 to 9").into()),
+        }
+    }
+    let mut values = Tensor::stack(&images)?.cast(ElementType::F32)?.into_values::<f32>()?;
+    values.iter_mut().for_each(|value| *value /= 255.0);
+    Ok((Tensor::new([labels.len(), values.len() / labels.len().max(1)], values)?, labels))
+}

@@ -1,0 +1,104 @@
+//! JPEG, PNG and WebP, told apart by their first bytes.
+
+mod encoded;
+mod jpeg;
+
+use std::io::Cursor;
+use std::ops::Range;
+
+use image::codecs::png::PngDecoder;
+use image::codecs::webp::WebPDecoder;
+use image::metadata::Orientation;
+use image::{DynamicImage, ImageDecoder, ImageFormat, Limits};
+
+pub use self::encoded::EncodedImage;
+use self::jpeg::Jpeg;
+use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
+
+/// Red, green, blue, and a byte with no meaning. Four suit vector instructions better than three.
+pub(crate) type Rgbx = [u8; 4];
+
+/// What a PNG's decoder may take for text, profiles and rows.
+const PNG_WORKSPACE: u64 = 256 << 20;
+
+/// An image whose header has been read.
+pub(crate) struct Opened<'a> {
+    /// Height and width, as stored.
+    pub size: [usize; 2],
+    decoder: Decoder<'a>,
+}
+
+enum Decoder<'a> {
+    Jpeg(Box<Jpeg<'a>>),
+    Other(Box<dyn ImageDecoder + 'a>),
+}
+
+impl<'a> Opened<'a> {
+    pub fn new(bytes: &'a [u8]) -> Result<Self> {
+        let decoder = match image::guess_format(bytes) {
+            Ok(ImageFormat::Jpeg) => Decoder::Jpeg(guarded(|| Jpeg::open(bytes))?),
+            Ok(ImageFormat::Png) => Decoder::Other(guarded(|| {
+                let mut limits = Limits::no_limits();
+                limits.max_alloc = Some(PNG_WORKSPACE);
+                Ok(Box::new(PngDecoder::with_limits(Cursor::new(bytes), limits)?))
+            })?),
+            Ok(ImageFormat::WebP) => {
+                Decoder::Other(guarded(|| Ok(Box::new(WebPDecoder::new(Cursor::new(bytes))?)))?)
+            }
+            other => return Err(unknown(bytes, other.ok())),
+        };
+        let size = match &decoder {
+            Decoder::Jpeg(jpeg) => jpeg.size,
+            Decoder::Other(other) => {
+                let (width, height) = other.dimensions();
+                [height as usize, width as usize]
+            }
+        };
+        Ok(Self { size, decoder })
+    }
+
+    /// EXIF's orientation, from 1 to 8. It is 1 if the block is missing or damaged.
+    pub fn orientation(&mut self) -> u8 {
+        let exif = match &mut self.decoder {
+            Decoder::Jpeg(jpeg) => jpeg.exif(),
+            Decoder::Other(other) => guarded(|| Ok(other.exif_metadata()?)).ok().flatten(),
+        };
+        let exif = exif.as_deref().map(|exif| exif.strip_prefix(b"Exif\0\0").unwrap_or(exif));
+        exif.and_then(Orientation::from_exif_chunk).map_or(1, Orientation::to_exif)
+    }
+
+    /// Fills `out` with some whole rows. A JPEG is decoded no further than the last of them.
+    pub fn decode(self, rows: Range<usize>, out: &mut [Rgbx]) -> Result<()> {
+        let (first, out) = (rows.start * self.size[1], out.as_flattened_mut());
+        guarded(|| match self.decoder {
+            Decoder::Jpeg(jpeg) => jpeg.decode(rows, out),
+            Decoder::Other(other) => {
+                let whole = DynamicImage::from_decoder(other)?.into_rgba8();
+                out.copy_from_slice(&whole.as_raw()[4 * first..][..out.len()]);
+                Ok(())
+            }
+        })
+    }
+}
+
+/// Whatever a decoder does with a file, the outcome is one bad record.
+fn guarded<T>(decode: impl FnOnce() -> Result<T, BoxError>) -> Result<T> {
+    let outcome = catch_panic(decode).unwrap_or_else(|panic| Err(panic.to_string().into()));
+    outcome.map_err(|cause| {
+        Error::adopt(ErrorKind::BadRecord, cause).context("the image cannot be decoded")
+    })
+}
+
+fn unknown(bytes: &[u8], format: Option<ImageFormat>) -> Error {
+    Error::bad(match format {
+        _ if bytes.is_empty() => "the image is empty".into(),
+        Some(format) => {
+            let name = format!("{format:?}").to_uppercase();
+            format!("the image is {name}, and only JPEG, PNG and WebP can be decoded")
+        }
+        None => {
+            let start = bytes[..bytes.len().min(16)].escape_ascii();
+            format!("this is no JPEG, PNG or WebP: it starts with \"{start}\"")
+        }
+    })
+}

@@ -1,0 +1,45 @@
+//! Batches as burn's tensors, pipelines as its data loaders, and its datasets as ours.
+
+mod dataset;
+mod loader;
+
+pub use burn_core;
+use burn_core::tensor::kind::Basic;
+use burn_core::tensor::{Device, TensorData};
+
+pub use self::dataset::dataset;
+pub use self::loader::loader;
+use crate::data::Tensor;
+use crate::data::element::typed;
+use crate::error::Result;
+
+/// A batch as a tensor on `device`, in the device's own type of floats or integers.
+///
+/// burn takes the buffer over, and only copies it to convert it or to move it. To keep another type,
+/// use [`data`].
+///
+/// # Errors
+///
+/// If the batch does not have `D` axes.
+pub fn tensor<const D: usize, K: Basic>(
+    batch: impl Into<Tensor>,
+    device: &Device,
+) -> Result<burn_core::tensor::Tensor<D, K>> {
+    let batch = batch.into();
+    super::check_axes(&batch, Some(D))?;
+    Ok(burn_core::tensor::Tensor::from_data(data(batch), device))
+}
+
+/// A batch as burn's buffer and shape, with no copy.
+///
+/// ```
+/// let labels = batchline::interop::burn::data(vec![3usize, 1]);
+/// assert_eq!(labels.as_slice::<i64>().unwrap(), [3, 1]);
+/// ```
+pub fn data(batch: impl Into<Tensor>) -> TensorData {
+    let batch: Tensor = batch.into();
+    let shape = batch.shape().to_vec();
+    typed!(batch.element_type(), E => {
+        TensorData::new(batch.into_values::<E>().expect("that is its type"), shape)
+    })
+}

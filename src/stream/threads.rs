@@ -1,0 +1,93 @@
+//! Threads that last, for work that must not wander.
+
+use std::fmt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{Sender, channel};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use crate::sync::lock;
+
+type Task = Box<dyn FnOnce() + Send>;
+
+/// A fixed set of threads. Give it to a parallel map in place of a number of workers.
+///
+/// Workers otherwise come and go, and a GPU library that keeps memory for each thread then leaks.
+/// Clones share the threads, and so do all stages, lanes and epochs that are given one. They are
+/// outside the pipeline's CPU budget, and a paused tokio clock runs on while they work.
+///
+/// ```
+/// use batchline::Threads;
+/// use batchline::prelude::*;
+///
+/// let ids = sampler::sequential(10).par_map(Threads::new(1), |_| std::thread::current().id());
+/// let first = |epoch| ids.epoch(epoch).blocking().next().unwrap();
+/// assert_eq!(first(0)?, first(1)?);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Threads {
+    pub(super) count: usize,
+    spawn: Arc<dyn Fn(Task) + Send + Sync>,
+}
+
+impl Threads {
+    /// `count` threads, which start at their first use and end with the last clone.
+    pub fn new(count: usize) -> Self {
+        let tasks = LazyLock::new(move || start(count));
+        // If no thread could start, the task is dropped, and its stage reports that.
+        Self::of_pool(count, move |task| drop(tasks.send(task)))
+    }
+
+    /// Your own pool of `count` threads. `spawn` must hand each task over, and not run it itself.
+    ///
+    /// ```
+    /// use batchline::Threads;
+    /// use batchline::prelude::*;
+    ///
+    /// let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build()?;
+    /// let threads = Threads::of_pool(2, move |task| pool.spawn_fifo(task));
+    /// let mut in_pool = sampler::sequential(1).par_map(threads, |_| rayon::current_thread_index()).blocking();
+    /// assert!(in_pool.next().unwrap()?.is_some());
+    /// # Ok::<(), BoxError>(())
+    /// ```
+    pub fn of_pool(
+        count: usize,
+        spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static,
+    ) -> Self {
+        Self { count, spawn: Arc::new(spawn) }
+    }
+
+    /// Queues `job`, and queues it again for as long as it returns `true`.
+    pub(super) fn submit(&self, mut job: impl FnMut() -> bool + Send + 'static) {
+        let threads = self.clone();
+        (self.spawn)(Box::new(move || {
+            if job() {
+                threads.submit(job);
+            }
+        }));
+    }
+}
+
+fn start(count: usize) -> Sender<Task> {
+    let (sender, receiver) = channel::<Task>();
+    let receiver = Arc::new(Mutex::new(receiver));
+    for _ in 0..count {
+        let receiver = receiver.clone();
+        let work = move || {
+            for task in std::iter::from_fn(|| lock(&receiver).recv().ok()) {
+                // A closure's panic is caught by its stage, but not that of a destructor.
+                let _reported = catch_unwind(AssertUnwindSafe(task));
+            }
+        };
+        if std::thread::Builder::new().name("batchline-fixed".into()).spawn(work).is_err() {
+            break;
+        }
+    }
+    sender
+}
+
+impl fmt::Debug for Threads {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Threads").field(&self.count).finish()
+    }
+}

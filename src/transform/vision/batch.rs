@@ -1,0 +1,179 @@
+//! Images stacked into one array.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, Weak};
+
+use super::image::Image;
+use super::write::Pixel;
+use crate::data::element::with_room;
+use crate::data::{ElementType, Tensor};
+use crate::error::{Error, Result};
+use crate::hint::prefer_huge_pages;
+use crate::sync::lock;
+
+/// The buffers of batches that were dropped. The allocator would give such large ones back to the
+/// system, and each page of the next would then be a fault.
+type Spares<E> = Mutex<Vec<Vec<E>>>;
+
+const MOST_SPARES: usize = 4;
+
+/// Stacks images of one size into batches of `f32`, [`f16`](crate::data::f16) or `u8`.
+///
+/// Floats go from 0 to 1, unless the images are [normalized](super::Normalize). It writes into the
+/// memory of its batches that were dropped, of which it keeps up to four. Clones share those.
+///
+/// ```
+/// use batchline::vision::{Image, Stack};
+///
+/// let image = Image::from_rgb([1, 2], &[1, 2, 3, 4, 5, 6])?;
+/// let (batch, labels) = Stack::<u8>::new().labelled(vec![(image.clone(), "cat")])?;
+/// assert_eq!((batch.shape(), batch.values(), labels), ([1, 3, 1, 2], &[1, 4, 2, 5, 3, 6][..], vec!["cat"]));
+/// assert_eq!(Stack::<f32>::new().channels_last().images(&[image])?.shape(), [1, 1, 2, 3]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Stack<E = f32> {
+    channels_last: bool,
+    spares: Arc<Spares<E>>,
+}
+
+impl<E: Pixel> Stack<E> {
+    /// Into `[images, 3, height, width]`.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Into `[images, height, width, 3]`.
+    pub fn channels_last(self) -> Self {
+        Self { channels_last: true, ..self }
+    }
+
+    /// Makes one batch. If there are no images, its height and width are 0.
+    ///
+    /// # Errors
+    ///
+    /// If the images differ in size, or are normalized for a batch of `u8`. Both are mistakes in
+    /// the program, which cannot be skipped.
+    pub fn images(&self, images: &[Image]) -> Result<ImageBatch<E>> {
+        let size = images.first().map_or([0; 2], |image| image.size);
+        if let Some(other) = images.iter().find(|image| image.size != size) {
+            return Err(Error::setup(format!(
+                "images of {} x {} and {} x {} cannot be in one batch: crop or resize them to one size",
+                size[1],
+                size[0],
+                other.width(),
+                other.height()
+            )));
+        }
+        images.iter().try_for_each(|image| Self::check(image.finish.normalize.is_some()))?;
+        let (mut values, mut floats) =
+            (self.buffer(images.len() * 3 * size[0] * size[1])?, Vec::new());
+        for image in images {
+            E::append(image, self.channels_last, &mut values, &mut floats);
+        }
+        let (channels_last, spares) = (self.channels_last, Arc::downgrade(&self.spares));
+        Ok(ImageBatch { values, len: images.len(), size, channels_last, spares })
+    }
+
+    /// [`images`](Self::images) for samples that each come with a label.
+    pub fn labelled<L>(&self, samples: Vec<(Image, L)>) -> Result<(ImageBatch<E>, Vec<L>)> {
+        let (images, labels): (Vec<_>, _) = samples.into_iter().unzip();
+        Ok((self.images(&images)?, labels))
+    }
+
+    pub(super) fn check(is_normalized: bool) -> Result<()> {
+        match is_normalized && E::TYPE == ElementType::U8 {
+            true => Err(Error::setup("normalized images need `f32` or `f16`, and not `u8`")),
+            false => Ok(()),
+        }
+    }
+
+    pub(super) fn sample_shape(&self, size: [usize; 2]) -> [usize; 3] {
+        sample_shape(size, self.channels_last)
+    }
+
+    fn buffer(&self, len: usize) -> Result<Vec<E>> {
+        let spare = lock(&self.spares).pop();
+        match spare.filter(|spare| (len..=len.saturating_mul(2)).contains(&spare.capacity())) {
+            Some(spare) => Ok(spare),
+            None => with_room(len).map(prefer_huge_pages),
+        }
+    }
+}
+
+fn sample_shape([height, width]: [usize; 2], channels_last: bool) -> [usize; 3] {
+    if channels_last { [height, width, 3] } else { [3, height, width] }
+}
+
+impl<E: Pixel> fmt::Debug for Stack<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Stack");
+        fields.field("of", &E::TYPE).field("channels_last", &self.channels_last).finish()
+    }
+}
+
+/// Images as one contiguous array, from a [`Stack`]. It becomes a [`Tensor`] with no copy.
+#[derive(Clone)]
+pub struct ImageBatch<E = f32> {
+    values: Vec<E>,
+    len: usize,
+    pub(super) size: [usize; 2],
+    pub(super) channels_last: bool,
+    spares: Weak<Spares<E>>,
+}
+
+impl<E> ImageBatch<E> {
+    /// `[images, 3, height, width]`, or `[images, height, width, 3]`.
+    pub fn shape(&self) -> [usize; 4] {
+        let [first, second, third] = sample_shape(self.size, self.channels_last);
+        [self.len, first, second, third]
+    }
+
+    /// The numbers, in row-major order.
+    pub fn values(&self) -> &[E] {
+        &self.values
+    }
+
+    /// [`values`](Self::values), to be changed.
+    pub fn values_mut(&mut self) -> &mut [E] {
+        &mut self.values
+    }
+
+    /// [`values`](Self::values) as their buffer, with no copy. The next batch then needs a new one.
+    pub fn into_values(mut self) -> Vec<E> {
+        std::mem::take(&mut self.values)
+    }
+}
+
+impl<E> Drop for ImageBatch<E> {
+    fn drop(&mut self) {
+        if let Some(spares) = self.spares.upgrade().filter(|_| !self.values.is_empty()) {
+            self.values.clear();
+            let mut spares = lock(&spares);
+            if spares.len() < MOST_SPARES {
+                spares.push(std::mem::take(&mut self.values));
+            }
+        }
+    }
+}
+
+impl<E: Pixel> From<ImageBatch<E>> for Tensor {
+    fn from(batch: ImageBatch<E>) -> Self {
+        Self { shape: batch.shape().into(), values: E::wrap(batch.into_values()) }
+    }
+}
+
+impl<E: PartialEq> PartialEq for ImageBatch<E> {
+    fn eq(&self, other: &Self) -> bool {
+        let form = |batch: &Self| (batch.shape(), batch.channels_last);
+        form(self) == form(other) && self.values == other.values
+    }
+}
+
+impl<E: Pixel> fmt::Debug for ImageBatch<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("ImageBatch");
+        fields.field("of", &E::TYPE).field("shape", &self.shape()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,180 @@
+//! Transforms of each pixel's values.
+
+use std::ops::RangeInclusive;
+
+use super::Between;
+use super::compose::Step;
+use super::draft::Draft;
+use super::write::vectorised;
+use crate::error::{Error, Result};
+use crate::format::image::Rgbx;
+use crate::rng::SeededRng;
+
+/// `(x / 255 - mean) / std` for each channel, which is torchvision's `ToTensor` and `Normalize`.
+///
+/// Only flips and [`RandomErasing`](super::RandomErasing) can follow it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Normalize {
+    mean: [f32; 3],
+    std: [f32; 3],
+}
+
+impl Normalize {
+    /// The means and standard deviations of ImageNet.
+    pub const IMAGENET: Self = Self::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]);
+    /// Only from bytes to the range from 0 to 1.
+    pub(super) const UNIT: Self = Self::new([0.0; 3], [1.0; 3]);
+
+    /// For red, green and blue, on the scale from 0 to 1.
+    pub const fn new(mean: [f32; 3], std: [f32; 3]) -> Self {
+        Self { mean, std }
+    }
+
+    /// For each channel, what a byte is multiplied by, and what is then added.
+    pub(super) fn lines(&self) -> [[f32; 2]; 3] {
+        [0, 1, 2].map(|channel| {
+            let (mean, std) = (f64::from(self.mean[channel]), f64::from(self.std[channel]));
+            [(1.0 / (255.0 * std)) as f32, (0.0 - mean / std) as f32]
+        })
+    }
+}
+
+impl Step for Normalize {
+    fn check(&self) -> Result<()> {
+        let Self { mean, std } = self;
+        match self.lines().iter().all(|&[factor, shift]| factor.is_normal() && shift.is_finite()) {
+            true => Ok(()),
+            false => Err(Error::setup(format!(
+                "the mean {mean:?} and the deviation {std:?} must be finite, and the deviation not 0"
+            ))),
+        }
+    }
+
+    fn apply(&self, image: &mut Draft<'_>, _: &mut SeededRng) -> Result<()> {
+        image.finish.normalize = Some(*self);
+        Ok(())
+    }
+
+    fn follow(&self, is_normalized: bool) -> Result<bool> {
+        match is_normalized {
+            true => Err(Error::setup("the image is normalized already")),
+            false => Ok(true),
+        }
+    }
+}
+
+/// Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct ColorJitter([Between; 4]);
+
+impl ColorJitter {
+    /// Draws each of three factors within that much of 1, and a turn of the hue within that much of
+    /// 0, where 0.5 is half the circle. An amount of 0 changes nothing.
+    pub fn new(brightness: f64, contrast: f64, saturation: f64, hue: f64) -> Self {
+        let around_one = |amount: f64| Between((1.0 - amount).max(0.0), 1.0 + amount);
+        let [brightness, contrast, saturation] = [brightness, contrast, saturation].map(around_one);
+        Self([brightness, contrast, saturation, Between(-hue, hue)])
+    }
+
+    /// Gives the range of the factor on brightness.
+    pub fn brightness(self, factor: RangeInclusive<f64>) -> Self {
+        self.with(0, factor)
+    }
+
+    /// Gives the range of the factor on contrast.
+    pub fn contrast(self, factor: RangeInclusive<f64>) -> Self {
+        self.with(1, factor)
+    }
+
+    /// Gives the range of the factor on saturation. 0 is grey.
+    pub fn saturation(self, factor: RangeInclusive<f64>) -> Self {
+        self.with(2, factor)
+    }
+
+    /// Gives the range of the turn of the hue, inside -0.5 to 0.5.
+    pub fn hue(self, turn: RangeInclusive<f64>) -> Self {
+        self.with(3, turn)
+    }
+
+    fn with(mut self, which: usize, range: RangeInclusive<f64>) -> Self {
+        self.0[which] = Between::of(range);
+        self
+    }
+}
+
+impl Step for ColorJitter {
+    fn check(&self) -> Result<()> {
+        let names = ["the brightness", "the contrast", "the saturation"];
+        names.iter().zip(self.0).try_for_each(|(name, range)| range.check(name, 0.0..=255.0))?;
+        self.0[3].check("the hue", -0.5..=0.5)
+    }
+
+    fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
+        let (mut order, amounts) = ([0, 1, 2, 3], self.0.map(|range| range.draw(rng) as f32));
+        rng.shuffle(&mut order);
+        for which in
+            order.into_iter().filter(|&which| amounts[which] != [1.0, 1.0, 1.0, 0.0][which])
+        {
+            let (pixels, amount) = (image.pixels()?, amounts[which]);
+            let blend =
+                |rgb: [f32; 3], other: f32| rgb.map(|x| amount * x + (1.0 - amount) * other);
+            vectorised(
+                #[inline(always)]
+                || match which {
+                    0 => each(pixels, |rgb| blend(rgb, 0.0)),
+                    1 => {
+                        let sum: u64 =
+                            pixels.iter().map(|&p| u64::from(grey(floats(p)) as u8)).sum();
+                        let mean = (sum as f64 / pixels.len() as f64) as f32;
+                        each(pixels, |rgb| blend(rgb, mean));
+                    }
+                    2 => each(pixels, |rgb| blend(rgb, grey(rgb))),
+                    _ => each(pixels, |rgb| turn_hue(rgb, amount)),
+                },
+            );
+        }
+        Ok(())
+    }
+}
+
+#[inline(always)]
+fn floats(pixel: Rgbx) -> [f32; 3] {
+    let word = u32::from_le_bytes(pixel);
+    [0, 8, 16].map(|shift| f32::from((word >> shift) as u8))
+}
+
+/// Fractions are cut off, as torchvision cuts them.
+#[inline(always)]
+fn each(pixels: &mut [Rgbx], change: impl Fn([f32; 3]) -> [f32; 3]) {
+    // A whole number below 2^23 stands in the low bits of its sum with that. `as` would check each.
+    let byte = |x: f32| (x.clamp(0.0, 255.0).trunc() + 8_388_608.0).to_bits() & 255;
+    for pixel in pixels {
+        let [red, green, blue] = change(floats(*pixel));
+        *pixel = (byte(red) | byte(green) << 8 | byte(blue) << 16).to_le_bytes();
+    }
+}
+
+#[inline(always)]
+fn grey([red, green, blue]: [f32; 3]) -> f32 {
+    (0.2989 * red + 0.587 * green + 0.114 * blue).trunc()
+}
+
+/// Through hue, saturation and value, of which only the first changes.
+#[inline(always)]
+fn turn_hue([red, green, blue]: [f32; 3], turn: f32) -> [f32; 3] {
+    let most = red.max(green).max(blue);
+    let spread = most - red.min(green).min(blue);
+    let (sector, offset) = match (most == red, most == green) {
+        (true, _) => (0.0, green - blue),
+        (_, true) => (2.0, blue - red),
+        _ => (4.0, red - green),
+    };
+    let sixths = sector + offset / spread.max(1.0) + 6.0 * turn;
+    let channel = |start: f32| {
+        let at = start + sixths - 6.0 * ((start + sixths) / 6.0).floor();
+        // torchvision goes back to bytes by a factor of 255.999.
+        (most - spread * at.min(4.0 - at).clamp(0.0, 1.0)) * (255.999 / 255.0)
+    };
+    [channel(5.0), channel(3.0), channel(1.0)]
+}

@@ -1,0 +1,139 @@
+//! A list of image transforms.
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use super::draft::Draft;
+use super::image::Image;
+use crate::error::{Error, Result};
+use crate::format::image::{EncodedImage, Opened};
+use crate::rng::SeededRng;
+use crate::stream::limits::positive;
+
+/// One of this module's transforms, for [`Compose::then`]. It cannot be implemented elsewhere: call
+/// your own code between two lists, with [`Image::to_rgb`] and [`Image::from_rgb`].
+pub trait ImageTransform: Step {}
+
+impl<T: Step> ImageTransform for T {}
+
+/// The private half of [`ImageTransform`].
+pub trait Step: Debug + Send + Sync + 'static {
+    /// Refuses its arguments, if they make no sense.
+    fn check(&self) -> Result<()>;
+
+    fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()>;
+
+    /// The size of its output, if that is known.
+    fn size(&self, input: Option<[usize; 2]>) -> Option<[usize; 2]> {
+        input
+    }
+
+    /// Whether the image is normalized after it, or why it cannot come here.
+    fn follow(&self, is_normalized: bool) -> Result<bool> {
+        match is_normalized {
+            true => Err(Error::setup("only flips and `RandomErasing` can follow `Normalize`")),
+            false => Ok(false),
+        }
+    }
+}
+
+/// Decodes images, and passes them through a list of transforms. Clones share the transforms.
+///
+/// It finds the quick way by itself, and gives the same pixels as one transform after another.
+/// See [the module](crate::vision) for a whole pipeline.
+///
+/// ```
+/// use batchline::SeededRng;
+/// use batchline::vision::{CenterCrop, Compose, Image, Resize};
+///
+/// let evaluate = Compose::new().then(Resize::new(8)).then(CenterCrop::new(6));
+/// let grey = Image::from_rgb([20, 30], &[128; 20 * 30 * 3])?;
+/// assert_eq!(evaluate.apply(grey, &mut SeededRng::new(0))?.to_rgb(), [128; 6 * 6 * 3]);
+/// # Ok::<(), batchline::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Compose {
+    steps: Vec<Arc<dyn Step>>,
+    obeys_exif: bool,
+    max_pixels: usize,
+}
+
+impl Default for Compose {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Compose {
+    /// An empty list, which only decodes.
+    pub fn new() -> Self {
+        Self { steps: Vec::new(), obeys_exif: false, max_pixels: 100_000_000 }
+    }
+
+    /// Appends a transform.
+    pub fn then(mut self, transform: impl ImageTransform) -> Self {
+        self.steps.push(Arc::new(transform));
+        self
+    }
+
+    /// Turns each image as its EXIF orientation says, before the transforms. By default that is
+    /// ignored, as torchvision ignores it.
+    pub fn exif_orientation(self, obey: bool) -> Self {
+        Self { obeys_exif: obey, ..self }
+    }
+
+    /// Makes a bad record of an image that has more pixels, or would have after a transform, before
+    /// anything of that size is allocated. The default is 100 million, and the most is `u32::MAX`.
+    pub fn max_pixels(self, pixels: usize) -> Self {
+        Self { max_pixels: pixels.min(u32::MAX as usize), ..self }
+    }
+
+    /// Decodes an image to RGB, and transforms it.
+    ///
+    /// # Errors
+    ///
+    /// A bad record, if the file is cut, damaged, too large or of another format. A transform with
+    /// wrong arguments, or in a wrong place, is a mistake in the program, which cannot be skipped.
+    pub fn decode(&self, image: &EncodedImage, rng: &mut SeededRng) -> Result<Image> {
+        self.check(false)?;
+        let mut decode = || {
+            let mut opened = Opened::new(image.bytes())?;
+            let orientation = if self.obeys_exif { opened.orientation() } else { 1 };
+            self.run(Draft::encoded(opened, orientation, self.max_pixels)?, rng)
+        };
+        decode().map_err(|error| image.blame(error))
+    }
+
+    /// Transforms an image that is decoded already. It fails as [`decode`](Self::decode) does.
+    pub fn apply(&self, image: Image, rng: &mut SeededRng) -> Result<Image> {
+        self.check(image.finish.normalize.is_some())?;
+        self.run(Draft::decoded(image, self.max_pixels), rng)
+    }
+
+    fn run(&self, mut image: Draft<'_>, rng: &mut SeededRng) -> Result<Image> {
+        self.steps.iter().try_for_each(|step| step.apply(&mut image, rng))?;
+        image.take_image()
+    }
+
+    /// Refuses a wrong list, and says whether its output is normalized.
+    pub(super) fn check(&self, is_normalized: bool) -> Result<bool> {
+        positive("the limit on pixels", self.max_pixels)?;
+        self.steps.iter().try_fold(is_normalized, |is_normalized, step| {
+            step.check().and_then(|()| step.follow(is_normalized)).map_err(|error| {
+                error.context(format!("{step:?}").split([' ', '(']).next().unwrap_or_default())
+            })
+        })
+    }
+
+    pub(super) fn size(&self, input: Option<[usize; 2]>) -> Option<[usize; 2]> {
+        self.steps.iter().fold(input, |size, step| step.size(size))
+    }
+}
+
+impl Image {
+    /// Decodes a whole image, as an empty [`Compose`] does.
+    pub fn decode(image: &EncodedImage) -> Result<Self> {
+        Compose::new().decode(image, &mut SeededRng::new(0))
+    }
+}

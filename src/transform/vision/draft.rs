@@ -1,0 +1,207 @@
+//! An image on its way through a list of transforms.
+//!
+//! Crops, flips and one resize are only noted. Pixels are made when a transform needs them, or at
+//! the end, so a decoder knows which rows are wanted. The result is that of doing each at once.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use fast_image_resize::Resizer;
+
+use super::image::{Finish, Image};
+use super::resize::Interpolation;
+use super::view::{Area, View};
+use crate::data::element::with_room;
+use crate::error::{Error, Result};
+use crate::format::image::{Opened, Rgbx};
+
+/// A thread keeps its scratch buffers for the next image, unless they have grown beyond this.
+const MOST_SCRATCH: usize = 64 << 20;
+
+#[derive(Default)]
+struct Scratch {
+    rows: Vec<Rgbx>,
+    resizer: Resizer,
+}
+
+thread_local!(static SCRATCH: Cell<Scratch> = Cell::default());
+
+enum Source<'a> {
+    Encoded(Opened<'a>),
+    Pixels(Vec<Rgbx>),
+}
+
+struct Resized {
+    size: [usize; 2],
+    filter: Interpolation,
+    /// Of the resized image.
+    view: View,
+}
+
+#[expect(missing_debug_implementations, reason = "users cannot name it")]
+pub struct Draft<'a> {
+    source: Source<'a>,
+    /// The source's.
+    width: usize,
+    view: View,
+    resized: Option<Resized>,
+    pub(super) finish: Finish,
+    max_pixels: usize,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn encoded(image: Opened<'a>, orientation: u8, max_pixels: usize) -> Result<Self> {
+        let draft = Self {
+            width: image.size[1],
+            view: View::oriented(image.size, orientation),
+            source: Source::Encoded(image),
+            resized: None,
+            finish: Finish::default(),
+            max_pixels,
+        };
+        draft.allow(draft.size())?;
+        Ok(draft)
+    }
+
+    pub(super) fn decoded(image: Image, max_pixels: usize) -> Self {
+        let (width, view, Image { pixels, finish, .. }) = (image.width(), image.view(), image);
+        Self { source: Source::Pixels(pixels), width, view, resized: None, finish, max_pixels }
+    }
+
+    /// Refuses an image of this size, if it is empty or too large.
+    pub(super) fn allow(&self, [height, width]: [usize; 2]) -> Result<()> {
+        let limit = self.max_pixels;
+        match height.saturating_mul(width) {
+            0 => Err(Error::bad(format!("an image of {width} x {height} has no pixels"))),
+            pixels if pixels > limit || u32::try_from(pixels).is_err() => Err(Error::bad(format!(
+                "an image of {width} x {height} has more than {limit} pixels; `max_pixels` raises that limit"
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn size(&self) -> [usize; 2] {
+        self.resized.as_ref().map_or(&self.view, |resized| &resized.view).size()
+    }
+
+    fn last_view(&mut self) -> &mut View {
+        self.resized.as_mut().map_or(&mut self.view, |resized| &mut resized.view)
+    }
+
+    pub(super) fn crop(&mut self, part: Area) {
+        self.last_view().crop(part);
+    }
+
+    /// Reverses the rows (0) or the columns (1).
+    pub(super) fn flip(&mut self, axis: usize) {
+        let side = self.size()[axis];
+        self.finish.erased.iter_mut().for_each(|erased| erased.flip(axis, side));
+        self.last_view().reversed[axis] ^= true;
+    }
+
+    pub(super) fn resize(&mut self, size: [usize; 2], filter: Interpolation) -> Result<()> {
+        if size != self.size() {
+            self.allow(size)?;
+            if self.resized.is_some() {
+                self.settle()?;
+            }
+            self.resized = Some(Resized { size, filter, view: View::whole(size) });
+        }
+        Ok(())
+    }
+
+    /// The pixels as they are seen, row by row.
+    pub(super) fn pixels(&mut self) -> Result<&mut [Rgbx]> {
+        let mut image = self.take_image()?;
+        if image.reversed != [false; 2] {
+            image.pixels = image.view().copy(&image.pixels, image.width());
+        }
+        self.replace(image.size, image.pixels);
+        self.finish = image.finish;
+        let Source::Pixels(pixels) = &mut self.source else {
+            unreachable!("they were just put in")
+        };
+        Ok(pixels)
+    }
+
+    /// Puts other pixels in its place.
+    pub(super) fn replace(&mut self, size: [usize; 2], pixels: Vec<Rgbx>) {
+        *self = Self::decoded(Image::new(size, pixels), self.max_pixels);
+    }
+
+    fn settle(&mut self) -> Result<()> {
+        *self = Self::decoded(self.take_image()?, self.max_pixels);
+        Ok(())
+    }
+
+    /// Does all that was noted, except the last flips.
+    pub(super) fn take_image(&mut self) -> Result<Image> {
+        let mut scratch = SCRATCH.take();
+        let made = self.make(&mut scratch);
+        if size_of_val(&*scratch.rows) + scratch.resizer.size_of_internal_buffers() <= MOST_SCRATCH
+        {
+            SCRATCH.set(scratch);
+        }
+        Ok(Image { finish: std::mem::take(&mut self.finish), ..made? })
+    }
+
+    fn make(&mut self, Scratch { rows, resizer }: &mut Scratch) -> Result<Image> {
+        let (mut view, width, needed) = (self.view.clone(), self.width, self.needed_rows());
+        let mut owned = Vec::new();
+        let pixels = match std::mem::replace(&mut self.source, Source::Pixels(Vec::new())) {
+            Source::Pixels(pixels) => {
+                owned = pixels;
+                &owned[..]
+            }
+            Source::Encoded(image) => {
+                let (top, height) = (view.area[0].start, view.area[0].len());
+                if rows.len() < height * width {
+                    *rows = with_room(height * width)?;
+                    rows.resize(height * width, Rgbx::default());
+                }
+                // The other rows keep what an earlier image left, and reach no pixel that is kept.
+                let out = &mut rows[(needed.start - top) * width..(needed.end - top) * width];
+                image.decode(needed, out)?;
+                view.area[0] = 0..height;
+                &rows[..height * width]
+            }
+        };
+        let Some(Resized { size, filter, view: kept }) = self.resized.take() else {
+            return Ok(match owned.is_empty() {
+                true => Image::new(view.size(), view.copy(pixels, width)),
+                false => part_of(owned, width, &view),
+            });
+        };
+        // Rounding makes a resize differ a little from that of the turned image.
+        let resized = match view.is_upright() {
+            true => filter.resize(resizer, pixels, width, &view.area, size)?,
+            false => {
+                let (turned, whole) = (view.copy(pixels, width), View::whole(view.size()));
+                filter.resize(resizer, &turned, view.size()[1], &whole.area, size)?
+            }
+        };
+        Ok(part_of(resized, size[1], &kept))
+    }
+
+    /// The rows of the source that can affect the result.
+    fn needed_rows(&self) -> Range<usize> {
+        let rows = self.view.area[0].clone();
+        let Some(resized) = self.resized.as_ref().filter(|_| self.view.is_upright()) else {
+            return rows;
+        };
+        let (kept, scale) = (&resized.view.area[0], rows.len() as f64 / resized.size[0] as f64);
+        let reach = resized.filter.reach() * scale.max(1.0) + 1.0;
+        let start = (kept.start as f64 * scale - reach) as usize;
+        let end = ((kept.end as f64 * scale + reach).ceil() as usize).min(rows.len());
+        rows.start + start..rows.start + end
+    }
+}
+
+/// What `view` sees, with no copy if that is all of the pixels.
+fn part_of(pixels: Vec<Rgbx>, width: usize, view: &View) -> Image {
+    let size = view.size();
+    match !view.is_transposed && size[0] * size[1] == pixels.len() {
+        true => Image { reversed: view.reversed, ..Image::new(size, pixels) },
+        false => Image::new(size, view.copy(&pixels, width)),
+    }
+}

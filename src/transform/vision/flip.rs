@@ -1,0 +1,49 @@
+//! Transforms that flip.
+
+use super::compose::Step;
+use super::draft::Draft;
+use super::within;
+use crate::error::Result;
+use crate::rng::SeededRng;
+
+macro_rules! flip {
+    ($(#[$doc:meta])* $name:ident, $axis:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name(f64);
+
+        impl $name {
+            /// With this probability. torchvision's default is 0.5.
+            pub fn new(probability: f64) -> Self {
+                Self(probability)
+            }
+        }
+
+        impl Step for $name {
+            fn check(&self) -> Result<()> {
+                within("the probability", self.0, 0.0..=1.0)
+            }
+
+            fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
+                if rng.uniform() < self.0 {
+                    image.flip($axis);
+                }
+                Ok(())
+            }
+
+            fn follow(&self, is_normalized: bool) -> Result<bool> {
+                Ok(is_normalized)
+            }
+        }
+    };
+}
+
+flip! {
+    /// Swaps top and bottom, at random.
+    RandomVerticalFlip, 0
+}
+
+flip! {
+    /// Swaps left and right, at random.
+    RandomHorizontalFlip, 1
+}

@@ -1,0 +1,204 @@
+//! Transforms that resize.
+
+use std::ops::RangeInclusive;
+
+use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
+use fast_image_resize::pixels::U8x4;
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+
+use super::compose::Step;
+use super::draft::Draft;
+use super::image::Size;
+use super::view::Area;
+use super::{Between, draw_sides};
+use crate::data::element::with_room;
+use crate::error::{BoxError, Error, Result};
+use crate::format::image::Rgbx;
+use crate::rng::SeededRng;
+
+/// How a resize finds each pixel. All but `Nearest` are antialiased, as Pillow's are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Interpolation {
+    /// The pixel under its centre.
+    Nearest,
+    /// A triangle filter.
+    #[default]
+    Bilinear,
+    /// Catmull and Rom's cubic.
+    Bicubic,
+    /// Lanczos' filter with three lobes.
+    Lanczos,
+}
+
+impl Interpolation {
+    /// How far it looks, in the larger of the old and the new pixels.
+    pub(super) fn reach(self) -> f64 {
+        match self {
+            Self::Nearest | Self::Bilinear => 1.0,
+            Self::Bicubic => 2.0,
+            Self::Lanczos => 3.0,
+        }
+    }
+
+    /// An `area` of `pixels`, which have `width` in a row, at another size. Nothing outside it counts.
+    pub(super) fn resize(
+        self,
+        resizer: &mut Resizer,
+        pixels: &[Rgbx],
+        width: usize,
+        area: &Area,
+        size: [usize; 2],
+    ) -> Result<Vec<Rgbx>> {
+        let options = ResizeOptions::new().use_alpha(false).resize_alg(match self {
+            Self::Nearest => ResizeAlg::Nearest,
+            Self::Bilinear => ResizeAlg::Convolution(FilterType::Bilinear),
+            Self::Bicubic => ResizeAlg::Convolution(FilterType::CatmullRom),
+            Self::Lanczos => ResizeAlg::Convolution(FilterType::Lanczos3),
+        });
+        let mut out = with_room(size[0] * size[1])?;
+        out.resize(size[0] * size[1], Rgbx::default());
+        let mut resize = || -> Result<(), BoxError> {
+            let [rows, columns] =
+                area.clone().map(|range| (range.start as u32, range.len() as u32));
+            let (width, height) = (width.try_into()?, (pixels.len() / width).try_into()?);
+            let whole = TypedImageRef::<U8x4>::from_buffer(width, height, pixels.as_flattened())?;
+            let from = TypedCroppedImage::from_ref(&whole, columns.0, rows.0, columns.1, rows.1)?;
+            let mut to =
+                TypedImage::from_buffer(size[1] as u32, size[0] as u32, out.as_flattened_mut())?;
+            Ok(resizer.resize_typed(&from, &mut to, &options)?)
+        };
+        resize().map_err(|cause| Error::bad(cause).context("the image cannot be resized"))?;
+        Ok(out)
+    }
+}
+
+/// Resizes to `[height, width]`. One number is the shorter side, and keeps the aspect ratio.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Resize {
+    size: Size,
+    longest: Option<usize>,
+    filter: Interpolation,
+}
+
+impl Resize {
+    /// With the bilinear filter.
+    pub fn new(size: impl Into<Size>) -> Self {
+        Self { size: size.into(), longest: None, filter: Interpolation::default() }
+    }
+
+    /// Makes the image smaller still if its longer side would be above this. The size must be one
+    /// smaller number.
+    pub fn max_size(self, longest: usize) -> Self {
+        Self { longest: Some(longest), ..self }
+    }
+
+    /// Chooses another filter.
+    pub fn interpolation(self, filter: Interpolation) -> Self {
+        Self { filter, ..self }
+    }
+
+    fn output(&self, [height, width]: [usize; 2]) -> [usize; 2] {
+        if !self.size.is_one_number {
+            return self.size.sides;
+        }
+        let scaled =
+            |side: usize, times: usize, over: usize| side.saturating_mul(times) / over.max(1);
+        let mut short = self.size.sides[0];
+        let mut long = scaled(short, height.max(width), height.min(width));
+        if let Some(longest) = self.longest.filter(|&longest| long > longest) {
+            (short, long) = (scaled(longest, short, long).max(1), longest);
+        }
+        if width <= height { [long, short] } else { [short, long] }
+    }
+}
+
+impl Step for Resize {
+    fn check(&self) -> Result<()> {
+        match self.longest {
+            Some(longest) if !self.size.is_one_number || longest <= self.size.sides[0] => {
+                Err(Error::setup(format!(
+                    "a `max_size` of {longest} needs a size of one smaller number"
+                )))
+            }
+            _ => self.size.check(),
+        }
+    }
+
+    fn apply(&self, image: &mut Draft<'_>, _: &mut SeededRng) -> Result<()> {
+        image.resize(self.output(image.size()), self.filter)
+    }
+
+    fn size(&self, input: Option<[usize; 2]>) -> Option<[usize; 2]> {
+        let fixed = (!self.size.is_one_number).then_some(self.size.sides);
+        fixed.or(input.map(|size| self.output(size)))
+    }
+}
+
+/// Crops a random part, with a random area and aspect ratio, and resizes it.
+///
+/// If ten draws do not fit, it takes the largest part at the centre that has an allowed ratio.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct RandomResizedCrop {
+    size: Size,
+    scale: Between,
+    ratio: Between,
+    filter: Interpolation,
+}
+
+impl RandomResizedCrop {
+    /// With a scale from 0.08 to 1, a ratio from 3/4 to 4/3, and the bilinear filter.
+    pub fn new(size: impl Into<Size>) -> Self {
+        let (scale, ratio) = (Between(0.08, 1.0), Between(3.0 / 4.0, 4.0 / 3.0));
+        Self { size: size.into(), scale, ratio, filter: Interpolation::default() }
+    }
+
+    /// Sets the part's share of the area, which is drawn uniformly.
+    pub fn scale(self, scale: RangeInclusive<f64>) -> Self {
+        Self { scale: Between::of(scale), ..self }
+    }
+
+    /// Sets the part's width over its height, whose logarithm is drawn uniformly.
+    pub fn ratio(self, ratio: RangeInclusive<f64>) -> Self {
+        Self { ratio: Between::of(ratio), ..self }
+    }
+
+    /// Chooses another filter.
+    pub fn interpolation(self, filter: Interpolation) -> Self {
+        Self { filter, ..self }
+    }
+
+    fn draw(&self, size: [usize; 2], rng: &mut SeededRng) -> Area {
+        for _ in 0..10 {
+            let [width, height] = draw_sides(size, self.scale, self.ratio, rng);
+            if (1..=size[0]).contains(&height) && (1..=size[1]).contains(&width) {
+                let (top, left) = (rng.below(size[0] - height + 1), rng.below(size[1] - width + 1));
+                return [top..top + height, left..left + width];
+            }
+        }
+        let most = [size[1] as f64 / self.ratio.0, size[0] as f64 * self.ratio.1];
+        [0, 1].map(|axis| {
+            let side = (most[axis].round_ties_even() as usize).clamp(1, size[axis]);
+            (size[axis] - side) / 2..(size[axis] - side) / 2 + side
+        })
+    }
+}
+
+impl Step for RandomResizedCrop {
+    fn check(&self) -> Result<()> {
+        self.size.check()?;
+        self.scale.check("the scale", 0.0..=100.0)?;
+        self.ratio.check("the ratio", Between::RATIOS)
+    }
+
+    fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
+        image.crop(self.draw(image.size(), rng));
+        image.resize(self.size.sides, self.filter)
+    }
+
+    fn size(&self, _: Option<[usize; 2]>) -> Option<[usize; 2]> {
+        Some(self.size.sides)
+    }
+}
