@@ -29,18 +29,22 @@ pub const WORKLOAD: Workload = Workload {
     entries: &[
         Entry { peer: "batchline", settings: "{}", run: pipeline },
         Entry { peer: "ceiling", settings: "{}", run: ceiling },
+        Entry { peer: "ceiling+zune-jpeg", settings: "{}", run: with_zune },
     ],
 };
+
+fn augmentation() -> Compose {
+    Compose::new()
+        .then(RandomResizedCrop::new(SIDE))
+        .then(RandomHorizontalFlip::new(0.5))
+        .then(Normalize::new(MEAN, STD))
+}
 
 fn pipeline(job: &Job) -> Result<Value, BoxError> {
     job.measure::<Images, _, _, _>(|| {
         let paths = job.files(WORKLOAD.inputs)?;
         let files = ImageList::open(&paths, vec![(); paths.len()])?;
-        let augment = Compose::new()
-            .then(RandomResizedCrop::new(SIDE))
-            .then(RandomHorizontalFlip::new(0.5))
-            .then(Normalize::new(MEAN, STD));
-        let stack = Stack::<f32>::new();
+        let (augment, stack) = (augmentation(), Stack::<f32>::new());
         let batches = sampler::random(files.len())
             .repeat()
             .batch(BATCH)
@@ -51,7 +55,31 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
     })
 }
 
-/// The buffers of the ceiling's batches that were dropped.
+/// Each thread makes whole batches. It uses our decoder, which is the quickest.
+fn ceiling(job: &Job) -> Result<Value, BoxError> {
+    job.measure::<Images, _, _, _>(|| {
+        let (paths, augment, stack) = (job.files(WORKLOAD.inputs)?, augmentation(), Stack::new());
+        on_every_core(1, move |thread, _, batches| {
+            let (mut paths, mut rng, mut images) =
+                (paths.clone(), SeededRng::new(thread as u64), Vec::new());
+            loop {
+                rng.shuffle(&mut paths);
+                for path in &paths {
+                    images
+                        .push(augment.decode(&EncodedImage::new(std::fs::read(path)?), &mut rng)?);
+                    if images.len() == BATCH {
+                        batches
+                            .send(Ok(stack.images(&images)?))
+                            .map_err(|_| "the consumer has gone")?;
+                        images.clear();
+                    }
+                }
+            }
+        })
+    })
+}
+
+/// The buffers of batches that were dropped.
 static SPARES: Mutex<Vec<Vec<f32>>> = Mutex::new(Vec::new());
 
 struct Reused(Vec<f32>);
@@ -62,8 +90,8 @@ impl Drop for Reused {
     }
 }
 
-/// Each thread makes whole batches with the same decoder and resizer, and allocates nothing.
-fn ceiling(job: &Job) -> Result<Value, BoxError> {
+/// The same with no code of the library: `zune-jpeg` stops at the crop's last row, and all buffers are reused.
+fn with_zune(job: &Job) -> Result<Value, BoxError> {
     job.measure::<Images, _, _, _>(|| {
         let paths = job.files(WORKLOAD.inputs)?;
         on_every_core(1, move |thread, _, batches| {

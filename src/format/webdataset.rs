@@ -9,6 +9,7 @@ use super::cut::{Cut, Cutter};
 use super::options::{Options, over_limit};
 use super::pending::Pending;
 use crate::error::{BoxError, Error, Result};
+use crate::pipeline::stage::parse::Raw;
 
 pub(crate) const BLOCK: usize = 512;
 const MOST_MEMBERS: usize = 10_000;
@@ -17,6 +18,12 @@ pub(crate) struct Sample {
     key: String,
     /// By extension.
     members: Vec<(String, Bytes)>,
+}
+
+impl Raw for Sample {
+    fn bytes(&self) -> usize {
+        self.members.iter().map(|(_, bytes)| bytes.len()).sum()
+    }
 }
 
 impl Sample {

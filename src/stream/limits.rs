@@ -52,6 +52,11 @@ impl Depth {
         self.now
     }
 
+    /// Makes it no deeper than this for now, within its bounds.
+    pub fn hold_to(&mut self, items: usize) {
+        self.now = self.now.min(items).max(self.least);
+    }
+
     /// Notes that items left the buffer.
     #[inline]
     pub fn tick(&mut self, items: usize) {

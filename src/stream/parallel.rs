@@ -8,6 +8,9 @@ use super::flow::{Ending, Flow, Operator, Polled, hint_plus, ready_or_end};
 use super::limits::Depth;
 use crate::error::Error;
 
+/// Records that are large and yet quick to parse would otherwise fill a deep buffer.
+const BYTES_A_WORKER: usize = 1 << 20;
+
 /// The workers of a stage.
 pub(crate) trait Crew: Send {
     /// How many items to hand over at a time, when `depth` may be in flight.
@@ -21,6 +24,8 @@ pub(crate) struct Parallel<T, U> {
     board: Arc<Board<T, U>>,
     crew: Box<dyn Crew>,
     depth: Depth,
+    /// The size of an input, where that is known.
+    weigh: Option<fn(&T) -> usize>,
     chunk_size: usize,
     /// Items taken from the input, and items put out.
     taken: u64,
@@ -40,6 +45,7 @@ impl<T, U> Parallel<T, U> {
             chunk_size: crew.chunk_size(depth.get()),
             crew: Box::new(crew),
             depth,
+            weigh: None,
             taken: 0,
             given: 0,
             input: Ending::default(),
@@ -47,6 +53,12 @@ impl<T, U> Parallel<T, U> {
             outputs: Vec::new().into_iter(),
             failure: None,
         }
+    }
+
+    /// Keeps the depth to about [`BYTES_A_WORKER`], unless the user has set it.
+    pub fn weighing(mut self, weigh: Option<fn(&T) -> usize>) -> Self {
+        self.weigh = weigh;
+        self
     }
 
     #[inline]
@@ -132,6 +144,12 @@ impl<T, U> Operator<T> for Parallel<T, U> {
             }
             if items.is_empty() {
                 break;
+            }
+            if let Some(weigh) = self.weigh {
+                let usual = items.iter().map(weigh).sum::<usize>() / items.len();
+                self.depth
+                    .hold_to(BYTES_A_WORKER.saturating_mul(self.board.workers()) / usual.max(1));
+                self.chunk_size = self.crew.chunk_size(self.depth.get());
             }
             let first = self.taken;
             self.taken += items.len() as u64;

@@ -12,6 +12,7 @@ use crate::error::{BoxError, Error};
 use crate::format::cell::{self, Cell};
 use crate::format::options::Options;
 use crate::format::{names, text};
+use crate::pipeline::stage::parse::Raw;
 
 /// What the first row says of all.
 pub(crate) struct Header {
@@ -128,6 +129,12 @@ const NAMES_AGAIN: &str = "the row holds the names of the columns: if files were
 
 /// One row, still to be cut into cells.
 pub(crate) struct Row(pub(super) Arc<Header>, pub(super) Bytes);
+
+impl Raw for Row {
+    fn bytes(&self) -> usize {
+        self.1.len()
+    }
+}
 
 impl Row {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, BoxError> {

@@ -1,5 +1,6 @@
 //! JPEG, PNG and WebP, told apart by their first bytes.
 
+mod baseline;
 mod encoded;
 mod jpeg;
 
@@ -11,12 +12,19 @@ use image::codecs::webp::WebPDecoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, Limits};
 
+use self::baseline::Header;
+pub(crate) use self::baseline::Workspace;
 pub use self::encoded::EncodedImage;
 use self::jpeg::Jpeg;
 use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
 
 /// Red, green, blue, and a byte with no meaning. Four suit vector instructions better than three.
 pub(crate) type Rgbx = [u8; 4];
+
+/// Rows, and then columns.
+pub(crate) type Area = [Range<usize>; 2];
+
+const CUT: &str = "the JPEG is cut short";
 
 /// What a PNG's decoder may take for text, profiles and rows.
 const PNG_WORKSPACE: u64 = 256 << 20;
@@ -29,6 +37,7 @@ pub(crate) struct Opened<'a> {
 }
 
 enum Decoder<'a> {
+    Baseline(Header<'a>),
     Jpeg(Box<Jpeg<'a>>),
     Other(Box<dyn ImageDecoder + 'a>),
 }
@@ -36,7 +45,10 @@ enum Decoder<'a> {
 impl<'a> Opened<'a> {
     pub fn new(bytes: &'a [u8]) -> Result<Self> {
         let decoder = match image::guess_format(bytes) {
-            Ok(ImageFormat::Jpeg) => Decoder::Jpeg(guarded(|| Jpeg::open(bytes))?),
+            Ok(ImageFormat::Jpeg) => match Header::parse(bytes) {
+                Some(header) => Decoder::Baseline(header),
+                None => Decoder::Jpeg(guarded(|| Jpeg::open(bytes))?),
+            },
             Ok(ImageFormat::Png) => Decoder::Other(guarded(|| {
                 let mut limits = Limits::no_limits();
                 limits.max_alloc = Some(PNG_WORKSPACE);
@@ -48,6 +60,7 @@ impl<'a> Opened<'a> {
             other => return Err(unknown(bytes, other.ok())),
         };
         let size = match &decoder {
+            Decoder::Baseline(header) => header.size,
             Decoder::Jpeg(jpeg) => jpeg.size,
             Decoder::Other(other) => {
                 let (width, height) = other.dimensions();
@@ -60,6 +73,7 @@ impl<'a> Opened<'a> {
     /// EXIF's orientation, from 1 to 8. It is 1 if the block is missing or damaged.
     pub fn orientation(&mut self) -> u8 {
         let exif = match &mut self.decoder {
+            Decoder::Baseline(header) => header.exif.map(Vec::from),
             Decoder::Jpeg(jpeg) => jpeg.exif(),
             Decoder::Other(other) => guarded(|| Ok(other.exif_metadata()?)).ok().flatten(),
         };
@@ -67,16 +81,25 @@ impl<'a> Opened<'a> {
         exif.and_then(Orientation::from_exif_chunk).map_or(1, Orientation::to_exif)
     }
 
-    /// Fills `out` with some whole rows. A JPEG is decoded no further than the last of them.
-    pub fn decode(self, rows: Range<usize>, out: &mut [Rgbx]) -> Result<()> {
-        let (first, out) = (rows.start * self.size[1], out.as_flattened_mut());
-        guarded(|| match self.decoder {
-            Decoder::Jpeg(jpeg) => jpeg.decode(rows, out),
-            Decoder::Other(other) => {
-                let whole = DynamicImage::from_decoder(other)?.into_rgba8();
-                out.copy_from_slice(&whole.as_raw()[4 * first..][..out.len()]);
-                Ok(())
+    /// Writes the pixels of `area` into `out`, whose rows lie `stride` apart.
+    pub fn decode(
+        self,
+        area: &Area,
+        out: &mut [Rgbx],
+        stride: usize,
+        workspace: &mut Workspace,
+    ) -> Result<()> {
+        guarded(|| {
+            let whole = match self.decoder {
+                Decoder::Baseline(header) => return header.decode(area, out, stride, workspace),
+                Decoder::Jpeg(mut jpeg) => jpeg.decode()?,
+                Decoder::Other(other) => DynamicImage::from_decoder(other)?.into_rgba8().into_raw(),
+            };
+            let ([rows, columns], pixels) = (area, whole.as_chunks().0);
+            for (y, out) in rows.clone().zip(out.chunks_mut(stride)) {
+                out[..columns.len()].copy_from_slice(&pixels[y * self.size[1]..][columns.clone()]);
             }
+            Ok(())
         })
     }
 }

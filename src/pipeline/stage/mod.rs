@@ -14,7 +14,7 @@ mod flat_map;
 mod join;
 pub(crate) mod map;
 mod parallel;
-pub(super) mod parse;
+pub(crate) mod parse;
 mod prefetch;
 mod scan;
 pub(crate) mod window;

@@ -182,10 +182,21 @@ impl<T: Send + 'static> Pipeline<T> {
         workers: Workers,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<U> {
+        self.add_weighing_workers(stage, workers, None, f)
+    }
+
+    /// `weigh` gives the bytes of an input, so that fewer large ones are held.
+    pub(super) fn add_weighing_workers<U: Send + 'static>(
+        self,
+        stage: Stage,
+        workers: Workers,
+        weigh: Option<fn(&Marked<T>) -> usize>,
+        f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<U> {
         let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(&workers, stage.unresumable.is_none()));
         let stage = Stage { workers: workers.claim(), pace: Pace::MayFail, ..stage };
         self.then(stage.checked(workers.check()), identity, move |start| {
-            Ok(on_workers(&plan, start, f.clone()))
+            Ok(on_workers(&plan, start, f.clone()).weighing(weigh))
         })
     }
 

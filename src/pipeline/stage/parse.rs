@@ -11,6 +11,7 @@ use bytes::Bytes;
 use crate::error::{BoxError, Error, ErrorKind, catch_panic};
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
+use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::{Plan, Stage};
 use crate::pipeline::site::Start;
 use crate::stream::concurrency::{Auto, Workers};
@@ -28,20 +29,39 @@ const NAME: &str = "parse";
 impl Pipeline<Bytes> {
     pub(crate) fn parsed<T: Send + 'static>(self, parse: Parse<T>) -> Pipeline<T> {
         let unparsed = Unparsed { records: self.plan.clone(), parse: parse.clone() };
-        let mut parsed =
-            self.add_workers(Stage::new(NAME), Auto.into(), move |record, _, _| parse(&record));
+        let mut parsed = self.decoded(move |record| parse(&record));
         parsed.plan.unparsed = Some(Arc::new(unparsed));
         parsed
     }
 }
 
+/// A record as a reader cuts it.
+pub(crate) trait Raw: Send + 'static {
+    /// About how much memory it keeps alive.
+    fn bytes(&self) -> usize;
+}
+
+impl Raw for Bytes {
+    fn bytes(&self) -> usize {
+        self.len()
+    }
+}
+
+fn weigh<T: Raw>(record: &Marked<T>) -> usize {
+    record.value.as_ref().map_or(0, T::bytes)
+}
+
 impl<T: Send + 'static> Pipeline<T> {
-    /// Adds a parser of records that are more than their bytes. It stays where it is.
+    /// Adds a parser that stays where it is.
     pub(crate) fn decoded<U: Send + 'static>(
         self,
         parse: impl Fn(T) -> Result<U, BoxError> + Send + Sync + 'static,
-    ) -> Pipeline<U> {
-        self.add_workers(Stage::new(NAME), Auto.into(), move |record, _, _| parse(record))
+    ) -> Pipeline<U>
+    where
+        T: Raw,
+    {
+        let parse = move |record, _: &Trace, _: &Start| parse(record);
+        self.add_weighing_workers(Stage::new(NAME), Auto.into(), Some(weigh), parse)
     }
 
     /// Adds a stage that never looks at its items: by `early` if that can go before a parser, and
@@ -73,7 +93,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let records =
             self.records(&unparsed)
                 .wrap(Stage::new(NAME), identity, |mut start, input| input.open(start.input(0)));
-        records.add_workers(stage, workers, move |record, trace, start| {
+        records.add_weighing_workers(stage, workers, Some(weigh), move |record, trace, start| {
             match catch_panic(|| (unparsed.parse)(&record))
                 .unwrap_or_else(|panic| Err(panic.into()))
             {

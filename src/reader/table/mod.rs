@@ -23,6 +23,7 @@ use crate::format::table::Table;
 use crate::format::table::group::Group;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::Stage;
+use crate::pipeline::stage::parse::Raw;
 use crate::storage::file::Listed;
 use crate::stream::concurrency::{Auto, Concurrency, cores};
 use crate::stream::pool::Pool;
@@ -184,4 +185,11 @@ fn rows_of(
             }
         }
     })
+}
+
+/// A row keeps its whole group alive, and the groups are limited upstream.
+impl Raw for (Arc<Table>, usize) {
+    fn bytes(&self) -> usize {
+        0
+    }
 }

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use super::Between;
 use super::compose::Step;
 use super::draft::Draft;
-use super::write::vectorised;
 use crate::error::{Error, Result};
 use crate::format::image::Rgbx;
+use crate::hint::vectorised;
 use crate::rng::SeededRng;
 
 /// `(x / 255 - mean) / std` for each channel, which is torchvision's `ToTensor` and `Normalize`.

@@ -1,30 +1,30 @@
 //! An image on its way through a list of transforms.
 //!
 //! Crops, flips and one resize are only noted. Pixels are made when a transform needs them, or at
-//! the end, so a decoder knows which rows are wanted. The result is that of doing each at once.
+//! the end, so a decoder knows which are wanted. The result is that of doing each at once.
 
 use std::cell::Cell;
-use std::ops::Range;
 
 use fast_image_resize::Resizer;
 
 use super::image::{Finish, Image};
 use super::resize::Interpolation;
-use super::view::{Area, View};
+use super::view::View;
 use crate::data::element::with_room;
 use crate::error::{Error, Result};
-use crate::format::image::{Opened, Rgbx};
+use crate::format::image::{Area, Opened, Rgbx, Workspace};
 
 /// A thread keeps its scratch buffers for the next image, unless they have grown beyond this.
 const MOST_SCRATCH: usize = 64 << 20;
 
 #[derive(Default)]
 struct Scratch {
-    rows: Vec<Rgbx>,
+    decoder: Workspace,
+    decoded: Vec<Rgbx>,
     resizer: Resizer,
 }
 
-thread_local!(static SCRATCH: Cell<Scratch> = Cell::default());
+thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
 
 enum Source<'a> {
     Encoded(Opened<'a>),
@@ -136,17 +136,19 @@ impl<'a> Draft<'a> {
 
     /// Does all that was noted, except the last flips.
     pub(super) fn take_image(&mut self) -> Result<Image> {
-        let mut scratch = SCRATCH.take();
+        let mut scratch = SCRATCH.take().unwrap_or_default();
         let made = self.make(&mut scratch);
-        if size_of_val(&*scratch.rows) + scratch.resizer.size_of_internal_buffers() <= MOST_SCRATCH
+        let Scratch { decoder, decoded, resizer } = &*scratch;
+        if decoder.bytes() + size_of_val(&**decoded) + resizer.size_of_internal_buffers()
+            <= MOST_SCRATCH
         {
-            SCRATCH.set(scratch);
+            SCRATCH.set(Some(scratch));
         }
         Ok(Image { finish: std::mem::take(&mut self.finish), ..made? })
     }
 
-    fn make(&mut self, Scratch { rows, resizer }: &mut Scratch) -> Result<Image> {
-        let (mut view, width, needed) = (self.view.clone(), self.width, self.needed_rows());
+    fn make(&mut self, Scratch { decoder, decoded, resizer }: &mut Scratch) -> Result<Image> {
+        let (mut view, mut width, needed) = (self.view.clone(), self.width, self.needed());
         let mut owned = Vec::new();
         let pixels = match std::mem::replace(&mut self.source, Source::Pixels(Vec::new())) {
             Source::Pixels(pixels) => {
@@ -154,16 +156,17 @@ impl<'a> Draft<'a> {
                 &owned[..]
             }
             Source::Encoded(image) => {
-                let (top, height) = (view.area[0].start, view.area[0].len());
-                if rows.len() < height * width {
-                    *rows = with_room(height * width)?;
-                    rows.resize(height * width, Rgbx::default());
+                let [top, left] = [0, 1].map(|axis| needed[axis].start - view.area[axis].start);
+                view.area = view.area.map(|range| 0..range.len());
+                width = view.area[1].len();
+                let len = view.area[0].len() * width;
+                if decoded.len() < len {
+                    *decoded = with_room(len)?;
+                    decoded.resize(len, Rgbx::default());
                 }
-                // The other rows keep what an earlier image left, and reach no pixel that is kept.
-                let out = &mut rows[(needed.start - top) * width..(needed.end - top) * width];
-                image.decode(needed, out)?;
-                view.area[0] = 0..height;
-                &rows[..height * width]
+                // The others keep what an earlier image left, and reach no pixel that is kept.
+                image.decode(&needed, &mut decoded[top * width + left..len], width, decoder)?;
+                &decoded[..len]
             }
         };
         let Some(Resized { size, filter, view: kept }) = self.resized.take() else {
@@ -183,17 +186,19 @@ impl<'a> Draft<'a> {
         Ok(part_of(resized, size[1], &kept))
     }
 
-    /// The rows of the source that can affect the result.
-    fn needed_rows(&self) -> Range<usize> {
-        let rows = self.view.area[0].clone();
+    /// The pixels of the source that can affect the result.
+    fn needed(&self) -> Area {
         let Some(resized) = self.resized.as_ref().filter(|_| self.view.is_upright()) else {
-            return rows;
+            return self.view.area.clone();
         };
-        let (kept, scale) = (&resized.view.area[0], rows.len() as f64 / resized.size[0] as f64);
-        let reach = resized.filter.reach() * scale.max(1.0) + 1.0;
-        let start = (kept.start as f64 * scale - reach) as usize;
-        let end = ((kept.end as f64 * scale + reach).ceil() as usize).min(rows.len());
-        rows.start + start..rows.start + end
+        [0, 1].map(|axis| {
+            let (all, kept) = (&self.view.area[axis], &resized.view.area[axis]);
+            let scale = all.len() as f64 / resized.size[axis] as f64;
+            let reach = resized.filter.reach() * scale.max(1.0) + 1.0;
+            let start = (kept.start as f64 * scale - reach) as usize;
+            let end = ((kept.end as f64 * scale + reach).ceil() as usize).min(all.len());
+            all.start + start..all.start + end
+        })
     }
 }
 

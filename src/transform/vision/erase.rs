@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::compose::Step;
 use super::draft::Draft;
-use super::view::Area;
 use super::{Between, draw_sides, normals, within};
 use crate::error::{Error, Result};
+use crate::format::image::Area;
 use crate::rng::SeededRng;
 
 /// Overwrites a random rectangle, at random. If ten draws do not fit, it leaves the image alone.

@@ -1,11 +1,12 @@
 //! Mixup and cutmix: each image of a batch is mixed with the one before it, and the first with the last.
 
 use super::batch::ImageBatch;
-use super::write::{Pixel, vectorised};
+use super::write::Pixel;
 use super::{normals, within};
 use crate::data::Tensor;
 use crate::data::element::with_room;
 use crate::error::{Error, Result};
+use crate::hint::vectorised;
 use crate::math::{exp, ln};
 use crate::rng::SeededRng;
 use crate::stream::limits::positive;

@@ -9,11 +9,10 @@ use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 use super::compose::Step;
 use super::draft::Draft;
 use super::image::Size;
-use super::view::Area;
 use super::{Between, draw_sides};
 use crate::data::element::with_room;
 use crate::error::{BoxError, Error, Result};
-use crate::format::image::Rgbx;
+use crate::format::image::{Area, Rgbx};
 use crate::rng::SeededRng;
 
 /// How a resize finds each pixel. All but `Nearest` are antialiased, as Pillow's are.

@@ -1,11 +1,6 @@
 //! A part of some pixels, turned in one of eight ways, with no copy.
 
-use std::ops::Range;
-
-use crate::format::image::Rgbx;
-
-/// Rows, and then columns.
-pub(super) type Area = [Range<usize>; 2];
+use crate::format::image::{Area, Rgbx};
 
 #[derive(Clone, Debug)]
 pub(super) struct View {

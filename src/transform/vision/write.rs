@@ -7,6 +7,7 @@ use super::colour::Normalize;
 use super::image::Image;
 use crate::data::Element;
 use crate::format::image::Rgbx;
+use crate::hint::vectorised;
 
 /// A number type that a batch of images can hold: `f32`, [`f16`](crate::data::f16) or `u8`.
 pub trait Pixel: Element + Written {}
@@ -19,24 +20,6 @@ pub trait Written: Sized {
     fn append(image: &Image, channels_last: bool, out: &mut Vec<Self>, floats: &mut Vec<f32>);
     fn to_float(self) -> f32;
     fn from_float(value: f32) -> Self;
-}
-
-/// Runs `work` with the widest vector instructions that the processor has, if it is inlined.
-///
-/// Rust never fuses or reorders operations on floats, so the result is the same with any.
-#[inline(always)]
-pub(super) fn vectorised(work: impl FnOnce()) {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2(work: impl FnOnce()) {
-            work();
-        }
-        #[expect(unsafe_code, reason = "instructions that are picked at run time need it")]
-        // SAFETY: the processor has AVX2, which is all that the function needs.
-        return unsafe { with_avx2(work) };
-    }
-    work();
 }
 
 /// Appends `value(channel, byte)` for each byte of the image.
