@@ -96,6 +96,9 @@
 #[doc = include_str!("../docs/sequences.md")]
 #[doc = include_str!("../docs/negatives.md")]
 #[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/pytorch.md")]
+#[cfg_attr(feature = "image", doc = include_str!("../docs/images.md"))]
+#[cfg_attr(feature = "candle", doc = include_str!("../docs/trainers.md"))]
 struct Manual;
 
 mod collate;
