@@ -1,5 +1,6 @@
 //! Image files with their labels.
 
+use std::ffi::OsString;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -122,15 +123,12 @@ impl ImageFolder {
         let root: Files = root.into();
         let (folder, files) = root.below_one_folder(is_visible)?;
         let refused = |why: &str| Error::setup(why.to_owned()).context(folder.display());
-        let mut classes = match files.iter().any(|file| file.remote.is_some()) {
-            true => Vec::new(),
-            false => folders_in(&folder).map_err(|error| refused(&error.to_string()))?,
-        };
+        let is_remote = files.iter().any(|file| file.remote.is_some());
         let mut samples = Vec::new();
         for file in files.into_iter().filter(is_image) {
             let below = file.path.strip_prefix(&folder);
             let below = below.map_err(|_| refused("this must be a folder, and no pattern"))?;
-            let mut names = below.iter().map(|name| name.to_string_lossy().into_owned());
+            let mut names = below.iter().map(OsString::from);
             if let (Some(class), Some(_)) = (names.next(), names.next()) {
                 samples.push((class, file));
             }
@@ -140,6 +138,10 @@ impl ImageFolder {
                 "no folder in it has an image: it needs a folder for each class, or else use `ImageList`",
             ));
         }
+        let mut classes = match is_remote {
+            true => Vec::new(),
+            false => folders_in(&folder).map_err(|error| refused(&error.to_string()))?,
+        };
         samples.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
         classes.extend(samples.chunk_by(|a, b| a.0 == b.0).map(|class| class[0].0.clone()));
         classes.sort_unstable();
@@ -147,7 +149,8 @@ impl ImageFolder {
         let labels = samples.iter().map(|(class, _)| classes.partition_point(|c| c < class));
         let labels = labels.collect();
         let files = root.only(samples.into_iter().map(|(_, file)| file).collect());
-        Ok(Self { list: ImageList::open(files, labels)?, classes: classes.into() })
+        let classes = classes.iter().map(|class| class.display().to_string()).collect();
+        Ok(Self { list: ImageList::open(files, labels)?, classes })
     }
 
     /// The name of each class, by its number.
@@ -176,15 +179,15 @@ fn is_image(file: &Listed) -> bool {
 }
 
 /// Folders are compared as whole strings, and a folder's own files come before those below it.
-fn order((class, file): &(String, Listed)) -> impl Ord {
+fn order((class, file): &(OsString, Listed)) -> impl Ord {
     (class, file.path.parent().map(Path::as_os_str), file.path.file_name())
 }
 
-fn folders_in(root: &Path) -> std::io::Result<Vec<String>> {
+fn folders_in(root: &Path) -> std::io::Result<Vec<OsString>> {
     let paths = root.read_dir()?.map(|entry| Ok(entry?.path()));
     let paths = paths.collect::<std::io::Result<Vec<PathBuf>>>()?;
     let names = paths.iter().filter(|path| path.is_dir()).filter_map(|path| path.file_name());
-    Ok(names.map(|name| name.to_string_lossy().into_owned()).filter(|n| is_visible(n)).collect())
+    Ok(names.filter(|name| is_visible(&name.to_string_lossy())).map(OsString::from).collect())
 }
 
 impl Dataset for ImageFolder {

@@ -82,6 +82,10 @@ impl<'de> Visitor<'de> for AnyForm {
         Ok(EncodedImage::new(bytes.to_vec()))
     }
 
+    fn visit_unit<E: de::Error>(self) -> Result<EncodedImage, E> {
+        Err(E::custom("the image is null, which only an `Option` can take"))
+    }
+
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<EncodedImage, A::Error> {
         match (list.next_element()?, list.next_element::<IgnoredAny>()?) {
             (Some(only), None) => Ok(only),

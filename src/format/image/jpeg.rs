@@ -20,11 +20,13 @@ impl<'a> Jpeg<'a> {
         let lenient = DecoderOptions::default()
             .set_max_width(u16::MAX.into())
             .set_max_height(u16::MAX.into())
-            .jpeg_set_out_colorspace(ColorSpace::RGBA)
             .set_strict_mode(false);
         let mut decoder = JpegDecoder::new_with_options(ZCursor::new(bytes), lenient);
         decoder.decode_headers().map_err(described)?;
-        decoder.set_options(lenient.set_strict_mode(true));
+        // The decoder cannot add a fourth byte to colours that are stored as RGB.
+        let is_rgb = decoder.input_colorspace() == Some(ColorSpace::RGB);
+        let out = if is_rgb { ColorSpace::RGB } else { ColorSpace::RGBA };
+        decoder.set_options(lenient.set_strict_mode(true).jpeg_set_out_colorspace(out));
         let (width, height) = decoder.dimensions().ok_or(CUT)?;
         Ok(Box::new(Self { size: [height, width], decoder }))
     }
@@ -35,7 +37,13 @@ impl<'a> Jpeg<'a> {
 
     /// Four bytes for each pixel.
     pub fn decode(&mut self) -> Result<Vec<u8>, BoxError> {
-        self.decoder.decode().map_err(described)
+        let pixels = self.decoder.decode().map_err(described)?;
+        Ok(match self.decoder.output_colorspace() {
+            Some(ColorSpace::RGB) => {
+                pixels.as_chunks().0.iter().flat_map(|&[r, g, b]| [r, g, b, 0]).collect()
+            }
+            _ => pixels,
+        })
     }
 }
 

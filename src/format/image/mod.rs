@@ -3,12 +3,12 @@
 mod baseline;
 mod encoded;
 mod jpeg;
+mod webp;
 
 use std::io::Cursor;
 use std::ops::Range;
 
 use image::codecs::png::PngDecoder;
-use image::codecs::webp::WebPDecoder;
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, Limits};
 
@@ -54,9 +54,7 @@ impl<'a> Opened<'a> {
                 limits.max_alloc = Some(PNG_WORKSPACE);
                 Ok(Box::new(PngDecoder::with_limits(Cursor::new(bytes), limits)?))
             })?),
-            Ok(ImageFormat::WebP) => {
-                Decoder::Other(guarded(|| Ok(Box::new(WebPDecoder::new(Cursor::new(bytes))?)))?)
-            }
+            Ok(ImageFormat::WebP) => Decoder::Other(guarded(|| webp::open(bytes))?),
             other => return Err(unknown(bytes, other.ok())),
         };
         let size = match &decoder {

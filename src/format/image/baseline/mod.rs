@@ -32,8 +32,7 @@ pub(crate) struct Workspace {
 
 impl Workspace {
     pub fn bytes(&self) -> usize {
-        self.scan.data.capacity()
-            + self.planes.iter().map(|plane| plane.pixels.len()).sum::<usize>()
+        self.scan.bytes() + self.planes.iter().map(|plane| plane.pixels.len()).sum::<usize>()
     }
 }
 

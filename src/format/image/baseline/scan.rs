@@ -38,6 +38,10 @@ impl Scan {
         self.has_end = memchr::memmem::find(&bytes[stop..], b"\xff\xd9").is_some();
     }
 
+    pub fn bytes(&self) -> usize {
+        self.data.capacity() + self.ends.capacity() * size_of::<usize>()
+    }
+
     pub fn intervals(&self) -> impl Iterator<Item = Bits<'_>> {
         let starts = std::iter::once(&0).chain(&self.ends);
         starts.zip(&self.ends).map(|(&start, &end)| Bits::new(&self.data[start..], end - start))
