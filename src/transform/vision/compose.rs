@@ -3,7 +3,7 @@
 use std::fmt::Debug;
 use std::sync::Arc;
 
-use super::draft::Draft;
+use super::draft::{Draft, refusal};
 use super::image::Image;
 use crate::error::{Error, Result};
 use crate::format::image::{EncodedImage, Opened};
@@ -85,6 +85,7 @@ impl Compose {
 
     /// Makes a bad record of an image that has more pixels, or would have after a transform, before
     /// anything of that size is allocated. The default is 100 million, and the most is `u32::MAX`.
+    /// No side can be longer than a million.
     pub fn max_pixels(self, pixels: usize) -> Self {
         Self { max_pixels: pixels.min(u32::MAX as usize), ..self }
     }
@@ -120,7 +121,15 @@ impl Compose {
     pub(super) fn check(&self, is_normalized: bool) -> Result<bool> {
         positive("the limit on pixels", self.max_pixels)?;
         self.steps.iter().try_fold(is_normalized, |is_normalized, step| {
-            step.check().and_then(|()| step.follow(is_normalized)).map_err(|error| {
+            let check = || {
+                step.check()?;
+                // A size that is too large whatever the image would make every record bad.
+                match step.size(None).and_then(|size| refusal(size, self.max_pixels)) {
+                    Some(why) => Err(Error::setup(why)),
+                    None => step.follow(is_normalized),
+                }
+            };
+            check().map_err(|error| {
                 error.context(format!("{step:?}").split([' ', '(']).next().unwrap_or_default())
             })
         })

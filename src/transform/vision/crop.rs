@@ -47,7 +47,6 @@ impl PaddingMode {
         size: [usize; 2],
         source: impl Fn(usize, i64) -> Option<usize>,
     ) -> Result<()> {
-        image.allow(size)?;
         let sources =
             [0, 1].map(|axis| Vec::from_iter((0..size[axis] as i64).map(|at| source(axis, at))));
         let used = sources.each_ref().map(|sources| {
@@ -152,6 +151,7 @@ impl RandomCrop {
     }
 
     /// First adds this many pixels on every side, or `[rows, columns]` at both ends.
+    /// torchvision's pair has the other order.
     pub fn padding(self, pixels: impl Into<Size>) -> Self {
         Self { padding: pixels.into().sides, ..self }
     }
@@ -175,7 +175,6 @@ impl Step for RandomCrop {
 
     fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
         let (had, size) = (image.size(), self.size.sides);
-        image.allow(size)?;
         let padded = [0, 1].map(|axis| had[axis] + 2 * self.padding[axis]);
         let lacking = [0, 1].map(|axis| size[axis].saturating_sub(padded[axis]));
         if lacking != [0; 2] && !self.pads_if_needed {

@@ -17,6 +17,9 @@ use crate::format::image::{Area, Opened, Rgbx, Workspace};
 /// A thread keeps its scratch buffers for the next image, unless they have grown beyond this.
 const MOST_SCRATCH: usize = 64 << 20;
 
+/// Crops and resizes make tables with many bytes for each row and column. It is libpng's limit too.
+const LONGEST_SIDE: usize = 1_000_000;
+
 #[derive(Default)]
 struct Scratch {
     decoder: Workspace,
@@ -69,15 +72,8 @@ impl<'a> Draft<'a> {
     }
 
     /// Refuses an image of this size, if it is empty or too large.
-    pub(super) fn allow(&self, [height, width]: [usize; 2]) -> Result<()> {
-        let limit = self.max_pixels;
-        match height.saturating_mul(width) {
-            0 => Err(Error::bad(format!("an image of {width} x {height} has no pixels"))),
-            pixels if pixels > limit || u32::try_from(pixels).is_err() => Err(Error::bad(format!(
-                "an image of {width} x {height} has more than {limit} pixels; `max_pixels` raises that limit"
-            ))),
-            _ => Ok(()),
-        }
+    fn allow(&self, size: [usize; 2]) -> Result<()> {
+        refusal(size, self.max_pixels).map_or(Ok(()), |why| Err(Error::bad(why)))
     }
 
     pub(super) fn size(&self) -> [usize; 2] {
@@ -100,8 +96,13 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn resize(&mut self, size: [usize; 2], filter: Interpolation) -> Result<()> {
-        if size != self.size() {
+        let had = self.size();
+        if size != had {
             self.allow(size)?;
+            // The resizer changes the height first, so a wide strip would be huge in between.
+            if size[0] > had[0] && size[1] < had[1] && size[0] * had[1] > MOST_SCRATCH / 4 {
+                self.resize([had[0], size[1]], filter)?;
+            }
             if self.resized.is_some() {
                 self.settle()?;
             }
@@ -200,6 +201,19 @@ impl<'a> Draft<'a> {
             all.start + start..all.start + end
         })
     }
+}
+
+/// Why there can be no image of this size.
+pub(super) fn refusal([height, width]: [usize; 2], limit: usize) -> Option<String> {
+    let fault = match height.saturating_mul(width) {
+        0 => "no pixels".into(),
+        pixels if pixels > limit => {
+            format!("more than {limit} pixels; `max_pixels` raises that limit")
+        }
+        _ if height.max(width) > LONGEST_SIDE => format!("a side longer than {LONGEST_SIDE}"),
+        _ => return None,
+    };
+    Some(format!("an image of {width} x {height} has {fault}"))
 }
 
 /// What `view` sees, with no copy if that is all of the pixels.

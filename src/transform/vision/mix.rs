@@ -59,7 +59,7 @@ impl MixUp {
         labels: &[usize],
         rng: &mut SeededRng,
     ) -> Result<Tensor> {
-        let kept = self.0.draw(images, labels, rng)? as f32;
+        let kept = self.0.draw(images, labels, rng).map_err(|error| error.context("MixUp"))? as f32;
         with_previous(images, |image, previous| {
             vectorised(
                 #[inline(always)]
@@ -88,7 +88,8 @@ impl CutMix {
         labels: &[usize],
         rng: &mut SeededRng,
     ) -> Result<Tensor> {
-        let reach = 0.5 * (1.0 - self.0.draw(images, labels, rng)?).sqrt();
+        let kept = self.0.draw(images, labels, rng).map_err(|error| error.context("CutMix"))?;
+        let reach = 0.5 * (1.0 - kept).sqrt();
         let [rows, columns] = images.size.map(|side| {
             let (centre, half) = (rng.below(side), (reach * side as f64) as usize);
             centre.saturating_sub(half)..(centre + half).min(side)

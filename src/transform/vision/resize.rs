@@ -19,7 +19,7 @@ use crate::rng::SeededRng;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Interpolation {
-    /// The pixel under its centre.
+    /// The pixel under its centre: Pillow's `NEAREST`, and torchvision's `NEAREST_EXACT`.
     Nearest,
     /// A triangle filter.
     #[default]
