@@ -116,7 +116,14 @@ fn run(options: Options) -> Result<(), BoxError> {
 }
 
 fn main() -> ExitCode {
-    match run(Options::parse()) {
+    let options = match Options::try_parse() {
+        Ok(options) => options,
+        Err(usage) => {
+            let _closed = usage.print();
+            return ExitCode::from(u8::from(usage.use_stderr()));
+        }
+    };
+    match run(options) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error}");

@@ -2,9 +2,9 @@
 
 mod common;
 
-use batchline::data::ElementType::{F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use batchline::data::ElementType::{F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
 use batchline::data::{
-    Element, Ragged, Record, Samples, Schema, Sparse, Storage, StreamDescription, Tensor,
+    Element, Ragged, Record, Samples, Schema, Sparse, Storage, StreamDescription, Tensor, f16,
 };
 use batchline::testing::{self, RandomSparse, assert_sparse_eq};
 use batchline::{ErrorKind, SeededRng};
@@ -99,8 +99,47 @@ fn casts_to_floats_round_once_and_make_no_new_infinity() {
 }
 
 #[test]
+fn casts_to_f16_round_to_the_nearest_and_make_no_new_infinity() {
+    let bits = |real: f64| cast(real).map(f16::to_bits);
+    // Two ties, which go to the even side, and the least that is more than a tie.
+    let tie = 1.0 + 2f64.powi(-11);
+    assert_eq!(
+        [tie, tie + 2f64.powi(-10), tie.next_up()].map(bits),
+        [0x3c00, 0x3c02, 0x3c01].map(Some)
+    );
+    assert_eq!(cast((tie as f32).next_up()).map(f16::to_bits), Some(0x3c01));
+    assert_eq!([2f64.powi(-25), 2f64.powi(-25).next_up()].map(bits), [Some(0), Some(1)]);
+    assert_eq!([65519.9, 65520.0, f64::NEG_INFINITY].map(bits), [Some(0x7bff), None, Some(0xfc00)]);
+    assert_eq!([2049, 70_000].map(cast), [Some(f16::from_f32(2048.0)), None]);
+    assert_eq!([f16::MAX, f16::NAN, f16::INFINITY].map(cast), [Some(65504u16), None, None]);
+    assert!(cast::<_, f16>(f64::NAN).unwrap().is_nan());
+}
+
+#[test]
+fn tensors_of_one_shape_and_type_stack_on_a_new_first_axis() {
+    let (first, second) = (tensor(&[2, 1], &[1u8, 2]), tensor(&[2, 1], &[3u8, 4]));
+    let stacked =
+        |tensors: &[&Tensor]| Tensor::stack(&Vec::from_iter(tensors.iter().copied().cloned()));
+    assert_eq!(stacked(&[&first, &second]).unwrap(), tensor(&[2, 2, 1], &[1u8, 2, 3, 4]));
+    assert_eq!(stacked(&[&tensor(&[], &[7i8]); 3]).unwrap(), tensor(&[3], &[7i8; 3]));
+    let refused = |tensors: &[&Tensor]| stacked(tensors).unwrap_err();
+    assert_says(
+        refused(&[&first, &second, &tensor(&[1, 2], &[1u8, 2])]),
+        &["u8 [2, 1] and u8 [1, 2]"],
+    );
+    assert_says(refused(&[&first, &tensor(&[2, 1], &[1i8, 2])]), &["u8 [2, 1] and i8 [2, 1]"]);
+    assert_says(refused(&[]), &["no tensor"]);
+    assert_says(refused(&[&tensor::<u8>(&[MAX, 0], &[]); 2]), &["too many elements"]);
+}
+
+#[test]
+fn labels_become_i64_and_never_negative() {
+    assert_eq!(Tensor::from(vec![3, 0, MAX]), tensor(&[3], &[3, 0, i64::MAX]));
+}
+
+#[test]
 fn small_numbers_survive_a_cast_between_any_two_types() {
-    let types = [U8, U16, U32, U64, I8, I16, I32, I64, F32, F64];
+    let types = [U8, U16, U32, U64, I8, I16, I32, I64, F16, F32, F64];
     let start = tensor(&[2, 2], &[0u8, 1, 64, 127]);
     for (from, to) in types.into_iter().flat_map(|from| types.map(|to| (from, to))) {
         let there = start.clone().cast(from).unwrap().cast(to).unwrap();

@@ -24,6 +24,7 @@ pub struct Input {
 pub struct Digits {
     images: Arrays,
     labels: Arrays,
+    labels_path: PathBuf,
     /// The values in one image.
     pub pixels: usize,
 }
@@ -45,7 +46,9 @@ impl Digits {
         };
         match (size(&all)?, size(&rows)?) {
             (0, _) => Err(format!("the images in {images:?} are empty").into()),
-            (pixels, 1) => Ok(Self { images: all, labels: rows, pixels }),
+            (pixels, 1) => {
+                Ok(Self { images: all, labels: rows, labels_path: labels.clone(), pixels })
+            }
             (_, size) => Err(format!("{labels:?} holds no labels: a row has {size} values").into()),
         }
     }
@@ -62,14 +65,22 @@ impl Digits {
 }
 
 impl Dataset for Digits {
-    type Item = (ArrayRow, ArrayRow);
+    type Item = (ArrayRow, usize);
 
     fn len(&self) -> usize {
         self.images.len()
     }
 
     async fn get(&self, index: usize) -> Result<Self::Item, BoxError> {
-        Ok((self.images.get(index).await?, self.labels.get(index).await?))
+        let label = self.labels.get(index).await?.to_tensor()?.cast(ElementType::F64)?;
+        let label = label.values::<f64>()?[0];
+        match (0..CLASSES).find(|&class| class as f64 == label) {
+            Some(class) => Ok((self.images.get(index).await?, class)),
+            None => {
+                Err(format!("the label {label} in {:?} is not from 0 to 9", self.labels_path)
+                    .into())
+            }
+        }
     }
 
     fn access(&self) -> dataset::Access {
@@ -81,15 +92,10 @@ impl Dataset for Digits {
     }
 }
 
-fn collate(samples: Vec<(ArrayRow, ArrayRow)>) -> Result<(Tensor, Vec<usize>), BoxError> {
-    let (mut images, mut labels) = (Vec::new(), Vec::new());
-    for (image, label) in samples {
-        images.push(image.to_tensor()?);
-        match label.to_tensor()?.cast(ElementType::U8)?.values::<u8>()? {
-            &[label] if usize::from(label) < CLASSES => labels.push(label.into()),
-            other => return Err(format!("the label {other:?} is not from 0 to 9").into()),
-        }
-    }
+fn collate(samples: Vec<(ArrayRow, usize)>) -> Result<(Tensor, Vec<usize>), BoxError> {
+    let images: Vec<_> =
+        samples.iter().map(|(image, _)| image.to_tensor()).collect::<Result<_, _>>()?;
+    let labels = Vec::from_iter(samples.iter().map(|&(_, label)| label));
     let mut values = Tensor::stack(&images)?.cast(ElementType::F32)?.into_values::<f32>()?;
     values.iter_mut().for_each(|value| *value /= 255.0);
     Ok((Tensor::new([labels.len(), values.len() / labels.len().max(1)], values)?, labels))

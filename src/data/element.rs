@@ -59,7 +59,9 @@ macro_rules! arithmetic {
         #[inline]
         fn narrow(number: Number) -> Option<Self> {
             let real = f64::narrow(number)?;
-            Some(Self::from_f64_const(real))
+            // `half` ignores the lower 32 bits, and would take what is just over half-way for a tie.
+            let sticky = u64::from(real.to_bits() as u32 != 0) << 32;
+            Some(Self::from_f64_const(f64::from_bits(real.to_bits() | sticky)))
                 .filter(|narrow| narrow.is_finite() || !real.is_finite())
         }
 

@@ -61,9 +61,14 @@ impl Threads {
     pub(super) fn submit(&self, mut job: impl FnMut() -> bool + Send + 'static) {
         let threads = self.clone();
         (self.spawn)(Box::new(move || {
-            if job() {
-                threads.submit(job);
-            }
+            let task = move || {
+                if job() {
+                    threads.submit(job);
+                }
+            };
+            // A closure's panic is caught by its stage, but not that of a destructor, on which
+            // rayon would abort the process.
+            let _reported = catch_unwind(AssertUnwindSafe(task));
         }));
     }
 }
@@ -73,12 +78,8 @@ fn start(count: usize) -> Sender<Task> {
     let receiver = Arc::new(Mutex::new(receiver));
     for _ in 0..count {
         let receiver = receiver.clone();
-        let work = move || {
-            for task in std::iter::from_fn(|| lock(&receiver).recv().ok()) {
-                // A closure's panic is caught by its stage, but not that of a destructor.
-                let _reported = catch_unwind(AssertUnwindSafe(task));
-            }
-        };
+        let next = move || lock(&receiver).recv().ok();
+        let work = move || std::iter::from_fn(next).for_each(|task| task());
         if std::thread::Builder::new().name("batchline-fixed".into()).spawn(work).is_err() {
             break;
         }

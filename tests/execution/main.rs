@@ -11,5 +11,6 @@ mod probe;
 mod runtimes;
 mod stopping;
 mod tasks;
+mod threads;
 mod windows;
 mod workers;

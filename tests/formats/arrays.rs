@@ -1,6 +1,6 @@
 //! NPY and IDX, streamed and mapped.
 
-use batchline::data::Tensor;
+use batchline::data::{Tensor, f16};
 use batchline::prelude::*;
 use batchline::reader::{ArrayRow, Arrays, Value, arrays};
 use batchline::testing::{assert_tensor_eq, check_dataset};
@@ -48,7 +48,7 @@ async fn every_type_is_read_in_both_byte_orders() {
         ("i4", &[0x80, 0, 0, 1], "-2147483647", vec![-i32::MAX].into()),
         ("u8", &[0x80, 0, 0, 0, 0, 0, 0, 1], "9223372036854775809", vec![(1u64 << 63) + 1].into()),
         ("i8", &[0x80, 0, 0, 0, 0, 0, 0, 1], "-9223372036854775807", vec![-i64::MAX].into()),
-        ("f2", &[0xbe, 0], "-1.5", vec![-1.5f32].into()),
+        ("f2", &[0xbe, 0], "-1.5", vec![f16::from_f32(-1.5)].into()),
         ("f4", &[0xbf, 0xc0, 0, 0], "-1.5", vec![-1.5f32].into()),
         ("f8", &[0xbf, 0xf8, 0, 0, 0, 0, 0, 0], "-1.5", vec![-1.5f64].into()),
     ];

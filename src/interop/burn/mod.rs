@@ -4,13 +4,13 @@ mod dataset;
 mod loader;
 
 pub use burn_core;
-use burn_core::tensor::kind::Basic;
-use burn_core::tensor::{Device, TensorData};
+use burn_core::tensor::kind::{Basic, Kind};
+use burn_core::tensor::{Device, IntDType, TensorData};
 
 pub use self::dataset::dataset;
 pub use self::loader::loader;
-use crate::data::Tensor;
 use crate::data::element::typed;
+use crate::data::{ElementType, Tensor};
 use crate::error::Result;
 
 /// A batch as a tensor on `device`, in the device's own type of floats or integers.
@@ -20,14 +20,31 @@ use crate::error::Result;
 ///
 /// # Errors
 ///
-/// If the batch does not have `D` axes.
+/// If the batch does not have `D` axes, or an integer does not fit the device's type, often `i32`.
 pub fn tensor<const D: usize, K: Basic>(
     batch: impl Into<Tensor>,
     device: &Device,
 ) -> Result<burn_core::tensor::Tensor<D, K>> {
-    let batch = batch.into();
+    let mut batch = batch.into();
     super::check_axes(&batch, Some(D))?;
+    // burn's own conversion panics on a number that does not fit.
+    if matches!(K::KIND, Kind::Int) {
+        batch = batch.cast(integers_of(device))?;
+    }
     Ok(burn_core::tensor::Tensor::from_data(data(batch), device))
+}
+
+fn integers_of(device: &Device) -> ElementType {
+    match device.settings().int_dtype {
+        IntDType::I8 => ElementType::I8,
+        IntDType::I16 => ElementType::I16,
+        IntDType::I32 => ElementType::I32,
+        IntDType::I64 => ElementType::I64,
+        IntDType::U8 => ElementType::U8,
+        IntDType::U16 => ElementType::U16,
+        IntDType::U32 => ElementType::U32,
+        IntDType::U64 => ElementType::U64,
+    }
 }
 
 /// A batch as burn's buffer and shape, with no copy.

@@ -8,7 +8,7 @@ use crate::stream::threads::Threads;
 
 /// # Devices
 impl<T: Send + 'static> Pipeline<T> {
-    /// Moves each batch to the trainer's device by `upload`, a few batches ahead of the step.
+    /// Moves each batch to the trainer's device by `upload`, up to four batches ahead of the step.
     ///
     /// It runs on [one thread](Threads) that lasts as long as this pipeline or any epoch of it. The
     /// device can be that of any library; [`interop`](crate::interop) makes candle's and burn's tensors.
