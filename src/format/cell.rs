@@ -11,6 +11,9 @@ use super::jsonl::shorten;
 use super::{names, text};
 use crate::error::BoxError;
 
+/// A type that asks under this name gets a member of an archive as `{bytes, path}`, with its key.
+pub(crate) const NAMED_FILE: &str = "batchline::NamedFile";
+
 pub(crate) type Cells<'a> = Box<dyn ExactSizeIterator<Item = Cell<'a>> + 'a>;
 pub(crate) type Fields<'a> = Vec<(&'a str, Cell<'a>)>;
 
@@ -29,7 +32,10 @@ pub(crate) enum Cell<'a> {
     /// The same, where a number has a decimal comma, and may have points between its thousands.
     WithComma(&'a str),
     /// A file in an archive: bytes, or else the text, number or JSON that they spell.
-    Member(&'a [u8]),
+    Member {
+        bytes: &'a [u8],
+        key: &'a str,
+    },
     /// A list that is also its only value, or `None` when empty, as in `tf.train.Example`.
     Feature(Cells<'a>),
     /// What cannot be read, which matters only if it is wanted.
@@ -70,7 +76,7 @@ impl<'a> Cell<'a> {
     /// This, where text is wanted.
     fn text(self) -> Result<Self, Error> {
         match self.single()? {
-            Self::Member(bytes) => {
+            Self::Member { bytes, .. } => {
                 Ok(Self::Spelled(text::parse(bytes).map_err(Error::custom)?.into()))
             }
             other => Ok(other),
@@ -108,7 +114,8 @@ impl<'a> Cell<'a> {
     }
 
     fn whole(self) -> Result<Self, Error> {
-        let is_spelled = matches!(self, Self::Spelled(_) | Self::WithComma(_) | Self::Member(_));
+        let is_spelled =
+            matches!(self, Self::Spelled(_) | Self::WithComma(_) | Self::Member { .. });
         if let Self::Spelled(word) = &self
             && matches!(word.trim().trim_start_matches('-').strip_suffix(".000"), Some(digits) if digits.len() < 4 && digits != "0")
         {
@@ -182,7 +189,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
             Self::Real(value) => visitor.visit_f64(value),
             Self::Text(text) | Self::Spelled(text) => visitor.visit_str(&text),
             Self::WithComma(text) => visitor.visit_str(text),
-            Self::Bytes(bytes) | Self::Member(bytes) => visitor.visit_bytes(bytes),
+            Self::Bytes(bytes) | Self::Member { bytes, .. } => visitor.visit_bytes(bytes),
             Self::List(cells) | Self::Feature(cells) => {
                 SeqDeserializer::new(cells).deserialize_any(visitor)
             }
@@ -214,7 +221,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
-            Self::Bytes(bytes) | Self::Member(bytes) => {
+            Self::Bytes(bytes) | Self::Member { bytes, .. } => {
                 SeqDeserializer::new(bytes.iter().copied().map(Byte)).deserialize_any(visitor)
             }
             Self::Fields(fields) => SeqDeserializer::new(fields.into_iter().map(|(_, cell)| cell))
@@ -227,7 +234,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
-            Self::Member(json) => from_json(json, visitor),
+            Self::Member { bytes: json, .. } => from_json(json, visitor),
             Self::Spelled(json) => from_json(json.as_bytes(), visitor),
             Self::WithComma(json) => from_json(json.as_bytes(), visitor),
             other => other.deserialize_any(visitor),
@@ -266,10 +273,15 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
         self,
-        _: &str,
+        name: &str,
         visitor: V,
     ) -> Result<V::Value, Error> {
-        visitor.visit_newtype_struct(self)
+        visitor.visit_newtype_struct(match self {
+            Self::Member { bytes, key } if name == NAMED_FILE => {
+                Self::Fields(vec![("bytes", Self::Bytes(bytes)), ("path", Self::Text(key.into()))])
+            }
+            other => other,
+        })
     }
 
     fn deserialize_tuple<V: Visitor<'de>>(self, _: usize, visitor: V) -> Result<V::Value, Error> {

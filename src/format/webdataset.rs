@@ -28,8 +28,10 @@ impl Raw for Sample {
 
 impl Sample {
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, BoxError> {
-        let members =
-            self.members.iter().map(|(extension, bytes)| (&**extension, Cell::Member(bytes)));
+        let members = self
+            .members
+            .iter()
+            .map(|(extension, bytes)| (&**extension, Cell::Member { bytes, key: &self.key }));
         let fields = [("__key__", Cell::Text(self.key.as_str().into()))].into_iter().chain(members);
         let parsed = cell::parse(fields.collect(), || {
             self.members.iter().map(|(name, _)| name.clone()).collect()

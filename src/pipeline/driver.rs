@@ -87,7 +87,8 @@ pub(super) fn read_ahead<T: Send + 'static>(
     if site.node().stage.prefetches {
         return flow;
     }
-    let may_be_large = site.run.nodes.iter().any(|node| node.stage.weighs);
+    let may_be_large = site.run.nodes.iter().any(|node| node.stage.weighs)
+        || site.run.nodes[..=site.node].iter().any(|node| node.stage.is_on_device);
     let whole = if may_be_large { 2 } else { default_limit::<T>() };
     // Lanes share it, or their items would leave the processor's cache before they are taken.
     let most = (whole / among).max(whole.min(BULK));

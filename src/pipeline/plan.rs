@@ -115,8 +115,9 @@ pub(crate) struct Stage {
     pub workers: usize,
     /// Whether it reads ahead on a task.
     pub prefetches: bool,
-    /// Whether items may be large: it has a limit in bytes, or puts them on a device.
+    /// Whether it has a limit in bytes, so that items may be large.
     pub weighs: bool,
+    pub is_on_device: bool,
     /// What a source calls its records.
     pub unit: &'static str,
     pub list: Option<List>,
@@ -144,6 +145,7 @@ impl Stage {
             workers: 0,
             prefetches: false,
             weighs: false,
+            is_on_device: false,
             unit: "record",
             list: None,
             inputs: Vec::new(),

@@ -16,7 +16,7 @@ use crate::sync::lock;
 ///
 /// Tokio hands out its idle threads in turn, and glibc keeps a heap for each thread. Work that
 /// wanders over all of them holds up to twice the memory.
-const STAY: Duration = Duration::from_secs(1);
+const STAY: Duration = Duration::from_millis(200);
 /// Where a clock may be paused, it waits for an eighth of its time so far, and at most this long.
 const LINGER: Duration = Duration::from_millis(20);
 

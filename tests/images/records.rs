@@ -36,10 +36,10 @@ fn heights(folder: &Folder, is_cut: fn(usize) -> bool) -> Pipeline<usize> {
 }
 
 #[tokio::test]
-async fn a_cut_image_in_a_tar_is_an_error_with_its_shard_and_place() {
+async fn a_cut_image_in_a_tar_is_an_error_with_its_shard_and_key() {
     let folder = Folder::new();
     let mut found = outcomes(heights(&folder, |height| height == 4)).await;
-    assert_says(found.remove(3).unwrap_err(), &["shard-7.tar", "sample 4", "cut short"]);
+    assert_says(found.remove(3).unwrap_err(), &["shard-7.tar", "sample 4", "photo4", "cut short"]);
     assert_eq!(found, [1, 2, 3, 5, 6, 7, 8, 9, 10].map(Ok));
 }
 

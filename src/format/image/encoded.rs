@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 
 use crate::error::Error;
+use crate::format::cell::NAMED_FILE;
 
 /// The bytes of a JPEG, PNG or WebP file. [`Compose::decode`](crate::vision::Compose::decode)
 /// makes pixels of them.
@@ -43,7 +44,7 @@ impl EncodedImage {
         &self.bytes
     }
 
-    /// The file that it came from, if that is known. Errors name it.
+    /// The file that it came from, or its key in a WebDataset, if that is known. Errors name it.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
     }
@@ -65,7 +66,7 @@ impl fmt::Debug for EncodedImage {
 
 impl<'de> Deserialize<'de> for EncodedImage {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(AnyForm)
+        deserializer.deserialize_newtype_struct(NAMED_FILE, AnyForm)
     }
 }
 
@@ -76,6 +77,13 @@ impl<'de> Visitor<'de> for AnyForm {
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("the bytes of an image file")
+    }
+
+    fn visit_newtype_struct<D: Deserializer<'de>>(
+        self,
+        inner: D,
+    ) -> Result<EncodedImage, D::Error> {
+        inner.deserialize_any(Self)
     }
 
     fn visit_bytes<E: de::Error>(self, bytes: &[u8]) -> Result<EncodedImage, E> {

@@ -29,7 +29,7 @@ impl<T: Send + 'static> Pipeline<T> {
     {
         let thread = Workers::from(Threads::new(1)).in_flight(2);
         // Memory on a device is dear, so the queue at the end must stay short, however quick the steps.
-        let stage = Stage { weighs: true, ..Stage::new("to_device") };
+        let stage = Stage { is_on_device: true, ..Stage::new("to_device") };
         let upload = move |batch, _: &_, _: &_| {
             upload(batch, &device).map_err(|cause| Error::fatal(cause).into())
         };

@@ -162,8 +162,9 @@ impl<'a> Draft<'a> {
                 width = view.area[1].len();
                 let len = view.area[0].len() * width;
                 if decoded.len() < len {
-                    *decoded = with_room(len)?;
-                    decoded.resize(len, Rgbx::default());
+                    // No page is touched until the file proves to have as many pixels as it claims.
+                    drop(with_room::<Rgbx>(len)?);
+                    *decoded = vec![Rgbx::default(); len];
                 }
                 // The others keep what an earlier image left, and reach no pixel that is kept.
                 image.decode(&needed, &mut decoded[top * width + left..len], width, decoder)?;
