@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Panic,
     /// There were more bad records than `skip_errors` was allowed to drop.
     TooManyErrors,
+    /// No item came within the [`stall_limit`](crate::Pipeline::stall_limit).
+    Stalled,
 }
 
 /// A failure, with the stage and the record that it belongs to.

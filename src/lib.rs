@@ -83,6 +83,7 @@
 //! | `http`, `s3`, `gcs`, `azure` | those [URLs](storage) |
 //! | `image` | the module `vision` |
 //! | `burn`, `candle`, `ndarray` | those [bridges](interop) |
+//! | `progress` | `Pipeline::progress_bar` |
 //! | `tokenizer` | Hugging Face `tokenizer.json` files |
 //! | `cli` | the `batchline` command, with every format |
 
@@ -102,7 +103,6 @@
 struct Manual;
 
 mod collate;
-mod counters;
 pub mod data;
 mod digest;
 mod error;
@@ -134,10 +134,12 @@ pub use pipeline::source::{self, Source};
 pub use pipeline::stage::Buckets;
 pub use pipeline::{Batch, Blocking, Checkpoint, Minibatch, Mix, Pipeline, Stop};
 pub use rng::SeededRng;
+pub use stats::bottleneck::{Bottleneck, BottleneckKind};
+pub use stats::recording::Recording;
 pub use stats::{SourceStats, StageStats, Stats};
 pub use stream::BatchStreamExt;
 pub use stream::budget::Budget;
-pub use stream::concurrency::{Auto, Concurrency, Workers};
+pub use stream::concurrency::{Ahead, Auto, Concurrency, Workers};
 pub use stream::threads::Threads;
 pub use transform::text::Tokenizer;
 

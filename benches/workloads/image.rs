@@ -30,6 +30,10 @@ pub const WORKLOAD: Workload = Workload {
         Entry { peer: "batchline", settings: "{}", run: pipeline },
         Entry { peer: "ceiling", settings: "{}", run: ceiling },
         Entry { peer: "ceiling+zune-jpeg", settings: "{}", run: with_zune },
+        #[cfg(feature = "burn-example")]
+        Entry { peer: "burn", settings: r#"{"workers": 2}"#, run: with_burn::<2> },
+        #[cfg(feature = "burn-example")]
+        Entry { peer: "burn", settings: r#"{"workers": 3}"#, run: with_burn::<3> },
     ],
 };
 
@@ -48,10 +52,12 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
         let batches = sampler::random(files.len())
             .repeat()
             .batch(BATCH)
-            .fetch(files, Auto)
-            .try_par_map_each_seeded(Auto, move |(file, ()), rng| augment.decode(&file, rng))
-            .try_par_map(Auto, move |images| stack.images(&images));
-        Ok(batches.blocking())
+            .fetch(files, job.reads())
+            .try_par_map_each_seeded(job.workers(), move |(file, ()), rng| {
+                augment.decode(&file, rng)
+            })
+            .try_par_map(job.workers(), move |images| stack.images(&images));
+        Ok(job.finish(batches))
     })
 }
 
@@ -76,6 +82,29 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
                 }
             }
         })
+    })
+}
+
+/// burn's loader, with our decoder and our stacking.
+#[cfg(feature = "burn-example")]
+fn with_burn<const WORKERS: usize>(job: &Job) -> Result<Value, BoxError> {
+    use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+    use burn::data::dataset::DatasetError;
+
+    job.measure::<Images, _, _, _>(|| {
+        let (paths, augment, stack) =
+            (job.files(WORKLOAD.inputs)?, augmentation(), Stack::<f32>::new());
+        let (sizes, draws) = ((paths.len(), BATCH, WORKERS), AtomicU64::new(0));
+        let get = move |at: usize| {
+            let file = EncodedImage::new(std::fs::read(&paths[at]).map_err(DatasetError::new)?);
+            augment
+                .decode(&file, &mut SeededRng::new(draws.fetch_add(1, Relaxed)))
+                .map_err(DatasetError::new)
+        };
+        Ok(crate::burn_loader::batches(sizes, get, move |images| {
+            stack.images(&images).expect("they have one size")
+        }))
     })
 }
 
@@ -197,8 +226,8 @@ impl Tally<ImageBatch> for Images {
         check(batch.values());
     }
 
-    fn add(&mut self, _: &ImageBatch) -> usize {
-        BATCH
+    fn add(&mut self, batch: &ImageBatch) -> usize {
+        batch.shape()[0]
     }
 }
 

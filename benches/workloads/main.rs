@@ -4,12 +4,20 @@
 //! cargo bench --all-features --bench workloads -- text --data DIR
 //! ```
 
+#[cfg(feature = "burn-example")]
+mod burn_loader;
 #[cfg(feature = "image")]
 mod image;
 mod measure;
 mod overhead;
+#[cfg(feature = "http")]
+mod remote;
+mod resume;
+#[cfg(feature = "parquet")]
+mod table;
 #[cfg(feature = "tokenizer")]
 mod text;
+mod tokens;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -20,7 +28,7 @@ use batchline::BoxError;
 use clap::Parser;
 use serde_json::{Value, json};
 
-use measure::{Job, Workload, pss_mb};
+use measure::{Job, Tuning, Workload, pss_mb};
 
 const WORKLOADS: &[Workload] = &[
     overhead::WORKLOAD,
@@ -28,6 +36,12 @@ const WORKLOADS: &[Workload] = &[
     text::WORKLOAD,
     #[cfg(feature = "image")]
     image::WORKLOAD,
+    #[cfg(feature = "http")]
+    remote::WORKLOAD,
+    tokens::WORKLOAD,
+    #[cfg(feature = "parquet")]
+    table::WORKLOAD,
+    resume::WORKLOAD,
 ];
 
 /// Prints one JSON line for batchline and one for a hand-written ceiling, each at its best setting.
@@ -46,6 +60,14 @@ struct Options {
     /// Try only the best known setting of each peer
     #[arg(long)]
     quick: bool,
+    /// Read each file this many times in an epoch
+    #[arg(long, default_value_t = 1)]
+    copies: usize,
+    /// Then let the consumer sleep through steps that take this share of the loader's speed, such as 0.8
+    #[arg(long)]
+    load: Option<f64>,
+    #[command(flatten)]
+    tuning: Tuning,
     /// Run the entry with this number, in this process
     #[arg(long, hide = true)]
     entry: Option<usize>,
@@ -66,7 +88,9 @@ fn run(options: Options) -> Result<(), BoxError> {
         format!("this build has no workload {name:?}, only {names}; some need --all-features")
     })?;
     let data = options.data.ok_or("--data DIR is missing")?;
-    let job = Job { data, window: Duration::try_from_secs_f64(options.seconds)? };
+    let (window, Options { copies, load, tuning, .. }) =
+        (Duration::try_from_secs_f64(options.seconds)?, options);
+    let job = Job { data, window, copies, load, tuning };
     if let Some(entry) = options.entry {
         let entry = workload.entries.get(entry).ok_or("there is no such entry")?;
         println!("{}", (entry.run)(&job)?);
@@ -112,7 +136,9 @@ fn in_fresh_process(entry: usize) -> Result<Value, BoxError> {
         return Err(format!("the run failed with {}", output.status).into());
     }
     let mut result: Value = serde_json::from_slice(&output.stdout)?;
-    result["peak_pss_mb"] = json!(peak);
+    if result["peak_pss_mb"].is_null() {
+        result["peak_pss_mb"] = json!(peak);
+    }
     Ok(result)
 }
 

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
-use batchline::BoxError;
+use batchline::prelude::*;
+use batchline::{Ahead, Recording};
 use serde_json::{Value, json};
 
 pub struct Workload {
@@ -36,12 +37,79 @@ pub trait Tally<B>: Default {
     fn report(&self, _seconds: f64, _result: &mut Value) {}
 }
 
+/// Settings by hand, in place of `Auto`, and what to report of a pipeline.
+#[derive(clap::Args, Clone, Copy)]
+pub struct Tuning {
+    /// Workers for each CPU stage
+    #[arg(long)]
+    workers: Option<usize>,
+    /// Reads at once
+    #[arg(long)]
+    reads: Option<usize>,
+    /// Batches to read ahead
+    #[arg(long)]
+    prefetch: Option<usize>,
+    /// Print the pipeline's statistics, and write its time line to trace.json in the data folder
+    #[arg(long)]
+    explain: bool,
+}
+
 pub struct Job {
     pub data: PathBuf,
     pub window: Duration,
+    pub copies: usize,
+    pub load: Option<f64>,
+    pub tuning: Tuning,
+}
+
+/// A pipeline's batches. It explains itself when the measurement is over, if it was asked to.
+pub struct Batches<B: Send + 'static>(batchline::Blocking<B>, Option<(Recording, PathBuf)>);
+
+impl<B: Send> Iterator for Batches<B> {
+    type Item = batchline::Result<B>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.0.next()
+    }
+}
+
+impl<B: Send> Drop for Batches<B> {
+    fn drop(&mut self) {
+        if let Some((recording, path)) = &self.1 {
+            eprintln!("{}", self.0.stats());
+            File::create(path)
+                .and_then(|file| recording.write(file))
+                .expect("the trace can be written");
+        }
+    }
 }
 
 impl Job {
+    pub fn workers(&self) -> Concurrency {
+        self.tuning.workers.map_or(Auto.into(), Concurrency::from)
+    }
+
+    #[cfg_attr(not(any(feature = "http", feature = "image")), expect(dead_code))]
+    pub fn reads(&self) -> Concurrency {
+        self.tuning.reads.map_or(Auto.into(), Concurrency::from)
+    }
+
+    pub fn ahead(&self) -> Ahead {
+        self.tuning.prefetch.map_or(Auto.into(), Ahead::from)
+    }
+
+    /// Ends a pipeline in a prefetch.
+    pub fn finish<B: Send>(&self, batches: Pipeline<B>) -> Batches<B> {
+        self.iterate(batches.prefetch(self.ahead()))
+    }
+
+    pub fn iterate<B: Send>(&self, batches: Pipeline<B>) -> Batches<B> {
+        let trace = self.tuning.explain.then(|| (Recording::new(), self.data.join("trace.json")));
+        let batches =
+            trace.iter().fold(batches, |batches, (recording, _)| batches.record(recording));
+        Batches(batches.blocking(), trace)
+    }
+
     /// The files of the data folder that match `pattern`, sorted.
     pub fn files(&self, pattern: &str) -> Result<Vec<PathBuf>, BoxError> {
         let folder = glob::Pattern::escape(&self.data.to_string_lossy());
@@ -50,7 +118,7 @@ impl Job {
         if files.is_empty() {
             return Err(format!("{:?} has no {pattern}: fill it with prepare.py", self.data).into());
         }
-        Ok(files)
+        Ok(vec![files; self.copies].concat())
     }
 
     pub fn warm(&self, pattern: &str) -> Result<(), BoxError> {
@@ -76,9 +144,11 @@ impl Job {
         while began.elapsed() < Duration::from_secs(1) {
             next()?;
         }
-        let (mut tally, mut items, cpu, began) = (T::default(), 0, cpu_seconds()?, Instant::now());
+        let (mut tally, mut items, mut count) = (T::default(), 0, 0);
+        let (cpu, began) = (cpu_seconds()?, Instant::now());
         while began.elapsed() < self.window {
             items += tally.add(&next()?);
+            count += 1;
         }
         let seconds = began.elapsed().as_secs_f64();
         let mut result = json!({
@@ -88,7 +158,32 @@ impl Job {
             "idle_pss_mb": idle_pss_mb,
         });
         tally.report(seconds, &mut result);
+        if let Some(load) = self.load {
+            let each = began.elapsed().div_f64(load * f64::from(count));
+            // The first window lets a prefetch learn its depth.
+            result["waited_at_first"] = json!(self.waiting(each, &mut next)?);
+            result["waited"] = json!(self.waiting(each, &mut next)?);
+        }
         Ok(result)
+    }
+
+    /// The share of a window that a consumer waits, if it sleeps this long for `each` batch. A
+    /// step takes enough batches to last 5 ms, since no sleep is much shorter.
+    fn waiting<B>(
+        &self,
+        each: Duration,
+        mut next: impl FnMut() -> Result<B, BoxError>,
+    ) -> Result<f64, BoxError> {
+        let batches = Duration::from_millis(5).div_duration_f64(each).ceil() as u32;
+        let (began, mut waited, mut held) = (Instant::now(), Duration::ZERO, Vec::new());
+        while began.elapsed() < self.window {
+            let asked = Instant::now();
+            (0..batches).try_for_each(|_| next().map(|batch| held.push(batch)))?;
+            waited += asked.elapsed();
+            std::thread::sleep(each * batches);
+            held.clear();
+        }
+        Ok(rounded(waited.div_duration_f64(began.elapsed()), 4))
     }
 }
 

@@ -22,6 +22,10 @@ pub const WORKLOAD: Workload = Workload {
         Entry { peer: "batchline", settings: "{}", run: pipeline },
         Entry { peer: "batchline+batched", settings: "{}", run: batched },
         Entry { peer: "ceiling", settings: "{}", run: ceiling },
+        #[cfg(feature = "burn-example")]
+        Entry { peer: "burn", settings: r#"{"workers": 0}"#, run: with_burn::<0> },
+        #[cfg(feature = "burn-example")]
+        Entry { peer: "burn", settings: r#"{"workers": 2}"#, run: with_burn::<2> },
     ],
 };
 
@@ -34,7 +38,7 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
     let rows = dataset::from_vec(load(job)?);
     job.measure::<Rows, _, _, _>(|| {
         let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
-        Ok(rows.map(scale).batch(BATCH).prefetch(64).blocking())
+        Ok(job.finish(rows.map(scale).batch(BATCH)))
     })
 }
 
@@ -43,7 +47,7 @@ fn lanes(job: &Job) -> Result<Value, BoxError> {
     let (rows, cores) = (dataset::from_vec(load(job)?), std::thread::available_parallelism()?);
     job.measure::<Rows, _, _, _>(|| {
         let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
-        Ok(rows.map(scale).batch(BATCH).prefetch(256).lanes(cores.get()).blocking())
+        Ok(job.iterate(rows.map(scale).batch(BATCH).prefetch(job.ahead()).lanes(cores.get())))
     })
 }
 
@@ -53,7 +57,7 @@ fn batched(job: &Job) -> Result<Value, BoxError> {
     job.measure::<Rows, _, _, _>(|| {
         let indices = sampler::random(rows.len()).repeat().batch(BATCH);
         let gather = move |indices: Vec<usize>| indices.iter().map(|&i| scale(rows[i])).collect();
-        Ok(indices.par_map(Auto, gather).prefetch(64).blocking())
+        Ok(job.finish(indices.par_map(job.workers(), gather)))
     })
 }
 
@@ -85,6 +89,18 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
             }
         })?;
         Ok(groups.map_while(Result::ok).flatten().map(Ok::<_, BoxError>))
+    })
+}
+
+#[cfg(feature = "burn-example")]
+fn with_burn<const WORKERS: usize>(job: &Job) -> Result<Value, BoxError> {
+    let rows = load(job)?;
+    job.measure::<Rows, _, _, _>(|| {
+        Ok(crate::burn_loader::batches(
+            (rows.len(), BATCH, WORKERS),
+            move |at| Ok(scale(rows[at])),
+            |rows| rows,
+        ))
     })
 }
 

@@ -36,13 +36,12 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
 
     job.measure::<Tokens, _, _, _>(|| {
         let tokenizer = tokenizer(job)?;
-        let batches = jsonl::<Doc>(job.data.join("text"))
+        let batches = jsonl::<Doc>(job.files(WORKLOAD.inputs)?)
             .repeat()
-            .try_par_map(Auto, move |doc| tokenizer.encode(&doc.text))
+            .try_par_map(job.workers(), move |doc| tokenizer.encode(&doc.text))
             .batch_sorted(POOL, Budget::items(BATCH), Vec::len)
-            .par_map(Auto, pad(PAD))
-            .prefetch(POOL / BATCH);
-        Ok(batches.blocking().map(|batch| {
+            .par_map(job.workers(), pad(PAD));
+        Ok(job.finish(batches).map(|batch| {
             let (ids, mask, _lengths) = batch?.into_parts();
             Ok::<_, BoxError>((ids, mask))
         }))

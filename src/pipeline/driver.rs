@@ -13,7 +13,8 @@ use super::plan::Plan;
 use super::run::{Run, Scoped};
 use super::site::{Site, Start};
 use crate::error::{Error, Result};
-use crate::stream::concurrency::cores;
+use crate::stats::counters::Role;
+use crate::stream::cores::usable_cores;
 use crate::stream::flow::{BULK, BoxFlow, Polled};
 use crate::stream::limits::{Depth, default_limit};
 use crate::stream::pool::runtime_gone;
@@ -92,13 +93,16 @@ pub(super) fn read_ahead<T: Send + 'static>(
     let whole = if may_be_large { 2 } else { default_limit::<T>() };
     // Lanes share it, or their items would leave the processor's cache before they are taken.
     let most = (whole / among).max(whole.min(BULK));
-    Box::new(Queue::spawn(flow, Depth::between(2, most, READ_AHEAD * among as u32), |_| Ok(1)))
+    let (depth, counters) =
+        (Depth::between(2, most, READ_AHEAD * among as u32), &site.node().queue);
+    counters.declare(Role::Queue, None);
+    Box::new(Queue::spawn(flow, depth.within_budget(counters), Some(counters), |_| Ok(1)))
 }
 
 fn own_runtime() -> Result<Runtime> {
     // These threads only pass items on and wait for I/O; CPU work has threads of its own.
     let built = Builder::new_multi_thread()
-        .worker_threads(cores().min(4))
+        .worker_threads(usable_cores().min(4))
         .thread_name("batchline")
         .enable_all()
         .build();

@@ -3,8 +3,9 @@
 use std::task::{Context, Poll, ready};
 
 use super::site::Site;
-use crate::counters::ItemCount;
 use crate::error::{Error, catch_panic};
+use crate::stats::counters::ItemCount;
+use crate::stats::gauge::{Levels, Meter};
 use crate::stream::flow::{Courtesy, Flow, Polled};
 
 /// Counts a stage's items, names it in its failures, and drops it as soon as it has ended.
@@ -15,17 +16,29 @@ pub(crate) struct Metered<F> {
     site: Site,
     count: ItemCount,
     courtesy: Courtesy,
+    is_awaited: bool,
+    meter: Meter,
 }
 
 impl<F> Metered<F> {
     pub fn new(flow: F, site: Site) -> Self {
         let count = ItemCount::new(site.counters().items.clone());
-        Self { flow: Some(flow), failure: None, site, count, courtesy: Courtesy::default() }
+        let (courtesy, meter) = (Courtesy::default(), Meter::new(site.counters().clone()));
+        Self { flow: Some(flow), failure: None, site, count, courtesy, is_awaited: false, meter }
+    }
+
+    #[inline]
+    fn set_awaited(&mut self, is_awaited: bool) {
+        if self.is_awaited != is_awaited {
+            self.is_awaited = is_awaited;
+            self.meter.set(Levels { awaited: f64::from(is_awaited), ..Levels::default() });
+        }
     }
 
     #[cold]
     fn end<T>(&mut self, failure: Option<Error>) -> Polled<T> {
         self.flow = None;
+        self.set_awaited(false);
         Poll::Ready(failure.map(|failure| Err(failure.in_stage(self.site.name()))))
     }
 }
@@ -47,8 +60,14 @@ impl<F> Metered<F> {
         }
         ready!(self.courtesy.poll(cx));
         match catch_panic(|| poll(flow, cx)) {
-            Ok(Poll::Ready(Some(Ok(item)))) => Poll::Ready(Some(Ok(item))),
-            Ok(Poll::Pending) => Poll::Pending,
+            Ok(Poll::Ready(Some(Ok(item)))) => {
+                self.set_awaited(false);
+                Poll::Ready(Some(Ok(item)))
+            }
+            Ok(Poll::Pending) => {
+                self.set_awaited(true);
+                Poll::Pending
+            }
             Ok(Poll::Ready(None)) => self.end(None),
             Ok(Poll::Ready(Some(Err(failure)))) | Err(failure) => self.end(Some(failure)),
         }

@@ -1,6 +1,9 @@
 //! [`Pipeline`]: a stream that can be opened again at any place.
 
+#[cfg(feature = "progress")]
+mod bar;
 mod blocking;
+mod bytes;
 mod checkpoint;
 pub mod dataset;
 mod driver;
@@ -12,11 +15,13 @@ mod mix;
 pub(crate) mod plan;
 mod progress;
 pub(crate) mod ranks;
+mod report;
 pub(crate) mod run;
 mod settings;
 pub(crate) mod site;
 pub mod source;
 pub(crate) mod stage;
+pub(crate) mod watch;
 mod wide;
 
 pub use blocking::Blocking;

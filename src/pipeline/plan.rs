@@ -118,6 +118,9 @@ pub(crate) struct Stage {
     /// Whether it has a limit in bytes, so that items may be large.
     pub weighs: bool,
     pub is_on_device: bool,
+    /// Whether it is a `weigh`, and whether each of its outputs holds several inputs.
+    pub tells_size: bool,
+    pub groups: bool,
     /// What a source calls its records.
     pub unit: &'static str,
     pub list: Option<List>,
@@ -146,6 +149,8 @@ impl Stage {
             prefetches: false,
             weighs: false,
             is_on_device: false,
+            tells_size: false,
+            groups: false,
             unit: "record",
             list: None,
             inputs: Vec::new(),
@@ -165,6 +170,10 @@ impl Stage {
 
     pub fn paced(self, pace: Pace) -> Self {
         Self { pace, ..self }
+    }
+
+    pub fn grouping(self) -> Self {
+        Self { groups: true, ..self }
     }
 
     pub fn drawing(self, purpose: &'static str) -> Self {

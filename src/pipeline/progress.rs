@@ -17,10 +17,13 @@ use super::plan::{Length, Share};
 use super::ranks::Replica;
 use super::ranks::lane::Lane;
 use super::ranks::layout::{self, Sharing};
+use super::report::Waits;
 use super::run::{Run, tags};
 use super::site::Start;
+use super::watch::Alarm;
 use crate::error::{Error, Result};
 use crate::stats::Stats;
+use crate::stats::recording::Place;
 use crate::stream::flow::Courtesy;
 use crate::stream::limits::positive;
 
@@ -36,6 +39,10 @@ pub(super) struct Progress<T> {
     ended: Option<Instant>,
     waiting_since: Option<Instant>,
     waited: Duration,
+    start_up: Duration,
+    alarm: Option<Alarm>,
+    #[cfg(feature = "progress")]
+    bar: Option<indicatif::ProgressBar>,
 }
 
 /// What the consumer has had in this run.
@@ -61,16 +68,22 @@ impl<T: Send + 'static> Progress<T> {
         std::task::ready!(self.courtesy.poll(cx));
         let Poll::Ready(item) = driver.poll_item(cx) else {
             self.waiting_since.get_or_insert_with(Instant::now);
-            return Poll::Pending;
+            let Some(alarm) = &mut self.alarm else { return Poll::Pending };
+            let stall = std::task::ready!(alarm.poll(&self.run, cx));
+            return self.end(Some(stall));
         };
-        if let Some(since) = self.waiting_since.take() {
-            self.waited += since.elapsed();
+        if self.waiting_since.is_some() {
+            self.end_wait();
         }
         match item {
             Some(Ok(item)) => {
                 self.delivery.last = Some(item.mark);
                 self.delivery.items += 1;
                 self.delivery.good += u64::from(item.value.is_ok());
+                #[cfg(feature = "progress")]
+                if let Some(bar) = self.bar.as_ref().filter(|_| item.value.is_ok()) {
+                    bar.inc(1);
+                }
                 Poll::Ready(Some(item.value))
             }
             Some(Err(failure)) => self.end(Some(failure)),
@@ -78,7 +91,23 @@ impl<T: Send + 'static> Progress<T> {
         }
     }
 
+    fn end_wait(&mut self) {
+        let Some(since) = self.waiting_since.take() else { return };
+        let took = since.elapsed();
+        self.waited += took;
+        if self.delivery.items == 0 {
+            self.start_up = self.waited;
+        }
+        self.alarm.iter_mut().for_each(Alarm::reset);
+        if let Some(recording) = &self.run.nodes[0].counters.recording {
+            recording.add(&"waiting for an item".into(), Place::Consumer, since.into_std(), took);
+        }
+    }
+
     fn end(&mut self, failure: Option<Error>) -> Poll<Option<Result<T>>> {
+        self.end_wait();
+        #[cfg(feature = "progress")]
+        drop(self.bar.take());
         (self.driver, self.finished, self.ended) = (None, failure.is_none(), Some(Instant::now()));
         Poll::Ready(failure.map(Err))
     }
@@ -176,14 +205,17 @@ impl<T: Send + 'static> Pipeline<T> {
     /// assert_eq!(even.stats().stage("even").unwrap().dropped(), 5);
     /// ```
     pub fn stats(&self) -> Stats {
-        let (elapsed, waited) = self.progress.as_ref().map_or_else(Default::default, |progress| {
-            let waiting = progress.waiting_since.map_or(Duration::ZERO, |since| since.elapsed());
-            (
-                progress.ended.unwrap_or_else(Instant::now) - progress.began,
-                progress.waited + waiting,
-            )
+        let now =
+            self.progress.as_ref().and_then(|progress| progress.ended).unwrap_or_else(Instant::now);
+        let waits = self.progress.as_ref().map_or_else(Waits::default, |progress| {
+            let waiting = progress.waiting_since.map_or(Duration::ZERO, |since| now - since);
+            Waits {
+                elapsed: now - progress.began,
+                waited: progress.waited + waiting,
+                start_up: progress.start_up,
+            }
         });
-        Stats { stages: self.run().stats(), elapsed, waited }
+        self.run().stats(now, waits)
     }
 
     fn own_replica(&self) -> Result<Replica> {
@@ -217,7 +249,7 @@ impl<T: Send + 'static> Pipeline<T> {
     fn run(&self) -> Arc<Run> {
         // `check` reports a replica that cannot be had.
         let replica = || self.settings.replica().unwrap_or(Replica::ALONE);
-        let fresh = || Run::new(&self.plan.stages, self.settings.cpu_budget, replica());
+        let fresh = || Run::new(&self.plan.stages, &self.settings, replica());
         self.progress.as_ref().map_or_else(fresh, |progress| progress.run.clone())
     }
 
@@ -225,6 +257,18 @@ impl<T: Send + 'static> Pipeline<T> {
     fn check(&self, run: &Run) -> Result<()> {
         self.settings.misuse.map_or(Ok(()), |misuse| Err(Error::setup(misuse)))?;
         positive("the CPU budget", self.settings.cpu_budget.unwrap_or(1))?;
+        positive("the byte budget", self.settings.byte_budget.unwrap_or(1))?;
+        if self.settings.byte_budget.is_some()
+            && !self.plan.stages.iter().any(|stage| stage.tells_size)
+        {
+            return Err(Error::setup(
+                "a `byte_budget` needs the items' sizes: add `weigh` after a stage whose items are large",
+            ));
+        } else if self.settings.stall_limit == Some(Duration::ZERO) {
+            return Err(Error::setup(
+                "the stall limit is 0, but must be longer than the slowest item",
+            ));
+        }
         run.check(|stage| stage.fault.clone().map(Error::setup))?;
         self.settings.replica()?;
         run.check_ranks()?;
@@ -263,7 +307,13 @@ impl<T: Send + 'static> Pipeline<T> {
     #[cold]
     fn first_poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
         let (run, began) = (self.run(), Instant::now());
-        let started = self.start(&run);
+        let started = Alarm::new(&run, self.settings.dedicated_runtime)
+            .and_then(|alarm| Ok((self.start(&run)?, alarm)));
+        #[cfg(feature = "progress")]
+        let bar = (self.settings.shows_progress
+            && run.replica.rank() == 0
+            && matches!(started, Ok((Some(_), _))))
+        .then(|| super::bar::start(self.counts(run.replica).1, self.remaining().and(self.len())));
         let progress = self.progress.insert(Box::new(Progress {
             run,
             driver: None,
@@ -274,10 +324,14 @@ impl<T: Send + 'static> Pipeline<T> {
             ended: None,
             waiting_since: None,
             waited: Duration::ZERO,
+            start_up: Duration::ZERO,
+            alarm: None,
+            #[cfg(feature = "progress")]
+            bar,
         }));
         match started {
-            Ok(Some(driver)) => progress.driver = Some(driver),
-            Ok(None) => return progress.end(None),
+            Ok((Some(driver), alarm)) => (progress.driver, progress.alarm) = (Some(driver), alarm),
+            Ok((None, _)) => return progress.end(None),
             Err(failure) => return progress.end(Some(failure)),
         }
         progress.poll(cx)

@@ -6,11 +6,12 @@ use std::sync::{Arc, OnceLock};
 use super::plan::{Listing, Order, Stage};
 use super::ranks::Replica;
 use super::ranks::layout::{Pace, after_split};
+use super::settings::Settings;
 use super::site::Site;
-use crate::counters::{Counters, SourceCounters};
+use super::watch::Watch;
 use crate::error::{Error, Result};
-use crate::stats::StageStats;
-use crate::stream::concurrency::cores;
+use crate::stats::counters::{Counters, SourceCounters};
+use crate::stream::cores::cores;
 use crate::stream::pool::Pool;
 
 /// Words about some of the stages, in order, by their scope.
@@ -26,11 +27,15 @@ pub(crate) struct Run {
     pub replica: Replica,
     pub cpu: Arc<Pool>,
     pub io: Arc<Pool>,
+    pub(super) byte_budget: Option<usize>,
+    pub(super) watch: Option<Watch>,
 }
 
 pub(super) struct Node {
     pub stage: Stage,
     pub counters: Arc<Counters>,
+    /// Of the queue that follows it if it ends the pipeline or a lane.
+    pub queue: Arc<Counters>,
     /// Where its own sources start in `Run::sources`.
     pub first_source: usize,
     /// How many stages upstream draw for the same purpose. Those inside a mix's sources do not
@@ -70,7 +75,7 @@ impl Below {
 }
 
 impl Run {
-    pub fn new(stages: &[Stage], cpu_budget: Option<usize>, replica: Replica) -> Arc<Self> {
+    pub(super) fn new(stages: &[Stage], settings: &Settings, replica: Replica) -> Arc<Self> {
         let mut below = vec![Below::NOTHING; stages.len()];
         for (at, stage) in stages.iter().enumerate().rev() {
             for back in &stage.inputs {
@@ -88,12 +93,21 @@ impl Run {
             };
             let source =
                 |name: &Arc<str>| SourceCounters { name: name.clone(), ..Default::default() };
-            Node {
-                stage: Stage { name, ..stage.clone() },
-                counters: Arc::new(Counters {
-                    sources: stage.sources.iter().map(source).collect(),
+            let counters = |name, sources| {
+                let counters = Counters {
+                    name,
+                    sources,
+                    recording: settings.recording.clone(),
                     ..Counters::default()
-                }),
+                };
+                // Until the first item is weighed.
+                settings.byte_budget.inspect(|_| counters.allowance.set(2));
+                Arc::new(counters)
+            };
+            Node {
+                counters: counters(name.clone(), stage.sources.iter().map(source).collect()),
+                queue: counters(format!("stages up to {name}").into(), Vec::new()),
+                stage: Stage { name, ..stage.clone() },
                 first_source: sources.partition_point(|&source| source < first),
                 nth: stages[first..at]
                     .iter()
@@ -104,9 +118,19 @@ impl Run {
             }
         });
         let wanted = stages.iter().map(|stage| stage.workers).fold(cores(), usize::max);
-        let (cpu, io) =
-            (Pool::until_closed(cpu_budget.unwrap_or(wanted)), Pool::until_closed(READ_THREADS));
-        Arc::new(Self { nodes: nodes.collect(), sources, replica, cpu, io })
+        let (cpu, io) = (
+            Pool::until_closed(settings.cpu_budget.unwrap_or(wanted)),
+            Pool::until_closed(READ_THREADS),
+        );
+        Arc::new(Self {
+            nodes: nodes.collect(),
+            sources,
+            replica,
+            cpu,
+            io,
+            byte_budget: settings.byte_budget,
+            watch: settings.stall_limit.map(Watch::new),
+        })
     }
 
     /// The last stage.
@@ -166,12 +190,9 @@ impl Run {
         }
     }
 
-    pub fn stats(&self) -> Vec<StageStats> {
-        let row = |node: &Node| {
-            let lanes = node.below.copies.div_ceil(self.replica.world_size());
-            StageStats::read(node.stage.name.clone(), lanes, &node.counters)
-        };
-        self.nodes.iter().map(row).collect()
+    /// How many times this rank opens a stage at once.
+    pub(super) fn copies(&self, node: usize) -> usize {
+        self.nodes[node].below.copies.div_ceil(self.replica.world_size()).max(1)
     }
 
     /// Whether the pipeline was dropped, and its tasks are about to be.

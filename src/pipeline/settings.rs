@@ -1,11 +1,13 @@
 //! Settings of a whole pipeline, and where they make it start.
 
 use std::cmp::Ordering;
+use std::time::Duration;
 
 use super::Pipeline;
 use super::checkpoint::Checkpoint;
 use super::ranks::Replica;
 use crate::error::Result;
+use crate::stats::recording::Recording;
 
 #[derive(Clone, Default)]
 pub(super) struct Settings {
@@ -13,6 +15,10 @@ pub(super) struct Settings {
     pub epoch: Option<u64>,
     pub resume: Option<Checkpoint>,
     pub cpu_budget: Option<usize>,
+    pub byte_budget: Option<usize>,
+    pub stall_limit: Option<Duration>,
+    pub recording: Option<Recording>,
+    pub shows_progress: bool,
     pub dedicated_runtime: bool,
     pub replica: Option<Replica>,
     /// Whether the consumer reads through `next_by_vote`.
@@ -45,6 +51,10 @@ impl Settings {
         self.misuse = self.misuse.or(other.misuse).or(resumed).or(two_replicas);
         self.dedicated_runtime |= other.dedicated_runtime;
         self.cpu_budget = self.cpu_budget.or(other.cpu_budget);
+        self.byte_budget = self.byte_budget.or(other.byte_budget);
+        self.stall_limit = self.stall_limit.or(other.stall_limit);
+        self.recording = self.recording.take().or_else(|| other.recording.clone());
+        self.shows_progress |= other.shows_progress;
         self.replica = self.replica.or(other.replica);
     }
 
@@ -122,9 +132,48 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Runs at most `threads` workers at once, over all CPU stages together.
     ///
-    /// The default is the number of cores, or the most workers that any stage asks for by number.
+    /// The default is this process's share of the cores: those that its cgroup and affinity allow,
+    /// divided among the ranks that the launcher has put on this machine. A stage that asks for more
+    /// workers by number raises that default.
     pub fn cpu_budget(self, threads: usize) -> Self {
         self.configure(|settings| settings.cpu_budget = Some(threads))
+    }
+
+    /// Keeps the buffers that size themselves within about this many bytes, all together.
+    ///
+    /// Items count for what [`weigh`](Self::weigh) says. Windows and buffers of a size that you have
+    /// set are taken off first, and never shrink. Each of the others keeps at least one item.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let clips = sampler::sequential(50).par_map(Auto, |_| vec![0u8; 1 << 20]).weigh(Vec::len);
+    /// assert_eq!(clips.prefetch(Auto).byte_budget(8 << 20).blocking().count(), 50);
+    /// ```
+    pub fn byte_budget(self, bytes: usize) -> Self {
+        self.configure(|settings| settings.byte_budget = Some(bytes))
+    }
+
+    /// Ends the stream with an error if the consumer waits this long for one item, the first included.
+    ///
+    /// The error names the stage, the record or file that it is stuck at, and for how long. The
+    /// checkpoint stays valid. Watching costs about 100 ns for each call of a closure.
+    ///
+    /// ```
+    /// use std::time::Duration;
+    /// use batchline::prelude::*;
+    ///
+    /// let stuck = sampler::sequential(vec![13]).map_async(1, |_| std::future::pending::<()>()).named("decode");
+    /// let error = stuck.stall_limit(Duration::from_millis(200)).blocking().next().unwrap().unwrap_err();
+    /// assert_eq!((error.kind(), error.stage()), (batchline::ErrorKind::Stalled, Some("decode")));
+    /// ```
+    pub fn stall_limit(self, limit: Duration) -> Self {
+        self.configure(|settings| settings.stall_limit = Some(limit))
+    }
+
+    /// Notes when each stage works, and on which thread, in a [`Recording`].
+    pub fn record(self, recording: &Recording) -> Self {
+        self.configure(|settings| settings.recording = Some(recording.clone()))
     }
 
     /// Runs the pipeline's tasks on a runtime of its own, and not on the caller's.
@@ -150,7 +199,7 @@ impl<T: Send + 'static> Pipeline<T> {
         )
     }
 
-    fn configure(self, change: impl FnOnce(&mut Settings)) -> Self {
+    pub(super) fn configure(self, change: impl FnOnce(&mut Settings)) -> Self {
         let (plan, mut settings) = self.dismantle();
         change(&mut settings);
         Self::assemble(plan, settings)

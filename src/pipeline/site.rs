@@ -7,10 +7,11 @@ use serde::de::DeserializeOwned;
 use super::mark::{Marked, Position};
 use super::ranks::lane::Lane;
 use super::run::{Node, Run};
-use crate::counters::Counters;
+use super::watch::Subject;
 use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
 use crate::origin::{Origin, Trace};
 use crate::rng::Key;
+use crate::stats::counters::Counters;
 
 /// One stage of a run. It runs user code, and puts the stage and the record on what goes wrong.
 #[derive(Clone)]
@@ -91,6 +92,7 @@ impl Site {
     /// Runs user code that cannot fail but may panic.
     #[inline]
     pub fn guard<R>(&self, trace: &Trace, code: impl FnOnce() -> R) -> Result<R> {
+        let _listed = self.at(|| Subject::Record(*trace));
         catch_panic(code).map_err(|panic| self.blame(panic, trace))
     }
 

@@ -129,7 +129,7 @@ impl<R: Send + 'static> Interleave<R> {
             key: self.key,
         });
         let blocks =
-            Queue::spawn(Box::new(Generated(blocks)), Depth::fixed(BLOCKS_AHEAD), |_| Ok(1));
+            Queue::spawn(Box::new(Generated(blocks)), Depth::fixed(BLOCKS_AHEAD), None, |_| Ok(1));
         Open { cursor, records: Vec::new().into_iter(), blocks }
     }
 

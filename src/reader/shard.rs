@@ -1,7 +1,6 @@
 //! One file, from any place in it, as blocks of records; and a source of many such files.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use async_stream::try_stream;
 use futures::stream::BoxStream;
@@ -17,6 +16,7 @@ use crate::format::options::Options;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::site::Site;
+use crate::pipeline::watch::Subject;
 use crate::rng::Key;
 use crate::storage::file::{HEAD, Listed};
 use crate::storage::local::BLOCK;
@@ -64,9 +64,28 @@ pub(super) fn read_files<R: Send + 'static>(
         let (files, shuffle_follows, lanes) = (files.clone(), site.is_shuffled(), site.lanes());
         site.run.io.run(move || files.list(shuffle_follows, lanes, has_lines)).boxed()
     };
-    let open: Arc<OpenShard<R>> = Arc::new(move |shard| open(shard, &options));
+    let open: Arc<OpenShard<R>> = Arc::new(move |shard| match shard.site.is_watched() {
+        true => watched(
+            shard.site.clone(),
+            shard.split.file.path.to_string_lossy().into(),
+            open(shard, &options),
+        ),
+        false => open(shard, &options),
+    });
     let stage = Stage { unit, list: Some(Arc::new(list)), ..stage };
     Pipeline::source(stage, Length::Unknown, move |start| Interleave::open(start, open.clone()))
+}
+
+/// Tells the watchdog which file is being waited for.
+fn watched<R: Send + 'static>(site: Site, file: Arc<str>, mut blocks: Blocks<R>) -> Blocks<R> {
+    Box::pin(try_stream! {
+        loop {
+            let listed = site.at(|| Subject::File(file.clone()));
+            let Some(block) = blocks.try_next().await? else { break };
+            drop(listed);
+            yield block;
+        }
+    })
 }
 
 /// [`read_files`] for a format that is read from the top.
@@ -130,15 +149,14 @@ impl Shard {
 
     /// The next block, without what is another lane's, was given before, or is dropped.
     fn own_block<C: Cutter>(&self, decoding: &mut Decoding<C>, size: usize) -> Block<C::Record> {
-        let (began, counters) = (Instant::now(), self.site.counters());
-        let mut block = decoding.cut(size);
+        let counters = self.site.counters();
+        let mut block = counters.work(|| decoding.cut(size));
         block.records.retain(|record| self.wants(record));
         let before = block.records.len();
         block.records.retain(|record| {
             !record.value.as_ref().is_ok_and(|record| decoding.cutter.is_dropped(record))
         });
         counters.dropped.add((before - block.records.len()) as u64);
-        counters.busy.add_time(began.elapsed());
         block
     }
 

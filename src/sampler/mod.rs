@@ -25,5 +25,5 @@ pub use indices::{Indices, split};
 pub use negatives::{Candidates, Negatives};
 pub use sorted::{sorted, sorted_by};
 pub use timeline::{MinibatchSize, Timeline, Window};
-pub use uniform::{random, sequential};
+pub use uniform::{random, sequential, with_replacement};
 pub use weighted::{weighted, weighted_without_replacement};

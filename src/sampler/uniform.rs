@@ -1,11 +1,12 @@
-//! Samplers that visit each index once.
+//! Samplers that favour no index.
 
-use super::draws::{Draws, numbers, stage};
+use super::draws::{Draws, independent, numbers, stage};
 use super::indices::Indices;
 use super::permutation::Permutation;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::Length;
 use crate::pipeline::site::Start;
+use crate::stream::limits::positive;
 
 /// The indices in order: `0..n` for a length `n`, or those of a [subset](Indices).
 ///
@@ -39,6 +40,25 @@ pub fn random(indices: impl Into<Indices>) -> Pipeline<usize> {
     visit("random", indices.into(), |start, len| {
         let order = Permutation::new(len as u64, &mut start.shared_key().rng(0));
         move |numbers: &mut [usize]| order.get_all(numbers)
+    })
+}
+
+/// `draws` independent draws an epoch, each of any index with the same chance.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let draws: Vec<_> = sampler::with_replacement(5..7, 100).blocking().collect::<Result<_, _>>()?;
+/// assert!((30..70).contains(&draws.iter().filter(|&&index| index == 5).count()));
+/// # Ok::<(), batchline::Error>(())
+/// ```
+pub fn with_replacement(indices: impl Into<Indices>, draws: usize) -> Pipeline<usize> {
+    let indices: Indices = indices.into();
+    let stage = stage("with_replacement", format_args!("{}, {draws}", indices.describe()))
+        .checked(positive("the number of indices", indices.len()));
+    // One word for each draw lets any be sought, and favours none by more than 2^-64.
+    independent(stage, Length::Exactly(draws as u64), 1, move |rng| {
+        indices.get(((u128::from(rng.next_u64()) * indices.len() as u128) >> 64) as usize)
     })
 }
 

@@ -1,12 +1,13 @@
 //! The work of one parallel stage, shared between the stage and its workers.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
 use super::pool::runtime_gone;
 use crate::error::Error;
+use crate::stats::gauge::{Levels, Meter};
 use crate::sync::lock;
 
 /// Consecutive inputs, the first of which is item number `first` of the stream.
@@ -22,7 +23,7 @@ pub(crate) struct Done<U> {
 }
 
 pub(crate) struct Board<T, U> {
-    workers: usize,
+    workers: AtomicUsize,
     ordered: bool,
     cancelled: AtomicBool,
     state: Mutex<State<T, U>>,
@@ -39,10 +40,31 @@ struct State<T, U> {
     /// A worker was dropped before it was done, so some outputs may never come.
     deserted: bool,
     waiting: Option<(u64, Waker)>,
+    supply: Supply,
+    meter: Option<Meter>,
+}
+
+/// How a stage stood when it last took input.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Supply {
+    /// Whether it had room, and the input had nothing yet.
+    pub is_starved: bool,
+    pub fill: f64,
+}
+
+impl<T, U> State<T, U> {
+    fn measure(&mut self, workers: usize) {
+        let Some(meter) = &mut self.meter else { return };
+        let (working, full) =
+            (self.hired as f64 / workers as f64, f64::from(!self.supply.is_starved));
+        let (starved, blocked) = ((1.0 - working) * (1.0 - full), (1.0 - working) * full);
+        meter.set(Levels { awaited: 0.0, full, fill: self.supply.fill, working, starved, blocked });
+    }
 }
 
 impl<T, U> Board<T, U> {
-    pub fn new(workers: usize, ordered: bool) -> Self {
+    pub fn new(workers: usize, ordered: bool, meter: Option<Meter>) -> Self {
+        meter.iter().for_each(|meter| meter.counters.workers.store(workers, Relaxed));
         let state = State {
             queued: VecDeque::new(),
             done: BTreeMap::new(),
@@ -50,16 +72,48 @@ impl<T, U> Board<T, U> {
             hired: 0,
             deserted: false,
             waiting: None,
+            supply: Supply::default(),
+            meter,
         };
-        Self { workers, ordered, cancelled: AtomicBool::new(false), state: Mutex::new(state) }
+        Self {
+            workers: workers.into(),
+            ordered,
+            cancelled: AtomicBool::new(false),
+            state: Mutex::new(state),
+        }
     }
 
     pub fn workers(&self) -> usize {
-        self.workers
+        self.workers.load(Relaxed)
+    }
+
+    /// Allows more workers if input is waiting for one, and says how many the caller must start.
+    #[must_use]
+    pub fn widen(&self, workers: usize) -> usize {
+        let mut state = lock(&self.state);
+        let hires = state.queued.len().min(workers - state.hired);
+        if hires > 0 {
+            state.hired += hires;
+            self.workers.store(workers, Relaxed);
+            state.meter.iter().for_each(|meter| meter.counters.workers.store(workers, Relaxed));
+            state.measure(workers);
+        }
+        hires
+    }
+
+    pub fn is_measured(&self) -> bool {
+        lock(&self.state).meter.is_some()
+    }
+
+    pub fn note(&self, supply: Supply) {
+        let mut state = lock(&self.state);
+        state.supply = supply;
+        state.measure(self.workers());
     }
 
     pub fn cancel(&self) {
         self.cancelled.store(true, Relaxed);
+        lock(&self.state).meter = None;
     }
 
     #[inline]
@@ -73,7 +127,7 @@ impl<T, U> Board<T, U> {
     #[must_use]
     pub fn post(&self, mut chunk: Chunk<T>, size: usize) -> bool {
         let mut state = lock(&self.state);
-        let hire = state.hired < self.workers;
+        let hire = state.hired < self.workers();
         state.hired += usize::from(hire);
         match state.queued.back_mut() {
             Some(last)
@@ -92,8 +146,9 @@ impl<T, U> Board<T, U> {
     #[must_use]
     pub fn give_back(&self, chunk: Chunk<T>) -> usize {
         let mut state = lock(&self.state);
-        let hires = (self.workers - state.hired).min(chunk.items.len());
+        let hires = (self.workers() - state.hired).min(chunk.items.len());
         state.hired += hires;
+        state.measure(self.workers());
         let place = state.queued.partition_point(|queued| queued.first < chunk.first);
         state.queued.insert(place, chunk);
         hires
@@ -110,6 +165,7 @@ impl<T, U> Board<T, U> {
             Some(_) => state.queued.pop_front(),
             None => {
                 state.hired -= 1;
+                state.measure(self.workers());
                 None
             }
         }

@@ -1,13 +1,16 @@
 //! How much of a stage runs at once.
 
-use std::sync::LazyLock;
-
 use super::limits::positive;
 use super::threads::Threads;
 use crate::error::Result;
 
-/// Leaves the number of workers to the library: one for each core that the process may use, or
-/// 16 for async work.
+/// Leaves a number to the library, which finds it as the stream runs. It never changes the output.
+///
+/// | For | It is |
+/// |---|---|
+/// | CPU work | as many workers as keep what follows from waiting, within the CPU budget |
+/// | async work | 16 at once, and up to 128 while that helps and calls get no slower |
+/// | a `prefetch` | enough items to bridge the longest gap so far |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Auto;
 
@@ -34,7 +37,7 @@ impl Concurrency {
     /// That is also how far the work can run ahead of one slow item.
     ///
     /// Without it, async stages hold 4 items (or bulk reads) a worker. `par_map` holds as many as
-    /// leave it in about 16 ms: at least 2 a worker, and at most 1,024 a worker, or 4,096 if neither
+    /// leave it in about 16 ms: at least 2 for each worker that it needs, and at most 1,024 a worker, or 4,096 if neither
     /// input nor output owns heap memory.
     #[must_use]
     pub fn in_flight(self, items: usize) -> Self {
@@ -44,14 +47,6 @@ impl Concurrency {
     pub(crate) fn check(&self) -> Result<()> {
         positive("the concurrency", self.workers.unwrap_or(1))?;
         positive("the limit on items in flight", self.in_flight.unwrap_or(1))
-    }
-
-    pub(crate) fn cpu_workers(&self) -> usize {
-        self.workers.unwrap_or_else(cores)
-    }
-
-    pub(crate) fn async_workers(&self) -> usize {
-        self.workers.unwrap_or(16)
     }
 }
 
@@ -109,9 +104,18 @@ impl From<&Threads> for Workers {
     }
 }
 
-/// The cores that this process may use. Finding out reads cgroup files, so it is done once.
-pub(crate) fn cores() -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
+/// How far a `prefetch` reads ahead. Give a number of items, or [`Auto`], in its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ahead(pub(crate) Option<usize>);
+
+impl From<usize> for Ahead {
+    fn from(items: usize) -> Self {
+        Self(Some(items))
+    }
+}
+
+impl From<Auto> for Ahead {
+    fn from(_: Auto) -> Self {
+        Self(None)
+    }
 }

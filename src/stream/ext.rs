@@ -3,7 +3,7 @@
 use futures::{Stream, future::Either};
 
 use super::budget::Budget;
-use super::concurrency::{Concurrency, Workers};
+use super::concurrency::{Ahead, Concurrency, Workers};
 use super::prefetch::weight;
 use super::{
     Batch, BatchByTokens, MapAsync, ParMap, Prefetch, Shuffle, SortPool, TryBatch,
@@ -320,17 +320,17 @@ pub trait BatchStreamExt: Stream + Sized {
     /// # }
     /// ```
     #[track_caller]
-    fn prefetch(self, items: usize) -> Prefetch<Self::Item>
+    fn prefetch(self, items: impl Into<Ahead>) -> Prefetch<Self::Item>
     where
         Self: Send + 'static,
         Self::Item: Send,
     {
-        Prefetch::new(self, items, |_| 1)
+        Prefetch::new(self, items.into(), |_| 1)
     }
 
     /// [`prefetch`](Self::prefetch) for results. An error takes one slot.
     #[track_caller]
-    fn try_prefetch<T, E>(self, items: usize) -> Prefetch<Result<T, E>>
+    fn try_prefetch<T, E>(self, items: impl Into<Ahead>) -> Prefetch<Result<T, E>>
     where
         Self: Stream<Item = Result<T, E>> + Send + 'static,
         T: Send + 'static,
@@ -349,7 +349,7 @@ pub trait BatchStreamExt: Stream + Sized {
         Self::Item: Send,
         F: Fn(&Self::Item) -> usize + Send + 'static,
     {
-        Prefetch::new(self, bytes, move |item| weight::<Self::Item>(size(item)))
+        Prefetch::new(self, bytes.into(), move |item| weight::<Self::Item>(size(item)))
     }
 
     /// [`prefetch_bytes`](Self::prefetch_bytes) for results. An error counts as an empty item.

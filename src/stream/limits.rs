@@ -1,10 +1,12 @@
 //! Sizes that users give, and buffer depths that follow the pace of the stream.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use crate::error::{Error, Result};
+use crate::stats::counters::Counters;
 
 /// Refuses a size of zero.
 pub(crate) fn positive(what: &str, value: usize) -> Result<()> {
@@ -28,28 +30,68 @@ pub(crate) fn default_limit<T>() -> usize {
 /// A buffer's depth: about as many items as leave it in `horizon`, within fixed bounds.
 ///
 /// Quick items get a deep buffer, which hides the cost of waking a thread. Slow items, which
-/// tend to be large, get a shallow one; so does everything behind a slow consumer.
+/// tend to be large, get a shallow one; so does everything behind a slow consumer. Its owner
+/// deepens it when that has made a consumer wait.
 pub(crate) struct Depth {
     now: usize,
     least: usize,
     most: usize,
+    /// How far `least` can rise.
+    greatest_least: usize,
     horizon: Duration,
     taken: usize,
     since: Option<Instant>,
+    /// What the byte budget allows, and where it says so.
+    allowed: usize,
+    budget: Option<Arc<Counters>>,
 }
 
 impl Depth {
     pub fn between(least: usize, most: usize, horizon: Duration) -> Self {
-        Self { now: least, least, most: most.max(least), horizon, taken: 0, since: None }
+        let (most, allowed) = (most.max(least), usize::MAX);
+        Self {
+            now: least,
+            least,
+            most,
+            greatest_least: least,
+            horizon,
+            taken: 0,
+            since: None,
+            allowed,
+            budget: None,
+        }
     }
 
     pub fn fixed(depth: usize) -> Self {
         Self::between(depth, depth, Duration::ZERO)
     }
 
+    /// Lets [`deepen`](Self::deepen) go this far.
+    pub fn deepening_to(self, greatest_least: usize) -> Self {
+        Self { greatest_least, ..self }
+    }
+
+    /// Keeps to the allowance of a stage.
+    pub fn within_budget(self, counters: &Arc<Counters>) -> Self {
+        Self { allowed: counters.allowance.get(), budget: Some(counters.clone()), ..self }
+    }
+
     #[inline]
     pub fn get(&self) -> usize {
-        self.now
+        self.now.min(self.allowed)
+    }
+
+    pub fn can_deepen(&self) -> bool {
+        self.least < self.greatest_least
+    }
+
+    /// Makes it at least this deep from now on, within its bounds, and says whether it grew.
+    pub fn deepen(&mut self, depth: usize) -> bool {
+        let before = self.get();
+        self.review_budget();
+        self.least = self.least.max(depth.min(self.greatest_least).min(self.allowed));
+        (self.now, self.most) = (self.now.max(self.least), self.most.max(self.least));
+        self.get() > before
     }
 
     /// Makes it no deeper than this for now, within its bounds.
@@ -62,12 +104,19 @@ impl Depth {
     pub fn tick(&mut self, items: usize) {
         self.taken += items;
         // A deep buffer must not wait for a whole round to learn that the pace has fallen.
-        if self.taken >= self.now || self.taken % 64 < items {
+        if self.taken >= self.get() || self.taken % 64 < items {
             self.adjust();
         }
     }
 
+    fn review_budget(&mut self) {
+        if let Some(counters) = &self.budget {
+            self.allowed = counters.allowance.get();
+        }
+    }
+
     fn adjust(&mut self) {
+        self.review_budget();
         if self.least == self.most {
             self.taken = 0;
             return;
@@ -77,10 +126,10 @@ impl Depth {
         if let Some(took) = took.filter(|&took| took > self.horizon * 4) {
             let fitting = self.taken as f64 * 2.0 * self.horizon.div_duration_f64(took);
             self.now = (fitting as usize).clamp(self.least, self.now);
-        } else if self.taken < self.now {
+        } else if self.taken < self.get() {
             return;
         } else if took.is_some_and(|took| took < self.horizon) {
-            self.now = self.now.saturating_mul(2).min(self.most);
+            self.now = self.get().saturating_mul(2).clamp(self.now, self.most);
         }
         (self.taken, self.since) = (0, Some(now));
     }

@@ -2,19 +2,24 @@
 
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use futures::{FutureExt, Stream};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
+use tracing::{Instrument, Span};
 
 use super::adapter::{Adapter, adapter, or_panic};
 use super::board::{Board, Done, Shift};
 use super::concurrency::Concurrency;
 use super::limits::Depth;
 use super::parallel::{Crew, Parallel};
-use crate::counters::Counters;
 use crate::error::{Error, Result};
+use crate::stats::counters::{Counters, Role};
+use crate::stats::gauge::Meter;
+use crate::stats::recording::Place;
+use crate::sync::lock;
 
 adapter! {
     /// The stream of [`map_async`](super::BatchStreamExt::map_async) and its other forms.
@@ -36,13 +41,15 @@ impl<S: Stream<Item: Send + 'static>, U: Send + 'static> MapAsync<S, U> {
     }
 }
 
+/// The workers that `Auto` starts with, and the most that it takes.
+const AUTO: (usize, usize) = (16, 128);
+
 /// How an async stage runs.
 #[derive(Clone, Copy)]
 pub(crate) struct AsyncPlan {
-    workers: usize,
+    concurrency: Concurrency,
     ordered: bool,
     bulk: usize,
-    depth: usize,
     /// Try the work on the polling task, and spawn it only if it has to wait.
     inline: bool,
 }
@@ -50,15 +57,19 @@ pub(crate) struct AsyncPlan {
 impl AsyncPlan {
     /// The plan for futures that each take up to `bulk` items.
     pub fn new(concurrency: Concurrency, ordered: bool, bulk: usize) -> Self {
-        let workers = concurrency.async_workers();
-        let depth = concurrency.in_flight.unwrap_or(workers.saturating_mul(bulk).saturating_mul(4));
-        let bulk = bulk.min(depth / workers.max(1)).max(1);
-        Self { workers, ordered, bulk, depth, inline: false }
+        let each =
+            concurrency.in_flight.map(|depth| depth / concurrency.workers.unwrap_or(AUTO.0).max(1));
+        Self { concurrency, ordered, bulk: bulk.min(each.unwrap_or(bulk)).max(1), inline: false }
     }
 
     /// The plan for futures that are expected to be ready at once.
     pub fn inline(bulk: usize) -> Self {
-        Self { workers: 1, ordered: true, bulk, depth: bulk, inline: true }
+        Self {
+            concurrency: Concurrency::from(1).in_flight(bulk),
+            ordered: true,
+            bulk,
+            inline: true,
+        }
     }
 
     /// Starts a stage with one future for each item.
@@ -87,17 +98,58 @@ impl AsyncPlan {
     where
         Fut: Future<Output = Done<U>> + Send + 'static,
     {
-        let board = Arc::new(Board::new(self.workers, self.ordered));
-        let work = Arc::new(Work { board: board.clone(), counters, f });
-        let crew = Tasks { plan: self, work, tasks: JoinSet::new() };
-        Parallel::new(board, crew, Depth::fixed(self.depth))
+        let Concurrency { workers, in_flight } = self.concurrency;
+        let (workers, most) = workers.map_or(AUTO, |workers| (workers, workers));
+        let items =
+            |workers: usize, each: usize| workers.saturating_mul(self.bulk).saturating_mul(each);
+        let flexible = || {
+            Depth::fixed(items(workers, 4)).deepening_to(items(most, 2)).within_budget(&counters)
+        };
+        let depth = in_flight.map_or_else(flexible, Depth::fixed);
+        let meter = (!self.inline).then(|| {
+            counters.declare(Role::Async, in_flight);
+            Meter::new(counters.clone())
+        });
+        let board = Arc::new(Board::new(workers, self.ordered, meter));
+        let work = Arc::new(Work {
+            board: board.clone(),
+            counters,
+            pace: (workers < most).then(Mutex::default),
+            f,
+        });
+        Parallel::new(board, Tasks { plan: self, work, tasks: JoinSet::new() }, depth)
     }
 }
 
 struct Work<T, U, F> {
     board: Arc<Board<T, U>>,
     counters: Arc<Counters>,
+    /// It is there if the number of workers may grow.
+    pace: Option<Mutex<Pace>>,
     f: F,
+}
+
+/// How long calls take. If more at once make each slower, whatever serves them is used up.
+#[derive(Default)]
+struct Pace {
+    calls: u32,
+    time: Duration,
+    quickest: Option<Duration>,
+}
+
+impl Pace {
+    /// Whether more than `workers` would help, once each has made a call since the last answer.
+    fn wants_more(&mut self, workers: usize) -> bool {
+        if (self.calls as usize) < workers {
+            return false;
+        }
+        let mean = std::mem::take(&mut self.time) / std::mem::take(&mut self.calls);
+        // Far slower calls are of another sort, such as those that miss a cache.
+        let quickest =
+            self.quickest.filter(|&quickest| mean < quickest * 8).unwrap_or(mean).min(mean);
+        self.quickest = Some(quickest);
+        mean >= Duration::from_millis(1) && mean < quickest * 7 / 4
+    }
 }
 
 struct Tasks<T, U, F> {
@@ -114,8 +166,19 @@ where
     F: Fn(VecDeque<T>) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Done<U>> + Send + 'static,
 {
-    fn chunk_size(&self, _depth: usize) -> usize {
-        self.plan.bulk
+    fn chunk_size(&self, depth: usize) -> usize {
+        self.plan.bulk.min(depth)
+    }
+
+    fn hurry(&mut self, _depth: usize, _is_full: bool) -> usize {
+        let workers = self.work.board.workers();
+        if workers >= AUTO.1
+            || !self.work.pace.as_ref().is_some_and(|pace| lock(pace).wants_more(workers))
+        {
+            return 0;
+        }
+        (0..self.work.board.widen(2 * workers)).for_each(|_| self.hire());
+        self.work.board.workers().saturating_mul(self.plan.bulk).saturating_mul(2)
     }
 
     fn hire(&mut self) {
@@ -123,13 +186,22 @@ where
         let mut shift = Shift::new(work.board.clone());
         let mut worker = Box::pin(async move {
             while let Some(chunk) = shift.take(bulk) {
-                let began = Instant::now();
-                let job = AssertUnwindSafe(async { (work.f)(chunk.items).await });
-                let done = job.catch_unwind().await.unwrap_or_else(|panic| Done {
+                let (began, counters) = (Instant::now(), &work.counters);
+                let job = AssertUnwindSafe(async { (work.f)(chunk.items).await }).catch_unwind();
+                let span = if inline { Span::none() } else { counters.span() };
+                let done = job.instrument(span).await.unwrap_or_else(|panic| Done {
                     items: Vec::new(),
                     failure: Some(Error::panic(panic)),
                 });
-                work.counters.busy.add_time(began.elapsed());
+                let took = began.elapsed();
+                counters.busy.add_time(took);
+                if !inline {
+                    counters.record(|| Place::Task, began.into_std(), took);
+                }
+                if let Some(mut pace) = work.pace.as_ref().map(lock) {
+                    (pace.calls, pace.time) =
+                        (pace.calls.saturating_add(1), pace.time.saturating_add(took));
+                }
                 work.board.publish(chunk.first, done);
                 if !inline {
                     tokio::task::coop::consume_budget().await;

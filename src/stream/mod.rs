@@ -9,6 +9,7 @@ mod batch_by_tokens;
 pub(crate) mod board;
 pub(crate) mod budget;
 pub(crate) mod concurrency;
+pub(crate) mod cores;
 mod ext;
 pub(crate) mod flow;
 pub(crate) mod limits;

@@ -8,13 +8,15 @@ use futures::Stream;
 
 use super::adapter::{Adapter, adapter, or_panic};
 use super::board::{Board, Chunk, Done, Shift};
-use super::concurrency::Workers;
+use super::concurrency::{Concurrency, Workers};
+use super::cores::cores;
 use super::limits::{Depth, default_limit};
 use super::parallel::{Crew, Parallel};
 use super::pool::Pool;
 use super::threads::Threads;
-use crate::counters::Counters;
 use crate::error::{Result, catch_panic};
+use crate::stats::counters::{Counters, Role};
+use crate::stats::gauge::Meter;
 
 /// The work in one chunk: long enough to hide a hand-over, short enough to share out evenly.
 const CHUNK_NANOS: u64 = 1_000_000;
@@ -37,28 +39,31 @@ impl<S: Stream<Item: Send + 'static>, U: Send + 'static> ParMap<S, U> {
     ) -> Self {
         or_panic(workers.check());
         let plan = CpuPlan::new::<S::Item, U>(&workers, ordered);
-        let operator = plan.start(Pool::new(plan.workers), Arc::default(), move |item| Ok(f(item)));
+        let operator = plan.start(
+            Pool::new(workers.concurrency.workers.unwrap_or_else(cores)),
+            Arc::default(),
+            move |item| Ok(f(item)),
+        );
         Self { inner: Adapter::new(input, operator) }
     }
 }
 
 /// How a CPU stage runs.
 pub(crate) struct CpuPlan {
-    threads: Option<Threads>,
-    workers: usize,
+    workers: Workers,
     ordered: bool,
-    least: usize,
-    most: usize,
+    /// The most items for each worker.
+    each: usize,
 }
 
 impl CpuPlan {
     /// The plan for a closure from `T` to `U`.
-    pub fn new<T, U>(Workers { concurrency, threads }: &Workers, ordered: bool) -> Self {
-        let workers = concurrency.cpu_workers();
-        let each = default_limit::<T>().min(default_limit::<U>());
-        let least = concurrency.in_flight.unwrap_or(workers.saturating_mul(2));
-        let most = concurrency.in_flight.unwrap_or(workers.saturating_mul(each));
-        Self { threads: threads.clone(), workers, ordered, least, most }
+    pub fn new<T, U>(workers: &Workers, ordered: bool) -> Self {
+        Self {
+            workers: workers.clone(),
+            ordered,
+            each: default_limit::<T>().min(default_limit::<U>()),
+        }
     }
 
     pub fn start<T: Send + 'static, U: Send + 'static>(
@@ -67,13 +72,22 @@ impl CpuPlan {
         counters: Arc<Counters>,
         f: impl Fn(T) -> Result<U> + Send + Sync + 'static,
     ) -> Parallel<T, U> {
-        let board = Arc::new(Board::new(self.workers, self.ordered));
+        let Workers { concurrency: Concurrency { workers: asked, in_flight }, threads } =
+            self.workers.clone();
+        let workers = asked.unwrap_or(pool.limit());
+        // Large items fill memory, so `Auto` holds few until it is seen to need more.
+        let (enough, most) = (workers.saturating_mul(2), workers.saturating_mul(self.each));
+        let flexible =
+            || Depth::between(if asked.is_some() { enough } else { 2 }, most.max(enough), HORIZON);
+        let depth = in_flight
+            .map_or_else(|| flexible().deepening_to(enough).within_budget(&counters), Depth::fixed);
+        counters.declare(if threads.is_some() { Role::OwnThreads } else { Role::Cpu }, in_flight);
+        let board = Arc::new(Board::new(workers, self.ordered, Some(Meter::new(counters.clone()))));
         // Until an item has been timed, each is a chunk of its own.
         let nanos_per_item = AtomicU64::new(CHUNK_NANOS);
-        let threads = self.threads.clone();
         let crew =
             Arc::new(Team { board: board.clone(), pool, threads, counters, nanos_per_item, f });
-        Parallel::new(board, crew, Depth::between(self.least, self.most, HORIZON))
+        Parallel::new(board, crew, depth)
     }
 }
 
@@ -97,6 +111,10 @@ where
         // Three chunks a worker: one running, one queued, and one waiting to be collected.
         let share = depth / self.board.workers() / 3;
         self.items_in(CHUNK_NANOS).min(share).max(1)
+    }
+
+    fn hurry(&mut self, depth: usize, is_full: bool) -> usize {
+        if is_full { depth.saturating_mul(2) } else { 0 }
     }
 
     fn hire(&mut self) {
@@ -134,7 +152,7 @@ impl<T, U, F: Fn(T) -> Result<U>> Team<T, U, F> {
         let stride = self.items_in(2_000).min(32);
         let limit = Duration::from_nanos(4 * CHUNK_NANOS);
         let (began, mut took) = (Instant::now(), Duration::ZERO);
-        let failure = catch_panic(|| {
+        let mut map = || {
             while !items.is_empty() && took < limit {
                 for _ in 0..stride {
                     let Some(item) = items.pop_front() else { break };
@@ -147,12 +165,11 @@ impl<T, U, F: Fn(T) -> Result<U>> Team<T, U, F> {
                 took = began.elapsed();
             }
             Ok(())
-        });
-        let failure = failure.flatten().err();
+        };
+        let failure = self.counters.work(|| catch_panic(&mut map)).flatten().err();
         if self.is_cancelled() {
             return None;
         }
-        self.counters.busy.add_time(took);
         let count = outputs.len() as u64;
         if let Some(cost) = (took.as_nanos() as u64).checked_div(count) {
             let before = self.nanos_per_item.load(Relaxed);

@@ -1,9 +1,9 @@
 //! What `par_map` and `map_async` share: feeding workers, and collecting their results in order.
 
 use std::sync::Arc;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll};
 
-use super::board::{Board, Chunk};
+use super::board::{Board, Chunk, Supply};
 use super::flow::{Ending, Flow, Operator, Polled, hint_plus, ready_or_end};
 use super::limits::Depth;
 use crate::error::Error;
@@ -18,6 +18,10 @@ pub(crate) trait Crew: Send {
 
     /// Starts a worker, which takes chunks from the board until there are none.
     fn hire(&mut self);
+
+    /// The stage is awaited. Takes on more workers if that would help, and says how deep it should
+    /// be, or 0.
+    fn hurry(&mut self, depth: usize, is_full: bool) -> usize;
 }
 
 pub(crate) struct Parallel<T, U> {
@@ -33,6 +37,9 @@ pub(crate) struct Parallel<T, U> {
     input: Ending,
     /// The input had nothing when last asked, so asking again for each output would be wasted.
     starved: bool,
+    /// What the board was last told, if it has a meter.
+    is_measured: bool,
+    noted: Option<Supply>,
     outputs: std::vec::IntoIter<U>,
     /// What follows `outputs`.
     failure: Option<Error>,
@@ -41,6 +48,8 @@ pub(crate) struct Parallel<T, U> {
 impl<T, U> Parallel<T, U> {
     pub fn new(board: Arc<Board<T, U>>, crew: impl Crew + 'static, depth: Depth) -> Self {
         Self {
+            is_measured: board.is_measured(),
+            noted: None,
             board,
             chunk_size: crew.chunk_size(depth.get()),
             crew: Box::new(crew),
@@ -88,7 +97,13 @@ impl<T, U> Parallel<T, U> {
             if self.in_flight() == 0 {
                 return self.input.report();
             }
-            let done = ready!(self.board.poll_done(self.given, cx));
+            let Poll::Ready(done) = self.board.poll_done(self.given, cx) else {
+                let wanted = self.crew.hurry(self.depth.get(), !self.starved);
+                if self.depth.deepen(wanted) {
+                    continue;
+                }
+                return Poll::Pending;
+            };
             (self.outputs, self.failure) = (done.items.into_iter(), done.failure);
         }
         Poll::Ready(Some(Ok(())))
@@ -134,6 +149,7 @@ impl<T, U> Operator<T> for Parallel<T, U> {
     fn fill(&mut self, input: &mut impl Flow<Item = T>, cx: &mut Context<'_>) {
         self.chunk_size = self.crew.chunk_size(self.depth.get());
         self.starved = !self.input.is_open();
+        let before = self.taken;
         while !self.starved && self.has_room() {
             // Room for a whole chunk is only made once there is an item for it.
             let mut items = Vec::new();
@@ -156,6 +172,12 @@ impl<T, U> Operator<T> for Parallel<T, U> {
             if self.board.post(Chunk { first, items: items.into() }, self.chunk_size) {
                 self.crew.hire();
             }
+        }
+        let fill = self.in_flight() as f64 / self.depth.get() as f64;
+        let supply = Supply { is_starved: self.starved && self.input.is_open(), fill };
+        if self.is_measured && (self.noted != Some(supply) || self.taken > before) {
+            self.board.note(supply);
+            self.noted = Some(supply);
         }
     }
 

@@ -63,6 +63,10 @@ impl Pool {
         })
     }
 
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
     /// Stops all work at the next item. Queued jobs are dropped.
     pub fn close(&self) {
         self.closed.store(true, Relaxed);

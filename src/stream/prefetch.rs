@@ -12,17 +12,24 @@ use futures::{Stream, StreamExt};
 use tokio::task::AbortHandle;
 
 use super::adapter::{Plain, or_panic};
+use super::concurrency::Ahead;
 use super::flow::{BoxFlow, Courtesy, Ending, Flow, Polled};
-use super::limits::{Depth, positive};
+use super::limits::{Depth, default_limit, positive};
 use super::pool::runtime_gone;
 use crate::error::{Result, catch_panic};
 use crate::hint::announce;
+use crate::stats::counters::Counters;
+use crate::stats::gauge::{Levels, Meter};
+use crate::stats::recording::Place;
 use crate::sync::lock;
 
 /// Items that are ready together are handed over together, for about this long.
 const BURST: Duration = Duration::from_micros(400);
 /// How long the task may hold a runtime thread before it lets other tasks run.
 const TURN: Duration = Duration::from_millis(2);
+
+/// `Auto` holds at least the items of this much time, which outlasts another thread's turn on a core.
+const AUTO_HORIZON: Duration = Duration::from_millis(8);
 
 /// The stream of [`prefetch`](super::BatchStreamExt::prefetch) and its other forms.
 #[must_use = "streams do nothing unless polled"]
@@ -39,21 +46,26 @@ impl<T: Send + 'static> Prefetch<T> {
     #[track_caller]
     pub(super) fn new(
         input: impl Stream<Item = T> + Send + 'static,
-        limit: usize,
+        limit: Ahead,
         weigh: impl Fn(&T) -> usize + Send + 'static,
     ) -> Self {
         or_panic(check(limit));
         let hint = input.size_hint();
         let start = move || {
             let input = Plain { stream: Box::pin(input.fuse()), courtesy: Courtesy::default() };
-            Queue::spawn(Box::new(input), Depth::fixed(limit), move |item| Ok(weigh(item)))
+            Queue::spawn(Box::new(input), depth::<T>(limit), None, move |item| Ok(weigh(item)))
         };
         Self { start: Some(Box::new(start)), queue: None, hint, courtesy: Courtesy::default() }
     }
 }
 
-pub(crate) fn check(limit: usize) -> Result<()> {
-    positive("the prefetch limit", limit)
+pub(crate) fn check(Ahead(limit): Ahead) -> Result<()> {
+    positive("the prefetch limit", limit.unwrap_or(1))
+}
+
+pub(crate) fn depth<T>(Ahead(limit): Ahead) -> Depth {
+    let most = default_limit::<T>().max(2);
+    limit.map_or_else(|| Depth::between(2, most, AUTO_HORIZON).deepening_to(most), Depth::fixed)
 }
 
 /// What an item of `bytes` counts for: never nothing, so that empty items are bounded too.
@@ -108,6 +120,47 @@ struct Shared<T> {
     input: Ending,
     consumer: Option<Waker>,
     producer: Option<Waker>,
+    /// Whether it has been full since it last ran dry.
+    was_full: bool,
+    meter: Option<Meter>,
+}
+
+impl<T> Shared<T> {
+    fn measure(&mut self) {
+        let fill = (self.held as f64 / self.limit as f64).min(1.0);
+        self.was_full |= fill == 1.0;
+        if let Some(meter) = &mut self.meter {
+            meter.set(Levels { fill, full: f64::from(fill == 1.0), ..Levels::default() });
+        }
+    }
+}
+
+/// Finds the depth that would have spared the consumer a wait, although the queue had been full.
+#[derive(Default)]
+struct Gaps {
+    /// The items that were taken without a wait, and since when.
+    run: (usize, Option<tokio::time::Instant>),
+    /// The start of a wait that counts, and the consumer's time for an item before it.
+    dry: Option<(tokio::time::Instant, Duration)>,
+}
+
+impl Gaps {
+    fn ran_dry(&mut self, was_full: bool) {
+        if let (items, Some(since)) = std::mem::take(&mut self.run) {
+            let now = tokio::time::Instant::now();
+            self.dry = was_full.then(|| (now, (now - since).div_f64(items as f64)));
+        }
+    }
+
+    /// Notes that `count` items have come, and says how many more would have bridged the wait.
+    fn came(&mut self, count: usize) -> usize {
+        self.run.0 += count;
+        let since = *self.run.1.get_or_insert_with(tokio::time::Instant::now);
+        let Some((began, step)) = self.dry.take().filter(|(_, step)| !step.is_zero()) else {
+            return 0;
+        };
+        (1.25 * (since - began).div_duration_f64(step)).ceil() as usize
+    }
 }
 
 /// The consumer's end. It takes all that is queued under one lock, and frees room in portions.
@@ -116,6 +169,7 @@ pub(crate) struct Queue<T> {
     items: VecDeque<(T, usize)>,
     freed: u128,
     depth: Depth,
+    gaps: Gaps,
     task: AbortHandle,
     dropped: Arc<AtomicBool>,
 }
@@ -125,6 +179,7 @@ impl<T: Send + 'static> Queue<T> {
     pub fn spawn(
         input: BoxFlow<T>,
         depth: Depth,
+        counters: Option<&Arc<Counters>>,
         weigh: impl Fn(&T) -> Result<usize> + Send + 'static,
     ) -> Self {
         let shared = Arc::new(Mutex::new(Shared {
@@ -134,6 +189,8 @@ impl<T: Send + 'static> Queue<T> {
             input: Ending::default(),
             consumer: None,
             producer: None,
+            was_full: false,
+            meter: counters.cloned().map(Meter::new),
         }));
         let dropped = Arc::<AtomicBool>::default();
         let mut reader = Reader {
@@ -144,8 +201,26 @@ impl<T: Send + 'static> Queue<T> {
             burst: 1,
             read: VecDeque::new(),
         };
-        let task = tokio::spawn(std::future::poll_fn(move |cx| reader.poll(cx))).abort_handle();
-        Self { shared, items: VecDeque::new(), freed: 0, depth, task, dropped }
+        let recorded = counters.filter(|counters| counters.recording.is_some()).cloned();
+        let poll = move |cx: &mut Context<'_>| {
+            let began = recorded.as_ref().map(|counters| (counters, Instant::now()));
+            let polled = reader.poll(cx);
+            if let Some((counters, began)) = began.filter(|(_, began)| began.elapsed() > BURST / 8)
+            {
+                counters.record(Place::here, began, began.elapsed());
+            }
+            polled
+        };
+        let task = tokio::spawn(std::future::poll_fn(poll)).abort_handle();
+        Self {
+            shared,
+            items: VecDeque::new(),
+            freed: 0,
+            depth,
+            gaps: Gaps::default(),
+            task,
+            dropped,
+        }
     }
 }
 
@@ -155,6 +230,7 @@ impl<T> Queue<T> {
         let mut shared = lock(&self.shared);
         shared.held -= std::mem::take(&mut self.freed);
         shared.limit = self.depth.get();
+        shared.measure();
         let has_room = shared.held < shared.limit as u128;
         let producer = shared.producer.take_if(|_| has_room);
         drop(shared);
@@ -174,7 +250,15 @@ impl<T> Flow for Queue<T> {
             std::mem::swap(&mut shared.items, &mut self.items);
             if self.items.is_empty() {
                 shared.consumer = Some(cx.waker().clone());
+                if self.depth.can_deepen() {
+                    self.gaps.ran_dry(std::mem::take(&mut shared.was_full));
+                }
                 return shared.input.report();
+            }
+            if self.depth.can_deepen()
+                && let lacking @ 1.. = self.gaps.came(self.items.len())
+            {
+                self.depth.deepen(self.depth.get().saturating_add(lacking));
             }
         }
         self.freed += self.items[0].1 as u128;
@@ -275,6 +359,7 @@ impl<T, W> Reader<T, W> {
         }
         let mut shared = lock(&self.shared);
         shared.held += weight;
+        shared.measure();
         // A swap, or growth from an odd size, would leave buffers of several times the limit.
         let queued = shared.items.len();
         shared.items.reserve_exact((queued + self.read.len()).next_power_of_two() - queued);

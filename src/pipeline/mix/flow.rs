@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 
 use super::schedule::Schedule;
 use super::{Stop, Tokens};
-use crate::counters::ItemCount;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::pipeline::mark::{Mark, Marked, Position, to_state};
@@ -19,6 +18,7 @@ use crate::pipeline::site::Start;
 use crate::pipeline::stage::side::{Branch, Side};
 use crate::pipeline::wide::Wide;
 use crate::rng::SeededRng;
+use crate::stats::counters::ItemCount;
 use crate::stream::flow::{Flow, Polled};
 
 pub(super) struct Recipe<T> {

@@ -54,7 +54,8 @@ impl<T: Send + 'static> Pipeline<T> {
     {
         let (budget, len): (Budget, _) = (budget.into(), Arc::new(len));
         let unresumable = budget.wait.map(|_| "with `max_wait`, its batches depend on timing");
-        let stage = Stage { unresumable, ..Stage::ordered("batch_by_tokens", budget.describe()) };
+        let stage = Stage { unresumable, ..Stage::ordered("batch_by_tokens", budget.describe()) }
+            .grouping();
         self.then(stage.checked(budget.check()), Length::blurred, move |start| {
             let measure = Lengths { len: len.clone(), budget, site: start.site.clone() };
             Ok(Batcher::new(budget, true, measure, MarkedBasket::open(start)?))
@@ -83,7 +84,8 @@ impl<T: Send + 'static> Pipeline<T> {
     {
         let budget: Budget = budget.into();
         let stage =
-            Stage::ordered("batch_sorted", format_args!("pool={pool}, {}", budget.describe()));
+            Stage::ordered("batch_sorted", format_args!("pool={pool}, {}", budget.describe()))
+                .grouping();
         let stage = stage
             .drawing("batch_sorted")
             .checked(sort_pool::check(pool))
@@ -130,7 +132,10 @@ impl<T: Send + 'static> Pipeline<T> {
                     + u64::from(keep_last && !items.is_multiple_of(size as u64)),
             )
         };
-        let stage = Stage::ordered(name, size).paced(Pace::Batches(size)).checked(budget.check());
+        let stage = Stage::ordered(name, size)
+            .grouping()
+            .paced(Pace::Batches(size))
+            .checked(budget.check());
         let before = self.plan.length.clone();
         let mut batched = self.then(
             stage,

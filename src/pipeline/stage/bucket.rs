@@ -113,7 +113,8 @@ impl<T: Send + 'static> Pipeline<T> {
     {
         let budget: Budget = budget.into();
         let arguments = format!("pool={pool}, {}, {}", buckets.describe(), budget.describe());
-        let stage = Stage::ordered("batch_by_bucket", arguments).drawing("batch_by_bucket");
+        let stage =
+            Stage::ordered("batch_by_bucket", arguments).grouping().drawing("batch_by_bucket");
         let stage = stage
             .checked(sort_pool::check(pool))
             .checked(buckets.check())

@@ -16,6 +16,7 @@ use crate::pipeline::minibatch::Batch;
 use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::{Site, Start};
+use crate::pipeline::watch::Subject;
 use crate::stream::board::Done;
 use crate::stream::concurrency::Concurrency;
 use crate::stream::limits::{default_limit, positive};
@@ -134,6 +135,7 @@ async fn read<D: Dataset>(
         slots.iter().filter_map(|slot| slot.value.as_ref().ok()).take_while(|&&index| index < len),
     );
     let first = Trace { grouped: slots[0].trace.grouped || slots.len() > 1, ..slots[0].trace };
+    let _listed = site.at(|| Subject::Record(first));
     let samples = get_all(dataset, &indices).await.map_err(|error| site.blame(error, &first))?;
     if samples.len() == slots.len() && samples.iter().all(Result::is_ok) {
         let each = Vec::from(slots).into_iter().zip(samples);

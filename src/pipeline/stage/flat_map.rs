@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use crate::counters::Stopwatch;
 use crate::digest::Digest;
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
@@ -11,6 +10,7 @@ use crate::pipeline::group::{Groups, changed};
 use crate::pipeline::mark::{Anchor, Mark, Marked};
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::site::Site;
+use crate::stats::counters::Stopwatch;
 use crate::stream::flow::{Flow, Operator, Polled};
 
 impl<T: Send + 'static> Pipeline<T> {
@@ -62,7 +62,7 @@ impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
         input: &mut impl Flow<Item = Marked<T>>,
         cx: &mut Context<'_>,
     ) -> Polled<Self::Out> {
-        let (site, busy) = (&self.site, &self.site.counters().busy);
+        let (site, counters) = (&self.site, self.site.counters());
         loop {
             if let Some(Children { items, parent, anchor, given }) = &mut self.current {
                 if let Some(child) = site.guard(parent, || items.next())? {
@@ -79,7 +79,9 @@ impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
             };
             let group = self.groups.next(mark);
             let mut items = match value {
-                Ok(value) => site.guard(&trace, || self.watch.time(busy, || (self.f)(value)))?,
+                Ok(value) => {
+                    site.guard(&trace, || self.watch.time(counters, || (self.f)(value)))?
+                }
                 Err(bad) => {
                     let mut outputs = vec![Marked::unmarked(Err(bad), trace)];
                     group.seal(&mut outputs)?;

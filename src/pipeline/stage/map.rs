@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use super::each::{Each, is_light};
-use crate::counters::Stopwatch;
 use crate::digest::Digest;
 use crate::error::{BoxError, Result, catch_panic};
 use crate::origin::{Origin, Trace};
@@ -15,6 +14,7 @@ use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::{Site, Start};
 use crate::rng::SeededRng;
+use crate::stats::counters::Stopwatch;
 use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};
 
 /// Inline and parallel seeded maps draw for one purpose, so one can take the other's place.
@@ -126,8 +126,7 @@ impl<T: Send + 'static> Pipeline<T> {
             let (keep, site, mut watch) = (keep.clone(), start.site.clone(), Stopwatch::default());
             Ok(Each::new(start, move |item: Marked<T>| {
                 if let Ok(value) = &item.value
-                    && !watch
-                        .time(&site.counters().busy, || site.guard(&item.trace, || keep(value)))?
+                    && !watch.time(site.counters(), || site.guard(&item.trace, || keep(value)))?
                 {
                     site.counters().dropped.add(1);
                     return Ok(None);
@@ -152,9 +151,9 @@ impl<T: Send + 'static> Pipeline<T> {
         self.then(stage, identity, move |start| {
             let (f, at, mut watch) = (f.clone(), start.clone(), Stopwatch::default());
             Ok(Each::new(start, move |item| {
-                let busy = &at.site.counters().busy;
+                let counters = at.site.counters();
                 at.site
-                    .apply(item, |value, trace| watch.time(busy, || f(value, trace, &at)))
+                    .apply(item, |value, trace| watch.time(counters, || f(value, trace, &at)))
                     .map(Some)
             }))
         })
@@ -174,7 +173,7 @@ impl<T, U, F: Fn(T) -> U> Map<T, F> {
     #[inline]
     fn one(&mut self, item: Marked<T>) -> Result<Marked<U>> {
         let Self { f, site, watch, .. } = self;
-        site.apply(item, |value, _| Ok(watch.time(&site.counters().busy, || f(value))))
+        site.apply(item, |value, _| Ok(watch.time(site.counters(), || f(value))))
     }
 }
 
@@ -199,7 +198,7 @@ impl<T, U, F: Fn(T) -> U> Operator<Marked<T>> for Map<T, F> {
         most: usize,
     ) -> Polled<()> {
         // The loop does not look whether the pipeline was dropped, so it must be short.
-        if !is_light::<T>() || !self.watch.is_quick() {
+        if !is_light::<T>() || !self.watch.is_quick() || self.site.is_watched() {
             return self.poll(input, cx).map_ok(|item| out.push(item));
         }
         let polled = input.poll_many(cx, &mut self.arrivals, most);
@@ -216,7 +215,7 @@ impl<T, U, F: Fn(T) -> U> Operator<Marked<T>> for Map<T, F> {
             Marked { value: Ok(f(known_good(value))), mark, trace, members }
         });
         let mapped =
-            watch.time_many(&site.counters().busy, count, || catch_panic(|| out.extend(outputs)));
+            watch.time_many(site.counters(), count, || catch_panic(|| out.extend(outputs)));
         mapped.map_err(|panic| site.blame(panic, &current))?;
         polled
     }

@@ -14,6 +14,7 @@ use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
+use crate::pipeline::watch::Subject;
 use crate::rng::SeededRng;
 use crate::stream::concurrency::{Concurrency, Workers};
 use crate::stream::map_async::AsyncPlan;
@@ -224,6 +225,7 @@ impl<T: Send + 'static> Pipeline<T> {
                             Ok(value) => {
                                 let job =
                                     AssertUnwindSafe(async { f(value).await.map_err(Into::into) });
+                                let _listed = site.at(|| Subject::Record(trace));
                                 let result = job.catch_unwind().await;
                                 site.settle(
                                     &trace,

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::Stage;
-use crate::stream::limits::Depth;
-use crate::stream::prefetch::{Queue, check, weight};
+use crate::stats::counters::Role;
+use crate::stream::concurrency::Ahead;
+use crate::stream::prefetch::{Queue, check, depth, weight};
 
 /// # Reading ahead
 ///
@@ -16,8 +17,11 @@ use crate::stream::prefetch::{Queue, check, weight};
 /// `prefetch_bytes` anywhere in it, it keeps to 2.
 impl<T: Send + 'static> Pipeline<T> {
     /// Runs the stages so far on a task of their own, up to `items` ahead of what follows.
-    pub fn prefetch(self, items: usize) -> Self {
-        self.read_ahead(items, |_| 1, 1)
+    ///
+    /// [`Auto`](crate::Auto) starts at 2. Each time that it runs dry after having been full, it
+    /// grows by what would have bridged the wait, up to 1,024 or the [`byte_budget`](Self::byte_budget).
+    pub fn prefetch(self, items: impl Into<Ahead>) -> Self {
+        self.read_ahead(items.into(), |_| 1, 1)
     }
 
     /// Reads ahead for as long as the items held, measured by `size`, come to less than `bytes`.
@@ -34,12 +38,16 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         F: Fn(&T) -> usize + Send + Sync + 'static,
     {
-        self.read_ahead(bytes, move |item| weight::<Marked<T>>(size(item)), weight::<Marked<T>>(0))
+        self.read_ahead(
+            bytes.into(),
+            move |item| weight::<Marked<T>>(size(item)),
+            weight::<Marked<T>>(0),
+        )
     }
 
     fn read_ahead(
         self,
-        limit: usize,
+        limit: Ahead,
         weigh: impl Fn(&T) -> usize + Send + Sync + 'static,
         bad_record: usize,
     ) -> Self {
@@ -48,7 +56,13 @@ impl<T: Send + 'static> Pipeline<T> {
         let weigh = Arc::new(weigh);
         self.wrap(stage, identity, move |mut start, input| {
             let (input, weigh) = (input.open(start.input(0))?, weigh.clone());
-            Ok(Queue::spawn(input, Depth::fixed(limit), move |item: &Marked<T>| {
+            let counters = start.site.counters().clone();
+            // One with a limit in bytes of its own is left out of the byte budget.
+            counters
+                .declare(Role::Queue, limit.0.map(|items| if bad_record > 1 { 1 } else { items }));
+            let depth = depth::<T>(limit);
+            let depth = if limit.0.is_none() { depth.within_budget(&counters) } else { depth };
+            Ok(Queue::spawn(input, depth, Some(&counters), move |item: &Marked<T>| {
                 match &item.value {
                     Ok(value) => start.site.guard(&item.trace, || weigh(value)),
                     Err(_) => Ok(bad_record),

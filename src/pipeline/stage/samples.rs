@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::{Infallible, identity};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
 use serde::{Deserialize, Serialize};
@@ -21,6 +22,7 @@ use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
 use crate::rng::SeededRng;
+use crate::stats::counters::Counters;
 use crate::stream::board::Done;
 use crate::stream::concurrency::Workers;
 use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
@@ -158,6 +160,7 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
                     input: Ending::default(),
                 },
                 members: Members::new(&start.site),
+                counters: start.site.counters().clone(),
                 arrivals: Vec::new(),
                 gathered: Vec::new(),
                 outputs: Vec::new().into_iter(),
@@ -227,6 +230,7 @@ struct OverSamples<T, U, Out> {
     before: Mark,
     resumed: Inside,
     members: Members<U>,
+    counters: Arc<Counters>,
     /// Empty between polls.
     arrivals: Vec<Marked<U>>,
     /// The bad samples of the first batch.
@@ -243,6 +247,9 @@ impl<T, U, Out> OverSamples<T, U, Out> {
             self.taken.batches.pop_front().expect("there is a first batch");
         self.stretch = stretch;
         let batch = self.members.take();
+        if let Some(Marked { value: Ok(samples), .. }) = &batch {
+            self.counters.samples.store(samples.len(), Relaxed);
+        }
         self.taken.empty -= usize::from(batch.is_none() && self.gathered.is_empty());
         let batch = batch.unwrap_or_else(|| Marked::unmarked(value.map(|_| Vec::new()), trace));
         let digest = self.gathered.iter().fold(Digest::default(), |sum, bad| bad.trace.add_to(sum));

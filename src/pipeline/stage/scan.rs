@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::each::Each;
-use crate::counters::Stopwatch;
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::Stage;
+use crate::stats::counters::Stopwatch;
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Maps each item with a state that starts as `initial` and is saved in checkpoints.
@@ -40,7 +40,7 @@ impl<T: Send + 'static> Pipeline<T> {
             let (f, site, mut watch) = (f.clone(), start.site.clone(), Stopwatch::default());
             Ok(Each::new(start, move |item: Marked<T>| {
                 let item = site.apply(item, |value, _| {
-                    Ok(watch.time(&site.counters().busy, || f(&mut state, value)))
+                    Ok(watch.time(site.counters(), || f(&mut state, value)))
                 })?;
                 let mark = item.mark.with_state(state.clone());
                 Ok(Some(Marked { mark, ..item }))

@@ -2,7 +2,6 @@
 
 use std::convert::identity;
 use std::sync::Arc;
-use std::time::Instant;
 
 use crate::digest::Digest;
 use crate::error::Result;
@@ -13,6 +12,7 @@ use crate::pipeline::mark::{Marked, known_good};
 use crate::pipeline::plan::{Length, Order, Stage};
 use crate::pipeline::site::Site;
 use crate::rng::{Key, SeededRng};
+use crate::stats::counters::Role;
 use crate::stream::batch::take_batch;
 use crate::stream::limits::positive;
 use crate::stream::window::{Arrange, Arranged, Windows};
@@ -130,6 +130,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let f = Arc::new(f);
         self.then(stage, length, move |start| {
             let (groups, site) = (Groups::open(start)?, start.site.clone());
+            site.counters().declare(Role::Window, Some(size));
             Ok(Windows::new(
                 size,
                 Arranger { f: f.clone(), site, key: start.key(), groups, inline },
@@ -225,11 +226,11 @@ where
         let (f, site, key, is_small) =
             (self.f.clone(), self.site.clone(), self.key, items.len() <= self.inline);
         let job = move || {
-            let began = Instant::now();
-            let mut outputs = f(items, &site, &mut key.rng(group.number()))?;
-            group.seal(&mut outputs)?;
-            site.counters().busy.add_time(began.elapsed());
-            Ok(outputs)
+            site.counters().work(|| {
+                let mut outputs = f(items, &site, &mut key.rng(group.number()))?;
+                group.seal(&mut outputs)?;
+                Ok(outputs)
+            })
         };
         if is_small { Arranged::Now(job()) } else { Arranged::Later(self.site.run.cpu.run(job)) }
     }

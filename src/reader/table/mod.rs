@@ -25,7 +25,8 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::plan::Stage;
 use crate::pipeline::stage::parse::Raw;
 use crate::storage::file::Listed;
-use crate::stream::concurrency::{Auto, Concurrency, cores};
+use crate::stream::concurrency::{Auto, Concurrency};
+use crate::stream::cores::cores;
 use crate::stream::pool::Pool;
 
 /// How many rows are decoded at a time.
@@ -161,9 +162,7 @@ fn rows_of(
                     let (next, counters);
                     counters = site.counters().clone();
                     (next, tables) = site.run.cpu.run(move || {
-                        let (began, next) = (std::time::Instant::now(), tables.next());
-                        counters.busy.add_time(began.elapsed());
-                        Ok((next, tables))
+                        Ok((counters.work(|| tables.next()), tables))
                     })
                     .await?;
                     match next.expect("there are rows up to the end or an error").map(Arc::new) {

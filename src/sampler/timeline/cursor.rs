@@ -94,14 +94,16 @@ impl Cursor {
     }
 
     fn cut_some(&mut self) -> Vec<Cut> {
-        let (began, mut cuts, mut sequences) = (std::time::Instant::now(), Vec::new(), 0);
-        self.find_sequence();
-        while self.position < self.end && sequences < TRIP.0 && cuts.len() < TRIP.1 {
-            let (trace, minibatch) = self.cut();
-            sequences += minibatch.data.len();
-            cuts.push(self.marked(trace, minibatch));
-        }
-        self.start.site.counters().busy.add_time(began.elapsed());
+        let (counters, mut cuts, mut sequences) =
+            (self.start.site.counters().clone(), Vec::new(), 0);
+        counters.work(|| {
+            self.find_sequence();
+            while self.position < self.end && sequences < TRIP.0 && cuts.len() < TRIP.1 {
+                let (trace, minibatch) = self.cut();
+                sequences += minibatch.data.len();
+                cuts.push(self.marked(trace, minibatch));
+            }
+        });
         cuts
     }
 

@@ -1,9 +1,13 @@
 //! The live counters behind [`Stats`](crate::Stats).
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+use tracing::Span;
+
+use super::gauge::Gauge;
+use super::recording::{Place, Recording};
 use crate::sync::lock;
 
 /// A sum that any thread may add to.
@@ -31,6 +35,19 @@ impl Total {
 /// One stage's counts, over every time that it was opened in a run.
 #[derive(Debug, Default)]
 pub(crate) struct Counters {
+    pub name: Arc<str>,
+    pub recording: Option<Recording>,
+    /// What sort of buffer it has, once it is open.
+    pub role: OnceLock<Role>,
+    pub gauge: Gauge,
+    /// How many work at once in one opening.
+    pub workers: AtomicUsize,
+    /// The size of its buffer if the user has set that, and otherwise 0.
+    pub fixed_depth: AtomicUsize,
+    /// For the byte budget: the size of an output if known, and the samples in one if it works on those.
+    pub item_bytes: AtomicUsize,
+    pub samples: AtomicUsize,
+    pub allowance: Allowance,
     pub errors: Total,
     pub skipped: Total,
     pub dropped: Total,
@@ -40,6 +57,64 @@ pub(crate) struct Counters {
     pub items: Arc<Tally>,
     /// For each input of a mix.
     pub sources: Vec<SourceCounters>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Cpu,
+    OwnThreads,
+    Async,
+    Queue,
+    Window,
+}
+
+/// The items that the byte budget leaves a buffer.
+#[derive(Debug)]
+pub(crate) struct Allowance(AtomicUsize);
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self(usize::MAX.into())
+    }
+}
+
+impl Allowance {
+    pub fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    pub fn set(&self, items: usize) {
+        self.0.store(items, Relaxed);
+    }
+}
+
+impl Counters {
+    /// Says what buffer the stage has, and its size if that is fixed.
+    pub fn declare(&self, role: Role, fixed_depth: Option<usize>) {
+        self.role.get_or_init(|| role);
+        self.fixed_depth.store(fixed_depth.unwrap_or(0), Relaxed);
+    }
+
+    /// The span of one piece of this stage's work.
+    pub fn span(&self) -> Span {
+        tracing::debug_span!(target: "batchline", "stage", stage = &*self.name)
+    }
+
+    /// Does a piece of this stage's work on this thread, and counts its time.
+    pub fn work<R>(&self, work: impl FnOnce() -> R) -> R {
+        let (_inside, began) = (self.span().entered(), Instant::now());
+        let result = work();
+        let took = began.elapsed();
+        self.busy.add_time(took);
+        self.record(Place::here, began, took);
+        result
+    }
+
+    pub fn record(&self, place: fn() -> Place, began: Instant, took: Duration) {
+        if let Some(recording) = &self.recording {
+            recording.add(&self.name, place(), began, took);
+        }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -120,29 +195,37 @@ impl Stopwatch {
     }
 
     #[inline]
-    pub fn time<R>(&mut self, busy: &Total, call: impl FnOnce() -> R) -> R {
-        self.time_many(busy, 1, call)
+    pub fn time<R>(&mut self, counters: &Counters, call: impl FnOnce() -> R) -> R {
+        self.time_many(counters, 1, call)
     }
 
     /// Times `count` calls that are made together.
     #[inline]
-    pub fn time_many<R>(&mut self, busy: &Total, count: usize, calls: impl FnOnce() -> R) -> R {
+    pub fn time_many<R>(
+        &mut self,
+        counters: &Counters,
+        count: usize,
+        calls: impl FnOnce() -> R,
+    ) -> R {
         let count = count as u32;
         let began = (count > 0 && self.untimed + count > self.stride)
             .then(|| (Instant::now(), Instant::now()));
         let result = calls();
         match began {
-            Some(began) => self.record(busy, count, began),
+            Some(began) => self.record(counters, count, began),
             None => self.untimed += count,
         }
         result
     }
 
     #[cold]
-    fn record(&mut self, busy: &Total, count: u32, (before, began): (Instant, Instant)) {
+    fn record(&mut self, counters: &Counters, count: u32, (before, began): (Instant, Instant)) {
         // Reading the clock can take longer than the call, so its cost is taken off.
         let took = began.elapsed().saturating_sub(began - before) / count;
-        busy.add_time(took * (self.untimed + count));
+        counters.busy.add_time(took * (self.untimed + count));
+        if took >= Self::SLOW {
+            counters.record(Place::here, began, took * count);
+        }
         self.untimed = 0;
         self.stride = if took < Self::SLOW { Self::STRIDE - 1 } else { 0 };
     }

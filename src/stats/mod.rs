@@ -1,21 +1,44 @@
 //! What a pipeline has done so far.
 
-use std::fmt::{self, Write as _};
+pub(crate) mod bottleneck;
+pub(crate) mod counters;
+pub(crate) mod gauge;
+pub(crate) mod recording;
+mod table;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::counters::{Counters, SourceCounters};
-use crate::error::Printable;
+use serde::{Serialize, Serializer};
 
-/// A snapshot of a pipeline's counters, from [`stats`](crate::Pipeline::stats). It prints as a table.
+use self::bottleneck::Bottleneck;
+use self::counters::{Counters, SourceCounters};
+
+fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    time.as_secs_f64().serialize(serializer)
+}
+
+fn text<S: Serializer>(text: &Arc<str>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(text)
+}
+
+fn text_if_any<S: Serializer>(text: &Option<Arc<str>>, serializer: S) -> Result<S::Ok, S::Error> {
+    text.as_deref().serialize(serializer)
+}
+
+/// A snapshot of a pipeline's counters, from [`stats`](crate::Pipeline::stats). It prints as a table,
+/// and serialises with its methods' names as fields, and times in seconds.
 ///
 /// Stages count what they have done, so those that read ahead are ahead of the consumer.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Stats {
     pub(crate) stages: Vec<StageStats>,
+    #[serde(serialize_with = "seconds")]
     pub(crate) elapsed: Duration,
+    #[serde(serialize_with = "seconds")]
     pub(crate) waited: Duration,
+    pub(crate) bottleneck: Bottleneck,
 }
 
 impl Stats {
@@ -38,11 +61,21 @@ impl Stats {
     pub fn waited(&self) -> Duration {
         self.waited
     }
+
+    /// What has limited the speed, and what to change.
+    pub fn bottleneck(&self) -> &Bottleneck {
+        &self.bottleneck
+    }
+
+    fn share(&self, time: Duration) -> f64 {
+        if self.elapsed.is_zero() { 0.0 } else { time.div_duration_f64(self.elapsed) }
+    }
 }
 
 /// One stage's row in [`Stats`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct StageStats {
+    #[serde(serialize_with = "text")]
     name: Arc<str>,
     items: u64,
     errors: u64,
@@ -50,13 +83,31 @@ pub struct StageStats {
     dropped: u64,
     fillers: u64,
     truncated: u64,
+    rate: f64,
+    workers: Option<usize>,
+    #[serde(serialize_with = "seconds")]
     busy: Duration,
+    #[serde(serialize_with = "seconds")]
+    starved: Duration,
+    #[serde(serialize_with = "seconds")]
+    blocked: Duration,
+    queue_fill: Option<f64>,
     lanes: usize,
     sources: Vec<SourceStats>,
 }
 
+/// What is known of a stage from its neighbours, and from the clock.
+pub(crate) struct Flows {
+    pub starved: Duration,
+    pub blocked: Duration,
+    pub queue_fill: Option<f64>,
+    pub per_second: f64,
+}
+
 impl StageStats {
-    pub(crate) fn read(name: Arc<str>, lanes: usize, counters: &Counters) -> Self {
+    pub(crate) fn read(counters: &Counters, lanes: usize, flows: Flows) -> Self {
+        let (items, Flows { starved, blocked, queue_fill, per_second }) =
+            (counters.items.get(), flows);
         let source = |source: &SourceCounters| SourceStats {
             name: source.name.clone(),
             items: source.items.get(),
@@ -64,12 +115,17 @@ impl StageStats {
             passes: source.passes.load(Relaxed),
         };
         Self {
-            name,
+            name: counters.name.clone(),
             lanes,
+            starved,
+            blocked,
+            queue_fill,
+            rate: items as f64 * per_second,
+            workers: Some(counters.workers.load(Relaxed)).filter(|&workers| workers > 0),
             sources: counters.sources.iter().map(source).collect(),
             fillers: counters.fillers.get(),
             truncated: counters.truncated.get(),
-            items: counters.items.get(),
+            items,
             errors: counters.errors.get(),
             skipped: counters.skipped.get(),
             dropped: counters.dropped.get(),
@@ -129,11 +185,38 @@ impl StageStats {
     pub fn busy(&self) -> Duration {
         self.busy
     }
+
+    /// Items put out in a second, on average.
+    pub fn rate(&self) -> f64 {
+        self.rate
+    }
+
+    /// The concurrency of a parallel stage in each lane: for `Auto`, what it has come to.
+    pub fn workers(&self) -> Option<usize> {
+        self.workers
+    }
+
+    /// The time that it lacked input. For a parallel stage it is the mean over its workers, and it
+    /// is always the mean over lanes.
+    pub fn starved(&self) -> Duration {
+        self.starved
+    }
+
+    /// The time that it could not go on because what follows had no room, averaged in the same way.
+    pub fn blocked(&self) -> Duration {
+        self.blocked
+    }
+
+    /// How full a `prefetch` or a parallel stage was on average, from 0 to 1.
+    pub fn queue_fill(&self) -> Option<f64> {
+        self.queue_fill
+    }
 }
 
 /// One source's share of a mix on this rank, with what was drawn before a resume.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct SourceStats {
+    #[serde(serialize_with = "text")]
     name: Arc<str>,
     items: u64,
     tokens: u64,
@@ -159,59 +242,5 @@ impl SourceStats {
     /// Passes begun, in the lane that has begun the most.
     pub fn passes(&self) -> u64 {
         self.passes
-    }
-}
-
-impl fmt::Display for Stats {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let seconds = self.elapsed.as_secs_f64();
-        let per_second = |amount: f64| if seconds > 0.0 { amount / seconds } else { 0.0 };
-        let header = ["stage", "items", "items/s", "busy s", "errors", "skipped", "dropped"];
-        let mut rows = vec![header.map(String::from)];
-        for stage in &self.stages {
-            let mut name = Printable(String::new());
-            name.write_str(&stage.name)?;
-            if stage.lanes > 1 {
-                write!(name, " x{}", stage.lanes)?;
-            }
-            rows.push([
-                name.0,
-                stage.items.to_string(),
-                format!("{:.0}", per_second(stage.items as f64)),
-                format!("{:.3}", stage.busy.as_secs_f64()),
-                stage.errors.to_string(),
-                stage.skipped.to_string(),
-                stage.dropped.to_string(),
-            ]);
-        }
-        let widths: [usize; 7] = std::array::from_fn(|column| {
-            rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
-        });
-        for row in &rows {
-            write!(f, "{:<1$}", row[0], widths[0])?;
-            for (cell, width) in row.iter().zip(widths).skip(1) {
-                write!(f, "  {cell:>width$}")?;
-            }
-            writeln!(f)?;
-        }
-        for stage in &self.stages {
-            let counts = [(stage.fillers, "fillers added"), (stage.truncated, "tokens cut off")];
-            let counts = counts
-                .into_iter()
-                .filter(|(count, _)| *count > 0)
-                .map(|(count, what)| format!("{count} {what}"));
-            let sources =
-                stage.sources.iter().map(|SourceStats { name, items, tokens, passes }| {
-                    format!(
-                        "\"{name}\" gave {items} items, {tokens} tokens, and is in pass {passes}"
-                    )
-                });
-            for note in counts.chain(sources) {
-                write!(Printable(&mut *f), "{}: {note}", stage.name)?;
-                writeln!(f)?;
-            }
-        }
-        let share = 100.0 * per_second(self.waited.as_secs_f64());
-        write!(f, "the consumer waited for {share:.1}% of {seconds:.2} s")
     }
 }

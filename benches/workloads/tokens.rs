@@ -1,0 +1,77 @@
+//! Random windows of 1,024 tokens from a mapped `u16` file, as `i64` batches of 32.
+
+use std::fs::File;
+use std::sync::Arc;
+
+use batchline::SeededRng;
+use batchline::prelude::*;
+use batchline::reader::{TokenFiles, TokenType, TokenWindow};
+use serde_json::Value;
+
+use crate::measure::{Entry, Job, Tally, Workload, on_every_core};
+
+const WINDOW: usize = 1024;
+const BATCH: usize = 32;
+
+pub const WORKLOAD: Workload = Workload {
+    name: "tokens",
+    inputs: "tokens.u16",
+    entries: &[
+        Entry { peer: "batchline", settings: "{}", run: pipeline },
+        Entry { peer: "ceiling", settings: "{}", run: ceiling },
+    ],
+};
+
+fn pipeline(job: &Job) -> Result<Value, BoxError> {
+    job.measure::<Windows, _, _, _>(|| {
+        let windows =
+            TokenFiles::open(job.data.join(WORKLOAD.inputs), TokenType::U16)?.windows(WINDOW, 1)?;
+        let batches = sampler::with_replacement(windows.len(), windows.len())
+            .repeat()
+            .fetch(windows, Auto)
+            .batch(BATCH)
+            .par_map(job.workers(), |windows| TokenWindow::stack::<i64>(&windows));
+        Ok(job.finish(batches))
+    })
+}
+
+fn ceiling(job: &Job) -> Result<Value, BoxError> {
+    job.measure::<Windows, _, _, _>(|| {
+        let file = File::open(job.data.join(WORKLOAD.inputs))?;
+        #[expect(unsafe_code, reason = "the workload asks for a map")]
+        // SAFETY: nothing changes the file while the benchmark runs.
+        let map = Arc::new(unsafe { memmap2::Mmap::map(&file)? });
+        // Several batches to a message, because waking the consumer costs as much as one.
+        let groups = on_every_core(2, move |thread, _, groups| {
+            let (ids, mut rng) = (map.as_chunks::<2>().0, SeededRng::new(thread as u64));
+            let mut batch = |_| {
+                let mut batch = Vec::with_capacity(BATCH * WINDOW);
+                for start in [(); BATCH].map(|()| rng.below(ids.len() - WINDOW + 1)) {
+                    batch.extend(
+                        ids[start..][..WINDOW].iter().map(|&id| i64::from(u16::from_le_bytes(id))),
+                    );
+                }
+                batch
+            };
+            loop {
+                groups
+                    .send(Ok(Vec::from_iter((0..4).map(&mut batch))))
+                    .map_err(|_| "the consumer has gone")?;
+            }
+        })?;
+        Ok(groups.map_while(Result::ok).flatten().map(Ok::<_, BoxError>))
+    })
+}
+
+#[derive(Default)]
+struct Windows;
+
+impl Tally<Vec<i64>> for Windows {
+    fn check(batch: &Vec<i64>) {
+        assert!(batch.len() == BATCH * WINDOW && batch.iter().all(|id| (0..=50256).contains(id)));
+    }
+
+    fn add(&mut self, _: &Vec<i64>) -> usize {
+        BATCH
+    }
+}

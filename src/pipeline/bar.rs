@@ -1,0 +1,39 @@
+//! A progress bar on the terminal.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use super::Pipeline;
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Shows the items delivered and their rate on standard error, with a bar and the time left if
+    /// the [length](Self::len) is known. It needs the feature `progress`.
+    ///
+    /// It goes on from where a resume starts. Only rank 0 draws it, and only on a terminal.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// assert_eq!(sampler::random(1000).batch(10).progress_bar().blocking().count(), 100);
+    /// ```
+    pub fn progress_bar(self) -> Self {
+        self.configure(|settings| settings.shows_progress = true)
+    }
+}
+
+pub(super) fn start(done: u64, len: Option<u64>) -> ProgressBar {
+    let template = match len {
+        Some(_) => "{wide_bar} {human_pos}/{human_len}, {per_sec:1}, {eta} left",
+        None => "{spinner} {human_pos} in {elapsed}, {per_sec:1}",
+    };
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    let bar = len.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style);
+    let bar = bar.with_position(done).with_finish(ProgressFinish::Abandon);
+    // What was done before a resume says nothing of the rate.
+    bar.reset_eta();
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(200));
+    }
+    bar
+}

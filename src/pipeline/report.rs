@@ -1,0 +1,94 @@
+//! From a run's counters to its statistics.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::run::Run;
+use crate::stats::bottleneck::{self, Load};
+use crate::stats::counters::Role;
+use crate::stats::gauge::Levels;
+use crate::stats::{Flows, StageStats, Stats};
+use crate::stream::cores::usable_cores;
+
+/// The consumer's times.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Waits {
+    pub elapsed: Duration,
+    pub waited: Duration,
+    /// The part of `waited` before the first item.
+    pub start_up: Duration,
+}
+
+impl Waits {
+    /// The share of its time that the consumer waits, once a start-up that was short is over.
+    fn share(self) -> Option<f64> {
+        let start_up =
+            Some(self.start_up).filter(|&time| time < self.elapsed / 2).unwrap_or_default();
+        let waited = self.waited.saturating_sub(start_up);
+        (!self.elapsed.is_zero()).then(|| waited.div_duration_f64(self.elapsed - start_up))
+    }
+}
+
+impl Run {
+    /// As things stand at `now`.
+    pub(super) fn stats(&self, now: Instant, waits: Waits) -> Stats {
+        let seconds = waits.elapsed.as_secs_f64();
+        let share = |time: f64| if seconds > 0.0 { time / seconds } else { 0.0 };
+        let mean = |at: usize, sum: Levels| {
+            Levels::default().plus(sum, share(1.0) / self.copies(at) as f64)
+        };
+        let levels = Vec::from_iter(
+            (0..self.nodes.len()).map(|at| mean(at, self.nodes[at].counters.gauge.sum_at(now))),
+        );
+        // How long the nearest buffer after each stage has had no room.
+        let mut held_up = vec![0.0; self.nodes.len()];
+        for (at, node) in self.nodes.iter().enumerate().rev() {
+            if node.queue.role.get().is_some() {
+                held_up[at] = mean(at, node.queue.gauge.sum_at(now)).full;
+            }
+            let is_buffer = node.counters.role.get().is_some_and(|&role| role != Role::Window);
+            for back in &node.stage.inputs {
+                held_up[at - back] = if is_buffer { levels[at].full } else { held_up[at] };
+            }
+        }
+        let (mut stages, mut loads) = (Vec::new(), Vec::new());
+        for (at, (node, own)) in self.nodes.iter().zip(&levels).enumerate() {
+            let (role, lanes) = (node.counters.role.get().copied(), self.copies(at));
+            let inputs = node.stage.inputs.iter().map(|back| levels[at - back].awaited);
+            let (input_awaited, workers) =
+                (inputs.fold(0.0, f64::max), node.counters.workers.load(Relaxed));
+            let (starved, blocked, queue_fill) = match role {
+                Some(Role::Cpu | Role::OwnThreads | Role::Async) => {
+                    (own.starved, own.blocked, Some(own.fill))
+                }
+                Some(Role::Queue) => (input_awaited, own.full, Some(own.fill)),
+                Some(Role::Window) | None => (input_awaited, held_up[at], None),
+            };
+            let time = |share: f64| waits.elapsed.mul_f64(share.clamp(0.0, 1.0));
+            let queue_fill = queue_fill.map(|fill| fill.clamp(0.0, 1.0));
+            let flows = Flows {
+                starved: time(starved),
+                blocked: time(blocked),
+                queue_fill,
+                per_second: share(1.0),
+            };
+            stages.push(StageStats::read(&node.counters, lanes, flows));
+            loads.push(Load {
+                name: node.stage.name.clone(),
+                role,
+                is_source: node.stage.inputs.is_empty(),
+                lanes,
+                workers,
+                busy: share(node.counters.busy.time().as_secs_f64()),
+                working: own.working,
+                awaited: own.awaited,
+                input_awaited,
+            });
+        }
+        let budget = self.cpu.limit().min(usable_cores());
+        let bottleneck = bottleneck::find(&loads, waits.share(), budget.max(1));
+        Stats { stages, elapsed: waits.elapsed, waited: waits.waited, bottleneck }
+    }
+}

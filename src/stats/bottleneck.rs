@@ -1,0 +1,184 @@
+//! What limits a pipeline's speed, and what to change.
+
+use std::fmt::{self, Write as _};
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::counters::Role;
+use crate::error::Printable;
+
+/// A consumer that waits for less of its time is what sets the pace.
+const LITTLE: f64 = 0.05;
+/// The share of a resource from which it counts as used up.
+const SATURATED: f64 = 0.8;
+
+/// What has limited a pipeline's speed so far. It prints as one sentence, which says what to change.
+#[derive(Clone, Debug, Serialize)]
+pub struct Bottleneck {
+    kind: BottleneckKind,
+    #[serde(serialize_with = "super::text_if_any")]
+    stage: Option<Arc<str>>,
+    advice: String,
+}
+
+/// The sort of a [`Bottleneck`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BottleneckKind {
+    /// No time has passed yet.
+    Unknown,
+    /// The loader keeps up with whoever takes its items.
+    Consumer,
+    /// A source or an async stage waits for its data.
+    Reading,
+    /// A stage computes, on the workers or inline.
+    Computing,
+    /// Items are so cheap that passing them from stage to stage takes the time.
+    Overhead,
+    /// Nothing is used up, but items come in bursts.
+    Bursts,
+}
+
+impl Bottleneck {
+    /// Its sort.
+    pub fn kind(&self) -> BottleneckKind {
+        self.kind
+    }
+
+    /// The stage to change, if there is one.
+    pub fn stage(&self) -> Option<&str> {
+        self.stage.as_deref()
+    }
+}
+
+impl fmt::Display for Bottleneck {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Printable(f).write_str(&self.advice)
+    }
+}
+
+/// One stage's times, as shares of the run's.
+pub(crate) struct Load {
+    pub name: Arc<str>,
+    pub role: Option<Role>,
+    pub is_source: bool,
+    pub lanes: usize,
+    pub workers: usize,
+    /// Summed over workers and lanes.
+    pub busy: f64,
+    /// The means over its lanes.
+    pub working: f64,
+    pub awaited: f64,
+    pub input_awaited: f64,
+}
+
+impl Load {
+    /// The cores that it has used.
+    fn cores(&self) -> f64 {
+        if self.role == Some(Role::Async) { 0.0 } else { self.busy }
+    }
+
+    /// How near it is to all that it can do.
+    fn strain(&self, budget: usize) -> f64 {
+        match self.role {
+            Some(Role::Async) => self.working,
+            Some(Role::Cpu) => self.busy / (self.workers * self.lanes).clamp(1, budget) as f64,
+            Some(Role::OwnThreads) => self.busy / self.workers.max(1) as f64,
+            _ if self.is_source => self.awaited.max(self.busy / self.lanes as f64),
+            _ => self.busy / self.lanes as f64,
+        }
+    }
+
+    fn verdict(&self, budget: usize) -> (BottleneckKind, String) {
+        let (share, workers) = (100.0 * self.strain(budget).min(1.0), self.workers);
+        let (kind, advice) = match self.role {
+            Some(Role::Async) => (
+                BottleneckKind::Reading,
+                format!(
+                    "it has all of {workers} under way for {share:.0}% of the time: raise its concurrency, or make each call quicker"
+                ),
+            ),
+            Some(Role::Cpu | Role::OwnThreads) => (
+                BottleneckKind::Computing,
+                format!(
+                    "with a concurrency of {workers} it is busy for {share:.0}% of the time: give it more workers, or make it cheaper"
+                ),
+            ),
+            _ if self.is_source && self.busy / (self.lanes as f64) < self.awaited / 2.0 => (
+                BottleneckKind::Reading,
+                format!(
+                    "it waits for data for {share:.0}% of the time: read more at once, by `Files::interleave` or `lanes`, or from quicker storage"
+                ),
+            ),
+            _ if self.is_source => (
+                BottleneckKind::Computing,
+                format!(
+                    "it unpacks and cuts for {share:.0}% of the time: read more files at once, by `Files::interleave` or `lanes`"
+                ),
+            ),
+            _ => (
+                BottleneckKind::Computing,
+                format!(
+                    "it takes {share:.0}% of one thread: move its work into a `par_map`, or spread it over `lanes`"
+                ),
+            ),
+        };
+        (kind, format!("the bottleneck is stage \"{}\", since {advice}", self.name))
+    }
+}
+
+/// `waited` is the consumer's share, `budget` counts CPU workers, and the last stage is the root.
+pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottleneck {
+    let found = |kind, stage: Option<&Load>, advice: String| Bottleneck {
+        kind,
+        stage: stage.map(|stage| stage.name.clone()),
+        advice,
+    };
+    let most = |measure: &dyn Fn(&Load) -> f64| {
+        stages.iter().max_by(|a, b| measure(a).total_cmp(&measure(b))).expect("there is a source")
+    };
+    let Some(waited) = waited else {
+        return found(BottleneckKind::Unknown, None, "it is too early to name a bottleneck".into());
+    };
+    if waited < LITTLE {
+        let advice = "the bottleneck is the consumer: the loader keeps up, and needs no change";
+        return found(BottleneckKind::Consumer, None, advice.into());
+    }
+    let (cores, dearest) = (stages.iter().map(Load::cores).sum::<f64>(), most(&Load::cores));
+    if cores >= SATURATED * budget as f64 && (dearest.role == Some(Role::Cpu) || dearest.is_source)
+    {
+        let (name, share) = (&dearest.name, 100.0 * dearest.cores() / cores);
+        let advice = format!(
+            "the bottleneck is stage \"{name}\", which takes {share:.0}% of the work while the CPU budget of \
+             {budget} is used up: make it cheaper, or give the pipeline more cores"
+        );
+        return found(BottleneckKind::Computing, Some(dearest), advice);
+    }
+    let hardest = most(&|stage| stage.strain(budget));
+    if hardest.strain(budget) >= 0.5 {
+        let (kind, advice) = hardest.verdict(budget);
+        return found(kind, Some(hardest), advice);
+    }
+    // A queue is only awaited for what feeds it.
+    let own_delay = |stage: &Load| match stage.role {
+        Some(Role::Queue) => 0.0,
+        _ => stage.awaited - stage.input_awaited,
+    };
+    match most(&own_delay) {
+        slow if own_delay(slow) > waited / 3.0 => {
+            let advice = format!(
+                "no stage is used up, but \"{}\" gives its items in bursts: let it hold more by `in_flight`, or \
+                 add a `prefetch` after it",
+                slow.name
+            );
+            found(BottleneckKind::Bursts, Some(slow), advice)
+        }
+        _ => {
+            let advice = "the bottleneck is passing items from stage to stage: batch them earlier, or spread \
+                          the stages over `lanes`";
+            found(BottleneckKind::Overhead, None, advice.into())
+        }
+    }
+}
