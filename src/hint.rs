@@ -19,6 +19,17 @@ pub(crate) fn announce<T>(item: &T) {
     }
 }
 
+/// Starts loading a slice, up to where the processor goes on by itself.
+#[inline]
+pub(crate) fn announce_start<T>(items: &[T]) {
+    let start = &items[..items.len().min(256usize.div_ceil(size_of::<T>().max(1)))];
+    start
+        .iter()
+        .step_by((64 / size_of::<T>().max(1)).max(1))
+        .chain(start.last())
+        .for_each(announce);
+}
+
 /// Asks Linux to back a new, empty buffer with huge pages, which takes 512 times fewer faults.
 #[cfg(feature = "image")]
 #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
@@ -43,7 +54,6 @@ pub(crate) fn prefer_huge_pages<T>(mut buffer: Vec<T>) -> Vec<T> {
 /// Runs `work` with the widest vector instructions that the processor has, as far as it is inlined.
 ///
 /// Rust never fuses or reorders operations on floats, so the result is the same with any.
-#[cfg(feature = "image")]
 #[inline(always)]
 pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     macro_rules! try_with {

@@ -88,9 +88,9 @@ fn run(options: Options) -> Result<(), BoxError> {
         format!("this build has no workload {name:?}, only {names}; some need --all-features")
     })?;
     let data = options.data.ok_or("--data DIR is missing")?;
-    let (window, Options { copies, load, tuning, .. }) =
-        (Duration::try_from_secs_f64(options.seconds)?, options);
-    let job = Job { data, window, copies, load, tuning };
+    let window = Duration::try_from_secs_f64(options.seconds)?;
+    let job =
+        Job { data, window, copies: options.copies, load: options.load, tuning: options.tuning };
     if let Some(entry) = options.entry {
         let entry = workload.entries.get(entry).ok_or("there is no such entry")?;
         println!("{}", (entry.run)(&job)?);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::data::Record;
-use crate::data::gather::{Form, Run};
+use crate::data::gather::Form;
 use crate::error::{BoxError, Error, Result};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
@@ -100,13 +100,8 @@ fn gather((window, places): &Picks) -> Result<Record> {
             .iter()
             .map(|record| record.get(name).ok_or_else(|| Error::setup(record.lacks(name))));
         let all = all.collect::<Result<Vec<_>>>()?;
-        let picked = places
-            .iter()
-            .map(|&(at, row)| Run::Of(all[at as usize], row as usize..row as usize + 1));
-        // The empty runs have every record checked, whichever this batch draws on.
-        let runs: Vec<_> = all.iter().map(|samples| Run::Of(samples, 0..0)).chain(picked).collect();
         let named = |error| Error::setup(error).context(format_args!("stream \"{name}\""));
-        Ok((name.clone(), Form::of(like).gather(&runs).map_err(named)?))
+        Ok((name.clone(), Form::of(like).pick(&all, places).map_err(named)?))
     });
     streams.collect::<Result<_>>().map(Record)
 }

@@ -9,6 +9,7 @@ use super::sparse::Sparse;
 use super::tensor::Tensor;
 use super::volume;
 use crate::error::{Error, Result};
+use crate::hint::announce_start;
 
 /// Some consecutive samples of the result.
 pub(crate) enum Run<'a> {
@@ -53,19 +54,36 @@ impl<'a> Form<'a> {
         }
     }
 
+    fn admit(&self, samples: &Samples) -> Result<()> {
+        match (samples.element_type(), samples.sample_shape()) {
+            form if form == (self.element, self.shape) => Ok(()),
+            (element, shape) => Err(Error::bad(format!(
+                "samples of {element} {shape:?} cannot join those of {} {:?}",
+                self.element, self.shape
+            ))),
+        }
+    }
+
+    /// Single samples, each by its place in `all` and its row there. All must fit, picked or not.
+    pub fn pick(&self, all: &[&Samples], places: &[(u32, u32)]) -> Result<Samples> {
+        all.iter().try_for_each(|samples| self.admit(samples))?;
+        if self.storage == Storage::Dense
+            && all.iter().all(|samples| samples.storage() == Storage::Dense)
+        {
+            let shape = [&[places.len()], self.shape].concat();
+            return typed!(self.element, E => pick_dense::<E>(shape, all, places))
+                .map(Samples::Dense);
+        }
+        let run =
+            |&(at, row): &(u32, u32)| Run::Of(all[at as usize], row as usize..row as usize + 1);
+        self.gather(&Vec::from_iter(places.iter().map(run)))
+    }
+
     /// The runs, one after another. Samples that are stored in the other way are converted.
     pub fn gather(&self, runs: &[Run<'_>]) -> Result<Samples> {
         for run in runs {
-            if let Run::Of(samples, _) = run
-                && (samples.element_type() != self.element || samples.sample_shape() != self.shape)
-            {
-                return Err(Error::bad(format!(
-                    "samples of {} {:?} cannot join those of {} {:?}",
-                    samples.element_type(),
-                    samples.sample_shape(),
-                    self.element,
-                    self.shape
-                )));
+            if let Run::Of(samples, _) = run {
+                self.admit(samples)?;
             }
         }
         let count = runs.iter().map(Run::len).try_fold(0, usize::checked_add);
@@ -76,6 +94,27 @@ impl<'a> Form<'a> {
             Storage::Sparse => sparse::<E>(shape, runs).map(Samples::Sparse),
         })
     }
+}
+
+fn pick_dense<E: Element>(
+    shape: Vec<usize>,
+    all: &[&Samples],
+    places: &[(u32, u32)],
+) -> Result<Tensor> {
+    /// Rows lie far apart, so the processor is told of this many before they are copied.
+    const AHEAD: usize = 12;
+    let (mut values, width) = (with_room::<E>(volume(&shape)?)?, volume(&shape[1..])?);
+    let all = all.iter().map(|samples| samples.values::<E>()).collect::<Result<Vec<_>>>()?;
+    let row = |&(at, row): &(u32, u32)| &all[at as usize][row as usize * width..][..width];
+    if width == 1 {
+        values.extend(places.iter().map(|place| row(place)[0]));
+    } else {
+        for (at, place) in places.iter().enumerate() {
+            places.get(at + AHEAD).map(row).into_iter().for_each(announce_start);
+            values.extend_from_slice(row(place));
+        }
+    }
+    Ok(Tensor { shape, values: E::wrap(values) })
 }
 
 fn dense<E: Element>(shape: Vec<usize>, runs: &[Run<'_>]) -> Result<Tensor> {

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use super::files::{Files, describe};
 use crate::digest::Digest;
 use crate::error::{BoxError, Error, Result};
+use crate::hint::{announce, announce_start, vectorised};
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
 use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
@@ -219,15 +220,32 @@ impl TokenWindow {
         let mut ids = Vec::with_capacity(
             windows.iter().map(|window| window.bytes.len() / window.token.bytes()).sum(),
         );
-        for Self { bytes, token } in windows {
-            match token {
-                TokenType::U16 => ids.extend(
-                    bytes.as_chunks().0.iter().map(|&id| E::from(u16::from_le_bytes(id).into())),
-                ),
-                TokenType::U32 => ids
-                    .extend(bytes.as_chunks().0.iter().map(|&id| E::from(u32::from_le_bytes(id)))),
-            }
-        }
+        // Windows lie far apart, and each starts with a walk through the page tables.
+        windows.iter().for_each(|window| announce_start(&window.bytes));
+        vectorised(
+            #[inline(always)]
+            || {
+                for (at, Self { bytes, token }) in windows.iter().enumerate() {
+                    windows
+                        .get(at + 1)
+                        .iter()
+                        .flat_map(|next| next.bytes.iter().step_by(64).take(32))
+                        .for_each(announce);
+                    match token {
+                        TokenType::U16 => ids.extend(
+                            bytes
+                                .as_chunks()
+                                .0
+                                .iter()
+                                .map(|&id| E::from(u16::from_le_bytes(id).into())),
+                        ),
+                        TokenType::U32 => ids.extend(
+                            bytes.as_chunks().0.iter().map(|&id| E::from(u32::from_le_bytes(id))),
+                        ),
+                    }
+                }
+            },
+        );
         ids
     }
 }

@@ -12,7 +12,7 @@ use crate::format::cell::Cell;
 use crate::format::names;
 
 /// How many rows of a matrix are written at a time, so that they stay in the first cache.
-const TILE: usize = 128;
+const TILE: usize = 256;
 
 impl Table {
     /// One column as a tensor of `[rows]`, with a further axis for each level of lists.
@@ -22,39 +22,42 @@ impl Table {
     /// If it is missing, holds a null or anything but numbers and booleans, has lists of different
     /// lengths, or has a value that `E` cannot hold.
     pub fn column<E: Element>(&self, name: &str) -> Result<Tensor> {
+        let (mut shape, mut values) = (vec![self.rows()], Vec::<E>::new());
+        self.find(name)?.append(0..self.rows(), &mut shape, &mut values)?;
+        Tensor::new(shape, values)
+    }
+
+    fn find(&self, name: &str) -> Result<Column<'_>> {
         let Some(at) = names::find(name, self.columns()) else {
             let read = Vec::from_iter(self.columns()).join(", ");
             return Err(Error::bad(format!(
                 "there is no column \"{name}\" (the table has: {read})"
             )));
         };
-        let (mut shape, mut values) = (vec![self.rows()], Vec::<E>::new());
-        let array = self.batch.column(self.selection.columns[at].1);
-        let filled = append(array, 0..array.len(), 1, &mut shape, &mut values);
-        filled.map_err(|why| Error::bad(format!("column \"{name}\" {why}")))?;
-        Tensor::new(shape, values)
+        Ok(Column { name: name.into(), array: self.batch.column(self.selection.columns[at].1) })
     }
 
     /// These columns side by side, as a row-major tensor of `[rows, features]`. A column of lists
     /// gives a feature for each of its values. It fails as [`column`](Self::column) does.
     pub fn matrix<E: Element>(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Tensor> {
-        let columns: Vec<Tensor> =
-            names.into_iter().map(|name| self.column::<E>(name.as_ref())).collect::<Result<_>>()?;
-        let columns =
-            columns.iter().map(|column| Ok((column.values::<E>()?, volume(&column.shape()[1..])?)));
-        let columns: Vec<(&[E], usize)> = columns.collect::<Result<_>>()?;
-        let (rows, features) = (self.rows(), columns.iter().map(|(_, width)| width).sum());
+        let (rows, mut columns, mut values) = (self.rows(), Vec::new(), Vec::<E>::new());
+        for name in names {
+            let (column, mut shape) = (self.find(name.as_ref())?, vec![rows]);
+            column.append(0..rows.min(1), &mut shape, &mut values)?;
+            columns.push((volume(&shape[1..])?, shape, column));
+        }
+        let features = columns.iter().map(|(width, ..)| width).sum();
         let mut matrix = with_room(volume(&[rows, features])?)?;
         for first in (0..rows).step_by(TILE) {
-            let (count, mut feature) = (TILE.min(rows - first), 0);
-            matrix.resize((first + count) * features, E::default());
-            for &(values, width) in columns.iter().filter(|(_, width)| *width > 0) {
-                let (tile, values) = (
-                    matrix[first * features + feature..].chunks_mut(features),
-                    &values[first * width..],
-                );
+            let (end, mut feature) = (rows.min(first + TILE), 0);
+            matrix.resize(end * features, E::default());
+            for &mut (width, ref mut shape, ref column) in &mut columns {
+                values.clear();
+                column.append(first..end, shape, &mut values)?;
+                let tile = matrix[first * features + feature..].chunks_mut(features.max(1));
                 match width {
-                    1 => tile.zip(values).for_each(|(row, &value)| row[0] = value),
+                    0 => {}
+                    1 => tile.zip(&values).for_each(|(row, &value)| row[0] = value),
                     _ => tile
                         .zip(values.chunks(width))
                         .for_each(|(row, values)| row[..width].copy_from_slice(values)),
@@ -63,6 +66,24 @@ impl Table {
             }
         }
         Tensor::new([rows, features], matrix)
+    }
+}
+
+struct Column<'a> {
+    name: String,
+    array: &'a dyn Array,
+}
+
+impl Column<'_> {
+    /// Appends the numbers in some rows. Their lists must fit the later axes of `shape`, or add them.
+    fn append<E: Element>(
+        &self,
+        rows: std::ops::Range<usize>,
+        shape: &mut Vec<usize>,
+        out: &mut Vec<E>,
+    ) -> Result<()> {
+        append(self.array, rows, 1, shape, out)
+            .map_err(|why| Error::bad(format!("column \"{}\" {why}", self.name)))
     }
 }
 
@@ -81,13 +102,14 @@ fn append<E: Element>(
     shape: &mut Vec<usize>,
     out: &mut Vec<E>,
 ) -> Result<(), String> {
-    let narrow = |number: Number| {
-        E::narrow(number).ok_or_else(|| format!("has a value that does not fit in {}", E::TYPE))
-    };
+    let misfit = || format!("has a value that does not fit in {}", E::TYPE);
+    let narrow = |number: Number| E::narrow(number).ok_or_else(misfit);
     if array.null_count() == 0 {
         numbers!(array, values => {
-            // Two loops with no early exit in the second, which can then be vectorised.
-            values[rows.clone()].iter().try_for_each(|value| narrow(value.widen()).map(drop))?;
+            // Two loops with no early exit, which can then be vectorised.
+            if !values[rows.clone()].iter().fold(true, |fits, value| fits & E::narrow(value.widen()).is_some()) {
+                return Err(misfit());
+            }
             out.extend(values[rows].iter().map(|value| E::narrow(value.widen()).unwrap_or_default()));
             return Ok(());
         }, _ => {});
