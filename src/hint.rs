@@ -1,4 +1,4 @@
-//! Hints to the processor and the kernel.
+//! Hints to the processor.
 
 /// Starts loading both ends of an item, so that the processor waits for many cache misses at once.
 #[inline]
@@ -28,27 +28,6 @@ pub(crate) fn announce_start<T>(items: &[T]) {
         .step_by((64 / size_of::<T>().max(1)).max(1))
         .chain(start.last())
         .for_each(announce);
-}
-
-/// Asks Linux to back a new, empty buffer with huge pages, which takes 512 times fewer faults.
-#[cfg(feature = "image")]
-#[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
-pub(crate) fn prefer_huge_pages<T>(mut buffer: Vec<T>) -> Vec<T> {
-    #[cfg(target_os = "linux")]
-    {
-        const HUGE: usize = 2 << 20;
-        let (start, bytes) = (buffer.as_mut_ptr().cast::<u8>(), buffer.capacity() * size_of::<T>());
-        let before = start.align_offset(HUGE);
-        let whole = bytes.saturating_sub(before) / HUGE * HUGE;
-        if whole > 0 {
-            #[expect(unsafe_code, reason = "std has no `madvise`")]
-            // SAFETY: the range lies inside our own buffer, and this advice changes none of its bytes.
-            unsafe {
-                libc::madvise(start.add(before).cast(), whole, libc::MADV_HUGEPAGE);
-            }
-        }
-    }
-    buffer
 }
 
 /// Runs `work` with the widest vector instructions that the processor has, as far as it is inlined.

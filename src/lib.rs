@@ -111,6 +111,7 @@ mod hint;
 pub mod interop;
 mod math;
 mod origin;
+mod pages;
 mod pipeline;
 pub mod reader;
 mod replace;

@@ -58,10 +58,10 @@ impl Pipeline<Record> {
                 members.add_all(&mut items, &mut outputs);
                 if let Some(Marked { value: Ok(mut window), trace, .. }) = members.take() {
                     window.retain(|record| record.longest() > 0);
-                    let each = window.iter().zip(0..).flat_map(|(record, at)| {
-                        (0..record.longest() as u32).map(move |row| (at, row))
-                    });
-                    let mut places: Vec<(u32, u32)> = each.collect();
+                    let mut places = Vec::with_capacity(window.iter().map(Record::longest).sum());
+                    for (record, at) in window.iter().zip(0..) {
+                        places.extend((0..record.longest() as u32).map(|row| (at, row)));
+                    }
                     if order == Order::Shuffles {
                         rng.shuffle(&mut places);
                     }

@@ -107,7 +107,8 @@ fn pick_dense<E: Element>(
     let all = all.iter().map(|samples| samples.values::<E>()).collect::<Result<Vec<_>>>()?;
     let row = |&(at, row): &(u32, u32)| &all[at as usize][row as usize * width..][..width];
     if width == 1 {
-        values.extend(places.iter().map(|place| row(place)[0]));
+        // A stride that is known to be 1 keeps the loop short, so many loads are under way at once.
+        values.extend(places.iter().map(|&(at, row)| all[at as usize][row as usize]));
     } else {
         for (at, place) in places.iter().enumerate() {
             places.get(at + AHEAD).map(row).into_iter().for_each(announce_start);

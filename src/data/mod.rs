@@ -28,6 +28,7 @@ mod ragged;
 mod record;
 mod samples;
 mod schema;
+pub(crate) mod size;
 mod sparse;
 mod tensor;
 

@@ -7,6 +7,7 @@ use futures::FutureExt;
 
 use crate::error::{BoxError, Error};
 use crate::hint::announce;
+use crate::pages::move_into_huge_pages;
 
 /// A collection that is read by index, through [`fetch`](crate::Pipeline::fetch).
 ///
@@ -125,6 +126,8 @@ impl<D: Dataset> Dataset for Arc<D> {
 
 /// A dataset of items in memory, which are cloned as they are read. Clones of it share the items.
 ///
+/// On Linux, 32 MiB or more are first moved into huge pages, which takes about a second for 2 GB.
+///
 /// ```
 /// use batchline::prelude::*;
 ///
@@ -134,7 +137,7 @@ impl<D: Dataset> Dataset for Arc<D> {
 /// # Ok::<(), batchline::Error>(())
 /// ```
 pub fn from_vec<T: Clone + Send + Sync + 'static>(items: Vec<T>) -> InMemory<T> {
-    InMemory(Arc::new(items))
+    InMemory(Arc::new(move_into_huge_pages(items)))
 }
 
 /// The dataset of [`from_vec`].

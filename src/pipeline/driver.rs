@@ -13,6 +13,7 @@ use super::plan::Plan;
 use super::run::{Run, Scoped};
 use super::site::{Site, Start};
 use crate::error::{Error, Result};
+use crate::pages::keep_freed_memory;
 use crate::stats::counters::Role;
 use crate::stream::cores::usable_cores;
 use crate::stream::flow::{BULK, BoxFlow, Polled};
@@ -44,6 +45,7 @@ impl<T: Send + 'static> Driver<T> {
         identities: Scoped,
         dedicated: bool,
     ) -> Result<Self> {
+        keep_freed_memory();
         let runtime = dedicated.then(own_runtime).transpose()?;
         let handle = match &runtime {
             Some(runtime) => runtime.handle().clone(),

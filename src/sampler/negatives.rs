@@ -225,8 +225,12 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
         self.then(stage, identity, move |start| {
             let (add, at, site) = (add.clone(), start.clone(), &start.site);
             let plan = CpuPlan::new::<B, Negatives>(&Auto.into(), true);
-            Ok(plan
-                .start(site.run.cpu.clone(), site.counters().clone(), move |batch| add(&at, batch)))
+            Ok(plan.start(
+                site.run.cpu.clone(),
+                site.counters().clone(),
+                |_| 0,
+                move |batch| add(&at, batch),
+            ))
         })
     }
 }

@@ -1,7 +1,7 @@
 //! `par_map`: a closure on blocking threads, fed in chunks.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use futures::Stream;
@@ -14,6 +14,7 @@ use super::limits::{Depth, default_limit};
 use super::parallel::{Crew, Parallel};
 use super::pool::Pool;
 use super::threads::Threads;
+use crate::data::size::heap_bytes;
 use crate::error::{Result, catch_panic};
 use crate::stats::counters::{Counters, Role};
 use crate::stats::gauge::Meter;
@@ -23,6 +24,8 @@ const CHUNK_NANOS: u64 = 1_000_000;
 const MOST_IN_A_CHUNK: u64 = 1024;
 /// How much finished and queued work the stage aims to hold.
 const HORIZON: Duration = Duration::from_millis(16);
+/// What a worker may have finished, where sizes are known. More would leave the cache.
+const OUTPUT_BYTES: usize = 4 << 20;
 
 adapter! {
     /// The stream of [`par_map`](super::BatchStreamExt::par_map) and its other forms.
@@ -42,6 +45,7 @@ impl<S: Stream<Item: Send + 'static>, U: Send + 'static> ParMap<S, U> {
         let operator = plan.start(
             Pool::new(workers.concurrency.workers.unwrap_or_else(cores)),
             Arc::default(),
+            |output| heap_bytes(output),
             move |item| Ok(f(item)),
         );
         Self { inner: Adapter::new(input, operator) }
@@ -70,6 +74,7 @@ impl CpuPlan {
         &self,
         pool: Arc<Pool>,
         counters: Arc<Counters>,
+        weigh: fn(&U) -> usize,
         f: impl Fn(T) -> Result<U> + Send + Sync + 'static,
     ) -> Parallel<T, U> {
         let Workers { concurrency: Concurrency { workers: asked, in_flight }, threads } =
@@ -85,8 +90,16 @@ impl CpuPlan {
         let board = Arc::new(Board::new(workers, self.ordered, Some(Meter::new(counters.clone()))));
         // Until an item has been timed, each is a chunk of its own.
         let nanos_per_item = AtomicU64::new(CHUNK_NANOS);
-        let crew =
-            Arc::new(Team { board: board.clone(), pool, threads, counters, nanos_per_item, f });
+        let crew = Arc::new(Team {
+            board: board.clone(),
+            pool,
+            threads,
+            counters,
+            nanos_per_item,
+            output_bytes: 0.into(),
+            weigh,
+            f,
+        });
         Parallel::new(board, crew, depth)
     }
 }
@@ -98,6 +111,9 @@ struct Team<T, U, F> {
     threads: Option<Threads>,
     counters: Arc<Counters>,
     nanos_per_item: AtomicU64,
+    /// The size of a recent output, as far as `weigh` can tell.
+    output_bytes: AtomicUsize,
+    weigh: fn(&U) -> usize,
     f: F,
 }
 
@@ -111,6 +127,13 @@ where
         // Three chunks a worker: one running, one queued, and one waiting to be collected.
         let share = depth / self.board.workers() / 3;
         self.items_in(CHUNK_NANOS).min(share).max(1)
+    }
+
+    fn most(&self) -> usize {
+        let told =
+            self.counters.item_bytes.load(Relaxed) / self.counters.samples.load(Relaxed).max(1);
+        let bytes = told.max(self.output_bytes.load(Relaxed));
+        OUTPUT_BYTES.saturating_mul(self.board.workers()).checked_div(bytes).unwrap_or(usize::MAX)
     }
 
     fn hurry(&mut self, depth: usize, is_full: bool) -> usize {
@@ -149,7 +172,7 @@ impl<T, U, F: Fn(T) -> Result<U>> Team<T, U, F> {
     fn run(&self, Chunk { first, mut items }: Chunk<T>) -> Option<Chunk<T>> {
         let mut outputs = Vec::with_capacity(items.len());
         // Reading the clock costs some 25 ns, so for quick items it is not read after each.
-        let stride = self.items_in(2_000).min(32);
+        let stride = self.items_in(16_000).min(32);
         let limit = Duration::from_nanos(4 * CHUNK_NANOS);
         let (began, mut took) = (Instant::now(), Duration::ZERO);
         let mut map = || {
@@ -176,6 +199,7 @@ impl<T, U, F: Fn(T) -> Result<U>> Team<T, U, F> {
             // A rise counts at once, because chunks that are too long do the more harm.
             self.nanos_per_item.store(cost.max((before + cost) / 2).max(1), Relaxed);
         }
+        self.output_bytes.store(outputs.last().map_or(0, self.weigh), Relaxed);
         let unfinished = failure.is_none() && !items.is_empty();
         self.board.publish(first, Done { items: outputs, failure });
         unfinished.then_some(Chunk { first: first + count, items })

@@ -16,6 +16,11 @@ pub(crate) trait Crew: Send {
     /// How many items to hand over at a time, when `depth` may be in flight.
     fn chunk_size(&self, depth: usize) -> usize;
 
+    /// The most items that it is worth holding.
+    fn most(&self) -> usize {
+        usize::MAX
+    }
+
     /// Starts a worker, which takes chunks from the board until there are none.
     fn hire(&mut self);
 
@@ -147,6 +152,7 @@ impl<T, U> Operator<T> for Parallel<T, U> {
 
     #[inline(never)]
     fn fill(&mut self, input: &mut impl Flow<Item = T>, cx: &mut Context<'_>) {
+        self.depth.hold_to(self.crew.most());
         self.chunk_size = self.crew.chunk_size(self.depth.get());
         self.starved = !self.input.is_open();
         let before = self.taken;

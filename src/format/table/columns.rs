@@ -10,9 +10,10 @@ use crate::data::{Element, Tensor, volume};
 use crate::error::{Error, Result};
 use crate::format::cell::Cell;
 use crate::format::names;
+use crate::pages::prefer_huge_pages;
 
 /// How many rows of a matrix are written at a time, so that they stay in the first cache.
-const TILE: usize = 256;
+const TILE: usize = 128;
 
 impl Table {
     /// One column as a tensor of `[rows]`, with a further axis for each level of lists.
@@ -47,7 +48,7 @@ impl Table {
             columns.push((volume(&shape[1..])?, shape, column));
         }
         let features = columns.iter().map(|(width, ..)| width).sum();
-        let mut matrix = with_room(volume(&[rows, features])?)?;
+        let mut matrix = prefer_huge_pages(with_room(volume(&[rows, features])?)?);
         for first in (0..rows).step_by(TILE) {
             let (end, mut feature) = (rows.min(first + TILE), 0);
             matrix.resize(end * features, E::default());

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use super::map::{SEEDED_MAP, item_rng};
+use crate::data::size::heap_bytes;
 use crate::error::{BoxError, Error, Result};
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
@@ -36,7 +37,8 @@ pub(super) fn on_workers<T: Send + 'static, U: Send + 'static>(
 ) -> Parallel<Marked<T>, Marked<U>> {
     let start = start.clone();
     let (pool, counters) = (start.site.run.cpu.clone(), start.site.counters().clone());
-    plan.start(pool, counters, move |item| {
+    let weigh = |output: &Marked<U>| output.value.as_ref().map_or(0, |value| heap_bytes(value));
+    plan.start(pool, counters, weigh, move |item| {
         start.site.apply(item, |value, trace| f(value, trace, &start))
     })
 }

@@ -8,7 +8,7 @@ use super::write::Pixel;
 use crate::data::element::with_room;
 use crate::data::{ElementType, Tensor};
 use crate::error::{Error, Result};
-use crate::hint::prefer_huge_pages;
+use crate::pages::prefer_huge_pages;
 use crate::sync::lock;
 
 /// The buffers of batches that were dropped. The allocator would give such large ones back to the
