@@ -18,7 +18,7 @@ fn advise<T>(buffer: &Vec<T>, advice: libc::c_int) {
     }
 }
 
-/// Asks Linux to back a new, empty buffer with huge pages, which takes 512 times fewer faults.
+/// Asks Linux to back a new buffer with huge pages, which takes 512 times fewer faults.
 #[cfg(any(feature = "arrow", feature = "image"))]
 pub(crate) fn prefer_huge_pages<T>(buffer: Vec<T>) -> Vec<T> {
     #[cfg(target_os = "linux")]

@@ -100,10 +100,7 @@ impl Job {
 
     /// Ends a pipeline in a prefetch.
     pub fn finish<B: Send>(&self, batches: Pipeline<B>) -> Batches<B> {
-        self.iterate(batches.prefetch(self.ahead()))
-    }
-
-    pub fn iterate<B: Send>(&self, batches: Pipeline<B>) -> Batches<B> {
+        let batches = batches.prefetch(self.ahead());
         let trace = self.tuning.explain.then(|| (Recording::new(), self.data.join("trace.json")));
         let batches =
             trace.iter().fold(batches, |batches, (recording, _)| batches.record(recording));

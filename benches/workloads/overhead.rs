@@ -47,7 +47,7 @@ fn lanes(job: &Job) -> Result<Value, BoxError> {
     let (rows, cores) = (dataset::from_vec(load(job)?), std::thread::available_parallelism()?);
     job.measure::<Rows, _, _, _>(|| {
         let rows = sampler::random(rows.len()).repeat().fetch(rows, Auto);
-        Ok(job.iterate(rows.map(scale).batch(BATCH).prefetch(job.ahead()).lanes(cores.get())))
+        Ok(job.finish(rows.map(scale).batch(BATCH).prefetch(job.ahead()).lanes(cores.get())))
     })
 }
 

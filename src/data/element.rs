@@ -226,3 +226,10 @@ pub(crate) fn with_room<E>(len: usize) -> Result<Vec<E>> {
     values.try_reserve_exact(len).map_err(full)?;
     Ok(values)
 }
+
+/// [`with_room`] for `len` zeros, whose pages the system need not supply until they are written.
+#[cfg(feature = "image")]
+pub(crate) fn zeros<E: Clone + Default>(len: usize) -> Result<Vec<E>> {
+    drop(with_room::<E>(len)?);
+    Ok(vec![E::default(); len])
+}

@@ -134,6 +134,8 @@ struct Work<T, U, F> {
 struct Pace {
     calls: u32,
     time: Duration,
+    /// When the first of them began.
+    since: Option<Instant>,
     quickest: Option<Duration>,
 }
 
@@ -143,12 +145,15 @@ impl Pace {
         if (self.calls as usize) < workers {
             return false;
         }
+        // Workers that were idle for want of room are not what is lacking.
+        let lasted = self.since.take().map(|since| since.elapsed()).unwrap_or_default();
+        let were_busy = self.time.as_secs_f64() >= 0.4 * workers as f64 * lasted.as_secs_f64();
         let mean = std::mem::take(&mut self.time) / std::mem::take(&mut self.calls);
         // Far slower calls are of another sort, such as those that miss a cache.
         let quickest =
             self.quickest.filter(|&quickest| mean < quickest * 8).unwrap_or(mean).min(mean);
         self.quickest = Some(quickest);
-        mean >= Duration::from_millis(1) && mean < quickest * 7 / 4
+        were_busy && mean >= Duration::from_millis(1) && mean < quickest * 7 / 4
     }
 }
 
@@ -199,6 +204,7 @@ where
                     counters.record(|| Place::Task, began.into_std(), took);
                 }
                 if let Some(mut pace) = work.pace.as_ref().map(lock) {
+                    pace.since.get_or_insert(began);
                     (pace.calls, pace.time) =
                         (pace.calls.saturating_add(1), pace.time.saturating_add(took));
                 }

@@ -56,10 +56,13 @@ async fn the_table_has_an_aligned_row_for_each_stage() {
     let table = stats_at_end(lossy()).await.to_string();
     let rows: Vec<_> = table.lines().collect();
     let cells = |row: usize| rows[row].split_whitespace().collect::<Vec<_>>();
-    assert_eq!(cells(0).join(" "), "stage items items/s busy s errors skipped dropped");
+    assert_eq!(
+        cells(0).join(" "),
+        "stage items items/s workers busy s starved blocked queue errors skipped dropped"
+    );
     for ((name, counts), row) in LOSSY.into_iter().zip(1..) {
         assert_eq!((cells(row)[0], rows[row].len()), (name, rows[0].len()), "{table}");
-        assert_eq!([1, 4, 5, 6].map(|column| cells(row)[column].parse::<u64>().unwrap()), counts);
+        assert_eq!([1, 8, 9, 10].map(|column| cells(row)[column].parse::<u64>().unwrap()), counts);
     }
     assert!(rows[8].starts_with("the consumer waited"), "{table}");
 }
@@ -74,5 +77,5 @@ async fn the_time_that_the_consumer_waits_is_told_from_the_time_that_it_works() 
     sleep(second).await;
     let stats = items.stats();
     assert_eq!((stats.waited(), stats.elapsed()), (second, 4 * second));
-    assert!(stats.to_string().ends_with("waited for 25.0% of 4.00 s"), "{stats}");
+    assert!(stats.to_string().contains("waited for 25.0% of 4.00 s\n"), "{stats}");
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 
 use super::image::Image;
 use super::write::Pixel;
-use crate::data::element::with_room;
+use crate::data::element::zeros;
 use crate::data::{ElementType, Tensor};
 use crate::error::{Error, Result};
 use crate::pages::prefer_huge_pages;
@@ -67,10 +67,10 @@ impl<E: Pixel> Stack<E> {
             )));
         }
         images.iter().try_for_each(|image| Self::check(image.finish.normalize.is_some()))?;
-        let (mut values, mut floats) =
-            (self.buffer(images.len() * 3 * size[0] * size[1])?, Vec::new());
-        for image in images {
-            E::append(image, self.channels_last, &mut values, &mut floats);
+        let (each, mut floats) = (3 * size[0] * size[1], Vec::new());
+        let mut values = self.buffer(images.len() * each)?;
+        for (image, out) in images.iter().zip(values.chunks_exact_mut(each.max(1))) {
+            E::write(image, self.channels_last, out, &mut floats);
         }
         let (channels_last, spares) = (self.channels_last, Arc::downgrade(&self.spares));
         Ok(ImageBatch { values, len: images.len(), size, channels_last, spares })
@@ -93,11 +93,15 @@ impl<E: Pixel> Stack<E> {
         sample_shape(size, self.channels_last)
     }
 
+    /// `len` values, which are all still to be written.
     fn buffer(&self, len: usize) -> Result<Vec<E>> {
         let spare = lock(&self.spares).pop();
         match spare.filter(|spare| (len..=len.saturating_mul(2)).contains(&spare.capacity())) {
-            Some(spare) => Ok(spare),
-            None => with_room(len).map(prefer_huge_pages),
+            Some(mut spare) => {
+                spare.resize(len, E::default());
+                Ok(spare)
+            }
+            None => zeros(len).map(prefer_huge_pages),
         }
     }
 }
@@ -149,7 +153,6 @@ impl<E> ImageBatch<E> {
 impl<E> Drop for ImageBatch<E> {
     fn drop(&mut self) {
         if let Some(spares) = self.spares.upgrade().filter(|_| !self.values.is_empty()) {
-            self.values.clear();
             let mut spares = lock(&spares);
             if spares.len() < MOST_SPARES {
                 spares.push(std::mem::take(&mut self.values));

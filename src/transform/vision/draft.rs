@@ -10,7 +10,7 @@ use fast_image_resize::Resizer;
 use super::image::{Finish, Image};
 use super::resize::Interpolation;
 use super::view::View;
-use crate::data::element::with_room;
+use crate::data::element::zeros;
 use crate::error::{Error, Result};
 use crate::format::image::{Area, Opened, Rgbx, Workspace};
 
@@ -163,8 +163,7 @@ impl<'a> Draft<'a> {
                 let len = view.area[0].len() * width;
                 if decoded.len() < len {
                     // No page is touched until the file proves to have as many pixels as it claims.
-                    drop(with_room::<Rgbx>(len)?);
-                    *decoded = vec![Rgbx::default(); len];
+                    *decoded = zeros(len)?;
                 }
                 // The others keep what an earlier image left, and reach no pixel that is kept.
                 image.decode(&needed, &mut decoded[top * width + left..len], width, decoder)?;

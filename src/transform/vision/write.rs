@@ -16,47 +16,58 @@ impl<E: Element + Written> Pixel for E {}
 
 /// The private half of [`Pixel`].
 pub trait Written: Sized {
-    /// Appends an image. `floats` is scratch space.
-    fn append(image: &Image, channels_last: bool, out: &mut Vec<Self>, floats: &mut Vec<f32>);
+    /// Fills `out` with an image. `floats` is scratch space.
+    fn write(image: &Image, channels_last: bool, out: &mut [Self], floats: &mut Vec<f32>);
     fn to_float(self) -> f32;
     fn from_float(value: f32) -> Self;
 }
 
-/// Appends `value(channel, byte)` for each byte of the image.
-fn append<E>(image: &Image, channels_last: bool, out: &mut Vec<E>, value: impl Fn(usize, u8) -> E) {
+/// Writes `value(channel, byte)` for each byte of the image.
+fn write<E>(image: &Image, channels_last: bool, out: &mut [E], value: impl Fn(usize, u8) -> E) {
     let ([height, width], [is_upside_down, is_mirrored]) = (image.size, image.reversed);
-    let rows = (0..height).map(|y| if is_upside_down { height - 1 - y } else { y });
-    let rows = rows.map(|y| image.pixels[y * width..][..width].iter());
-    let byte = |channel: usize, pixel: &Rgbx| (u32::from_le_bytes(*pixel) >> (8 * channel)) as u8;
+    let row = |y: usize| {
+        &image.pixels[if is_upside_down { height - 1 - y } else { y } * width..][..width]
+    };
     vectorised(
         #[inline(always)]
         || {
             if channels_last {
-                let three = |pixel: &Rgbx| [0, 1, 2].map(|channel| value(channel, pixel[channel]));
-                for row in rows {
-                    match is_mirrored {
-                        true => out.extend(row.rev().flat_map(three)),
-                        false => out.extend(row.flat_map(three)),
-                    }
+                for (y, out) in out.as_chunks_mut().0.chunks_exact_mut(width).enumerate() {
+                    let three =
+                        |pixel: Rgbx| [value(0, pixel[0]), value(1, pixel[1]), value(2, pixel[2])];
+                    write_row(row(y), is_mirrored, out, three);
                 }
                 return;
             }
-            for channel in 0..3 {
-                let one = |pixel| value(channel, byte(channel, pixel));
-                for row in rows.clone() {
-                    match is_mirrored {
-                        true => out.extend(row.rev().map(one)),
-                        false => out.extend(row.map(one)),
-                    }
+            for (channel, plane) in out.chunks_exact_mut(height * width).enumerate().take(3) {
+                for (y, out) in plane.chunks_exact_mut(width).enumerate() {
+                    let one =
+                        |pixel| value(channel, (u32::from_le_bytes(pixel) >> (8 * channel)) as u8);
+                    write_row(row(y), is_mirrored, out, one);
                 }
             }
         },
     );
 }
 
+/// Plain loops, since a `fold` that is not inlined loses the vector instructions.
+#[inline(always)]
+fn write_row<E>(row: &[Rgbx], is_mirrored: bool, out: &mut [E], value: impl Fn(Rgbx) -> E) {
+    let row = &row[..out.len()];
+    if is_mirrored {
+        for (at, out) in out.iter_mut().enumerate() {
+            *out = value(row[row.len() - 1 - at]);
+        }
+    } else {
+        for (out, &pixel) in out.iter_mut().zip(row) {
+            *out = value(pixel);
+        }
+    }
+}
+
 impl Written for u8 {
-    fn append(image: &Image, channels_last: bool, out: &mut Vec<u8>, _: &mut Vec<f32>) {
-        append(image, channels_last, out, |_, byte| byte);
+    fn write(image: &Image, channels_last: bool, out: &mut [u8], _: &mut Vec<f32>) {
+        write(image, channels_last, out, |_, byte| byte);
     }
 
     #[inline]
@@ -71,14 +82,14 @@ impl Written for u8 {
 }
 
 impl Written for f32 {
-    fn append(image: &Image, channels_last: bool, out: &mut Vec<f32>, _: &mut Vec<f32>) {
-        let (start, lines) = (out.len(), image.finish.normalize.unwrap_or(Normalize::UNIT).lines());
-        append(image, channels_last, out, move |channel, byte| {
+    fn write(image: &Image, channels_last: bool, out: &mut [f32], _: &mut Vec<f32>) {
+        let lines = image.finish.normalize.unwrap_or(Normalize::UNIT).lines();
+        write(image, channels_last, out, move |channel, byte| {
             f32::from(byte) * lines[channel][0] + lines[channel][1]
         });
         let [height, width] = image.size;
         let strides = if channels_last { [3 * width, 3, 1] } else { [width, 1, height * width] };
-        image.finish.erased.iter().for_each(|erased| erased.write(&mut out[start..], strides));
+        image.finish.erased.iter().for_each(|erased| erased.write(out, strides));
     }
 
     #[inline]
@@ -93,12 +104,10 @@ impl Written for f32 {
 }
 
 impl Written for f16 {
-    fn append(image: &Image, channels_last: bool, out: &mut Vec<f16>, floats: &mut Vec<f32>) {
-        floats.clear();
-        f32::append(image, channels_last, floats, &mut Vec::new());
-        let start = out.len();
-        out.resize(start + floats.len(), f16::ZERO);
-        out[start..].convert_from_f32_slice(floats);
+    fn write(image: &Image, channels_last: bool, out: &mut [f16], floats: &mut Vec<f32>) {
+        floats.resize(out.len(), 0.0);
+        f32::write(image, channels_last, floats, &mut Vec::new());
+        out.convert_from_f32_slice(floats);
     }
 
     #[inline]
