@@ -70,7 +70,7 @@
 //! | draw negatives | [`sampler::CandidateSampler`] |
 //! | share the data among ranks | [`Pipeline::shard`], [`Pipeline::deal`], [`Pipeline::lanes`] |
 //! | stop and continue | [`Checkpoint`] |
-//! | handle failures, and find what is slow | [`Error`], [`Stats`] |
+//! | handle failures, and find what is slow | [`Error`], [`Stats`], [`Recording`] |
 //! | test your own datasets, sources and stages | [`testing`] |
 //!
 //! # Features
@@ -98,6 +98,7 @@
 #[doc = include_str!("../docs/negatives.md")]
 #[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/pytorch.md")]
+#[doc = include_str!("../docs/tuning.md")]
 #[cfg_attr(feature = "image", doc = include_str!("../docs/images.md"))]
 #[cfg_attr(feature = "candle", doc = include_str!("../docs/trainers.md"))]
 struct Manual;

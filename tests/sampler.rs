@@ -345,3 +345,17 @@ fn a_fraction_outside_0_to_1_is_refused() {
         assert_says(error, &[&format!("fraction is {fraction},"), "between 0 and 1"]);
     }
 }
+
+#[tokio::test]
+async fn draws_with_replacement_are_even_independent_and_resumable() {
+    let draws = common::all(sampler::with_replacement(vec![3, 5, 9], 9000)).await;
+    for pair in [3, 5, 9].into_iter().flat_map(|first| [3, 5, 9].map(|second| [first, second])) {
+        let count = draws.windows(2).filter(|drawn| **drawn == pair).count();
+        assert!((850..1150).contains(&count), "{pair:?} came {count} times");
+    }
+    batchline::testing::check_pipeline(sampler::with_replacement(5, 20).epochs(2)).await.unwrap();
+    common::assert_says(
+        common::failure(sampler::with_replacement(0, 1)).await,
+        &["number of indices"],
+    );
+}

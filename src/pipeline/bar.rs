@@ -37,3 +37,12 @@ pub(super) fn start(done: u64, len: Option<u64>) -> ProgressBar {
     }
     bar
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_bar_goes_on_from_a_resume() {
+        let bars = [super::start(30, Some(100)), super::start(30, None)];
+        assert_eq!(bars.map(|bar| (bar.position(), bar.length())), [(30, Some(100)), (30, None)]);
+    }
+}

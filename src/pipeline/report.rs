@@ -83,6 +83,7 @@ impl Run {
                 workers,
                 busy: share(node.counters.busy.time().as_secs_f64()),
                 working: own.working,
+                blocked,
                 awaited: own.awaited,
                 input_awaited,
             });

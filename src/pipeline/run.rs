@@ -8,7 +8,7 @@ use super::ranks::Replica;
 use super::ranks::layout::{Pace, after_split};
 use super::settings::Settings;
 use super::site::Site;
-use super::watch::Watch;
+use super::watch::{Subject, Watch};
 use crate::error::{Error, Result};
 use crate::stats::counters::{Counters, SourceCounters};
 use crate::stream::cores::cores;
@@ -101,7 +101,11 @@ impl Run {
                     ..Counters::default()
                 };
                 // Until the first item is weighed.
-                settings.byte_budget.inspect(|_| counters.allowance.set(2));
+                if settings.byte_budget.is_some()
+                    && stages.get(at + 1).is_some_and(|next| next.tells_size)
+                {
+                    counters.allowance.set(2);
+                }
                 Arc::new(counters)
             };
             Node {
@@ -152,7 +156,9 @@ impl Run {
             let Node { stage, listing, .. } = &self.nodes[node];
             let then = saved.get_mut(&stage.scope).and_then(Iterator::next);
             let Some(list) = &stage.list else { continue };
-            let listed = list(Site { run: self.clone(), node }).await;
+            let site = Site { run: self.clone(), node };
+            let _call = site.at(|| Subject::File("the listing of its data".into()));
+            let listed = list(site.clone()).await;
             let listed = listed.map_err(|error| error.in_stage(&stage.name))?;
             let now = &listing.get_or_init(|| listed).identity;
             if let Some(then) = then.filter(|&then| then != now) {

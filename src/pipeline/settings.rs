@@ -141,8 +141,8 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Keeps the buffers that size themselves within about this many bytes, all together.
     ///
-    /// Items count for what [`weigh`](Self::weigh) says. Windows and buffers of a size that you have
-    /// set are taken off first, and never shrink. Each of the others keeps at least one item.
+    /// Items count for what [`weigh`](Self::weigh) says. Windows and buffers whose number of items you
+    /// have set are taken off first, and never shrink. Each of the others keeps at least one item.
     ///
     /// ```
     /// use batchline::prelude::*;

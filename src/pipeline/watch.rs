@@ -64,10 +64,10 @@ impl Watch {
     }
 }
 
-/// Keeps a call listed for as long as it lives.
-pub(crate) struct Listed<'a>(&'a Mutex<Calls>, usize);
+/// Keeps a call in its list for as long as it lives.
+pub(crate) struct Noted<'a>(&'a Mutex<Calls>, usize);
 
-impl Drop for Listed<'_> {
+impl Drop for Noted<'_> {
     #[inline(never)]
     fn drop(&mut self) {
         let mut calls = lock(self.0);
@@ -84,12 +84,12 @@ impl Site {
 
     /// Notes that this stage is at `subject`, if there is a watchdog.
     #[inline]
-    pub fn at(&self, subject: impl FnOnce() -> Subject) -> Option<Listed<'_>> {
+    pub fn at(&self, subject: impl FnOnce() -> Subject) -> Option<Noted<'_>> {
         self.run.watch.as_ref().map(|watch| self.list(watch, subject()))
     }
 
     #[cold]
-    fn list<'a>(&self, watch: &'a Watch, subject: Subject) -> Listed<'a> {
+    fn list<'a>(&self, watch: &'a Watch, subject: Subject) -> Noted<'a> {
         let (list, call) = (
             &watch.lists[LIST.with(|at| *at)],
             Call { node: self.node, subject, began: Instant::now() },
@@ -100,7 +100,7 @@ impl Site {
             calls.slots.len() - 1
         });
         calls.slots[slot] = Some(call);
-        Listed(list, slot)
+        Noted(list, slot)
     }
 }
 
@@ -148,7 +148,11 @@ impl Alarm {
                 }
             }
         };
-        sleep.as_mut().poll(cx).map(|()| run.stall(self.limit))
+        sleep.as_mut().poll(cx).map(|()| {
+            // The consumer may be on another clock.
+            let _inside = self.timers.enter();
+            run.stall(self.limit)
+        })
     }
 }
 

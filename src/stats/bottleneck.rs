@@ -70,6 +70,7 @@ pub(crate) struct Load {
     pub busy: f64,
     /// The means over its lanes.
     pub working: f64,
+    pub blocked: f64,
     pub awaited: f64,
     pub input_awaited: f64,
 }
@@ -84,9 +85,13 @@ impl Load {
     fn strain(&self, budget: usize) -> f64 {
         match self.role {
             Some(Role::Async) => self.working,
-            Some(Role::Cpu) => self.busy / (self.workers * self.lanes).clamp(1, budget) as f64,
+            Some(Role::Cpu) => {
+                self.busy / self.workers.saturating_mul(self.lanes).clamp(1, budget) as f64
+            }
             Some(Role::OwnThreads) => self.busy / self.workers.max(1) as f64,
-            _ if self.is_source => self.awaited.max(self.busy / self.lanes as f64),
+            _ if self.is_source => {
+                self.awaited.max((self.busy / self.lanes as f64).min(1.0) * (1.0 - self.blocked))
+            }
             _ => self.busy / self.lanes as f64,
         }
     }
@@ -147,8 +152,9 @@ pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottl
         return found(BottleneckKind::Consumer, None, advice.into());
     }
     let (cores, dearest) = (stages.iter().map(Load::cores).sum::<f64>(), most(&Load::cores));
-    if cores >= SATURATED * budget as f64 && (dearest.role == Some(Role::Cpu) || dearest.is_source)
-    {
+    // Far more than there are cores is time in which workers were blocked.
+    let is_used_up = (SATURATED..1.75).contains(&(cores / budget as f64));
+    if is_used_up && (dearest.role == Some(Role::Cpu) || dearest.is_source) {
         let (name, share) = (&dearest.name, 100.0 * dearest.cores() / cores);
         let advice = format!(
             "the bottleneck is stage \"{name}\", which takes {share:.0}% of the work while the CPU budget of \
@@ -160,6 +166,13 @@ pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottl
     if hardest.strain(budget) >= 0.5 {
         let (kind, advice) = hardest.verdict(budget);
         return found(kind, Some(hardest), advice);
+    }
+    let inline = |stage: &Load| {
+        if stage.role.is_none() && !stage.is_source { stage.strain(budget) } else { 0.0 }
+    };
+    if stages.iter().map(inline).sum::<f64>() >= 0.5 {
+        let (kind, advice) = most(&inline).verdict(budget);
+        return found(kind, Some(most(&inline)), advice);
     }
     // A queue is only awaited for what feeds it.
     let own_delay = |stage: &Load| match stage.role {

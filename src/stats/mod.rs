@@ -191,7 +191,7 @@ impl StageStats {
         self.rate
     }
 
-    /// The concurrency of a parallel stage in each lane: for `Auto`, what it has come to.
+    /// The concurrency of a parallel stage in each lane: for `Auto`, the most that it may use by now.
     pub fn workers(&self) -> Option<usize> {
         self.workers
     }

@@ -36,7 +36,8 @@ impl Concurrency {
     /// Holds at most `items` that are queued, running, or finished and waiting for their turn.
     /// That is also how far the work can run ahead of one slow item.
     ///
-    /// Without it, async stages hold 4 items (or bulk reads) a worker. `par_map` holds as many as
+    /// Without it, async stages hold 4 items (or bulk reads) a worker, or 2 once [`Auto`] has
+    /// grown. `par_map` holds as many as
     /// leave it in about 16 ms: at least 2 for each worker that it needs, and at most 1,024 a worker, or 4,096 if neither
     /// input nor output owns heap memory.
     #[must_use]

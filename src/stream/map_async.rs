@@ -140,9 +140,9 @@ struct Pace {
 }
 
 impl Pace {
-    /// Whether more than `workers` would help, once each has made a call since the last answer.
+    /// Whether more than `workers` would help, once each has made two calls since the last answer.
     fn wants_more(&mut self, workers: usize) -> bool {
-        if (self.calls as usize) < workers {
+        if (self.calls as usize) < 2 * workers {
             return false;
         }
         // Workers that were idle for want of room are not what is lacking.
@@ -153,7 +153,7 @@ impl Pace {
         let quickest =
             self.quickest.filter(|&quickest| mean < quickest * 8).unwrap_or(mean).min(mean);
         self.quickest = Some(quickest);
-        were_busy && mean >= Duration::from_millis(1) && mean < quickest * 7 / 4
+        were_busy && mean >= Duration::from_millis(1) && mean < quickest * 3 / 2
     }
 }
 

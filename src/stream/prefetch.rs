@@ -138,28 +138,46 @@ impl<T> Shared<T> {
 /// Finds the depth that would have spared the consumer a wait, although the queue had been full.
 #[derive(Default)]
 struct Gaps {
-    /// The items that were taken without a wait, and since when.
-    run: (usize, Option<tokio::time::Instant>),
-    /// The start of a wait that counts, and the consumer's time for an item before it.
-    dry: Option<(tokio::time::Instant, Duration)>,
+    /// The items so far, and the consumer's time since the first: at work, and waiting.
+    items: u64,
+    worked: Duration,
+    waited: Duration,
+    /// Since when it has done which, and whether the queue had been full before this wait.
+    since: Option<tokio::time::Instant>,
+    dry: Option<bool>,
 }
 
 impl Gaps {
+    /// One gap adds at most this many items, or else doubles the depth.
+    const STEP: usize = 64;
+
+    fn lap(&mut self) -> Duration {
+        let now = tokio::time::Instant::now();
+        self.since.replace(now).map(|since| now - since).unwrap_or_default()
+    }
+
     fn ran_dry(&mut self, was_full: bool) {
-        if let (items, Some(since)) = std::mem::take(&mut self.run) {
-            let now = tokio::time::Instant::now();
-            self.dry = was_full.then(|| (now, (now - since).div_f64(items as f64)));
+        if self.items > 0 && self.dry.is_none() {
+            let worked = self.lap();
+            (self.worked, self.dry) = (self.worked + worked, Some(was_full));
         }
     }
 
     /// Notes that `count` items have come, and says how many more would have bridged the wait.
     fn came(&mut self, count: usize) -> usize {
-        self.run.0 += count;
-        let since = *self.run.1.get_or_insert_with(tokio::time::Instant::now);
-        let Some((began, step)) = self.dry.take().filter(|(_, step)| !step.is_zero()) else {
+        let (items, dry) = (self.items, self.dry.take());
+        self.items += count as u64;
+        if items > 0 && dry.is_none() {
             return 0;
-        };
-        (1.25 * (since - began).div_duration_f64(step)).ceil() as usize
+        }
+        let wait = self.lap();
+        // No depth helps a loader that is slower on average.
+        let keeps_up = self.waited < self.worked;
+        self.waited += wait;
+        match dry == Some(true) && keeps_up {
+            true => (1.25 * items as f64 * wait.div_duration_f64(self.worked)).ceil() as usize,
+            false => 0,
+        }
     }
 }
 
@@ -258,7 +276,8 @@ impl<T> Flow for Queue<T> {
             if self.depth.can_deepen()
                 && let lacking @ 1.. = self.gaps.came(self.items.len())
             {
-                self.depth.deepen(self.depth.get().saturating_add(lacking));
+                let depth = self.depth.get();
+                self.depth.deepen(depth + lacking.min(depth.max(Gaps::STEP)));
             }
         }
         self.freed += self.items[0].1 as u128;

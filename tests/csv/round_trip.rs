@@ -60,11 +60,15 @@ async fn a_table_is_read_as_it_was_written() {
         };
 
         let content = pick(rng, &Packing::ALL).pack(bytes);
-        // Random cells can make a quoted cell of TSV look like whole rows.
+        // Random cells can make a quoted cell of TSV look like whole rows, and a first row like units.
         let settings = if delimiter == "\t" { |f: Files| f.quotes(true) } else { PLAIN };
         let fields = |row: Vec<String>| names.iter().cloned().zip(row.into_iter().map(Value::Text));
         let expected =
             Vec::from_iter(rows.into_iter().map(|row| Ok(Value::Fields(fields(row).collect()))));
-        assert_eq!(read("a.csv", content, settings).await, expected, "{seed}: {text:?}");
+        assert_eq!(
+            read("a.csv", content, |f| settings(f).skip_below_header(0)).await,
+            expected,
+            "{seed}: {text:?}"
+        );
     }
 }

@@ -19,7 +19,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Runs the stages so far on a task of their own, up to `items` ahead of what follows.
     ///
     /// [`Auto`](crate::Auto) starts at 2. Each time that it runs dry after having been full, it
-    /// grows by what would have bridged the wait, up to 1,024 or the [`byte_budget`](Self::byte_budget).
+    /// grows by what would have bridged the wait, up to the same bounds or the [`byte_budget`](Self::byte_budget).
     pub fn prefetch(self, items: impl Into<Ahead>) -> Self {
         self.read_ahead(items.into(), |_| 1, 1)
     }
@@ -57,7 +57,7 @@ impl<T: Send + 'static> Pipeline<T> {
         self.wrap(stage, identity, move |mut start, input| {
             let (input, weigh) = (input.open(start.input(0))?, weigh.clone());
             let counters = start.site.counters().clone();
-            // One with a limit in bytes of its own is left out of the byte budget.
+            // One with a limit in bytes of its own counts as one item towards the byte budget.
             counters
                 .declare(Role::Queue, limit.0.map(|items| if bad_record > 1 { 1 } else { items }));
             let depth = depth::<T>(limit);

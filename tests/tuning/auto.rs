@@ -1,0 +1,158 @@
+//! `Auto` finds what helps, stays within its budgets, and never changes the output.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use batchline::prelude::*;
+use batchline::testing::check_pipeline;
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use crate::common::{all, assert_says, failure};
+use crate::ms;
+
+/// Reads that take 20 ms at a server which serves so many at once: the output, time and workers.
+async fn read(
+    capacity: usize,
+    concurrency: impl Into<Concurrency>,
+    step: Duration,
+) -> (Vec<usize>, Duration, usize) {
+    let server = Arc::new(Semaphore::new(capacity));
+    let get = move |id| {
+        let server = server.clone();
+        async move {
+            let _turn = server.acquire().await;
+            sleep(ms(20)).await;
+            id
+        }
+    };
+    let (mut batches, mut ids) =
+        (sampler::random(12_800).map_async(concurrency, get).batch(64), Vec::new());
+    while let Some(batch) = batches.try_next().await.unwrap() {
+        ids.extend(batch);
+        sleep(step).await;
+    }
+    let stats = batches.stats();
+    (ids, stats.elapsed(), stats.stage("map_async").unwrap().workers().unwrap())
+}
+
+#[tokio::test(start_paused = true)]
+async fn reads_grow_to_within_a_tenth_of_the_best_setting_with_the_same_output() {
+    let (auto, best) = (read(1000, Auto, ms(0)).await, read(1000, 128, ms(0)).await);
+    assert_eq!((auto.0 == best.0, auto.2), (true, 128));
+    assert!(auto.1 <= best.1.mul_f64(1.1), "{:?} against {:?}", auto.1, best.1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn reads_stop_growing_when_the_server_is_used_up_or_the_consumer_is_served() {
+    assert_eq!(read(16, Auto, ms(0)).await.2, 32);
+    assert!(read(1000, Auto, ms(1000)).await.2 <= 64);
+}
+
+/// Counts how many of its kind live, and the most that did.
+struct Live(Arc<[AtomicUsize; 2]>);
+
+impl Live {
+    fn new(counts: &Arc<[AtomicUsize; 2]>) -> Self {
+        counts[1].fetch_max(counts[0].fetch_add(1, SeqCst) + 1, SeqCst);
+        Self(counts.clone())
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.0[0].fetch_sub(1, SeqCst);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_quick_stage_on_many_cores_holds_few_items_for_a_slow_consumer() {
+    let counts = Arc::default();
+    let (theirs, slow) =
+        (Arc::clone(&counts), sampler::sequential(200).map_async(1, |_| sleep(ms(100))));
+    let mut batches = slow.par_map(Auto, move |()| Live::new(&theirs)).cpu_budget(64);
+    while let Some(_batch) = batches.try_next().await.unwrap() {
+        sleep(ms(500)).await;
+    }
+    // Two for each of 64 workers would be 128.
+    assert!(counts[1].load(SeqCst) <= 12, "{counts:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn all_buffers_together_keep_to_the_byte_budget() {
+    for (budget, most) in [(1, 8), (30_000, 36), (300_000, 306)] {
+        let counts = Arc::default();
+        let theirs = Arc::clone(&counts);
+        let read = move |_| (sleep(ms(5)), Live::new(&theirs));
+        let mut items = sampler::sequential(5000)
+            .map_async(Auto, move |id| {
+                let (wait, item) = read(id);
+                async move { (wait.await, item).1 }
+            })
+            .weigh(|_| 1000)
+            .par_map(Auto, |item| item)
+            .prefetch(Auto)
+            .byte_budget(budget)
+            .enumerate();
+        while let Some((at, _item)) = items.try_next().await.unwrap() {
+            sleep(ms(if at % 500 == 0 { 1000 } else { 0 })).await;
+        }
+        assert_eq!(items.stats().stage("prefetch").unwrap().items(), 5000);
+        assert!(counts[1].load(SeqCst) <= most, "{counts:?} for {budget}");
+    }
+}
+
+#[tokio::test]
+async fn a_byte_budget_needs_sizes_and_changes_no_output_or_checkpoint() {
+    let plain = || sampler::random(60).batch(7).par_map_each(Auto, |id| vec![0u8; id]);
+    assert_says(failure(plain().byte_budget(9)).await, &["add `weigh`"]);
+    let tuned = || plain().weigh(|batch| batch.concat().len()).prefetch(Auto).byte_budget(100);
+    assert_eq!(all(tuned()).await, all(plain()).await);
+    let saved = crate::common::checkpoint_after(plain(), 3).await;
+    assert_eq!(all(tuned().resume(saved)).await, all(plain()).await[3..]);
+    check_pipeline(tuned()).await.unwrap();
+}
+
+/// 8 ms for a batch that the consumer takes in 10, with a pause at each of 4 shards, and a window
+/// that must fill again in each epoch.
+async fn waited(prefetch: impl Into<batchline::Ahead>) -> f64 {
+    let read = async |id: usize| sleep(ms(if id % 1000 == 0 { 60 } else { 4 })).await;
+    let batches = sampler::sequential(4000).map_async(4, read).shuffle(400).batch(8).epochs(30);
+    let (mut batches, mut waited, mut began) = (batches.prefetch(prefetch), Duration::ZERO, None);
+    loop {
+        let asked = Instant::now();
+        let Some(_) = batches.try_next().await.unwrap() else { break };
+        waited += began.map_or(Duration::ZERO, |_| asked.elapsed());
+        began.get_or_insert_with(Instant::now);
+        sleep(ms(10)).await;
+    }
+    waited.div_duration_f64(began.unwrap().elapsed())
+}
+
+#[tokio::test(start_paused = true)]
+async fn at_four_fifths_of_its_capacity_the_consumer_waits_under_a_hundredth_of_the_time() {
+    let (auto, shallow) = (waited(Auto).await, waited(2).await);
+    assert!(auto < 0.01 && shallow > 0.05, "{auto} and {shallow}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prefetch_stays_shallow_for_a_consumer_that_takes_a_few_at_once() {
+    let counts = Arc::default();
+    let (theirs, reads) =
+        (Arc::clone(&counts), sampler::sequential(2000).map_async(1, |_| sleep(ms(10))));
+    let mut items = reads.map(move |()| Live::new(&theirs)).prefetch(Auto);
+    for at in 1.. {
+        let Some(_item) = items.try_next().await.unwrap() else { break };
+        // Steps of eight items, and now and then an evaluation in which any depth would fill.
+        sleep(ms(if at % 800 == 0 {
+            60_000
+        } else if at % 8 == 0 {
+            100
+        } else {
+            0
+        }))
+        .await;
+    }
+    assert!(counts[1].load(SeqCst) <= 80, "{counts:?}");
+}
