@@ -117,7 +117,7 @@ async fn a_byte_budget_needs_sizes_and_changes_no_output_or_checkpoint() {
 /// 8 ms for a batch that the consumer takes in 10, with a pause at each of 4 shards, and a window
 /// that must fill again in each epoch.
 async fn waited(prefetch: impl Into<batchline::Ahead>) -> f64 {
-    let read = async |id: usize| sleep(ms(if id % 1000 == 0 { 60 } else { 4 })).await;
+    let read = async |id: usize| sleep(ms(if id.is_multiple_of(1000) { 60 } else { 4 })).await;
     let batches = sampler::sequential(4000).map_async(4, read).shuffle(400).batch(8).epochs(30);
     let (mut batches, mut waited, mut began) = (batches.prefetch(prefetch), Duration::ZERO, None);
     loop {
