@@ -17,6 +17,7 @@ const REVIEW: u64 = 256;
 /// # Memory
 impl<T: Send + 'static> Pipeline<T> {
     /// Says how many bytes each item of the last stage holds, for [`byte_budget`](Self::byte_budget).
+    /// With or without that, a `par_map` then holds fewer large ones.
     ///
     /// Later stages count as much, and a batch as much as its items, until another `weigh` says otherwise.
     pub fn weigh<F>(self, bytes: F) -> Self
@@ -28,7 +29,7 @@ impl<T: Send + 'static> Pipeline<T> {
             let (bytes, site, mut seen, mut usual) =
                 (bytes.clone(), start.site.clone(), 0u64, 0usize);
             Ok(Each::new(start, move |item: Marked<T>| {
-                if let (Ok(value), Some(budget)) = (&item.value, site.run.byte_budget) {
+                if let Ok(value) = &item.value {
                     // A rise counts at once, and a fall slowly.
                     let (size, input) =
                         (site.guard(&item.trace, || bytes(value))?.max(1), site.input(0));
@@ -39,7 +40,10 @@ impl<T: Send + 'static> Pipeline<T> {
                         || seen % REVIEW == 0
                     {
                         input.counters().item_bytes.store(usual, Relaxed);
-                        site.run.share_bytes(budget);
+                        site.run
+                            .byte_budget
+                            .into_iter()
+                            .for_each(|budget| site.run.share_bytes(budget));
                     }
                     seen += 1;
                 }

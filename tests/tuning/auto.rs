@@ -156,3 +156,14 @@ async fn a_prefetch_stays_shallow_for_a_consumer_that_takes_a_few_at_once() {
     }
     assert!(counts[1].load(SeqCst) <= 80, "{counts:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_quick_stage_holds_few_outputs_that_are_weighed_as_large() {
+    let counts = Arc::default();
+    let theirs = Arc::clone(&counts);
+    let items =
+        sampler::sequential(5000).par_map(2, move |_| Live::new(&theirs)).weigh(|_| 1 << 20);
+    assert_eq!(all(items.map(drop)).await.len(), 5000);
+    // 4 MiB for each of two workers, and the one on its way out.
+    assert!(counts[1].load(SeqCst) <= 9, "{counts:?}");
+}
