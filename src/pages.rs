@@ -1,7 +1,7 @@
 //! Hints to the kernel and the allocator, which spare large buffers their page faults.
 
-#[cfg(target_os = "linux")]
-const HUGE: usize = 2 << 20;
+/// The size of a huge page, where we ask for them.
+pub(crate) const HUGE: usize = 2 << 20;
 
 /// Gives some advice on the huge pages that lie wholly inside a buffer.
 #[cfg(target_os = "linux")]
@@ -19,7 +19,7 @@ fn advise<T>(buffer: &Vec<T>, advice: libc::c_int) {
 }
 
 /// Asks Linux to back a new buffer with huge pages, which takes 512 times fewer faults.
-#[cfg(any(feature = "arrow", feature = "image"))]
+#[cfg(any(feature = "arrow", feature = "image", feature = "tokenizer"))]
 pub(crate) fn prefer_huge_pages<T>(buffer: Vec<T>) -> Vec<T> {
     #[cfg(target_os = "linux")]
     advise(&buffer, libc::MADV_HUGEPAGE);

@@ -1,9 +1,9 @@
 //! burn's own `DataLoader`, as a peer.
 
-use burn::data::dataloader::DataLoaderBuilder;
-use burn::data::dataloader::batcher::Batcher;
-use burn::data::dataset::{Dataset, DatasetError};
-use burn::prelude::Device;
+use burn_core::data::dataloader::DataLoaderBuilder;
+use burn_core::data::dataloader::batcher::Batcher;
+use burn_core::data::dataset::{Dataset, DatasetError};
+use burn_core::tensor::Device;
 
 struct Samples<F>(usize, F);
 

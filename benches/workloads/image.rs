@@ -90,7 +90,7 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
 fn with_burn<const WORKERS: usize>(job: &Job) -> Result<Value, BoxError> {
     use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-    use burn::data::dataset::DatasetError;
+    use burn_core::data::dataset::DatasetError;
 
     job.measure::<Images, _, _, _>(|| {
         let (paths, augment, stack) =

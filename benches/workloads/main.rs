@@ -89,8 +89,8 @@ fn run(options: Options) -> Result<(), BoxError> {
     })?;
     let data = options.data.ok_or("--data DIR is missing")?;
     let window = Duration::try_from_secs_f64(options.seconds)?;
-    let job =
-        Job { data, window, copies: options.copies, load: options.load, tuning: options.tuning };
+    let Options { copies, load, tuning, .. } = options;
+    let job = Job { data, window, copies, load, tuning, starved: Default::default() };
     if let Some(entry) = options.entry {
         let entry = workload.entries.get(entry).ok_or("there is no such entry")?;
         println!("{}", (entry.run)(&job)?);

@@ -1,13 +1,15 @@
 //! One timed run: the first batch, a second of warm-up, and then the timed window. Linux only.
 
+use std::cell::{OnceCell, RefCell};
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use batchline::prelude::*;
-use batchline::{Ahead, Recording};
+use batchline::{Ahead, Blocking, Recording};
 use serde_json::{Value, json};
 
 pub struct Workload {
@@ -60,23 +62,25 @@ pub struct Job {
     pub copies: usize,
     pub load: Option<f64>,
     pub tuning: Tuning,
+    /// Asks the pipeline how long it has had no item ready.
+    pub starved: OnceCell<Box<dyn Fn() -> Duration>>,
 }
 
 /// A pipeline's batches. It explains itself when the measurement is over, if it was asked to.
-pub struct Batches<B: Send + 'static>(batchline::Blocking<B>, Option<(Recording, PathBuf)>);
+pub struct Batches<B: Send + 'static>(Rc<RefCell<Blocking<B>>>, Option<(Recording, PathBuf)>);
 
 impl<B: Send> Iterator for Batches<B> {
     type Item = batchline::Result<B>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next()
+        self.0.borrow_mut().next()
     }
 }
 
 impl<B: Send> Drop for Batches<B> {
     fn drop(&mut self) {
         if let Some((recording, path)) = &self.1 {
-            eprintln!("{}", self.0.stats());
+            eprintln!("{}", self.0.borrow().stats());
             File::create(path)
                 .and_then(|file| recording.write(file))
                 .expect("the trace can be written");
@@ -104,7 +108,10 @@ impl Job {
         let trace = self.tuning.explain.then(|| (Recording::new(), self.data.join("trace.json")));
         let batches =
             trace.iter().fold(batches, |batches, (recording, _)| batches.record(recording));
-        Batches(batches.blocking(), trace)
+        let batches = Rc::new(RefCell::new(batches.blocking()));
+        let asked = batches.clone();
+        self.starved.get_or_init(|| Box::new(move || asked.borrow().stats().waited()));
+        Batches(batches, trace)
     }
 
     /// The files of the data folder that match `pattern`, sorted.
@@ -156,32 +163,49 @@ impl Job {
         });
         tally.report(seconds, &mut result);
         if let Some(load) = self.load {
-            let each = began.elapsed().div_f64(load * f64::from(count));
+            // A step takes enough batches to last 5 ms, since no sleep is much shorter.
+            let batches = (0.005 * f64::from(count) / seconds).ceil() as u32;
+            // A consumer that keeps its batches for a step leaves the loader less of the cache.
+            let step = self.steps(batches, Duration::ZERO, &mut next)?.each.div_f64(load);
             // The first window lets a prefetch learn its depth.
-            result["waited_at_first"] = json!(self.waiting(each, &mut next)?);
-            result["waited"] = json!(self.waiting(each, &mut next)?);
+            for suffix in ["_at_first", ""] {
+                let Steps { waited, in_next, .. } = self.steps(batches, step, &mut next)?;
+                result[format!("waited{suffix}")] = json!(rounded(waited, 4));
+                result[format!("in_next{suffix}")] = json!(rounded(in_next, 4));
+            }
         }
         Ok(result)
     }
 
-    /// The share of a window that a consumer waits, if it sleeps this long for `each` batch. A
-    /// step takes enough batches to last 5 ms, since no sleep is much shorter.
-    fn waiting<B>(
+    /// One window of a consumer that takes so many batches, and then sleeps through its step.
+    fn steps<B>(
         &self,
-        each: Duration,
+        batches: u32,
+        sleep: Duration,
         mut next: impl FnMut() -> Result<B, BoxError>,
-    ) -> Result<f64, BoxError> {
-        let batches = Duration::from_millis(5).div_duration_f64(each).ceil() as u32;
-        let (began, mut waited, mut held) = (Instant::now(), Duration::ZERO, Vec::new());
+    ) -> Result<Steps, BoxError> {
+        let starved = || self.starved.get().map_or(Duration::ZERO, |ask| ask());
+        let (before, began, mut held) = (starved(), Instant::now(), Vec::new());
+        let (mut in_next, mut count) = (Duration::ZERO, 0);
         while began.elapsed() < self.window {
             let asked = Instant::now();
             (0..batches).try_for_each(|_| next().map(|batch| held.push(batch)))?;
-            waited += asked.elapsed();
-            std::thread::sleep(each * batches);
+            (in_next, count) = (in_next + asked.elapsed(), count + 1);
+            std::thread::sleep(sleep);
             held.clear();
         }
-        Ok(rounded(waited.div_duration_f64(began.elapsed()), 4))
+        let took = began.elapsed();
+        let [waited, in_next] =
+            [starved() - before, in_next].map(|time| time.div_duration_f64(took));
+        Ok(Steps { each: took / count, waited, in_next })
     }
+}
+
+struct Steps {
+    each: Duration,
+    /// Shares of the time: with no batch ready, and with the calls' own work as well.
+    waited: f64,
+    in_next: f64,
 }
 
 /// For ceilings: runs `work(thread, threads, sender)` on each core, and gives what they send.

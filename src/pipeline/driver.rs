@@ -46,7 +46,7 @@ impl<T: Send + 'static> Driver<T> {
         dedicated: bool,
     ) -> Result<Self> {
         keep_freed_memory();
-        let runtime = dedicated.then(own_runtime).transpose()?;
+        let runtime = dedicated.then(|| own_runtime(&start.site.run)).transpose()?;
         let handle = match &runtime {
             Some(runtime) => runtime.handle().clone(),
             None => Handle::try_current().map_err(|_| {
@@ -54,6 +54,7 @@ impl<T: Send + 'static> Driver<T> {
             })?,
         };
         let (opener, run) = (plan.opener.clone(), start.site.run.clone());
+        run.task_threads.get_or_init(|| handle.metrics().num_workers());
         let opening = handle.spawn(async move {
             let site = start.site.clone();
             site.run.list(&identities).await?;
@@ -101,14 +102,29 @@ pub(super) fn read_ahead<T: Send + 'static>(
     Box::new(Queue::spawn(flow, depth.within_budget(counters), Some(counters), |_| Ok(1)))
 }
 
-fn own_runtime() -> Result<Runtime> {
-    // These threads only pass items on and wait for I/O; CPU work has threads of its own.
+fn own_runtime(run: &Run) -> Result<Runtime> {
+    // A few threads pass items on and wait for I/O, but each lane can keep one busy with inline work.
+    let lanes = (0..run.nodes.len()).map(|node| run.copies(node)).max().unwrap_or(1);
     let built = Builder::new_multi_thread()
-        .worker_threads(usable_cores().min(4))
+        .worker_threads(lanes.min(run.cpu.budget()).max(4).min(usable_cores()))
         .thread_name("batchline")
+        .on_thread_start(never_interrupt)
         .enable_all()
         .build();
     built.map_err(|error| Error::fatal(error).context("cannot start a runtime"))
+}
+
+/// Tells Linux that this thread, when it is woken, is not to take the core of one that is running.
+/// That would most often be the consumer, which has just woken it by taking an item.
+fn never_interrupt() {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "std cannot set a scheduling policy")]
+    // SAFETY: the calls only concern this thread, and `sched_param` is plain numbers.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
 }
 
 impl<T> Drop for Driver<T> {

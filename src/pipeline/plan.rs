@@ -103,6 +103,8 @@ pub(crate) struct Stage {
     pub pace: Pace,
     /// Whether each lane opens its inputs whole, and takes a part of its outputs.
     pub opens_whole: bool,
+    /// Whether it is a user's source, which works on the task that polls it.
+    pub is_own_source: bool,
     /// Whether it needs the origins of a batch's samples.
     pub wants_members: bool,
     /// The names under which mixes know it, the outermost first.
@@ -141,6 +143,7 @@ impl Stage {
             split: None,
             pace: Pace::Even,
             opens_whole: false,
+            is_own_source: false,
             wants_members: false,
             scope: String::new(),
             sources: Vec::new(),

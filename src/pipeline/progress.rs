@@ -93,7 +93,7 @@ impl<T: Send + 'static> Progress<T> {
 
     fn end_wait(&mut self) {
         let Some(since) = self.waiting_since.take() else { return };
-        let took = since.elapsed();
+        let took = self.run.wait(since, Instant::now());
         self.waited += took;
         if self.delivery.items == 0 {
             self.start_up = self.waited;
@@ -208,7 +208,9 @@ impl<T: Send + 'static> Pipeline<T> {
         let now =
             self.progress.as_ref().and_then(|progress| progress.ended).unwrap_or_else(Instant::now);
         let waits = self.progress.as_ref().map_or_else(Waits::default, |progress| {
-            let waiting = progress.waiting_since.map_or(Duration::ZERO, |since| now - since);
+            let waiting = progress
+                .waiting_since
+                .map_or(Duration::ZERO, |since| progress.run.wait(since, now));
             Waits {
                 elapsed: now - progress.began,
                 waited: progress.waited + waiting,

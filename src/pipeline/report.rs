@@ -11,6 +11,10 @@ use crate::stats::counters::Role;
 use crate::stats::gauge::Levels;
 use crate::stats::{Flows, StageStats, Stats};
 use crate::stream::cores::usable_cores;
+use crate::sync::lock;
+
+/// A consumer that is woken is back within this time, even on busy cores.
+const WAKING: Duration = Duration::from_millis(4);
 
 /// The consumer's times.
 #[derive(Clone, Copy, Default)]
@@ -32,6 +36,15 @@ impl Waits {
 }
 
 impl Run {
+    /// How long a consumer has waited. One that gave its poll up, and came back long after its item
+    /// was there, was at other work.
+    pub(super) fn wait(&self, since: Instant, now: Instant) -> Duration {
+        let last = &self.nodes[self.nodes.len() - 1];
+        let queue = if last.stage.prefetches { &last.counters } else { &last.queue };
+        let served = lock(&queue.served).filter(|&served| served >= since && now > served + WAKING);
+        served.unwrap_or(now) - since
+    }
+
     /// As things stand at `now`.
     pub(super) fn stats(&self, now: Instant, waits: Waits) -> Stats {
         let seconds = waits.elapsed.as_secs_f64();
@@ -53,18 +66,33 @@ impl Run {
                 held_up[at - back] = if is_buffer { levels[at].full } else { held_up[at] };
             }
         }
+        let threads = self.task_threads.get().map_or(1, |&threads| threads.min(usable_cores()));
         let (mut stages, mut loads) = (Vec::new(), Vec::new());
+        // The share of its task's time that each stage takes, with the inline ones that feed it.
+        let mut inline = Vec::<f64>::new();
         for (at, (node, own)) in self.nodes.iter().zip(&levels).enumerate() {
             let (role, lanes) = (node.counters.role.get().copied(), self.copies(at));
-            let inputs = node.stage.inputs.iter().map(|back| levels[at - back].awaited);
-            let (input_awaited, workers) =
-                (inputs.fold(0.0, f64::max), node.counters.workers.load(Relaxed));
+            let (is_source, busy) =
+                (node.stage.inputs.is_empty(), share(node.counters.busy.time().as_secs_f64()));
+            let inputs = || node.stage.inputs.iter().map(|back| at - back);
+            let input_awaited = inputs().map(|input| levels[input].awaited).fold(0.0, f64::max);
+            // An input that computes on the same task never has to be awaited, but keeps it waiting.
+            let on_one_task =
+                inputs().filter(|&input| self.nodes[input].queue.role.get().is_none());
+            let before: f64 = on_one_task.map(|input| inline[input]).sum();
+            let is_inline = role.is_none() && (!is_source || node.stage.is_own_source);
+            let own_turn = if is_inline { busy / lanes as f64 } else { 0.0 };
+            inline.push(if role == Some(Role::Queue) { 0.0 } else { before + own_turn });
             let (starved, blocked, queue_fill) = match role {
                 Some(Role::Cpu | Role::OwnThreads | Role::Async) => {
-                    (own.starved, own.blocked, Some(own.fill))
+                    let moved = before.min(own.blocked);
+                    (own.starved + moved, own.blocked - moved, Some(own.fill))
                 }
-                Some(Role::Queue) => (input_awaited, own.full, Some(own.fill)),
-                Some(Role::Window) | None => (input_awaited, held_up[at], None),
+                Some(Role::Queue) => (input_awaited + before, own.full, Some(own.fill)),
+                Some(Role::Window) | None => {
+                    let starved = input_awaited + before;
+                    (starved, held_up[at].min(1.0 - starved - own_turn), None)
+                }
             };
             let time = |share: f64| waits.elapsed.mul_f64(share.clamp(0.0, 1.0));
             let queue_fill = queue_fill.map(|fill| fill.clamp(0.0, 1.0));
@@ -78,18 +106,20 @@ impl Run {
             loads.push(Load {
                 name: node.stage.name.clone(),
                 role,
-                is_source: node.stage.inputs.is_empty(),
+                is_source,
+                is_queue: role == Some(Role::Queue)
+                    || node.stage.split.is_some_and(|split| split.lanes.is_some()),
                 lanes,
-                workers,
-                busy: share(node.counters.busy.time().as_secs_f64()),
+                threads: if is_inline { lanes.min(threads) } else { lanes },
+                workers: node.counters.workers.load(Relaxed),
+                busy,
                 working: own.working,
                 blocked,
                 awaited: own.awaited,
                 input_awaited,
             });
         }
-        let budget = self.cpu.limit().min(usable_cores());
-        let bottleneck = bottleneck::find(&loads, waits.share(), budget.max(1));
+        let bottleneck = bottleneck::find(&loads, waits.share(), self.cpu.limit().max(1));
         Stats { stages, elapsed: waits.elapsed, waited: waits.waited, bottleneck }
     }
 }

@@ -27,6 +27,8 @@ pub(crate) struct Run {
     pub replica: Replica,
     pub cpu: Arc<Pool>,
     pub io: Arc<Pool>,
+    /// The threads of the runtime, on which inline stages run.
+    pub(super) task_threads: OnceLock<usize>,
     pub(super) byte_budget: Option<usize>,
     pub(super) watch: Option<Watch>,
 }
@@ -121,10 +123,11 @@ impl Run {
                 listing: OnceLock::new(),
             }
         });
-        let wanted = stages.iter().map(|stage| stage.workers).fold(cores(), usize::max);
+        let budget = settings.cpu_budget.unwrap_or_else(cores);
+        let wanted = stages.iter().map(|stage| stage.workers).fold(budget, usize::max);
         let (cpu, io) = (
-            Pool::until_closed(settings.cpu_budget.unwrap_or(wanted)),
-            Pool::until_closed(READ_THREADS),
+            Pool::until_closed(settings.cpu_budget.unwrap_or(wanted), budget),
+            Pool::until_closed(READ_THREADS, READ_THREADS),
         );
         Arc::new(Self {
             nodes: nodes.collect(),
@@ -132,6 +135,7 @@ impl Run {
             replica,
             cpu,
             io,
+            task_threads: OnceLock::new(),
             byte_budget: settings.byte_budget,
             watch: settings.stall_limit.map(Watch::new),
         })

@@ -134,7 +134,7 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// The default is this process's share of the cores: those that its cgroup and affinity allow,
     /// divided among the ranks that the launcher has put on this machine. A stage that asks for more
-    /// workers by number raises that default.
+    /// workers by number raises that default, but not what `Auto` stages take.
     pub fn cpu_budget(self, threads: usize) -> Self {
         self.configure(|settings| settings.cpu_budget = Some(threads))
     }

@@ -12,10 +12,12 @@ use super::mark::{Anchor, Mark, Marked, Position, to_state};
 use super::plan::{Length, Listing, Stage};
 use super::ranks::lane::Lane;
 use super::site::Site;
+use super::watch::Subject;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::origin::Trace;
 use crate::rng::SeededRng;
-use crate::stream::flow::Generated;
+use crate::stats::counters::Stopwatch;
+use crate::stream::flow::{Flow, Generated};
 use crate::sync::lock;
 
 /// A sequence of your own that can be opened at a position, for
@@ -136,6 +138,16 @@ impl<P: Serialize + DeserializeOwned + Send + Sync> Anchor for After<P> {
     }
 }
 
+/// A user's stream, whose polls are timed and watched, since it may compute or block in them.
+fn own_code<T>(site: Site, stream: impl Stream<Item = Result<T>>) -> impl Flow<Item = T> {
+    let (mut stream, mut watch) = (Box::pin(stream), Stopwatch::default());
+    let name: Arc<str> = "the source".into();
+    Generated(Box::pin(futures::stream::poll_fn(move |cx| {
+        let _listed = site.at(|| Subject::File(name.clone()));
+        watch.time(site.counters(), || stream.as_mut().poll_next(cx))
+    })))
+}
+
 /// # Sources of your own
 impl<T: Send + 'static> Pipeline<T> {
     /// A pipeline that reads a [`Source`].
@@ -147,8 +159,11 @@ impl<T: Send + 'static> Pipeline<T> {
                 Listing { identity: identity.clone(), files: Vec::new(), details: Box::new(()) };
             std::future::ready(Ok(listing)).boxed()
         };
-        let stage =
-            Stage { list: Some(Arc::new(list)), ..Stage::tagged("source", "").drawing("source") };
+        let stage = Stage {
+            list: Some(Arc::new(list)),
+            is_own_source: true,
+            ..Stage::tagged("source", "").drawing("source")
+        };
         Self::source(stage, length, move |mut start| {
             let (mut records, position) =
                 start.take_state()?.map_or((0u64, None), |(n, at)| (n, Some(at)));
@@ -161,18 +176,21 @@ impl<T: Send + 'static> Pipeline<T> {
                 rng: start.shared_key().rng(0),
             };
             let source = source.clone();
-            Ok(Generated(Box::pin(try_stream! {
-                for await entry in source.open(at) {
-                    let trace = Trace { shard: theirs.index as u32, ..Trace::new(start.epoch, records) };
-                    let failed = |error| start.site.blame(Error::adopt(ErrorKind::Environment, error), &trace);
-                    let Entry { value, after } = entry.map_err(failed)?;
-                    records += 1;
-                    if ours.takes(trace.record, start.epoch) {
-                        let value = start.site.settle(&trace, value)?;
-                        yield Marked::new(value, Mark::new(After(after), records), trace);
+            Ok(own_code(
+                start.site.clone(),
+                try_stream! {
+                    for await entry in source.open(at) {
+                        let trace = Trace { shard: theirs.index as u32, ..Trace::new(start.epoch, records) };
+                        let failed = |error| start.site.blame(Error::adopt(ErrorKind::Environment, error), &trace);
+                        let Entry { value, after } = entry.map_err(failed)?;
+                        records += 1;
+                        if ours.takes(trace.record, start.epoch) {
+                            let value = start.site.settle(&trace, value)?;
+                            yield Marked::new(value, Mark::new(After(after), records), trace);
+                        }
                     }
-                }
-            })))
+                },
+            ))
         })
     }
 
@@ -192,18 +210,23 @@ impl<T: Send + 'static> Pipeline<T> {
     pub fn from_stream(stream: impl Stream<Item = T> + Send + 'static) -> Self {
         let unresumable = Some("a plain stream cannot be opened again; implement `Source` for it");
         let stream = Mutex::new(Some(stream));
-        Self::source(Stage { unresumable, ..Stage::new("stream") }, Length::Unknown, move |start| {
-            let read_twice =
-                || Error::setup("a plain stream can be read only once; implement `Source` for it");
-            let stream = lock(&stream).take().ok_or_else(read_twice)?;
-            let (lane, epoch) = (start.lane, start.epoch);
-            let is_ours = move |(record, _): &(usize, T)| {
-                std::future::ready(lane.takes(*record as u64, epoch))
-            };
-            let mark = move |(record, item)| {
-                Ok(Marked::unmarked(Ok(item), Trace::new(start.epoch, record as u64)))
-            };
-            Ok(Generated(Box::pin(stream.enumerate().filter(is_ours).map(mark))))
-        })
+        Self::source(
+            Stage { unresumable, is_own_source: true, ..Stage::new("stream") },
+            Length::Unknown,
+            move |start| {
+                let read_twice = || {
+                    Error::setup("a plain stream can be read only once; implement `Source` for it")
+                };
+                let stream = lock(&stream).take().ok_or_else(read_twice)?;
+                let (lane, epoch) = (start.lane, start.epoch);
+                let is_ours = move |(record, _): &(usize, T)| {
+                    std::future::ready(lane.takes(*record as u64, epoch))
+                };
+                let mark = move |(record, item)| {
+                    Ok(Marked::unmarked(Ok(item), Trace::new(epoch, record as u64)))
+                };
+                Ok(own_code(start.site, stream.enumerate().filter(is_ours).map(mark)))
+            },
+        )
     }
 }

@@ -64,7 +64,11 @@ pub(crate) struct Load {
     pub name: Arc<str>,
     pub role: Option<Role>,
     pub is_source: bool,
+    /// Whether it only takes what other tasks have made.
+    pub is_queue: bool,
     pub lanes: usize,
+    /// How many of its lanes can work at once.
+    pub threads: usize,
     pub workers: usize,
     /// Summed over workers and lanes.
     pub busy: f64,
@@ -90,9 +94,9 @@ impl Load {
             }
             Some(Role::OwnThreads) => self.busy / self.workers.max(1) as f64,
             _ if self.is_source => {
-                self.awaited.max((self.busy / self.lanes as f64).min(1.0) * (1.0 - self.blocked))
+                self.awaited.max((self.busy / self.threads as f64).min(1.0) * (1.0 - self.blocked))
             }
-            _ => self.busy / self.lanes as f64,
+            _ => self.busy / self.threads as f64,
         }
     }
 
@@ -108,10 +112,10 @@ impl Load {
             Some(Role::Cpu | Role::OwnThreads) => (
                 BottleneckKind::Computing,
                 format!(
-                    "with a concurrency of {workers} it is busy for {share:.0}% of the time: give it more workers, or make it cheaper"
+                    "with a concurrency of {workers} it is busy for {share:.0}% of the time: make it cheaper, or give it more workers if there are cores for them"
                 ),
             ),
-            _ if self.is_source && self.busy / (self.lanes as f64) < self.awaited / 2.0 => (
+            _ if self.is_source && self.busy / (self.threads as f64) < self.awaited / 2.0 => (
                 BottleneckKind::Reading,
                 format!(
                     "it waits for data for {share:.0}% of the time: read more at once, by `Files::interleave` or `lanes`, or from quicker storage"
@@ -120,7 +124,14 @@ impl Load {
             _ if self.is_source => (
                 BottleneckKind::Computing,
                 format!(
-                    "it unpacks and cuts for {share:.0}% of the time: read more files at once, by `Files::interleave` or `lanes`"
+                    "it computes for {share:.0}% of the time: read more at once, by `Files::interleave` or `lanes`, or leave its work to a `par_map`"
+                ),
+            ),
+            _ if self.threads > 1 => (
+                BottleneckKind::Computing,
+                format!(
+                    "it takes {share:.0}% of the runtime's {} threads: move its work into a `par_map`",
+                    self.threads
                 ),
             ),
             _ => (
@@ -152,7 +163,7 @@ pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottl
         return found(BottleneckKind::Consumer, None, advice.into());
     }
     let (cores, dearest) = (stages.iter().map(Load::cores).sum::<f64>(), most(&Load::cores));
-    // Far more than there are cores is time in which workers were blocked.
+    // Far more than the budget is the time of threads outside it.
     let is_used_up = (SATURATED..1.75).contains(&(cores / budget as f64));
     if is_used_up && (dearest.role == Some(Role::Cpu) || dearest.is_source) {
         let (name, share) = (&dearest.name, 100.0 * dearest.cores() / cores);
@@ -175,10 +186,8 @@ pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottl
         return found(kind, Some(most(&inline)), advice);
     }
     // A queue is only awaited for what feeds it.
-    let own_delay = |stage: &Load| match stage.role {
-        Some(Role::Queue) => 0.0,
-        _ => stage.awaited - stage.input_awaited,
-    };
+    let own_delay =
+        |stage: &Load| if stage.is_queue { 0.0 } else { stage.awaited - stage.input_awaited };
     match most(&own_delay) {
         slow if own_delay(slow) > waited / 3.0 => {
             let advice = format!(

@@ -40,6 +40,8 @@ pub(crate) struct Counters {
     /// What sort of buffer it has, once it is open.
     pub role: OnceLock<Role>,
     pub gauge: Gauge,
+    /// When its queue last woke a consumer.
+    pub served: Mutex<Option<tokio::time::Instant>>,
     /// How many work at once in one opening.
     pub workers: AtomicUsize,
     /// The size of its buffer if the user has set that, and otherwise 0.

@@ -36,7 +36,8 @@ pub(crate) struct Depth {
     now: usize,
     least: usize,
     most: usize,
-    /// How far `least` can rise.
+    /// Where `least` began, and how far it can rise.
+    first_least: usize,
     greatest_least: usize,
     horizon: Duration,
     taken: usize,
@@ -53,6 +54,7 @@ impl Depth {
             now: least,
             least,
             most,
+            first_least: least,
             greatest_least: least,
             horizon,
             taken: 0,
@@ -81,8 +83,9 @@ impl Depth {
         self.now.min(self.allowed)
     }
 
-    pub fn can_deepen(&self) -> bool {
-        self.least < self.greatest_least
+    /// Whether its owner may deepen it.
+    pub fn is_learnt(&self) -> bool {
+        self.first_least < self.greatest_least
     }
 
     /// Makes it at least this deep from now on, within its bounds, and says whether it grew.
@@ -92,6 +95,11 @@ impl Depth {
         self.least = self.least.max(depth.min(self.greatest_least).min(self.allowed));
         (self.now, self.most) = (self.now.max(self.least), self.most.max(self.least));
         self.get() > before
+    }
+
+    /// Takes back half of what [`deepen`](Self::deepen) has asked for.
+    pub fn relax(&mut self) {
+        self.least = (self.least / 2).max(self.first_least);
     }
 
     /// Makes it no deeper than this for now, within its bounds.

@@ -12,6 +12,7 @@ pub(crate) mod concurrency;
 pub(crate) mod cores;
 mod ext;
 pub(crate) mod flow;
+mod gaps;
 pub(crate) mod limits;
 pub(crate) mod map_async;
 pub(crate) mod par_map;

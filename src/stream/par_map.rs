@@ -25,7 +25,7 @@ const MOST_IN_A_CHUNK: u64 = 1024;
 /// How much finished and queued work the stage aims to hold.
 const HORIZON: Duration = Duration::from_millis(16);
 /// What a worker may have finished, where sizes are known. More would leave the cache.
-const OUTPUT_BYTES: usize = 4 << 20;
+const OUTPUT_BYTES: usize = 1 << 20;
 
 adapter! {
     /// The stream of [`par_map`](super::BatchStreamExt::par_map) and its other forms.
@@ -79,7 +79,7 @@ impl CpuPlan {
     ) -> Parallel<T, U> {
         let Workers { concurrency: Concurrency { workers: asked, in_flight }, threads } =
             self.workers.clone();
-        let workers = asked.unwrap_or(pool.limit());
+        let workers = asked.unwrap_or(pool.budget());
         // Large items fill memory, so `Auto` holds few until it is seen to need more.
         let (enough, most) = (workers.saturating_mul(2), workers.saturating_mul(self.each));
         let flexible =

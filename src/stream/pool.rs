@@ -29,6 +29,8 @@ type Job = Box<dyn FnMut() -> bool + Send>;
 /// and keep the runtime from shutting down.
 pub(crate) struct Pool {
     limit: usize,
+    /// How many of those a stage may take without asking by number.
+    budget: usize,
     /// Whether its owner calls `close`, which sends waiting threads back at once.
     will_close: bool,
     closed: AtomicBool,
@@ -45,17 +47,18 @@ struct State {
 
 impl Pool {
     pub fn new(limit: usize) -> Arc<Self> {
-        Self::with(limit, false)
+        Self::with(limit, limit, false)
     }
 
     /// A pool that will be [closed](Self::close) when its work is no longer wanted.
-    pub fn until_closed(limit: usize) -> Arc<Self> {
-        Self::with(limit, true)
+    pub fn until_closed(limit: usize, budget: usize) -> Arc<Self> {
+        Self::with(limit, budget, true)
     }
 
-    fn with(limit: usize, will_close: bool) -> Arc<Self> {
+    fn with(limit: usize, budget: usize, will_close: bool) -> Arc<Self> {
         Arc::new(Self {
             limit,
+            budget,
             will_close,
             closed: AtomicBool::new(false),
             state: Mutex::default(),
@@ -65,6 +68,10 @@ impl Pool {
 
     pub fn limit(&self) -> usize {
         self.limit
+    }
+
+    pub fn budget(&self) -> usize {
+        self.budget
     }
 
     /// Stops all work at the next item. Queued jobs are dropped.

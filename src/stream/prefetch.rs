@@ -14,6 +14,7 @@ use tokio::task::AbortHandle;
 use super::adapter::{Plain, or_panic};
 use super::concurrency::Ahead;
 use super::flow::{BoxFlow, Courtesy, Ending, Flow, Polled};
+use super::gaps::Gaps;
 use super::limits::{Depth, default_limit, positive};
 use super::pool::runtime_gone;
 use crate::error::{Result, catch_panic};
@@ -30,6 +31,8 @@ const TURN: Duration = Duration::from_millis(2);
 
 /// `Auto` holds at least the items of this much time, which outlasts another thread's turn on a core.
 const AUTO_HORIZON: Duration = Duration::from_millis(8);
+/// Lanes are taken in strict turn, so each must also outlast the pauses of the others.
+const AMONG_LANES: u32 = 4;
 
 /// The stream of [`prefetch`](super::BatchStreamExt::prefetch) and its other forms.
 #[must_use = "streams do nothing unless polled"]
@@ -53,7 +56,7 @@ impl<T: Send + 'static> Prefetch<T> {
         let hint = input.size_hint();
         let start = move || {
             let input = Plain { stream: Box::pin(input.fuse()), courtesy: Courtesy::default() };
-            Queue::spawn(Box::new(input), depth::<T>(limit), None, move |item| Ok(weigh(item)))
+            Queue::spawn(Box::new(input), depth::<T>(limit, 1), None, move |item| Ok(weigh(item)))
         };
         Self { start: Some(Box::new(start)), queue: None, hint, courtesy: Courtesy::default() }
     }
@@ -63,9 +66,10 @@ pub(crate) fn check(Ahead(limit): Ahead) -> Result<()> {
     positive("the prefetch limit", limit.unwrap_or(1))
 }
 
-pub(crate) fn depth<T>(Ahead(limit): Ahead) -> Depth {
+pub(crate) fn depth<T>(Ahead(limit): Ahead, lanes: usize) -> Depth {
     let most = default_limit::<T>().max(2);
-    limit.map_or_else(|| Depth::between(2, most, AUTO_HORIZON).deepening_to(most), Depth::fixed)
+    let horizon = if lanes > 1 { AUTO_HORIZON * AMONG_LANES } else { AUTO_HORIZON };
+    limit.map_or_else(|| Depth::between(2, most, horizon).deepening_to(most), Depth::fixed)
 }
 
 /// What an item of `bytes` counts for: never nothing, so that empty items are bounded too.
@@ -131,52 +135,6 @@ impl<T> Shared<T> {
         self.was_full |= fill == 1.0;
         if let Some(meter) = &mut self.meter {
             meter.set(Levels { fill, full: f64::from(fill == 1.0), ..Levels::default() });
-        }
-    }
-}
-
-/// Finds the depth that would have spared the consumer a wait, although the queue had been full.
-#[derive(Default)]
-struct Gaps {
-    /// The items so far, and the consumer's time since the first: at work, and waiting.
-    items: u64,
-    worked: Duration,
-    waited: Duration,
-    /// Since when it has done which, and whether the queue had been full before this wait.
-    since: Option<tokio::time::Instant>,
-    dry: Option<bool>,
-}
-
-impl Gaps {
-    /// One gap adds at most this many items, or else doubles the depth.
-    const STEP: usize = 64;
-
-    fn lap(&mut self) -> Duration {
-        let now = tokio::time::Instant::now();
-        self.since.replace(now).map(|since| now - since).unwrap_or_default()
-    }
-
-    fn ran_dry(&mut self, was_full: bool) {
-        if self.items > 0 && self.dry.is_none() {
-            let worked = self.lap();
-            (self.worked, self.dry) = (self.worked + worked, Some(was_full));
-        }
-    }
-
-    /// Notes that `count` items have come, and says how many more would have bridged the wait.
-    fn came(&mut self, count: usize) -> usize {
-        let (items, dry) = (self.items, self.dry.take());
-        self.items += count as u64;
-        if items > 0 && dry.is_none() {
-            return 0;
-        }
-        let wait = self.lap();
-        // No depth helps a loader that is slower on average.
-        let keeps_up = self.waited < self.worked;
-        self.waited += wait;
-        match dry == Some(true) && keeps_up {
-            true => (1.25 * items as f64 * wait.div_duration_f64(self.worked)).ceil() as usize,
-            false => 0,
         }
     }
 }
@@ -268,16 +226,13 @@ impl<T> Flow for Queue<T> {
             std::mem::swap(&mut shared.items, &mut self.items);
             if self.items.is_empty() {
                 shared.consumer = Some(cx.waker().clone());
-                if self.depth.can_deepen() {
+                if self.depth.is_learnt() {
                     self.gaps.ran_dry(std::mem::take(&mut shared.was_full));
                 }
                 return shared.input.report();
             }
-            if self.depth.can_deepen()
-                && let lacking @ 1.. = self.gaps.came(self.items.len())
-            {
-                let depth = self.depth.get();
-                self.depth.deepen(depth + lacking.min(depth.max(Gaps::STEP)));
+            if self.depth.is_learnt() {
+                self.gaps.came(self.items.len(), &mut self.depth);
             }
         }
         self.freed += self.items[0].1 as u128;
@@ -387,6 +342,9 @@ impl<T, W> Reader<T, W> {
             shared.input.set(end);
         }
         let consumer = shared.consumer.take();
+        if let Some(meter) = shared.meter.as_ref().filter(|_| consumer.is_some()) {
+            *lock(&meter.counters.served) = Some(tokio::time::Instant::now());
+        }
         drop(shared);
         if let Some(consumer) = consumer {
             consumer.wake();

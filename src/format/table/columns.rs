@@ -1,12 +1,16 @@
 //! Columns as tensors.
 
-use arrow_array::Array;
+use std::any::Any;
+use std::ops::Range;
+
 use arrow_array::cast::AsArray;
+use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
+use arrow_array::{Array, ArrowPrimitiveType};
 
 use super::Table;
 use super::cells::{cell, list, numbers};
 use crate::data::element::{Number, Stored, with_room};
-use crate::data::{Element, Tensor, volume};
+use crate::data::{Element, ElementType, Tensor, volume};
 use crate::error::{Error, Result};
 use crate::format::cell::Cell;
 use crate::format::names;
@@ -49,13 +53,27 @@ impl Table {
         }
         let features = columns.iter().map(|(width, ..)| width).sum();
         let mut matrix = prefer_huge_pages(with_room(volume(&[rows, features])?)?);
+        let arrays = Vec::from_iter(columns.iter().map(|(.., column)| column.array));
+        let copy_four = match E::TYPE {
+            ElementType::F64 => copy_four::<Float64Type>,
+            ElementType::I32 => copy_four::<Int32Type>,
+            ElementType::I64 => copy_four::<Int64Type>,
+            _ => copy_four::<Float32Type>,
+        };
         for first in (0..rows).step_by(TILE) {
-            let (end, mut feature) = (rows.min(first + TILE), 0);
+            let (end, mut feature, mut at) = (rows.min(first + TILE), 0, 0);
             matrix.resize(end * features, E::default());
-            for &mut (width, ref mut shape, ref column) in &mut columns {
+            while let Some(&mut (width, ref mut shape, ref column)) = columns.get_mut(at) {
+                let start = first * features + feature;
+                if let Some(&four) = arrays[at..].first_chunk()
+                    && copy_four(four, first..end, (&mut matrix, start, features)).is_some()
+                {
+                    (feature, at) = (feature + 4, at + 4);
+                    continue;
+                }
+                let tile = matrix[start..].chunks_mut(features.max(1));
                 values.clear();
                 column.append(first..end, shape, &mut values)?;
-                let tile = matrix[first * features + feature..].chunks_mut(features.max(1));
                 match width {
                     0 => {}
                     1 => tile.zip(&values).for_each(|(row, &value)| row[0] = value),
@@ -63,11 +81,32 @@ impl Table {
                         .zip(values.chunks(width))
                         .for_each(|(row, values)| row[..width].copy_from_slice(values)),
                 }
-                feature += width;
+                (feature, at) = (feature + width, at + 1);
             }
         }
         Tensor::new([rows, features], matrix)
     }
+}
+
+/// Writes some rows of four columns with one store a row, from place `at` of the matrix on, if all
+/// hold numbers of the matrix's own type and no null.
+fn copy_four<T: ArrowPrimitiveType>(
+    columns: [&dyn Array; 4],
+    rows: Range<usize>,
+    (matrix, at, features): (&mut dyn Any, usize, usize),
+) -> Option<()> {
+    let matrix = matrix.downcast_mut::<Vec<T::Native>>()?;
+    let [a, b, c, d] = columns.map(|column| {
+        Some(
+            &column.as_primitive_opt::<T>().filter(|_| column.null_count() == 0)?.values()
+                [rows.clone()],
+        )
+    });
+    let values = a?.iter().zip(b?).zip(c?.iter().zip(d?));
+    for (row, ((a, b), (c, d))) in matrix[at..].chunks_mut(features).zip(values) {
+        row[..4].copy_from_slice(&[*a, *b, *c, *d]);
+    }
+    Some(())
 }
 
 struct Column<'a> {
@@ -79,7 +118,7 @@ impl Column<'_> {
     /// Appends the numbers in some rows. Their lists must fit the later axes of `shape`, or add them.
     fn append<E: Element>(
         &self,
-        rows: std::ops::Range<usize>,
+        rows: Range<usize>,
         shape: &mut Vec<usize>,
         out: &mut Vec<E>,
     ) -> Result<()> {
@@ -98,7 +137,7 @@ fn decimal(spelled: &str) -> Option<Number> {
 /// Appends the numbers in some rows, whose lists make axis number `axis` of `shape`.
 fn append<E: Element>(
     array: &dyn Array,
-    rows: std::ops::Range<usize>,
+    rows: Range<usize>,
     axis: usize,
     shape: &mut Vec<usize>,
     out: &mut Vec<E>,

@@ -34,7 +34,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let f = Arc::new(move |item| f(item).into_iter());
         self.then(Stage::tagged("flat_map", ""), Length::blurred, move |start| {
             let (groups, site) = (Groups::open(start)?, start.site.clone());
-            Ok(FlatMap { f: f.clone(), site, groups, watch: Stopwatch::default(), current: None })
+            Ok(FlatMap { f: f.clone(), site, groups, watches: Default::default(), current: None })
         })
     }
 }
@@ -43,7 +43,8 @@ struct FlatMap<F, I> {
     f: Arc<F>,
     site: Site,
     groups: Groups,
-    watch: Stopwatch,
+    /// For `f`, and for the iterators that it gives.
+    watches: [Stopwatch; 2],
     current: Option<Children<I>>,
 }
 
@@ -63,9 +64,12 @@ impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
         cx: &mut Context<'_>,
     ) -> Polled<Self::Out> {
         let (site, counters) = (&self.site, self.site.counters());
+        let [making, taking] = &mut self.watches;
         loop {
             if let Some(Children { items, parent, anchor, given }) = &mut self.current {
-                if let Some(child) = site.guard(parent, || items.next())? {
+                if let Some(child) =
+                    site.guard(parent, || taking.time(counters, || items.next()))?
+                {
                     let trace = parent.child(*given);
                     *given += 1;
                     let mark = Mark { anchor: Some(anchor.clone()), offset: *given };
@@ -79,9 +83,7 @@ impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
             };
             let group = self.groups.next(mark);
             let mut items = match value {
-                Ok(value) => {
-                    site.guard(&trace, || self.watch.time(counters, || (self.f)(value)))?
-                }
+                Ok(value) => site.guard(&trace, || making.time(counters, || (self.f)(value)))?,
                 Err(bad) => {
                     let mut outputs = vec![Marked::unmarked(Err(bad), trace)];
                     group.seal(&mut outputs)?;

@@ -60,7 +60,7 @@ impl<T: Send + 'static> Pipeline<T> {
             // One with a limit in bytes of its own counts as one item towards the byte budget.
             counters
                 .declare(Role::Queue, limit.0.map(|items| if bad_record > 1 { 1 } else { items }));
-            let depth = depth::<T>(limit);
+            let depth = depth::<T>(limit, start.site.run.copies(start.site.node));
             let depth = if limit.0.is_none() { depth.within_budget(&counters) } else { depth };
             Ok(Queue::spawn(input, depth, Some(&counters), move |item: &Marked<T>| {
                 match &item.value {

@@ -19,7 +19,8 @@ use crate::error::{Error, Result};
 pub(super) struct Clients {
     /// Each signed URL needs a store of its own, and they should share connections.
     web: Option<HttpClient>,
-    buckets: HashMap<String, Arc<dyn AnyStore>>,
+    /// By their root.
+    stores: HashMap<String, Arc<dyn AnyStore>>,
 }
 
 /// Retries and timeouts are ours, which count silence and go on from the last byte.
@@ -57,27 +58,30 @@ impl Clients {
         }
         let (root, query) = (format!("{scheme}://{host}/"), query.to_owned());
         if feature == "http" {
-            let builder = HttpBuilder::new()
-                .with_url(format!("{scheme}://{host}{query}"))
-                .with_retry(no_retries());
             let path = Path::from_url_path(key).map_err(Error::setup)?;
             let uri = format!("{root}{key}{query}").parse().ok().filter(|_| key.contains('%'));
-            let as_written = uri.map(|uri| (path.clone(), uri));
-            let transport = Transport { client: Some(self.web(remote)?), as_written };
-            let store = builder.with_http_connector(transport).build().map_err(refused)?;
+            let is_plain = query.is_empty() && uri.is_none();
+            let store = match self.stores.get(&root).filter(|_| is_plain) {
+                Some(store) => store.clone(),
+                None => {
+                    let as_written = uri.map(|uri| (path.clone(), uri));
+                    let transport = Transport { client: Some(self.web(remote)?), as_written };
+                    let builder = HttpBuilder::new()
+                        .with_url(format!("{scheme}://{host}{query}"))
+                        .with_retry(no_retries());
+                    let store = builder.with_http_connector(transport).build().map_err(refused)?;
+                    Arc::new(Objects::on_the_web(store))
+                }
+            };
+            self.stores.extend(is_plain.then(|| (root.clone(), store.clone())));
             let key = format!("{path}{}", if key.ends_with('/') { "/" } else { "" });
-            return Ok(Some(Place {
-                store: Arc::new(Objects::on_the_web(store)),
-                root,
-                query,
-                key,
-            }));
+            return Ok(Some(Place { store, root, query, key }));
         }
-        if !self.buckets.contains_key(&root) {
+        if !self.stores.contains_key(&root) {
             let Some(store) = bucket(feature, &root, remote)? else { return Ok(None) };
-            self.buckets.insert(root.clone(), Arc::new(Objects::new(store)));
+            self.stores.insert(root.clone(), Arc::new(Objects::new(store)));
         }
-        Ok(Some(Place { store: self.buckets[&root].clone(), root, query, key: key.into() }))
+        Ok(Some(Place { store: self.stores[&root].clone(), root, query, key: key.into() }))
     }
 
     fn web(&mut self, remote: &Remote) -> Result<HttpClient> {

@@ -9,6 +9,7 @@ use tokio::task::JoinSet;
 
 use super::Remote;
 use crate::error::{Error, Result};
+use crate::stream::cores::usable_cores;
 use crate::stream::pool::runtime_gone;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -16,7 +17,13 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// A connection dies with its runtime, and should outlive the pipeline of one epoch.
 static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(2).thread_name("batchline-net").enable_all().build()
+    // On few cores, a second thread would spend a fifth of the time on waking and being woken.
+    let threads = usable_cores().div_ceil(4).min(4);
+    Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("batchline-net")
+        .enable_all()
+        .build()
 });
 
 /// Starts `work` at once. It stops when the returned future is dropped.

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use crate::digest::{SPREAD, fold};
 use crate::hint::announce;
+use crate::pages::{HUGE, prefer_huge_pages};
 
 /// 4 MiB, for up to 131,072 words.
 const BUCKETS: usize = 1 << 16;
@@ -48,25 +49,37 @@ struct Word {
 struct Bucket([OnceLock<Word>; 2]);
 
 /// Nothing is ever replaced, so reading takes no lock. Common words come early and find a place.
-pub(super) struct WordCache(Box<[Bucket; BUCKETS]>);
+pub(super) struct WordCache {
+    buckets: Vec<Bucket>,
+    /// Those before this one only lead up to a huge page. In small pages, a twelfth of all the time
+    /// of encoding would go to the page tables.
+    first: usize,
+}
 
 impl WordCache {
     pub fn new() -> Self {
-        let buckets: Box<[Bucket]> =
-            std::iter::repeat_with(Bucket::default).take(BUCKETS).collect();
-        Self(buckets.try_into().unwrap_or_else(|_| unreachable!("the length is right")))
+        let mut buckets =
+            prefer_huge_pages(Vec::<Bucket>::with_capacity(BUCKETS + HUGE / size_of::<Bucket>()));
+        let first = buckets.as_ptr().align_offset(HUGE).min(buckets.capacity() - BUCKETS);
+        buckets.resize_with(first + BUCKETS, Bucket::default);
+        Self { buckets, first }
+    }
+
+    #[inline]
+    fn bucket(&self, key: Key) -> &Bucket {
+        &self.buckets[self.first + key.bucket()]
     }
 
     /// Starts loading what [`get`](Self::get) will read.
     #[inline]
     pub fn announce(&self, key: Key) {
-        announce(&self.0[key.bucket()]);
+        announce(self.bucket(key));
     }
 
     /// The word's ids, and how many of them count.
     #[inline]
     pub fn get(&self, key: Key) -> Option<([u32; IDS], usize)> {
-        let mut words = self.0[key.bucket()].0.iter().filter_map(OnceLock::get);
+        let mut words = self.bucket(key).0.iter().filter_map(OnceLock::get);
         let ids = words.find(|word| word.key == key)?.ids;
         Some((ids, ids.iter().filter(|&&id| id != NO_ID).count()))
     }
@@ -77,7 +90,6 @@ impl WordCache {
             return;
         }
         let word = || Word { key, ids: std::array::from_fn(|at| *ids.get(at).unwrap_or(&NO_ID)) };
-        let _has_a_place =
-            self.0[key.bucket()].0.iter().any(|slot| slot.get_or_init(word).key == key);
+        let _has_a_place = self.bucket(key).0.iter().any(|slot| slot.get_or_init(word).key == key);
     }
 }
