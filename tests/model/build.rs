@@ -8,17 +8,22 @@ use batchline::Error;
 use batchline::dataset::Access;
 use batchline::prelude::*;
 use batchline::source::{Entry, Opening};
+use batchline::storage::Remote;
 use futures::{Stream, stream};
 
-use crate::plan::{Corpus, Engine, Head, Limits, Line, Op, Plan, Side};
+use crate::plan::{Corpus, EDGES, Engine, Head, Limits, Line, Op, Plan, Recipe, SOURCES, Side};
+use crate::weather::{Shelf, Weather};
 use crate::work::{self, fold, length, mix};
 
 /// Everything that may change the speed of a pipeline and never its output.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Tuning {
     concurrency: Concurrency,
     depth: usize,
     access: Access,
+    pub weather: Weather,
+    /// Whether files come from a store, and not from the disk.
+    pub is_remote: bool,
 }
 
 impl Tuning {
@@ -31,41 +36,51 @@ impl Tuning {
             2 => (Concurrency::from(8).in_flight(5), 40, Access::Single),
             _ => (Concurrency::from(Auto), 2, Access::InMemory),
         };
-        Self { concurrency, depth, access }
+        Self { concurrency, depth, access, weather: Weather::default(), is_remote: false }
     }
 }
 
 /// Files that the plan reads are written to `folder`, unless they are there already.
-pub fn build(plan: &Plan, tuning: Tuning, folder: &Path) -> Pipeline<u64> {
-    let head = match &plan.head {
-        Head::Sequential(len) => sampler::sequential(*len).map(|index| index as u64),
-        Head::Random(len) => sampler::random(*len).map(|index| index as u64),
-        Head::FromVec(values) => Pipeline::from_vec(values.clone()),
-        Head::Source(len) => Pipeline::from_source(Log(*len)),
-        Head::Files(corpus) => read(corpus, folder),
+pub fn build(plan: &Plan, tuning: &Tuning, folder: &Path) -> Pipeline<u64> {
+    let head = match plan.head {
+        Head::Sequential(len) => sampler::sequential(len).map(|index| index as u64),
+        Head::Random(len) => sampler::random(len).map(|index| index as u64),
+        Head::WithReplacement { len, draws } => {
+            sampler::with_replacement(len, draws).map(|index| index as u64)
+        }
+        Head::FromVec(ref values) => Pipeline::from_vec(values.clone()),
+        Head::Source(len) => Pipeline::from_source(Log(len, tuning.weather.clone())),
+        Head::Files(ref corpus) => read(corpus, tuning, folder),
     };
     plan.ops.iter().fold(head, |input, op| add(input, op, tuning, folder))
 }
 
-fn add(input: Pipeline<u64>, op: &Op, tuning: Tuning, folder: &Path) -> Pipeline<u64> {
-    let Tuning { concurrency, depth, access } = tuning;
+pub fn add(input: Pipeline<u64>, op: &Op, tuning: &Tuning, folder: &Path) -> Pipeline<u64> {
+    let Tuning { concurrency, depth, access, weather, .. } = tuning.clone();
     let side = |Side { plan, seed }: &Side| match seed {
         Some(seed) => build(plan, tuning, folder).seed(*seed),
         None => build(plan, tuning, folder),
     };
     let budget = |Limits { tokens, items }| Budget::tokens(tokens).max_items(items);
+    let theirs = weather.clone();
+    let length = move |value: &u64| theirs.pass(length(value));
     match *op {
-        Op::Fetch => input.map(work::index).fetch(Table(access), concurrency),
-        Op::Map(Engine::Inline) => input.map(|value| mix(value, 1)),
-        Op::Map(Engine::Workers) => input.par_map(concurrency, |value| mix(value, 1)),
-        Op::Map(Engine::Tasks) => input.map_async(concurrency, async |value| {
-            dawdle(value).await;
-            mix(value, 1)
+        Op::Fetch => input.map(work::index).fetch(Table(access, weather), concurrency),
+        Op::Map(Engine::Inline) => input.map(move |value| weather.pass(mix(value, 1))),
+        Op::Map(Engine::Workers) => {
+            input.par_map(concurrency, move |value| weather.pass(mix(value, 1)))
+        }
+        Op::Map(Engine::Tasks) => input.map_async(concurrency, move |value| {
+            let weather = weather.clone();
+            async move {
+                weather.dawdle(value).await;
+                weather.pass(mix(value, 1))
+            }
         }),
         Op::TryMap { engine, one_in } => {
-            try_map(input, engine, concurrency, move |value| Ok(work::check(one_in, value)?))
+            try_map(input, engine, tuning, move |value| Ok(work::check(one_in, value)?))
         }
-        Op::Fatal { engine, one_in } => try_map(input, engine, concurrency, move |value| {
+        Op::Fatal { engine, one_in } => try_map(input, engine, tuning, move |value| {
             Ok(work::check(one_in, value).map_err(Error::fatal)?)
         }),
         Op::Seeded { parallel: false } => input.map_seeded(|value, rng| mix(value, rng.next_u64())),
@@ -79,53 +94,73 @@ fn add(input: Pipeline<u64>, op: &Op, tuning: Tuning, folder: &Path) -> Pipeline
             .try_par_map_seeded(concurrency, move |value, rng| {
                 work::check(one_in, mix(value, rng.next_u64()))
             }),
-        Op::Filter { one_in } => input.filter(move |&value| !work::picks(one_in, value)),
-        Op::FlatMap => input.flat_map(work::children),
+        Op::Filter { one_in } => {
+            input.filter(move |&value| weather.pass(!work::picks(one_in, value)))
+        }
+        Op::FlatMap => input.flat_map(move |value| {
+            let weather = weather.clone();
+            work::children(value).into_iter().map(move |child| weather.pass(child))
+        }),
         Op::Take(n) => input.take(n),
         Op::Skip(n) => input.skip(n),
         Op::Enumerate => input.enumerate().map(|(n, value)| mix(n, value)),
         Op::SkipErrors(budget) => input.skip_errors(budget),
-        Op::Scan => input.scan(0, work::accumulate),
-        Op::Window(size) => input.window(size, |values, rng| work::rework(values, rng.next_u64())),
+        Op::Scan => input.scan(0, move |state, value| weather.pass(work::accumulate(state, value))),
+        Op::Window(size) => input
+            .window(size, move |values, rng| weather.pass(work::rework(values, rng.next_u64()))),
         Op::Shuffle(size) => input.shuffle(size),
         Op::SortPool(size) => input.sort_pool(size, length),
         Op::Batch(size) => input.batch(size).map(fold),
         Op::BatchDropLast(size) => input.batch_drop_last(size).map(fold),
         Op::BatchByTokens(limits) => input.batch_by_tokens(budget(limits), length).map(fold),
         Op::BatchSorted(pool, limits) => input.batch_sorted(pool, budget(limits), length).map(fold),
+        Op::Buckets(pool, limits) => input
+            .batch_by_bucket(pool, Buckets::with_edges(EDGES), budget(limits), length)
+            .map(fold),
+        Op::Each { size, one_in } => {
+            let check = move |value| Ok::<_, BoxError>(work::check(one_in, weather.risk(value)?)?);
+            input.batch(size).try_par_map_each(concurrency, check).map(fold)
+        }
+        Op::Pack { width, pool } => {
+            let packing =
+                pool.map_or(Packing::concat(width), |pool| Packing::best_fit(width, pool));
+            input.map(work::tokens).pack(packing).map(|row| fold(row.ids().into()))
+        }
         Op::Prefetch => input.prefetch(depth),
-        Op::PrefetchBytes => input.prefetch_bytes(depth * 200, |value| length(value) * 50),
+        Op::PrefetchBytes => input.prefetch_bytes(depth * 200, move |value| length(value) * 50),
         Op::Epochs(n) => input.epochs(n),
         Op::Repeat => input.repeat(),
         Op::Chain(ref other) => input.chain(side(other)),
         Op::Zip(ref other) => input.zip(side(other)).map(|(left, right)| mix(left, right)),
+        Op::Mix(ref other, Recipe { weights, stop, random }) => {
+            let both = Mix::new(stop).source(SOURCES[0], weights[0], input);
+            let both = both.source(SOURCES[1], weights[1], side(other));
+            if random { both.random() } else { both }.build()
+        }
     }
 }
 
 fn try_map(
     input: Pipeline<u64>,
     engine: Engine,
-    concurrency: Concurrency,
+    Tuning { concurrency, weather, .. }: &Tuning,
     f: impl Fn(u64) -> Result<u64, BoxError> + Copy + Send + Sync + 'static,
 ) -> Pipeline<u64> {
+    let weather = weather.clone();
     match engine {
-        Engine::Inline => input.try_map(f),
-        Engine::Workers => input.try_par_map(concurrency, f),
-        Engine::Tasks => input.try_map_async(concurrency, move |value| async move {
-            dawdle(value).await;
-            f(value)
+        Engine::Inline => input.try_map(move |value| f(weather.risk(value)?)),
+        Engine::Workers => input.try_par_map(*concurrency, move |value| f(weather.risk(value)?)),
+        Engine::Tasks => input.try_map_async(*concurrency, move |value| {
+            let weather = weather.clone();
+            async move {
+                weather.dawdle(value).await;
+                f(weather.risk(value)?)
+            }
         }),
     }
 }
 
-/// Makes futures finish out of order, without a clock.
-async fn dawdle(value: u64) {
-    for _ in 0..value % 3 {
-        tokio::task::yield_now().await;
-    }
-}
-
-struct Table(Access);
+struct Table(Access, Weather);
 
 impl Dataset for Table {
     type Item = u64;
@@ -136,9 +171,9 @@ impl Dataset for Table {
 
     async fn get(&self, index: usize) -> Result<u64, BoxError> {
         if self.0 != Access::InMemory {
-            dawdle(index as u64).await;
+            self.1.dawdle(index as u64).await;
         }
-        Ok(work::sample(index)?)
+        Ok(work::sample(self.1.risk(index)?)?)
     }
 
     fn access(&self) -> Access {
@@ -146,7 +181,7 @@ impl Dataset for Table {
     }
 }
 
-struct Log(u64);
+struct Log(u64, Weather);
 
 impl Source for Log {
     type Item = u64;
@@ -158,8 +193,8 @@ impl Source for Log {
     ) -> impl Stream<Item = Result<Entry<u64, u64>, BoxError>> + Send {
         let (first, salt) = (at.position().copied().unwrap_or(0), at.rng().next_u64());
         futures::StreamExt::then(stream::iter(first..self.0), move |n| async move {
-            dawdle(n).await;
-            Ok(match work::entry(salt, n) {
+            self.1.dawdle(n).await;
+            Ok(match work::entry(salt, self.1.risk(n)?) {
                 Ok(value) => Entry::new(value, n + 1),
                 Err(bad) => Entry::bad(bad, n + 1),
             })
@@ -171,15 +206,22 @@ impl Source for Log {
     }
 }
 
-fn read(corpus: &Corpus, folder: &Path) -> Pipeline<u64> {
-    let name = BuildHasherDefault::<DefaultHasher>::new().hash_one(corpus);
-    let folder = folder.join(name.to_string());
-    if std::fs::create_dir(&folder).is_ok() {
-        for (n, lines) in corpus.files.iter().enumerate() {
-            std::fs::write(folder.join(n.to_string()), content(lines, corpus.gzip)).unwrap();
+fn read(corpus: &Corpus, tuning: &Tuning, folder: &Path) -> Pipeline<u64> {
+    let contents = corpus.files.iter().map(|lines| content(lines, corpus.gzip));
+    let mut files = if tuning.is_remote {
+        let shelf = Shelf(contents.map(Into::into).collect(), tuning.weather.clone());
+        let urls = (0..corpus.files.len()).map(|n| format!("shelf://files/{n}"));
+        Files::new(urls).remote(Remote::new().store("shelf://files/", shelf).retries(0))
+    } else {
+        let name = BuildHasherDefault::<DefaultHasher>::new().hash_one(corpus);
+        let folder = folder.join(name.to_string());
+        if std::fs::create_dir(&folder).is_ok() {
+            for (n, content) in contents.enumerate() {
+                std::fs::write(folder.join(n.to_string()), content).unwrap();
+            }
         }
-    }
-    let mut files = Files::from(folder);
+        Files::from(folder)
+    };
     if let Some(shuffle) = corpus.shuffle {
         files = files.shuffle(shuffle);
     }

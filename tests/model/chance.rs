@@ -20,14 +20,61 @@ fn hash(words: impl IntoIterator<Item = u64>) -> u64 {
     words.into_iter().fold(0, absorb)
 }
 
+fn words(text: &str) -> impl Iterator<Item = u64> {
+    let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
+    [text.len() as u64].into_iter().chain(text.as_bytes().chunks(8).map(word))
+}
+
+/// The seed of a mix's source, and the salt of its items.
+pub fn of_source(seed: u64, name: &str) -> (u64, u64) {
+    (hash([seed].into_iter().chain(words(name))), hash(words(name)))
+}
+
+/// One of `count` openings of a stream.
+#[derive(Clone, Copy)]
+pub struct Lane {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Lane {
+    pub const WHOLE: Self = Self { index: 0, count: 1 };
+
+    /// Its part of an epoch's splits. The dealing goes on where the last epoch stopped, and moves on
+    /// by one lane whenever that has come full circle.
+    pub fn dealt<T>(self, splits: Vec<T>, epoch: u64) -> Vec<T> {
+        let (len, count, epoch) = (splits.len() as u128, self.count as u128, u128::from(epoch));
+        let circle = (1..).find(|epochs| (epochs * len).is_multiple_of(count)).unwrap();
+        let is_own =
+            |(_, at): &(T, u128)| (epoch * len + epoch / circle + at) % count == self.index as u128;
+        splits.into_iter().zip(0..).filter(is_own).map(|(split, _)| split).collect()
+    }
+
+    /// Its part of a sequence whose length the pipeline does not know.
+    pub fn strided<T>(self, items: Vec<T>, epoch: u64) -> Vec<T> {
+        let is_own =
+            |(_, at): &(T, u64)| at.wrapping_add(epoch) % self.count as u64 == self.index as u64;
+        items.into_iter().zip(0..).filter(is_own).map(|(item, _)| item).collect()
+    }
+}
+
 pub struct Draws(ChaCha8Rng);
 
 impl Draws {
     /// For one window or item, in the `nth` stage that draws for `purpose`.
-    pub fn new(seed: u64, epoch: u64, (purpose, nth): (&str, u64), subject: u64) -> Self {
-        let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
-        let text = purpose.as_bytes().chunks(8).map(word);
-        let label = hash([purpose.len() as u64].into_iter().chain(text).chain([nth]));
+    pub fn new(seed: u64, epoch: u64, stage: (&str, u64), subject: u64) -> Self {
+        Self::in_lane(Lane::WHOLE, seed, epoch, stage, subject)
+    }
+
+    pub fn in_lane(
+        lane: Lane,
+        seed: u64,
+        epoch: u64,
+        (purpose, nth): (&str, u64),
+        subject: u64,
+    ) -> Self {
+        let label = hash(words(purpose).chain([nth]));
+        let label = if lane.count > 1 { hash([label, lane.index as u64]) } else { label };
         let key = [seed, epoch, label, subject].map(u64::to_le_bytes).concat();
         Self(ChaCha8Rng::from_seed(key.try_into().unwrap()))
     }
@@ -36,10 +83,18 @@ impl Draws {
         self.0.next_u64()
     }
 
+    pub fn below(&mut self, bound: usize) -> usize {
+        ((u128::from(self.word()) * bound as u128) >> 64) as usize
+    }
+
+    pub fn uniform(&mut self) -> f64 {
+        (self.word() >> 11) as f64 / (1u64 << 53) as f64
+    }
+
     /// Fisher-Yates. With so few items, a draw that has to be made again never comes up.
     pub fn shuffle<T>(&mut self, items: &mut [T]) {
         for last in (1..items.len()).rev() {
-            items.swap(last, ((u128::from(self.word()) * (last as u128 + 1)) >> 64) as usize);
+            items.swap(last, self.below(last + 1));
         }
     }
 }
@@ -75,10 +130,10 @@ impl Lineage {
         Self { occurrence, part: Some(n as u32), ..self }
     }
 
-    /// On the right of a join with so many `sources` on its left.
-    pub fn salted(self, sources: u64) -> Self {
+    /// Told apart from its equals: by the sources on the left of a join, for one.
+    pub fn salted(self, salt: u64) -> Self {
         Self {
-            occurrence: self.occurrence.wrapping_mul(0x9e37_79b1).wrapping_add(sources as u32),
+            occurrence: self.occurrence.wrapping_mul(0x9e37_79b1).wrapping_add(salt as u32),
             ..self
         }
     }

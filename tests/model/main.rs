@@ -6,8 +6,13 @@ mod build;
 mod chance;
 #[path = "../common/mod.rs"]
 mod common;
+mod groups;
+mod heads;
 mod model;
 mod plan;
+mod simulation;
+mod turns;
+mod weather;
 mod work;
 
 use std::time::Duration;
@@ -19,8 +24,9 @@ use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
 use crate::build::{Tuning, build};
+use crate::chance::{Lane, Lineage};
 use crate::common::stored;
-use crate::model::{Context, End, Item, model};
+use crate::model::{Context, End, Item, Output, model};
 use crate::plan::{Plan, plan};
 use crate::work::Bad;
 
@@ -31,6 +37,36 @@ enum Seen {
     BadRecord(Option<u64>),
     Failure(ErrorKind),
     End,
+}
+
+impl Seen {
+    fn of(next: Option<batchline::Result<(Origin, u64)>>) -> Self {
+        match next {
+            Some(Ok((from, value))) => {
+                Self::Item { value, record: from.record(), epoch: from.epoch(), part: from.part() }
+            }
+            Some(Err(error)) if error.is_fatal() => Self::Failure(error.kind()),
+            Some(Err(error)) => Self::BadRecord(error.downcast_ref().map(|&Bad(code)| code)),
+            None => Self::End,
+        }
+    }
+
+    fn item(Item { value, from }: Item) -> Self {
+        let Lineage { record, epoch, part, .. } = from;
+        value.map_or_else(Self::BadRecord, |value| Self::Item { value, record, epoch, part })
+    }
+
+    fn end(end: End) -> Option<Self> {
+        match end {
+            End::Finished => Some(Self::End),
+            End::Failed(kind) => Some(Self::Failure(kind)),
+            End::Unknown => None,
+        }
+    }
+
+    fn is_last(&self) -> bool {
+        matches!(self, Self::End | Self::Failure(_))
+    }
 }
 
 type Subject = Pipeline<(Origin, u64)>;
@@ -48,26 +84,18 @@ impl Case {
     }
 
     fn open(&self, tuning: usize, saved: Option<Checkpoint>) -> Subject {
-        let pipeline = build(&self.plan, Tuning::nth(tuning), self.folder.path());
+        let pipeline = build(&self.plan, &Tuning::nth(tuning), self.folder.path());
         pipeline.with_origin().seed(self.seed).resume(saved).epoch(self.epoch)
     }
 
     /// Up to `most` items, and how the stream ends if it does so by then.
     fn expected(&self, most: usize) -> Vec<Seen> {
-        let context = Context { seed: self.seed, epoch: self.epoch, shuffled: false };
-        let output = model(&self.plan, context).cut(most);
-        let seen = |Item { value, from }| match value {
-            Ok(value) => {
-                Seen::Item { value, record: from.record, epoch: from.epoch, part: from.part }
-            }
-            Err(code) => Seen::BadRecord(code),
-        };
-        let end = match output.end {
-            End::Finished => Some(Seen::End),
-            End::Failed(kind) => Some(Seen::Failure(kind)),
-            End::Unknown => None,
-        };
-        output.items.into_iter().map(seen).chain(end).collect()
+        let Output { items, end } = self.model(Lane::WHOLE).cut(most);
+        items.into_iter().map(Seen::item).chain(Seen::end(end)).collect()
+    }
+
+    fn model(&self, lane: Lane) -> Output {
+        model(&self.plan, Context { seed: self.seed, epoch: self.epoch, shuffled: false, lane })
     }
 }
 
@@ -76,14 +104,7 @@ async fn pull(pipeline: &mut Subject, count: usize) -> Vec<Seen> {
     for _ in 0..count {
         // Only there to turn a hang into a failure that shows the plan.
         let next = tokio::time::timeout(Duration::from_secs(60), pipeline.next());
-        seen.push(match next.await.expect("the pipeline hangs") {
-            Some(Ok((from, value))) => {
-                Seen::Item { value, record: from.record(), epoch: from.epoch(), part: from.part() }
-            }
-            Some(Err(error)) if error.is_fatal() => Seen::Failure(error.kind()),
-            Some(Err(error)) => Seen::BadRecord(error.downcast_ref().map(|&Bad(code)| code)),
-            None => Seen::End,
-        });
+        seen.push(Seen::of(next.await.expect("the pipeline hangs")));
     }
     seen
 }
@@ -114,7 +135,7 @@ proptest! {
                 let mut pipeline = case.open(tuning, None);
                 let seen = runtime.block_on(pull(&mut pipeline, expected.len()));
                 prop_assert_eq!(&seen, &expected, "tuning {}", tuning);
-                if let Some(Seen::End | Seen::Failure(_)) = seen.last() {
+                if seen.last().is_some_and(Seen::is_last) {
                     prop_assert_eq!(runtime.block_on(pull(&mut pipeline, 1)), [Seen::End]);
                 }
             }
@@ -133,7 +154,7 @@ proptest! {
         let expected = case.expected(30);
         let runtimes = runtimes();
         // An end or a failure is no item, so a pipeline that is resumed after one meets it again.
-        let ends = matches!(expected.last(), Some(Seen::End | Seen::Failure(_)));
+        let ends = expected.last().is_some_and(Seen::is_last);
         let items = expected.len() - usize::from(ends);
         let mut whole = case.open(1, None);
         for calls in 0..=expected.len() {

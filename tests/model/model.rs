@@ -1,12 +1,14 @@
 //! What a plan should give, worked out one stage after another on vectors.
 
-use std::collections::VecDeque;
+use batchline::{ErrorKind, Stop};
 
-use batchline::ErrorKind;
-
-use crate::chance::{Draws, Lineage, permutation};
-use crate::plan::{Corpus, Head, Limits, Line, Op, Plan, Side};
-use crate::work::{self, Bad, fold, length, mix};
+use crate::chance::{Draws, Lane, Lineage, of_source};
+use crate::groups::{
+    batch, best_fit, buckets, concat, gather, parts, refuse_long, runs, sorted, split,
+};
+use crate::heads::read;
+use crate::plan::{Head, Op, Plan, Recipe, SOURCES, Side};
+use crate::work::{self, Bad, fold, mix};
 
 /// How many items of each stage are worked out, since some have no end.
 const HORIZON: usize = 60;
@@ -26,6 +28,7 @@ pub enum End {
     Unknown,
 }
 
+#[derive(Clone)]
 pub struct Output {
     pub items: Vec<Item>,
     pub end: End,
@@ -61,11 +64,16 @@ impl Output {
     }
 
     /// Replaces each window, given its number. A short one counts only at the real end.
-    fn windows(self, size: usize, f: impl Fn(Vec<Item>, u64) -> Vec<Item>) -> Self {
+    pub fn windows(self, size: usize, f: impl Fn(Vec<Item>, u64) -> Vec<Item>) -> Self {
         let windows = self.items.chunks(size);
         let windows = windows.filter(|window| window.len() == size || self.end == End::Finished);
         let items = windows.zip(0..).flat_map(|(window, n)| f(window.to_vec(), n)).collect();
         Self { items, end: self.end }
+    }
+
+    fn salted(mut self, salt: u64) -> Self {
+        self.items.iter_mut().for_each(|item| item.from = item.from.salted(salt));
+        self
     }
 
     fn append(&mut self, other: Self) {
@@ -80,6 +88,7 @@ pub struct Context {
     pub epoch: u64,
     /// Whether readers see a shuffle downstream, with no stage in between that needs their order.
     pub shuffled: bool,
+    pub lane: Lane,
 }
 
 pub fn model(plan: &Plan, context: Context) -> Output {
@@ -90,18 +99,17 @@ fn run(head: &Head, ops: &[Op], context: Context) -> Output {
     let Some((op, before)) = ops.split_last() else {
         return Output { items: read(head, context), end: End::Finished };
     };
-    let Context { seed, epoch, .. } = context;
-    let context = Context { shuffled: is_shuffled(op, context.shuffled), ..context };
+    let Context { seed, epoch, lane, .. } = context;
+    // The lanes of a `zip` read both sides whole.
+    let inner = if matches!(op, Op::Zip(_)) { Lane::WHOLE } else { lane };
+    let context = Context { shuffled: is_shuffled(op, context.shuffled), lane: inner, ..context };
     let pass = |epoch| run(head, before, Context { epoch, ..context });
     let input = || pass(epoch);
     let side = |Side { plan, seed: own }: &Side| {
-        let mut output = model(plan, Context { seed: own.unwrap_or(seed), ..context });
-        let sources = 1 + count(before, &|op| matches!(op, Op::Chain(_) | Op::Zip(_)));
-        output.items.iter_mut().for_each(|item| item.from = item.from.salted(sources));
-        output
+        model(plan, Context { seed: own.unwrap_or(seed), ..context }).salted(sources(before))
     };
-    let label = (purpose(op), count(before, &|earlier| purpose(earlier) == purpose(op)));
-    let for_window = |n| Draws::new(seed, epoch, label, n);
+    let label = (purpose(op), drawing(before, purpose(op)));
+    let for_window = |n| Draws::in_lane(lane, seed, epoch, label, n);
     let for_item = |from: Lineage| Draws::new(seed, from.epoch, label, from.subject()).word();
 
     let output = match *op {
@@ -183,14 +191,55 @@ fn run(head: &Head, ops: &[Op], context: Context) -> Output {
             [bad, batches].concat()
         }),
         Op::Epochs(n) => passes((0..n).map(|k| pass(epoch.wrapping_mul(n).wrapping_add(k)))),
-        Op::Repeat => passes((0..).map(|k| match pass(epoch.rotate_left(32).wrapping_add(k)) {
-            Output { items, end: End::Finished } if items.is_empty() => {
-                Output { items, end: End::Failed(ErrorKind::Setup) }
-            }
-            output => output,
-        })),
+        Op::Buckets(pool, limits) => input().windows(pool, |window, n| {
+            let (good, bad) = split(refuse_long(window, limits));
+            let mut batches = buckets(&good, limits);
+            for_window(n).shuffle(&mut batches);
+            [bad, batches].concat()
+        }),
+        Op::Each { size, one_in } => input().windows(size, |window, _| {
+            gather(window, |values, from| {
+                let check = |value| work::check(one_in, value).map_err(|Bad(value)| Some(value));
+                let (good, bad) = split(
+                    values.into_iter().map(|value| Item { value: check(value), from }).collect(),
+                );
+                let value = Ok(fold(good.into_iter().flat_map(|item| item.value).collect()));
+                [bad, vec![Item { value, from }]].concat()
+            })
+        }),
+        Op::Pack { width, pool: None } => {
+            let Output { items, end } = input();
+            Output { items: concat(items, width, end == End::Finished), end }
+        }
+        Op::Pack { width, pool: Some(pool) } => {
+            input().windows(pool, |window, n| best_fit(window, width, for_window(n)))
+        }
+        Op::Repeat => {
+            // A lane's part of a small source can be empty for some passes.
+            let mut empty = 0;
+            passes((0..).map(|k| {
+                let Output { items, end } = pass(epoch.rotate_left(32).wrapping_add(k));
+                empty = if items.is_empty() && end == End::Finished { empty + 1 } else { 0 };
+                let gives_up = empty > 32 * (lane.count - 1);
+                Output { items, end: if gives_up { End::Failed(ErrorKind::Setup) } else { end } }
+            }))
+        }
         Op::Chain(ref other) => passes([input(), side(other)]),
-        Op::Zip(ref other) => zip(input(), side(other)),
+        Op::Zip(ref other) => {
+            let Output { items, end } = zip(input(), side(other));
+            Output { items: lane.strided(items, epoch), end }
+        }
+        Op::Mix(ref other, recipe) => {
+            let source = |at: usize, head, ops: &[Op], own: Option<u64>| {
+                let (seed, salt) = of_source(seed, SOURCES[at]);
+                let ops =
+                    [ops, if recipe.stop == Stop::Never { &[Op::Repeat] } else { &[] }].concat();
+                run(head, &ops, Context { seed: own.unwrap_or(seed), ..context }).salted(salt)
+            };
+            let right = source(1, &other.plan.head, &other.plan.ops, other.seed);
+            let draws = Draws::in_lane(lane, seed, epoch, ("mix", 0), 0);
+            mixed([source(0, head, before, None), right], recipe, lane, draws)
+        }
     };
     output.cut(HORIZON)
 }
@@ -201,6 +250,8 @@ fn purpose(op: &Op) -> &'static str {
         Op::Window(_) => "window",
         Op::Shuffle(_) => "shuffle",
         Op::BatchSorted(..) => "batch_sorted",
+        Op::Buckets(..) => "batch_by_bucket",
+        Op::Pack { pool: Some(_), .. } => "pack",
         _ => "",
     }
 }
@@ -210,66 +261,58 @@ fn is_shuffled(op: &Op, downstream: bool) -> bool {
         Op::Shuffle(_) => true,
         Op::Take(_) | Op::Skip(_) | Op::Enumerate | Op::Scan | Op::Zip(_) => false,
         Op::Window(_) | Op::SortPool(_) | Op::Batch(_) | Op::BatchDropLast(_) => false,
-        Op::BatchByTokens(_) | Op::BatchSorted(..) => false,
+        Op::BatchByTokens(_) | Op::BatchSorted(..) | Op::Buckets(..) => false,
+        Op::Each { .. } | Op::Pack { .. } => false,
         _ => downstream,
     }
 }
 
-/// How many stages match, those of second inputs included.
-fn count(ops: &[Op], matches: &dyn Fn(&Op) -> bool) -> u64 {
+/// How many stages draw for a purpose, those of second inputs included, but not those of a mix's.
+fn drawing(ops: &[Op], wanted: &str) -> u64 {
     let nested = |op: &Op| match op {
-        Op::Chain(side) | Op::Zip(side) => count(&side.plan.ops, matches),
+        Op::Chain(side) | Op::Zip(side) => drawing(&side.plan.ops, wanted),
         _ => 0,
     };
-    ops.iter().map(|op| u64::from(matches(op)) + nested(op)).sum()
+    let since_mix = ops.iter().rev().take_while(|op| !matches!(op, Op::Mix(..)));
+    since_mix.map(|op| u64::from(purpose(op) == wanted) + nested(op)).sum()
 }
 
-fn read(head: &Head, context: Context) -> Vec<Item> {
-    let Context { seed, epoch, .. } = context;
-    let item = |record, value| Item { value, from: Lineage::new(epoch, record) };
-    let index = |index: usize| item(index as u64, Ok(index as u64));
-    match head {
-        Head::Sequential(len) => (0..*len).map(index).collect(),
-        Head::Random(len) => permutation(*len, seed, epoch).into_iter().map(index).collect(),
-        Head::FromVec(values) => (0..).zip(values).map(|(n, &value)| item(n, Ok(value))).collect(),
-        Head::Source(len) => {
-            let salt = Draws::new(seed, epoch, ("source", 0), 0).word();
-            (0..*len).map(|n| item(n, work::entry(salt, n).map_err(|bad| Some(bad.0)))).collect()
-        }
-        Head::Files(corpus) => interleave(corpus, context),
-    }
-}
-
-fn interleave(corpus: &Corpus, Context { seed, epoch, shuffled }: Context) -> Vec<Item> {
-    let records = |(lines, file): (&Vec<Line>, u64)| -> VecDeque<Item> {
-        let record = |(line, number): (&Line, u64)| {
-            let value = match *line {
-                Line::Number(value) => Ok(value),
-                Line::Malformed => Err(None),
-                Line::Blank => return None,
-            };
-            Some(Item { value, from: Lineage { file, ..Lineage::new(epoch, number) } })
-        };
-        lines.iter().zip(1..).filter_map(record).collect()
+fn sources(ops: &[Op]) -> u64 {
+    let nested = |op: &Op| match op {
+        Op::Chain(side) | Op::Zip(side) | Op::Mix(side, _) => sources(&side.plan.ops),
+        _ => 0,
     };
-    let mut files: Vec<_> = corpus.files.iter().zip(0..).map(records).collect();
-    let shuffled = corpus.shuffle.unwrap_or(shuffled);
-    if shuffled {
-        Draws::new(seed, epoch, ("files", 0), 0).shuffle(&mut files);
-    }
-    let mut waiting = files.into_iter();
-    let width = corpus.interleave.unwrap_or(if shuffled { 16 } else { 1 });
-    let mut round: VecDeque<_> = waiting.by_ref().take(width).collect();
-    let mut items = Vec::new();
-    while let Some(mut file) = round.pop_front() {
-        if let Some(item) = file.pop_front() {
-            items.push(item);
-            round.push_back(file);
-        } else if let Some(next) = waiting.next() {
-            round.push_front(next);
+    1 + ops.iter().map(nested).sum::<u64>()
+}
+
+fn mixed(inputs: [Output; 2], recipe: Recipe, lane: Lane, mut draws: Draws) -> Output {
+    let (mut items, mut chance, mut active) = (Vec::new(), draws.uniform(), vec![0, 1]);
+    let (mut taken, mut good, weight) = ([0; 2], [0.0; 2], recipe.weights.map(f64::from));
+    // Each lane starts each source at another point of its turn.
+    let lead = |at: usize| {
+        (((lane.index + at * lane.count / 2) % lane.count) as f64 + 0.5) / lane.count as f64
+    };
+    loop {
+        let at = match active[..] {
+            [] => return Output { items, end: End::Finished },
+            [only] => only,
+            _ if recipe.random => usize::from(chance * (weight[0] + weight[1]) >= weight[0]),
+            _ => usize::from((good[1] + lead(1)) / weight[1] < (good[0] + lead(0)) / weight[0]),
+        };
+        match (inputs[at].items.get(taken[at]), inputs[at].end) {
+            (Some(item), _) => {
+                taken[at] += 1;
+                items.push(item.clone());
+                if item.value.is_ok() {
+                    (good[at], chance) = (good[at] + 1.0, draws.uniform());
+                }
+            }
+            (None, End::Finished) if recipe.stop == Stop::AllEnd => {
+                active.retain(|&other| other != at)
+            }
+            (None, end) => return Output { items, end },
         }
     }
-    items
 }
 
 fn passes(passes: impl IntoIterator<Item = Output>) -> Output {
@@ -291,61 +334,4 @@ fn zip(left: Output, right: Output) -> Output {
         from: left.from.pair(right.from),
     };
     Output { items: left.items.into_iter().zip(right.items).map(pair).collect(), end }
-}
-
-fn parts(values: Vec<u64>, parent: Lineage) -> Vec<Item> {
-    let part = |(n, value)| Item { value: Ok(value), from: parent.child(n) };
-    values.into_iter().enumerate().map(part).collect()
-}
-
-/// The good items, and the bad.
-fn split(items: Vec<Item>) -> (Vec<Item>, Vec<Item>) {
-    items.into_iter().partition(|item| item.value.is_ok())
-}
-
-/// The bad records, and then what `f` makes of the good items, if there are any.
-fn gather(items: Vec<Item>, f: impl FnOnce(Vec<u64>, Lineage) -> Vec<Item>) -> Vec<Item> {
-    let (good, mut outputs) = split(items);
-    let (values, members): (Vec<_>, Vec<_>) =
-        good.into_iter().map(|item| (item.value.unwrap(), item.from)).unzip();
-    if !values.is_empty() {
-        outputs.extend(f(values, Lineage::group(&members)));
-    }
-    outputs
-}
-
-fn batch(items: Vec<Item>) -> Vec<Item> {
-    gather(items, |values, from| vec![Item { value: Ok(fold(values)), from }])
-}
-
-fn sorted(mut items: Vec<Item>) -> Vec<Item> {
-    items.sort_by_key(|item| item.value.as_ref().ok().map(length));
-    items
-}
-
-fn refuse_long(mut items: Vec<Item>, limits: Limits) -> Vec<Item> {
-    for item in &mut items {
-        if item.value.is_ok_and(|value| length(&value) > limits.tokens) {
-            item.value = Err(None);
-        }
-    }
-    items
-}
-
-/// Cuts items into the longest runs that fit. The last needs the real end, or no room for more.
-fn runs(items: Vec<Item>, limits: Limits, finished: bool) -> Vec<Vec<Item>> {
-    let size = |item: &Item| item.value.as_ref().map_or(0, length).max(1);
-    let has_room = |run: &[Item], next: usize| {
-        let longest = run.iter().map(size).fold(next, usize::max);
-        run.len() < limits.items && (run.len() + 1) * longest <= limits.tokens
-    };
-    let mut runs: Vec<Vec<Item>> = Vec::new();
-    for item in items {
-        match runs.last_mut() {
-            Some(run) if has_room(run, size(&item)) => run.push(item),
-            _ => runs.push(vec![item]),
-        }
-    }
-    runs.pop_if(|last| !finished && has_room(last, 1));
-    runs
 }

@@ -2,6 +2,7 @@
 //!
 //! To cover a new stage, add it to [`Op`] and [`op`] here, and to the matches in `build` and `model`.
 
+use batchline::Stop;
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -16,6 +17,7 @@ pub struct Plan {
 pub enum Head {
     Sequential(usize),
     Random(usize),
+    WithReplacement { len: usize, draws: usize },
     FromVec(Vec<u64>),
     Source(u64),
     Files(Corpus),
@@ -42,11 +44,24 @@ pub enum Line {
 pub enum Op {
     Fetch,
     Map(Engine),
-    TryMap { engine: Engine, one_in: u64 },
-    Fatal { engine: Engine, one_in: u64 },
-    Seeded { parallel: bool },
-    TrySeeded { parallel: bool, one_in: u64 },
-    Filter { one_in: u64 },
+    TryMap {
+        engine: Engine,
+        one_in: u64,
+    },
+    Fatal {
+        engine: Engine,
+        one_in: u64,
+    },
+    Seeded {
+        parallel: bool,
+    },
+    TrySeeded {
+        parallel: bool,
+        one_in: u64,
+    },
+    Filter {
+        one_in: u64,
+    },
     FlatMap,
     Take(u64),
     Skip(u64),
@@ -60,12 +75,24 @@ pub enum Op {
     BatchDropLast(usize),
     BatchByTokens(Limits),
     BatchSorted(usize, Limits),
+    Buckets(usize, Limits),
+    /// A batch of this size, whose samples are checked one by one.
+    Each {
+        size: usize,
+        one_in: u64,
+    },
+    Pack {
+        width: usize,
+        pool: Option<usize>,
+    },
     Prefetch,
     PrefetchBytes,
     Epochs(u64),
     Repeat,
     Chain(Side),
     Zip(Side),
+    /// Of all that is before it, and the side.
+    Mix(Side, Recipe),
 }
 
 /// Where a map runs.
@@ -82,7 +109,17 @@ pub struct Limits {
     pub items: usize,
 }
 
-/// The second input of a `chain` or `zip`, perhaps with a seed of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Recipe {
+    pub weights: [u8; 2],
+    pub stop: Stop,
+    pub random: bool,
+}
+
+pub const SOURCES: [&str; 2] = ["left", "right"];
+pub const EDGES: [usize; 2] = [2, 4];
+
+/// The second input of a `chain`, `zip` or mix, perhaps with a seed of its own.
 #[derive(Clone, Debug)]
 pub struct Side {
     pub plan: Plan,
@@ -99,6 +136,7 @@ fn head() -> impl Strategy<Value = Head> {
     prop_oneof![
         (0..30usize).prop_map(Head::Sequential),
         (0..30usize).prop_map(Head::Random),
+        (1..9usize, 0..30usize).prop_map(|(len, draws)| Head::WithReplacement { len, draws }),
         vec(0..1000u64, 0..30).prop_map(Head::FromVec),
         (0..30u64).prop_map(Head::Source),
         corpus().prop_map(Head::Files),
@@ -148,6 +186,10 @@ fn op(depth: u32) -> BoxedStrategy<Op> {
         (1..5usize).prop_map(Op::BatchDropLast),
         limits().prop_map(Op::BatchByTokens),
         (1..12usize, limits()).prop_map(|(pool, limits)| Op::BatchSorted(pool, limits)),
+        (1..12usize, limits()).prop_map(|(pool, limits)| Op::Buckets(pool, limits)),
+        (1..5usize, 1..8u64).prop_map(|(size, one_in)| Op::Each { size, one_in }),
+        (1..9usize, proptest::option::of(1..9usize))
+            .prop_map(|(width, pool)| Op::Pack { width, pool }),
         Just(Op::Prefetch),
         Just(Op::PrefetchBytes),
         (0..5u64).prop_map(Op::Epochs),
@@ -156,6 +198,14 @@ fn op(depth: u32) -> BoxedStrategy<Op> {
     let Some(depth) = depth.checked_sub(1) else { return single.boxed() };
     let side = (plan(depth), proptest::option::of(0..4u64));
     let side = side.prop_map(|(plan, seed)| Side { plan, seed }).boxed();
-    prop_oneof![14 => single, 1 => side.clone().prop_map(Op::Chain), 1 => side.prop_map(Op::Zip)]
-        .boxed()
+    let stop = prop_oneof![Just(Stop::FirstEnds), Just(Stop::AllEnd), Just(Stop::Never)];
+    let recipe = ([1..4u8, 1..4u8], stop, any::<bool>())
+        .prop_map(|(weights, stop, random)| Recipe { weights, stop, random });
+    prop_oneof![
+        18 => single,
+        1 => side.clone().prop_map(Op::Chain),
+        1 => side.clone().prop_map(Op::Zip),
+        1 => (side, recipe).prop_map(|(side, recipe)| Op::Mix(side, recipe)),
+    ]
+    .boxed()
 }

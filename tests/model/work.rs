@@ -42,6 +42,10 @@ pub fn children(value: u64) -> Vec<u64> {
     (0..mix(value, 4) % 4).map(|child| mix(value, child)).collect()
 }
 
+pub fn tokens(value: u64) -> Vec<u64> {
+    (0..length(&value) as u64).map(|at| mix(value, at)).collect()
+}
+
 pub fn accumulate(state: &mut u64, value: u64) -> u64 {
     *state = mix(*state, value);
     *state

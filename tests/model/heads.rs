@@ -1,0 +1,72 @@
+//! What the model's sources give in one lane.
+
+use std::collections::VecDeque;
+
+use crate::chance::{Draws, Lineage, permutation};
+use crate::model::{Context, Item};
+use crate::plan::{Corpus, Head, Line};
+use crate::work;
+
+pub fn read(head: &Head, context: Context) -> Vec<Item> {
+    let Context { seed, epoch, lane, .. } = context;
+    let item = |record, value| Item { value, from: Lineage::new(epoch, record) };
+    let index = |index: usize| item(index as u64, Ok(index as u64));
+    let all = match head {
+        Head::Sequential(len) => (0..*len).map(index).collect(),
+        Head::Random(len) => permutation(*len, seed, epoch).into_iter().map(index).collect(),
+        Head::WithReplacement { len, draws } => {
+            let mut words = Draws::new(seed, epoch, ("with_replacement", 0), 0);
+            let draw = |occurrence| {
+                let Item { value, from } = index(words.below(*len));
+                Item { value, from: Lineage { occurrence, ..from } }
+            };
+            (0..*draws as u32).map(draw).collect()
+        }
+        Head::FromVec(values) => (0..).zip(values).map(|(n, &value)| item(n, Ok(value))).collect(),
+        Head::Source(len) => {
+            let salt = Draws::new(seed, epoch, ("source", 0), 0).word();
+            let entry = |n| item(n, work::entry(salt, n).map_err(|bad| Some(bad.0)));
+            return lane.strided((0..*len).map(entry).collect(), epoch);
+        }
+        Head::Files(corpus) => return interleave(corpus, context),
+    };
+    lane.dealt(all, epoch)
+}
+
+fn interleave(corpus: &Corpus, Context { seed, epoch, shuffled, lane }: Context) -> Vec<Item> {
+    // With fewer files than lanes, each is split by a stride.
+    let parts = lane.count.div_ceil(corpus.files.len());
+    let records = |split: usize| -> VecDeque<Item> {
+        let record = |(line, number): (&Line, u64)| {
+            let value = match *line {
+                Line::Number(value) => Ok(value),
+                Line::Malformed => Err(None),
+                Line::Blank => return None,
+            };
+            Some(Item {
+                value,
+                from: Lineage { file: split as u64, ..Lineage::new(epoch, number) },
+            })
+        };
+        let lines = corpus.files[split / parts].iter().zip(1..);
+        lines.skip(split % parts).step_by(parts).filter_map(record).collect()
+    };
+    let mut splits: Vec<_> = (0..corpus.files.len() * parts).map(records).collect();
+    let shuffled = corpus.shuffle.unwrap_or(shuffled);
+    if shuffled {
+        Draws::new(seed, epoch, ("files", 0), 0).shuffle(&mut splits);
+    }
+    let mut waiting = lane.dealt(splits, epoch).into_iter();
+    let width = corpus.interleave.unwrap_or(if shuffled { 16 } else { 1 });
+    let mut round: VecDeque<_> = waiting.by_ref().take(width).collect();
+    let mut items = Vec::new();
+    while let Some(mut file) = round.pop_front() {
+        if let Some(item) = file.pop_front() {
+            items.push(item);
+            round.push_back(file);
+        } else if let Some(next) = waiting.next() {
+            round.push_front(next);
+        }
+    }
+    items
+}
