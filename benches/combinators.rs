@@ -56,7 +56,7 @@ fn pipeline(criterion: &mut Criterion) {
     // Ending in a batch leaves out the cost of handing each item to the consumer.
     let mut source = |name: &str, source: Pipeline<usize>| {
         let batches = source.batch(256).prefetch(64);
-        group.bench_function(name, |bencher| bencher.iter(|| drain(&runtime, batches.epoch(0))));
+        group.bench_function(name, |bencher| bencher.iter(|| drain(&runtime, batches.fresh())));
     };
     source("sequential", sampler::sequential(ITEMS));
     source("random", sampler::random(ITEMS));
@@ -65,7 +65,7 @@ fn pipeline(criterion: &mut Criterion) {
         ($($method:ident $arguments:tt),* $(,)?) => {$(
             let batches = sampler::sequential(ITEMS).$method $arguments.batch(256).prefetch(64);
             group.bench_function(stringify!($method), |bencher| {
-                bencher.iter(|| drain(&runtime, batches.epoch(0)));
+                bencher.iter(|| drain(&runtime, batches.fresh()));
             });
         )*};
     }
@@ -109,7 +109,7 @@ fn against_rayon(criterion: &mut Criterion) {
         });
         let batches = sampler::sequential(items).par_map(Auto, work).batch(256).prefetch(64);
         group.bench_function("pipeline", |bencher| {
-            bencher.iter(|| drain(&runtime, batches.epoch(0)));
+            bencher.iter(|| drain(&runtime, batches.fresh()));
         });
     }
 }

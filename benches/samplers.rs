@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use batchline::reader::RandomData;
-use batchline::sampler::{CandidateSampler, Timeline, Window};
+use batchline::sampler::{CandidateSampler, ShuffleWindow, Timeline};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 use rand::distr::{Distribution, Uniform};
 use rand::{RngExt, SeedableRng};
@@ -31,8 +31,9 @@ fn draws(criterion: &mut Criterion) {
         let log_uniform = CandidateSampler::log_uniform(classes).unwrap();
         group.bench_function(id("alias"), |bencher| bencher.iter(|| draw(&alias, &mut rng)));
         group.bench_function(id("rand_distr"), |bencher| bencher.iter(|| draw(&theirs, &mut rng)));
+        let mut seeded = batchline::SeededRng::new(1);
         group.bench_function(id("alias fill"), |bencher| {
-            bencher.iter(|| alias.fill(&mut rng, black_box(&mut out)))
+            bencher.iter(|| alias.fill(black_box(&mut out), &mut seeded))
         });
         group.bench_function(id("log-uniform"), |bencher| {
             bencher.iter(|| draw(&log_uniform, &mut rng))
@@ -64,15 +65,17 @@ fn random_data(criterion: &mut Criterion) {
             (0..SHAPE[0] * SHAPE[1]).map(|_| range.sample(&mut rng)).collect::<Vec<f32>>()
         });
     });
+    let mut rng = batchline::SeededRng::new(1);
     group.bench_function("one thread", |bencher| bencher.iter(|| reader.sample(&mut rng)));
-    let mut reads = reader.stream().blocking();
+    let mut reads = reader.pipeline().blocking();
     group.bench_function("stream", |bencher| bencher.iter(|| reads.next()));
 }
 
 /// To the first minibatch, among a million sequences in a thousand chunks.
 fn seeks(criterion: &mut Criterion) {
     let lengths = weights(1_000_000).into_iter().map(|weight| 1 + (weight * 100.0) as usize);
-    let timeline = Timeline::new(lengths).chunks([1000; 1000]).shuffle(Window::Chunks(16)).repeat();
+    let timeline =
+        Timeline::new(lengths).chunks([1000; 1000]).shuffle(ShuffleWindow::Chunks(16)).repeat();
     let (mut group, runtime) =
         (criterion.benchmark_group("seek"), tokio::runtime::Runtime::new().unwrap());
     for sweeps in [0.1, 0.9, 1000.5, 1e9 + 0.5] {

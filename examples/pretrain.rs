@@ -85,7 +85,7 @@ fn batches(
     let stack = |rows: Vec<(Origin, PackedRow)>| {
         let documents = rows.iter().flat_map(|(row, _)| row.samples()).cloned().collect();
         let rows: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
-        (PackedBatch::stack(&rows, END_OF_TEXT.into()), documents)
+        PackedBatch::stack(&rows, END_OF_TEXT.into()).map(|batch| (batch, documents))
     };
     Ok(mix
         .by_tokens(Vec::len)
@@ -94,7 +94,7 @@ fn batches(
         .lanes(if options.once { Lanes::uneven(options.lanes) } else { options.lanes.into() })
         .with_origin()
         .batch(global_batch / world)
-        .par_map(Auto, stack)
+        .try_par_map(Auto, stack)
         .named("stack")
         .prefetch(4)
         .seed(options.seed)

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use batchline::SeededRng;
 use batchline::prelude::*;
+use batchline::reader::Json;
 use batchline::sampler::{CandidateSampler, Candidates};
 use clap::Parser;
 
@@ -112,7 +113,8 @@ impl Model {
         let vector = self.words[word];
         let mut logits: Vec<f32> =
             candidates.classes().map(|class| dot(&vector, &self.neighbours[class])).collect();
-        candidates.correct_logits(&mut logits, true)?;
+        candidates.correct_logits(&mut logits)?;
+        candidates.mask_hits(&mut logits)?;
         let top = logits.iter().copied().fold(f32::MIN, f32::max);
         let log_sum = top + logits.iter().map(|logit| (logit - top).exp()).sum::<f32>().ln();
         for (at, (class, logit)) in candidates.classes().zip(&logits).enumerate() {

@@ -13,7 +13,7 @@ use std::process::ExitCode;
 use batchline::data::{ElementType, Grid, Record, Schema, Storage, StreamDescription};
 use batchline::prelude::*;
 use batchline::reader::{Ctf, CtfOptions};
-use batchline::sampler::{Timeline, Window};
+use batchline::sampler::{ShuffleWindow, Timeline};
 use batchline::transform::{self, Transforms};
 use clap::Parser;
 
@@ -101,12 +101,12 @@ fn run(options: &Options) -> Result<String, BoxError> {
     };
     let ctf: Ctf = CtfOptions::new().max_errors(options.skip_errors).open(files, &schema)?;
     let transforms = transforms(&schema)?;
-    let timeline = ctf.timeline().shuffle(Window::Chunks(8)).epochs(2);
+    let timeline = ctf.timeline().shuffle(ShuffleWindow::Chunks(8)).epochs(2);
     let minibatches = |timeline: Timeline| -> Pipeline<Minibatch<Vec<Record>>> {
         let sequences = timeline.read(ctf.clone(), options.samples);
         sequences.transform(Auto, &transforms).seed(options.seed).replicated()
     };
-    let (sequences, sweep, skipped) = (ctf.len(), timeline.sweep_size(), ctf.skipped().0);
+    let (sequences, sweep, skipped) = (ctf.len(), timeline.sweep_size(), ctf.skipped());
     let mut report =
         format!("{sequences} sequences of {sweep} samples; {skipped} errors skipped\n");
     writeln!(report, "read as        {schema}\ntransformed to {}", transforms.schema())?;

@@ -17,6 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use batchline::prelude::*;
+use batchline::reader::Json;
 use batchline::{Error, Stats};
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};

@@ -89,9 +89,11 @@ impl Error {
 
     /// The first cause of type `E`, such as the error that your own closure returned.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
-        std::iter::successors(std::error::Error::source(self), |cause| {
-            // The `source` of an `io::Error` passes over the error that it wraps.
-            match cause.downcast_ref::<std::io::Error>().and_then(|io| io.get_ref()) {
+        let first: &(dyn std::error::Error + 'static) = &*self.0.cause;
+        std::iter::successors(Some(first), |cause| {
+            // The `source` of an `io::Error`, like ours, passes over the error that it prints.
+            let ours = cause.downcast_ref::<Self>().map(|ours| &*ours.0.cause);
+            match ours.or_else(|| cause.downcast_ref::<std::io::Error>()?.get_ref()) {
                 Some(wrapped) => Some(wrapped),
                 None => cause.source(),
             }
@@ -201,7 +203,16 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {
+    // The message has the cause's own, which a report of the chain would otherwise print twice.
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&*self.0.cause)
+        self.0.cause.source()
+    }
+}
+
+/// Refuses a size of zero.
+pub(crate) fn positive(what: &str, value: usize) -> Result<()> {
+    match value {
+        0 => Err(Error::setup(format!("{what} is 0, but must be at least 1"))),
+        _ => Ok(()),
     }
 }

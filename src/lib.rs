@@ -90,6 +90,7 @@
 /// Compiles the examples in the README and the manual.
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/guide.md")]
 #[doc = include_str!("../docs/guarantees.md")]
 #[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/ranks.md")]
@@ -134,14 +135,14 @@ pub use pipeline::dataset::{self, Dataset};
 pub use pipeline::ranks::{Lanes, Replica, Tail};
 pub use pipeline::source::{self, Source};
 pub use pipeline::stage::Buckets;
-pub use pipeline::{Batch, Blocking, Checkpoint, Minibatch, Mix, Pipeline, Stop};
+pub use pipeline::{Blocking, Checkpoint, Minibatch, Mix, Pipeline, SampleBatch, Stop};
 pub use rng::SeededRng;
 pub use stats::bottleneck::{Bottleneck, BottleneckKind};
 pub use stats::recording::Recording;
 pub use stats::{SourceStats, StageStats, Stats};
 pub use stream::BatchStreamExt;
 pub use stream::budget::Budget;
-pub use stream::concurrency::{Ahead, Auto, Concurrency, Workers};
+pub use stream::concurrency::{Auto, Concurrency, PrefetchDepth, Workers};
 pub use stream::threads::Threads;
 pub use transform::text::Tokenizer;
 
@@ -149,7 +150,7 @@ pub use transform::text::Tokenizer;
 ///
 /// It leaves out the `StreamExt` traits, so it goes with that of `futures` or of `tokio-stream`.
 pub mod prelude {
-    pub use crate::reader::{Files, Json, jsonl, lines};
+    pub use crate::reader::{Files, jsonl, lines};
     pub use crate::{
         Auto, BatchStreamExt, BoxError, Buckets, Budget, Checkpoint, Concurrency, Dataset, Lanes,
         Minibatch, Mix, Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, Pipeline,

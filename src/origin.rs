@@ -43,7 +43,7 @@ impl Origin {
     }
 
     /// The byte of the file at which line 1 starts. It is 0 unless lanes split the file by
-    /// [byte range](crate::reader::Files::split_by_bytes_from).
+    /// [byte range](crate::reader::Files::min_split_bytes).
     pub fn counted_from(&self) -> u64 {
         self.counted_from
     }
@@ -65,8 +65,8 @@ impl Origin {
     }
 
     /// Which output of the latest `flat_map` or `window` this is, counted from 0.
-    pub fn part(&self) -> Option<u32> {
-        self.trace.part.checked_sub(1)
+    pub fn part(&self) -> Option<u64> {
+        self.trace.part.checked_sub(1).map(u64::from)
     }
 }
 

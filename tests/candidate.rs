@@ -18,6 +18,11 @@ use chance::{Rigged, fits, is_uniform};
 use common::{all, assert_says, checkpoint_after, failure};
 use rand::distr::Distribution;
 
+/// The draw from a generator that only gives this word.
+fn drawn_by(sampler: &CandidateSampler, word: u64) -> usize {
+    Distribution::sample(sampler, &mut Rigged(word))
+}
+
 fn shares(weights: impl IntoIterator<Item = f64>) -> Vec<f64> {
     let weights = Vec::from_iter(weights);
     let sum: f64 = weights.iter().sum();
@@ -68,7 +73,7 @@ fn assert_refused(sampler: batchline::Result<CandidateSampler>, cause: &str) {
 fn probabilities_follow_their_formulas_and_sum_to_1() {
     for (sampler, chances) in samplers() {
         let n = chances.len();
-        assert_eq!(sampler.classes(), n);
+        assert_eq!(sampler.class_count(), n);
         (0..n).for_each(|class| assert_near(sampler.probability(class), chances[class]));
         assert_near((0..n).map(|class| sampler.probability(class)).sum(), 1.0);
         assert_eq!([n, n + 1, usize::MAX].map(|class| sampler.probability(class)), [0.0; 3]);
@@ -94,7 +99,7 @@ fn an_alias_table_gives_each_class_its_share_of_all_words() {
             Vec::from_iter((0..n).map(|at| (rng.below(4).pow(5) + (at == 0) as usize) as f64));
         let (sampler, mut hits) =
             (CandidateSampler::from_weights(weights.clone()).unwrap(), vec![0.0; n]);
-        (0..1 << 16).for_each(|step| hits[sampler.sample(&mut Rigged(step << 48))] += 1.0);
+        (0..1 << 16).for_each(|step| hits[drawn_by(&sampler, step << 48)] += 1.0);
         for (hits, chance) in hits.into_iter().zip(shares(weights)) {
             // The grid can miss by one word in each column.
             assert!((hits - chance * 65_536.0f64).abs() <= n as f64, "{n} classes");
@@ -108,8 +113,7 @@ fn the_lowest_and_highest_words_give_the_first_and_last_class() {
     // At 2^24 and above, an `f32` logarithm overshoots.
     for n in [1, 2, 4, 1000, 1 << 24, (1 << 24) + 1, 1_000_000_007, u32::MAX as usize] {
         for sampler in [CandidateSampler::uniform(n), CandidateSampler::log_uniform(n)] {
-            let ends =
-                [0, u64::MAX].map(|word| sampler.as_ref().unwrap().sample(&mut Rigged(word)));
+            let ends = [0, u64::MAX].map(|word| drawn_by(sampler.as_ref().unwrap(), word));
             assert_eq!(ends, [0, n - 1], "{sampler:?}");
         }
     }
@@ -128,7 +132,7 @@ fn log_uniform_is_the_floor_of_a_power() {
         (CandidateSampler::log_uniform(50_000_000).unwrap(), SeededRng::new(4));
     for word in (0..10_000).map(|_| rng.next_u64()) {
         let power = (word as f64 / 2f64.powi(64) * 50_000_001f64.ln()).exp();
-        assert_eq!(sampler.sample(&mut Rigged(word)), power as usize - 1);
+        assert_eq!(drawn_by(&sampler, word), power as usize - 1);
     }
 }
 
@@ -138,14 +142,14 @@ fn the_number_of_classes_is_not_cut_to_32_bits() {
     for n in [(1 << 32) + 8, 3 << 62, usize::MAX] {
         let uniform = CandidateSampler::uniform(n).unwrap();
         assert_near(uniform.probability(n - 1), 1.0 / n as f64);
-        assert_eq!(uniform.sample(&mut Rigged(u64::MAX)), n - 1);
+        assert_eq!(drawn_by(&uniform, u64::MAX), n - 1);
         let classes = draws(&uniform, 5, 6000);
         assert!(is_uniform(classes.iter().map(|class| class / (n / 8)), 8));
         assert!(is_uniform(classes.iter().map(|class| class % 3), 3));
 
         let skewed = CandidateSampler::log_uniform(n).unwrap();
         assert_near(skewed.probability(n - 1), (1.0 / n as f64).ln_1p() / (n as f64).ln_1p());
-        assert!((n - n / 1000..n).contains(&skewed.sample(&mut Rigged(u64::MAX))));
+        assert!((n - n / 1000..n).contains(&drawn_by(&skewed, u64::MAX)));
     }
     let tables = CandidateSampler::from_tables(&[0.5, 0.5], &[1.0, 1.0], &[-1, 1 << 32]);
     assert_refused(tables, "alias 1 is 4294967296");
@@ -154,9 +158,8 @@ fn the_number_of_classes_is_not_cut_to_32_bits() {
 #[test]
 fn a_draw_at_the_threshold_gives_the_alias() {
     // The top two bits choose one of four columns, and the rest are `u`.
-    let pick = |sampler: &CandidateSampler, column: u64, u: u64| {
-        sampler.sample(&mut Rigged(column << 62 | u))
-    };
+    let pick =
+        |sampler: &CandidateSampler, column: u64, u: u64| drawn_by(sampler, column << 62 | u);
     let [.., (tables, _)] = samplers();
     assert_eq!(pick(&tables, 1, 0), 3);
     assert_eq!([(1 << 61) - 1, 1 << 61].map(|u| pick(&tables, 3, u)), [3, 2]);
@@ -247,7 +250,7 @@ fn fill_and_the_rand_distribution_give_what_sample_gives() {
     for (sampler, _) in samplers() {
         for count in [0, 1, 64, 65, 200] {
             let (mut rng, mut filled) = (SeededRng::new(10), vec![usize::MAX; count]);
-            sampler.fill(&mut rng, &mut filled);
+            sampler.fill(&mut filled, &mut rng);
             // These must start where the fill stopped.
             filled.extend((&sampler).sample_iter(&mut rng).take(20));
             assert_eq!(filled, draws(&sampler, 10, count + 20), "{sampler:?}");
@@ -258,7 +261,7 @@ fn fill_and_the_rand_distribution_give_what_sample_gives() {
 #[tokio::test]
 async fn a_stream_follows_the_distribution_with_independent_draws() {
     for (sampler, chances) in samplers() {
-        let draws = all(sampler.stream().take(40_000)).await;
+        let draws = all(sampler.pipeline().take(40_000)).await;
         assert!(fits(draws.iter().copied(), &chances), "{sampler:?}");
         let (p, q) = (chances[0], 1.0 - chances[0]);
         let pairs = draws.chunks(2).map(|pair| pair[0].min(1) * 2 + pair[1].min(1));
@@ -268,7 +271,7 @@ async fn a_stream_follows_the_distribution_with_independent_draws() {
 
 #[tokio::test]
 async fn a_stream_depends_on_the_seed_and_the_epoch_alone() {
-    let stream = CandidateSampler::uniform(1000).unwrap().stream().take(10);
+    let stream = CandidateSampler::uniform(1000).unwrap().pipeline().take(10);
     let mut runs = Vec::new();
     for (seed, epoch) in [(0, 0), (0, 1), (1, 0), (1, 1), (0, 0)] {
         runs.push(all(stream.epoch(epoch).seed(seed)).await);
@@ -281,10 +284,10 @@ async fn a_stream_depends_on_the_seed_and_the_epoch_alone() {
 async fn a_stream_resumes_anywhere_and_its_lanes_together_are_the_whole() {
     let two_words = CandidateSampler::uniform(usize::MAX).unwrap();
     for sampler in samplers().map(|(sampler, _)| sampler).into_iter().chain([two_words]) {
-        let in_lanes = || sampler.stream().lanes(4);
-        check_pipeline(sampler.stream().take(70)).await.unwrap();
+        let in_lanes = || sampler.pipeline().lanes(4);
+        check_pipeline(sampler.pipeline().take(70)).await.unwrap();
         check_pipeline(in_lanes().take(20)).await.unwrap();
-        let whole = all(sampler.stream().take(300)).await;
+        let whole = all(sampler.pipeline().take(300)).await;
         assert_eq!(all(in_lanes().take(300)).await, whole);
         let odd = all(in_lanes().take(150).replica(Replica::new(1, 2).unwrap())).await;
         assert_eq!(odd, Vec::from_iter(whole.into_iter().skip(1).step_by(2)));
@@ -297,9 +300,9 @@ async fn a_checkpoint_of_another_distribution_is_refused() {
     let mut samplers = Vec::from(samplers().map(|(sampler, _)| sampler));
     samplers.extend(others.map(Result::unwrap));
     for (at, before) in samplers.iter().enumerate() {
-        let saved = checkpoint_after(before.stream(), 1).await;
+        let saved = checkpoint_after(before.pipeline(), 1).await;
         for after in &samplers[..at] {
-            let resumed = after.stream().resume(saved.clone());
+            let resumed = after.pipeline().resume(saved.clone());
             assert_eq!(failure(resumed).await.kind(), ErrorKind::Checkpoint);
         }
     }
@@ -309,7 +312,7 @@ async fn a_checkpoint_of_another_distribution_is_refused() {
 async fn draws_never_change_between_releases() {
     let mut found = Vec::from(samplers().map(|(sampler, _)| draws(&sampler, 42, 8)));
     let sampler = CandidateSampler::log_uniform(1000).unwrap();
-    found.push(all(sampler.stream().take(4).seed(42)).await);
+    found.push(all(sampler.pipeline().take(4).seed(42)).await);
     found.push(sampler.sample_distinct(4, &mut SeededRng::new(42)).unwrap().classes().into());
     let batch = || sampler::sequential(2).batch(2).seed(42);
     for stage in [

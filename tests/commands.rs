@@ -214,14 +214,14 @@ fn inspect_counts_the_padding_of_more_records_than_its_largest_pool() {
 
 #[test]
 fn index_writes_what_a_dataset_then_uses() {
-    use batchline::reader::{Files, Indexable, Indexed, Value};
+    use batchline::reader::{Files, IndexFormat, Indexed, Value};
 
     let folder = Folder::with(&[("a.jsonl", texts([3, 1, 2])), ("b.jsonl", texts([]))]);
     let report = folder.words("index a.jsonl b.jsonl --lengths text --index-folder kept");
     assert_says(report, &["a.jsonl: 3 records in kept", "b.jsonl: 0 records"]);
     let files =
         Files::from(folder.0.path().join("a.jsonl")).index_folder(folder.0.path().join("kept"));
-    let opened = Indexed::<Value>::open_with_lengths(files, Indexable::Jsonl, "text", |_| 99);
+    let opened = Indexed::<Value>::open_with_lengths(files, IndexFormat::Jsonl, "text", |_| 99);
     assert_eq!(Vec::from_iter(opened.unwrap().lengths().iter().copied()), [3, 1, 2]);
 
     let report = Folder::with(&binary_files());

@@ -273,8 +273,8 @@ fn random_data_comes_back_from_every_conversion() {
         let matrix = RandomSparse::new(height, width).generate(rng);
         let dense = matrix.to_dense().unwrap();
         assert_sparse_eq(&dense.to_sparse(), &matrix);
-        let offsets = testing::sequence_offsets(rng, height);
-        let halves = testing::subsequence_offsets(rng, &offsets).unwrap();
+        let offsets = testing::sequence_offsets(height, rng);
+        let halves = testing::subsequence_offsets(&offsets, rng).unwrap();
         let in_dense = Ragged::new(dense.clone(), offsets.clone()).unwrap();
         for samples in [Samples::from(dense), matrix.into()] {
             let flat = Ragged::new(samples.clone(), offsets.clone()).unwrap();

@@ -109,7 +109,7 @@ async fn packed_minibatches_keep_their_places_and_an_empty_share_has_no_rows() {
     let frames = read(&[1, 1, 1, 1], 3).pack_frames(&schema());
     let table = [(sequences, vec![100, 300, 101, 0], [4, 8]), (frames, vec![100, 300], [3, 4])];
     for (packed, first, [middle, end]) in table {
-        let steps = all(packed.epoch(0)).await;
+        let steps = all(packed.fresh()).await;
         let places: Vec<_> = steps
             .iter()
             .map(|step| (step.positions().end, step.epoch(), step.ends_epoch()))

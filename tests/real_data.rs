@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use batchline::prelude::*;
+use batchline::reader::Json;
 use common::{all, checkpoint_after};
 use serde::Deserialize;
 

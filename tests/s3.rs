@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
 use batchline::prelude::*;
+use batchline::reader::Json;
 use batchline::storage::Remote;
 use common::{all, assert_says, checkpoint_after, failure};
 use parquet::arrow::ArrowWriter;

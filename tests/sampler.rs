@@ -56,7 +56,7 @@ fn permutations(n: usize) -> Vec<Vec<usize>> {
 async fn over_seeds(sampler: Pipeline<usize>, seeds: u64) -> Vec<Vec<usize>> {
     let mut orders = Vec::new();
     for seed in 0..seeds {
-        orders.push(all(sampler.epoch(0).seed(seed)).await);
+        orders.push(all(sampler.fresh().seed(seed)).await);
     }
     orders
 }
@@ -83,7 +83,7 @@ fn samplers() -> [Pipeline<usize>; 6] {
 async fn every_sampler_knows_its_length_and_resumes_at_every_draw() {
     for (kind, sampler) in samplers().into_iter().enumerate() {
         assert_eq!(sampler.len(), Some(70));
-        let run = || sampler.epoch(0).epochs(2).seed(3);
+        let run = || sampler.fresh().epochs(2).seed(3);
         let whole = all(run()).await;
         assert_eq!(whole.len(), 140);
         for taken in 0..=140 {

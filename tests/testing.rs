@@ -51,12 +51,12 @@ proptest! {
 
     #[test]
     fn a_uniform_number_is_below_n_or_0(mut rng in rng(), n in prop_oneof![0..3usize, any::<usize>()]) {
-        prop_assert!(uniform(&mut rng, n) < n.max(1));
+        prop_assert!(uniform(n, &mut rng) < n.max(1));
     }
 
     #[test]
     fn a_string_has_so_many_letters_and_digits(mut rng in rng(), len in 0..50usize) {
-        let text = string(&mut rng, len);
+        let text = string(len, &mut rng);
         prop_assert!(text.len() == len && text.chars().all(|c| c.is_ascii_alphanumeric()));
     }
 
@@ -82,7 +82,7 @@ proptest! {
     fn random_sequences_total_the_samples_and_all_stay_within_the_cap(
         mut rng in rng(), samples in prop_oneof![1..40usize, Just(1000), 1..5000usize],
     ) {
-        let (found, n) = (lengths(&sequence_offsets(&mut rng, samples)), samples / 10 + 1);
+        let (found, n) = (lengths(&sequence_offsets(samples, &mut rng)), samples / 10 + 1);
         prop_assert_eq!((found.len(), found.iter().sum::<usize>()), (n, samples));
         prop_assert!(found.iter().all(|len| (1..=2 * samples / n).contains(len)));
     }
@@ -96,7 +96,7 @@ proptest! {
     #[test]
     fn each_sequence_is_cut_once_inside_unless_it_has_one_sample(mut rng in rng(), lens in sequences()) {
         let outer = offsets_of(&lens);
-        let inner = subsequence_offsets(&mut rng, &outer).unwrap();
+        let inner = subsequence_offsets(&outer, &mut rng).unwrap();
         prop_assert!(!lengths(&inner).contains(&0));
         let samples = vec![0u8; outer[lens.len()]];
         let nested = Ragged::new(samples, inner).unwrap().nest_at_samples(&outer).unwrap();
@@ -106,7 +106,7 @@ proptest! {
 
     #[test]
     fn the_dims_of_a_sequence_multiply_to_its_length(mut rng in rng(), lens in sequences()) {
-        let dims = sequence_dims(&mut rng, &offsets_of(&lens)).unwrap();
+        let dims = sequence_dims(&offsets_of(&lens), &mut rng).unwrap();
         prop_assert_eq!(Vec::from_iter(dims.chunks(2).map(|pair| pair[0] * pair[1])), lens);
     }
 }
@@ -114,9 +114,9 @@ proptest! {
 #[test]
 fn numbers_and_letters_are_uniform() {
     let rng = &mut SeededRng::new(1);
-    assert!(is_uniform((0..5000).map(|_| uniform(rng, 7)), 7));
+    assert!(is_uniform((0..5000).map(|_| uniform(7, rng)), 7));
     let alphabet = String::from_iter(('0'..='9').chain('A'..='Z').chain('a'..='z'));
-    assert!(is_uniform(string(rng, 20_000).chars().map(|c| alphabet.find(c).unwrap()), 62));
+    assert!(is_uniform(string(20_000, rng).chars().map(|c| alphabet.find(c).unwrap()), 62));
 }
 
 #[test]
@@ -136,7 +136,7 @@ fn sparse_counts_columns_and_values_are_uniform() {
 #[test]
 fn random_sequences_have_every_length_and_no_end_is_special() {
     let rng = &mut SeededRng::new(3);
-    let runs = Vec::from_iter((0..500).map(|_| lengths(&sequence_offsets(rng, 1000))));
+    let runs = Vec::from_iter((0..500).map(|_| lengths(&sequence_offsets(1000, rng))));
     for at in [0, 100] {
         assert!(BTreeSet::from_iter(runs.iter().map(|run| run[at])).into_iter().eq(1..=19));
         let mean = runs.iter().map(|run| run[at]).sum::<usize>() as f64 / 500.0;
@@ -146,7 +146,7 @@ fn random_sequences_have_every_length_and_no_end_is_special() {
 
 #[test]
 fn no_samples_make_no_sequences() {
-    assert_eq!(sequence_offsets(&mut SeededRng::new(0), 0), [0]);
+    assert_eq!(sequence_offsets(0, &mut SeededRng::new(0)), [0]);
     assert_eq!(fixed_sequence_offsets(0, 4).unwrap(), [0]);
 }
 
@@ -163,10 +163,10 @@ fn fixed_sequences_are_counted_in_integers() {
 #[test]
 fn cuts_and_divisors_are_uniform() {
     let rng = &mut SeededRng::new(4);
-    assert!(is_uniform((0..3000).map(|_| subsequence_offsets(rng, &[0, 6]).unwrap()[1] - 1), 5));
+    assert!(is_uniform((0..3000).map(|_| subsequence_offsets(&[0, 6], rng).unwrap()[1] - 1), 5));
     for len in [1, 7, 12, 36] {
         let divisors = Vec::from_iter((1..=len).filter(|divisor| len % divisor == 0));
-        let draws = (0..3000).map(|_| sequence_dims(rng, &[0, len]).unwrap()[0]);
+        let draws = (0..3000).map(|_| sequence_dims(&[0, len], rng).unwrap()[0]);
         assert!(is_uniform(draws.map(|d| divisors.binary_search(&d).unwrap()), divisors.len()));
     }
 }
@@ -180,7 +180,7 @@ fn empty_sequences_and_broken_offsets_are_refused() {
             (&[1, 2], "start with 0"),
             (&[0, 3, 2], "fall from 3 to 2"),
         ] {
-            let error = generator(&mut SeededRng::new(0), offsets).unwrap_err();
+            let error = generator(offsets, &mut SeededRng::new(0)).unwrap_err();
             assert_eq!(error.kind(), ErrorKind::Setup);
             assert_says(error, &[cause]);
         }
@@ -190,10 +190,10 @@ fn empty_sequences_and_broken_offsets_are_refused() {
 #[test]
 fn generated_data_never_change_between_releases() {
     let rng = &mut SeededRng::new(42);
-    let (text, matrix) = (string(rng, 8), RandomSparse::new(2, 4).generate(rng));
-    let offsets = sequence_offsets(rng, 30);
-    let inner = subsequence_offsets(rng, &offsets).unwrap();
-    let dims = sequence_dims(rng, &offsets).unwrap();
+    let (text, matrix) = (string(8, rng), RandomSparse::new(2, 4).generate(rng));
+    let offsets = sequence_offsets(30, rng);
+    let inner = subsequence_offsets(&offsets, rng).unwrap();
+    let dims = sequence_dims(&offsets, rng).unwrap();
     let found = [matrix.offsets(), matrix.indices(), &offsets, &inner, &dims];
     let golden: [&[usize]; 5] = [
         &[0, 4, 8],

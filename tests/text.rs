@@ -7,6 +7,8 @@ mod library;
 
 use batchline::ErrorKind;
 use batchline::prelude::*;
+#[cfg(feature = "tokenizer")]
+use batchline::reader::Json;
 use common::{all, assert_says, failure};
 
 fn rows() -> Vec<Vec<u32>> {

@@ -14,7 +14,7 @@ mod resume;
 #[path = "timeline/shuffle.rs"]
 mod shuffle;
 
-use batchline::sampler::{Timeline, Window};
+use batchline::sampler::{ShuffleWindow, Timeline};
 use common::all;
 use model::{Case, Size, Step, on, order, steps};
 
@@ -100,7 +100,8 @@ async fn a_seek_to_a_far_position_is_at_once_and_equals_reading_up_to_it() {
 
 #[tokio::test]
 async fn an_endless_timeline_stops_short_of_the_end_of_its_numbers() {
-    let last = Timeline::new([5]).shuffle(Window::All).repeat().seek(u64::MAX - 15).minibatches(9);
+    let last =
+        Timeline::new([5]).shuffle(ShuffleWindow::All).repeat().seek(u64::MAX - 15).minibatches(9);
     let starts: Vec<_> = all(last).await.iter().map(|step| step.positions().start).collect();
     assert_eq!(starts, [u64::MAX - 15, u64::MAX - 10]);
 }

@@ -11,7 +11,7 @@ use batchline::data::ElementType::{F32, F64, I32, U8, U64};
 use batchline::data::Storage::{Dense, Sparse};
 use batchline::data::{Element, Record, Samples, Schema, StreamDescription, Tensor};
 use batchline::prelude::*;
-use batchline::sampler::{Timeline, Window};
+use batchline::sampler::{ShuffleWindow, Timeline};
 use batchline::testing::{self, Mock};
 use batchline::transform::{
     Context, Transform, Transforms, cast, from_fn, normalize, normalize_along, one_hot, reshape,
@@ -242,7 +242,7 @@ async fn the_generator_does_not_depend_on_the_batch_the_concurrency_or_the_rank(
 
 #[tokio::test]
 async fn each_visit_on_a_timeline_has_one_generator_on_any_ranks_and_after_a_resume() {
-    let timeline = Timeline::new([2; 12]).chunks([3; 4]).shuffle(Window::Chunks(2));
+    let timeline = Timeline::new([2; 12]).chunks([3; 4]).shuffle(ShuffleWindow::Chunks(2));
     let timeline = timeline.epoch_size(48).across_sweeps();
     let steps = |size: usize| {
         let steps = timeline.clone().read(records(12), size);

@@ -9,7 +9,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 
 use batchline::prelude::*;
-use batchline::{Ahead, Blocking, Recording};
+use batchline::{Blocking, PrefetchDepth, Recording};
 use serde_json::{Value, json};
 
 pub struct Workload {
@@ -98,8 +98,8 @@ impl Job {
         self.tuning.reads.map_or(Auto.into(), Concurrency::from)
     }
 
-    pub fn ahead(&self) -> Ahead {
-        self.tuning.prefetch.map_or(Auto.into(), Ahead::from)
+    pub fn ahead(&self) -> PrefetchDepth {
+        self.tuning.prefetch.map_or(Auto.into(), PrefetchDepth::from)
     }
 
     /// Ends a pipeline in a prefetch.
@@ -107,7 +107,7 @@ impl Job {
         let batches = batches.prefetch(self.ahead());
         let trace = self.tuning.explain.then(|| (Recording::new(), self.data.join("trace.json")));
         let batches =
-            trace.iter().fold(batches, |batches, (recording, _)| batches.record(recording));
+            trace.iter().fold(batches, |batches, (recording, _)| batches.record_into(recording));
         let batches = Rc::new(RefCell::new(batches.blocking()));
         let asked = batches.clone();
         self.starved.get_or_init(|| Box::new(move || asked.borrow().stats().waited()));

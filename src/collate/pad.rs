@@ -1,9 +1,8 @@
 //! Padding rows of different lengths into one array.
 
 use crate::data::{Element, Tensor};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::hint::announce;
-use crate::stream::limits::positive;
 
 /// Rows padded to one width, as contiguous row-major arrays that any framework can take over.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use crate::data::Record;
 use crate::data::gather::Form;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::{Length, Order, Stage};
 use crate::pipeline::ranks::layout::Pace;
-use crate::pipeline::stage::window::Members;
+use crate::pipeline::stage::members::Members;
 use crate::stream::concurrency::Auto;
-use crate::stream::limits::positive;
 
 /// A window of records, and the record and the place of each sample of one batch.
 type Picks = (Arc<Vec<Record>>, Vec<(u32, u32)>);

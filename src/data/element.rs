@@ -21,12 +21,18 @@ pub enum Number {
 
 /// The private half of [`Element`].
 pub trait Stored: Sized + std::str::FromStr {
+    #[doc(hidden)]
     fn wrap(values: Vec<Self>) -> Values;
+    #[doc(hidden)]
     fn view(values: &Values) -> Option<&[Self]>;
+    #[doc(hidden)]
     fn view_mut(values: &mut Values) -> Option<&mut Vec<Self>>;
+    #[doc(hidden)]
     fn widen(self) -> Number;
     /// `None` if the number is out of range. A fraction is cut off towards 0.
+    #[doc(hidden)]
     fn narrow(number: Number) -> Option<Self>;
+    #[doc(hidden)]
     fn plus(self, other: Self) -> Option<Self>;
 }
 

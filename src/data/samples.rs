@@ -11,6 +11,7 @@ use crate::error::Result;
 /// One image is a tensor of shape `[1, height, width, 3]`, and seven token ids are one of shape `[7]`.
 /// A tensor with no axes is one sample.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Samples {
     /// With every value.
     Dense(Tensor),

@@ -5,7 +5,7 @@ use std::any::Any;
 use bytes::Bytes;
 
 use super::element::{Values, typed};
-use super::{Record, Tensor};
+use super::{Record, Samples, Tensor};
 
 /// The bytes behind `item`, or 0. The compiler picks the case, so the others cost nothing.
 #[inline]
@@ -23,7 +23,16 @@ pub(crate) fn heap_bytes(item: &dyn Any) -> usize {
         .or_else(|| item.downcast_ref().map(|tensor: &Tensor| of_values(&tensor.values)))
         .or_else(|| {
             let record: &Record = item.downcast_ref()?;
-            Some(record.iter().map(|(_, samples)| of_values(samples.buffer())).sum())
+            let of_places = |samples: &Samples| match samples {
+                Samples::Sparse(rows) => size_of_val(rows.indices()) + size_of_val(rows.offsets()),
+                Samples::Dense(_) => 0,
+            };
+            Some(
+                record
+                    .iter()
+                    .map(|(_, samples)| of_values(samples.buffer()) + of_places(samples))
+                    .sum(),
+            )
         })
         .unwrap_or(0)
 }

@@ -7,7 +7,7 @@ use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor,
 };
 
-use super::jsonl::shorten;
+use super::text::shorten;
 use super::{names, text};
 use crate::error::BoxError;
 
@@ -105,7 +105,7 @@ impl<'a> Cell<'a> {
                 let hint = match word {
                     "" => ": make it an `Option`",
                     _ if word.contains(',') => {
-                        ": write it with a decimal point and no separator of thousands, or set `decimal_comma(true)`"
+                        ": write it with a decimal point and no separator of thousands, or set `csv_decimal_comma(true)`"
                     }
                     _ => "",
                 };
@@ -155,7 +155,7 @@ fn with_point(word: &str) -> Result<String, Error> {
     {
         true => Ok(whole.replace('.', "") + &fraction.replacen(',', ".", 1)),
         false => Err(Error::custom(format_args!(
-            "{word:?} has a decimal point, but `decimal_comma` is set"
+            "{word:?} has a decimal point, but `csv_decimal_comma` is set"
         ))),
     }
 }

@@ -263,17 +263,16 @@ impl<'a> Sequence<'a> {
         self.columns.iter().map(|column| column.offsets.len() - 1)
     }
 
-    /// About how much memory the record takes.
+    /// About how much memory the record takes. It decides the chunks, and so a seed's order.
     pub fn bytes(&self) -> usize {
+        const STREAM: usize = 128;
+        const INDEX: usize = 8;
         let each = self.inputs.iter().zip(&self.columns).map(|(input, column)| {
             let (samples, element) =
                 (column.offsets.len(), typed!(column.values.element_type(), E => size_of::<E>()));
-            size_of::<Samples>().saturating_add(match input.stream.storage() {
+            STREAM.saturating_add(match input.stream.storage() {
                 Storage::Dense => input.dim.saturating_mul(element * (samples - 1)),
-                Storage::Sparse => {
-                    column.values.len() * (element + size_of::<usize>())
-                        + samples * size_of::<usize>()
-                }
+                Storage::Sparse => column.values.len() * (element + INDEX) + samples * INDEX,
             })
         });
         each.fold(0, usize::saturating_add)

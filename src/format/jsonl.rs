@@ -7,10 +7,9 @@ use serde_json::{Map, Value};
 
 use super::options::{USUAL_DEPTH, too_deep};
 use super::text;
+use super::text::shorten;
 use crate::error::BoxError;
 
-/// The most characters of a record's own text that an error quotes.
-const QUOTED: usize = 200;
 /// The most bytes quoted from the place of a syntax error.
 const NEAR: usize = 20;
 
@@ -82,14 +81,6 @@ fn hint(error: &serde_json::Error, line: &str, rest: &str) -> &'static str {
     match is_one_of_many || is_whole_array || ["[", "{", "[{"].contains(&line) {
         true => "; JSON Lines has one whole record on each line, with no array around them",
         false => "",
-    }
-}
-
-pub(super) fn shorten(text: &str) -> String {
-    let mut ends = text.char_indices().map(|(at, _)| at);
-    match (ends.nth(QUOTED / 2), ends.nth_back(QUOTED / 2)) {
-        (Some(head), Some(tail)) => format!("{} ... {}", &text[..head], &text[tail..]),
-        _ => text.to_owned(),
     }
 }
 

@@ -47,7 +47,7 @@ pub(crate) fn select(
         true => Err(format!(
             "none of the columns {} is there (the file has: {})",
             wanted.join(", "),
-            super::jsonl::shorten(&names.join(", "))
+            super::text::shorten(&names.join(", "))
         )),
         false => Ok(found),
     }

@@ -72,7 +72,7 @@ impl Array {
         let text = for_parser(&text).map_err(|why| damaged(&why))?;
         let header = catch_panic(|| NpyHeader::from_reader(&text[..]))
             .map_err(|_| damaged(&"its shape is too large"))?;
-        let header = header.map_err(|error| damaged(&super::jsonl::shorten(&error.to_string())))?;
+        let header = header.map_err(|error| damaged(&super::text::shorten(&error.to_string())))?;
         Self::new(type_of(&header.dtype())?, header.shape(), header.order() == Order::Fortran)
             .map(Some)
     }

@@ -1,7 +1,6 @@
 //! What a user can say about the content of files.
 
-use crate::error::{Error, Result};
-use crate::stream::limits::positive;
+use crate::error::{Error, Result, positive};
 
 /// What `serde_json` allows by itself.
 pub(crate) const USUAL_DEPTH: usize = 127;
@@ -50,7 +49,9 @@ impl Options {
         positive("the limit on nesting", self.max_depth)?;
         positive("the number of columns", self.columns.as_ref().map_or(1, Vec::len))?;
         if !self.header && self.skip_below_header.is_some() {
-            return Err(Error::setup("there is no header to skip rows below: use `skip_lines`"));
+            return Err(Error::setup(
+                "there is no header to skip rows below: use `csv_skip_lines`",
+            ));
         } else if self.max_depth > GREATEST_DEPTH {
             let depth = self.max_depth;
             return Err(Error::setup(format!(

@@ -1,4 +1,4 @@
-//! One line as text.
+//! One line as text, and text in an error.
 
 use crate::error::BoxError;
 
@@ -14,4 +14,15 @@ pub(crate) fn parse(line: &[u8]) -> Result<&str, BoxError> {
         );
     }
     Ok(text)
+}
+
+/// The most characters of a record's own text that an error quotes.
+const QUOTED: usize = 200;
+
+pub(super) fn shorten(text: &str) -> String {
+    let mut ends = text.char_indices().map(|(at, _)| at);
+    match (ends.nth(QUOTED / 2), ends.nth_back(QUOTED / 2)) {
+        (Some(head), Some(tail)) => format!("{} ... {}", &text[..head], &text[tail..]),
+        _ => text.to_owned(),
+    }
 }

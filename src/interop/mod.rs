@@ -1,8 +1,8 @@
 //! Bridges to other crates.
 //!
-//! Each of these re-exports the crate that it is for. Its version can change with any release of
-//! batchline, which is why its types appear nowhere else. Each module needs the feature of its name,
-//! and `objects` needs `http`.
+//! Each of these re-exports the crate that it is for, whose types appear nowhere else. A module stays
+//! on that crate's present major version, and a later one gets a feature and a module of its own.
+//! Each needs the feature of its name, and `object_store` needs `http`.
 //!
 //! Anything that becomes a [`Tensor`](crate::data::Tensor) becomes an array or a tensor here: a `Vec`
 //! of numbers or of labels, a batch of images, and the parts of a padded or packed batch.
@@ -38,19 +38,19 @@ pub mod arrow {
 }
 
 #[cfg(feature = "http")]
-pub mod objects {
+pub mod object_store {
     //! Stores of the `object_store` crate.
 
     use std::sync::Arc;
 
-    pub use object_store;
+    pub use ::object_store;
 
     use crate::storage::Store;
     use crate::storage::remote::objects::Objects;
 
     /// A store that you have built, for [`Remote::store`](crate::storage::Remote::store), such as
     /// one with a provider of credentials. Turn its own retries and timeouts off, since ours apply.
-    pub fn store(store: Arc<dyn object_store::ObjectStore>) -> impl Store {
+    pub fn store(store: Arc<dyn ::object_store::ObjectStore>) -> impl Store {
         Objects::new(store)
     }
 }

@@ -187,7 +187,8 @@ impl Checkpoint {
             )));
         }
         let stored = value.as_object_mut().and_then(|fields| fields.remove("checksum"));
-        if stored != Some(checksum(&value).into()) {
+        // A fuzzer would never get past it.
+        if stored != Some(checksum(&value).into()) && !cfg!(fuzzing) {
             return Err(damaged("its checksum does not match"));
         }
         let content: Content = serde_json::from_value(value).map_err(damaged)?;

@@ -85,9 +85,20 @@ impl Group {
     /// Marks all the outputs, and removes those that were given before a resume.
     ///
     /// The digest is over the outputs in order, so it also sees a changed sort key.
-    pub fn seal<U>(mut self, outputs: &mut Vec<Marked<U>>) -> Result<()> {
-        let digest =
-            outputs.iter().fold(Digest::default(), |digest, item| item.trace.add_to(digest));
+    pub fn seal<U>(self, outputs: &mut Vec<Marked<U>>) -> Result<()> {
+        self.seal_first(outputs.len(), outputs)
+    }
+
+    /// [`seal`](Self::seal) for bad records and then their batch, which can differ between ranks
+    /// that share a checkpoint.
+    pub fn seal_batch<U>(self, outputs: &mut Vec<Marked<U>>) -> Result<()> {
+        self.seal_first(outputs.iter().take_while(|item| item.value.is_err()).count(), outputs)
+    }
+
+    fn seal_first<U>(mut self, checked: usize, outputs: &mut Vec<Marked<U>>) -> Result<()> {
+        let digest = outputs[..checked]
+            .iter()
+            .fold(Digest::default(), |digest, item| item.trace.add_to(digest));
         let before = std::mem::take(&mut self.after);
         let following = Inside { before, group: self.number().wrapping_add(1), digest: 0 };
         let (anchor, given) = self.enter(digest)?;

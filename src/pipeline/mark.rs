@@ -129,7 +129,8 @@ impl Anchor for Position {
     }
 }
 
-/// A stage's state as a value, checked to come back: JSON has no NaN, for one.
+/// A stage's state as a value, checked to come back: JSON has no NaN, for one. Inside an
+/// `Option` that passes, as `None`.
 pub(crate) fn to_state<S: Serialize + DeserializeOwned>(state: &S) -> Result<Value> {
     let unsaved =
         |error| Error::checkpoint(error).context("a stage's state cannot be saved as JSON");

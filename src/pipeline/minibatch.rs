@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 /// A stretch of a timeline.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stretch {
-    pub start: u64,
-    pub end: u64,
-    pub epoch: u64,
-    pub ends_sweep: bool,
-    pub ends_epoch: bool,
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) epoch: u64,
+    pub(crate) ends_sweep: bool,
+    pub(crate) ends_epoch: bool,
 }
 
 /// One rank's data for one step of a [`Timeline`](crate::sampler::Timeline), with its place there.
@@ -70,7 +70,7 @@ impl<D> Minibatch<D> {
 /// A `Vec` of samples, or a [`Minibatch`] of one. It cannot be implemented elsewhere.
 ///
 /// Stages on the samples of a batch take either, and a minibatch keeps its place and flags.
-pub trait Batch: Sized + Send + 'static {
+pub trait SampleBatch: Sized + Send + 'static {
     /// What it holds.
     type Sample: Send + 'static;
     /// The same kind of batch with `D` in place of its `Vec`: `D` itself, or `Minibatch<D>`.
@@ -83,7 +83,7 @@ pub trait Batch: Sized + Send + 'static {
     fn put_together<D: Send + 'static>(data: D, stretch: Stretch) -> Self::With<D>;
 }
 
-impl<T: Send + 'static> Batch for Vec<T> {
+impl<T: Send + 'static> SampleBatch for Vec<T> {
     type Sample = T;
     type With<D: Send + 'static> = D;
 
@@ -96,7 +96,7 @@ impl<T: Send + 'static> Batch for Vec<T> {
     }
 }
 
-impl<T: Send + 'static> Batch for Minibatch<Vec<T>> {
+impl<T: Send + 'static> SampleBatch for Minibatch<Vec<T>> {
     type Sample = T;
     type With<D: Send + 'static> = Minibatch<D>;
 

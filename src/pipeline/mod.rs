@@ -26,7 +26,7 @@ mod wide;
 
 pub use blocking::Blocking;
 pub use checkpoint::Checkpoint;
-pub use minibatch::{Batch, Minibatch};
+pub use minibatch::{Minibatch, SampleBatch};
 pub use mix::{Mix, Stop};
 
 use std::sync::Arc;

@@ -246,3 +246,8 @@ impl<T> Plan<T> {
         Self { stages, length, last_batch: None, opener, unparsed: None }
     }
 }
+
+/// A list for a stage's tag, which cannot use `Debug`: its output may change.
+pub(crate) fn listed(items: impl IntoIterator<Item: ToString>) -> String {
+    format!("[{}]", Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", "))
+}

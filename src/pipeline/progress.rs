@@ -21,11 +21,10 @@ use super::report::Waits;
 use super::run::{Run, tags};
 use super::site::Start;
 use super::watch::Alarm;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::stats::Stats;
 use crate::stats::recording::Place;
 use crate::stream::flow::Courtesy;
-use crate::stream::limits::positive;
 
 /// The consumer's side of a pipeline that has been polled.
 pub(super) struct Progress<T> {
@@ -144,7 +143,8 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// [`len`](Self::len) less the items delivered, those before a resume included. It is
-    /// `None` after a resume on a number of ranks that changes the length.
+    /// `None` after a resume on a number of ranks that changes the length. Bad records count as
+    /// delivered, so after one it can be too low.
     pub fn remaining(&self) -> Option<u64> {
         match self.is_terminated() || self.settings.is_past() {
             true => Some(0),

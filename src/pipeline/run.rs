@@ -231,7 +231,9 @@ pub(super) fn tags(stages: &[Stage]) -> Scoped {
         let Some(tag) = &stage.tag else { continue };
         let tag = match stage.pace {
             // A rank's part of a global batch changes with the number of ranks.
-            Pace::Batches(size) if is_split => tag.replace(&size.to_string(), "on each rank"),
+            Pace::Batches(size) if is_split => {
+                tag.replacen(&format!("({size})"), "(on each rank)", 1)
+            }
             _ => tag.clone(),
         };
         all.entry(stage.scope.clone()).or_default().push(tag);

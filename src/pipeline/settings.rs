@@ -21,6 +21,7 @@ pub(super) struct Settings {
     pub shows_progress: bool,
     pub dedicated_runtime: bool,
     pub replica: Option<Replica>,
+    pub replicated: bool,
     /// Whether the consumer reads through `next_by_vote`.
     pub votes: bool,
     /// A wrong order of calls, reported when the pipeline is used.
@@ -48,7 +49,11 @@ impl Settings {
         let two_replicas = self.replica.zip(other.replica).filter(|(ours, theirs)| ours != theirs);
         let two_replicas = two_replicas
             .map(|_| "two inputs have different replicas: set one, on the whole pipeline");
-        self.misuse = self.misuse.or(other.misuse).or(resumed).or(two_replicas);
+        let half_replicated = (self.replicated != other.replicated).then_some(
+            "`replicated` was called on one input of a `chain`, `zip` or mix, but holds for all: split each input among the ranks, \
+             or call it on the whole pipeline",
+        );
+        self.misuse = self.misuse.or(other.misuse).or(resumed).or(half_replicated).or(two_replicas);
         self.dedicated_runtime |= other.dedicated_runtime;
         self.cpu_budget = self.cpu_budget.or(other.cpu_budget);
         self.byte_budget = self.byte_budget.or(other.byte_budget);
@@ -73,6 +78,7 @@ impl Settings {
 /// # Settings
 ///
 /// All but [`named`](Self::named) hold for the whole pipeline, wherever in the chain they are written.
+/// A second input keeps a seed and an epoch of its own: see [`chain`](Self::chain).
 impl<T: Send + 'static> Pipeline<T> {
     /// Sets the seed of every sampler, shuffle and seeded map. It is 0 by default.
     pub fn seed(self, seed: u64) -> Self {
@@ -102,8 +108,17 @@ impl<T: Send + 'static> Pipeline<T> {
         self.settings.epoch()
     }
 
-    /// The same pipeline, not yet started.
-    pub(crate) fn fresh(&self) -> Self {
+    /// A copy of this pipeline that has not started, with the same settings, checkpoint included.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let held_out = sampler::random(100).batch(32);
+    /// let evaluate = || held_out.fresh().blocking().collect::<Result<Vec<_>, _>>();
+    /// assert_eq!(evaluate()?, evaluate()?);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn fresh(&self) -> Self {
         Self::assemble(self.plan.clone(), self.settings.clone())
     }
 
@@ -112,7 +127,8 @@ impl<T: Send + 'static> Pipeline<T> {
     /// The seed, the data and the stages that decide the order must be those that were saved, or
     /// the first item is an error that says what differs. Concurrency, prefetching, one-to-one
     /// maps and the limits of `take`, `epochs` and `skip_errors` may change, unless that changes a
-    /// window that was open.
+    /// window that was open. A stage on the samples inside batches holds a place there, so it cannot
+    /// be added or removed.
     pub fn resume(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
         self.configure(|settings| settings.resume = checkpoint.into())
     }
@@ -122,12 +138,12 @@ impl<T: Send + 'static> Pipeline<T> {
     /// On several ranks, all data must pass through [`shard`](Pipeline::shard),
     /// [`deal`](Self::deal) or [`lanes`](Self::lanes), unless it is [`replicated`](Self::replicated).
     pub fn replica(self, replica: Replica) -> Self {
-        self.configure(|settings| settings.replica = Some(replica))
+        self.configure(|settings| (settings.replica, settings.replicated) = (Some(replica), false))
     }
 
     /// Gives this process every item, whatever the launcher says, as if it were the only rank.
     pub fn replicated(self) -> Self {
-        self.replica(Replica::ALONE)
+        self.replica(Replica::ALONE).configure(|settings| settings.replicated = true)
     }
 
     /// Runs at most `threads` workers at once, over all CPU stages together.
@@ -172,7 +188,7 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Notes when each stage works, and on which thread, in a [`Recording`].
-    pub fn record(self, recording: &Recording) -> Self {
+    pub fn record_into(self, recording: &Recording) -> Self {
         self.configure(|settings| settings.recording = Some(recording.clone()))
     }
 

@@ -52,7 +52,7 @@ use crate::sync::lock;
 pub trait Source: Send + Sync + 'static {
     /// One record.
     type Item: Send + 'static;
-    /// A place in the sequence. It is stored in checkpoints as JSON.
+    /// A place in the sequence. It is stored in checkpoints as JSON, which has no NaN or infinity.
     type Position: Serialize + DeserializeOwned + Send + Sync + 'static;
 
     /// The entries from `at` on. An `Err` is a failure that ends the pipeline; a record that is
@@ -99,9 +99,14 @@ impl<P> Opening<P> {
         self.epoch
     }
 
-    /// `(index, count)`: which of how many parts a source that [splits](Source::splits) is to give.
-    pub fn lane(&self) -> (usize, usize) {
-        (self.lane.index, self.lane.count)
+    /// Which part a source that [splits](Source::splits) is to give, counted from 0.
+    pub fn lane(&self) -> usize {
+        self.lane.index
+    }
+
+    /// How many such parts there are.
+    pub fn lanes(&self) -> usize {
+        self.lane.count
     }
 
     /// A generator that depends on the seed and the epoch, and not on the position or the lane.
@@ -162,7 +167,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let stage = Stage {
             list: Some(Arc::new(list)),
             is_own_source: true,
-            ..Stage::tagged("source", "").drawing("source")
+            ..Stage::tagged("source", if source.splits() { "splits" } else { "" }).drawing("source")
         };
         Self::source(stage, length, move |mut start| {
             let (mut records, position) =

@@ -21,6 +21,8 @@ pub(super) struct Restart {
     pub skip: u64,
     /// The number of the record before it.
     pub lines: u64,
+    /// The records before it that were not dropped, if lanes take those in turn.
+    pub turns: u64,
 }
 
 impl Restart {
@@ -43,6 +45,11 @@ pub(super) fn compression<C: Cutter>(file: &Listed, head: &[u8]) -> Result<Compr
     }
 }
 
+/// Whether the bytes of a file that starts so are its text.
+pub(super) fn is_plain_text(head: &[u8]) -> bool {
+    matches!(Compression::of(head), Ok(Compression::Plain)) && Utf16::detect(head).is_none()
+}
+
 /// Decompresses and cuts a block at a time.
 pub(super) struct Decoding<C> {
     pub cutter: C,
@@ -62,6 +69,7 @@ pub(super) struct Decoding<C> {
     /// The frames since the last restart: how much was decoded before each, and its offset.
     frames: VecDeque<(u64, u64)>,
     restart: Restart,
+    turns: u64,
 }
 
 impl<C: Cutter> Decoding<C> {
@@ -84,6 +92,7 @@ impl<C: Cutter> Decoding<C> {
             decoded: 0,
             frames: [(0, from.seek)].into(),
             restart: from,
+            turns: from.turns,
         })
     }
 
@@ -116,9 +125,24 @@ impl<C: Cutter> Decoding<C> {
             self.frames.drain(..self.frames.partition_point(|&(before, _)| before <= at) - 1);
             let (seek, skip) = (self.frames[0].1, at - self.frames[0].0);
             let (seek, skip) = if self.is_plain { (seek + skip, 0) } else { (seek, skip) };
-            self.restart = Restart { seek, skip, lines: last.number };
+            self.restart = Restart { seek, skip, lines: last.number, turns: 0 };
         }
         Block { restart, records }
+    }
+
+    /// How many records came before this one, not counting the dropped. Ask for each, in order.
+    pub fn turn_of(&mut self, record: &Cut<C::Record>, is_dropped: bool) -> u64 {
+        let turn = self.turns;
+        self.turns += u64::from(!is_dropped);
+        if record.end > 0 {
+            self.restart.turns = self.turns;
+        }
+        turn
+    }
+
+    #[inline]
+    pub fn is_dropped(&self, record: &Cut<C::Record>) -> bool {
+        record.value.as_ref().is_ok_and(|record| self.cutter.is_dropped(record))
     }
 
     fn cut_into(&mut self, size: usize, records: &mut Vec<Cut<C::Record>>) -> Result<(), BoxError> {
@@ -191,7 +215,7 @@ pub(super) fn cut_here<C: Cutter>(
             decoding.input = blocks.next().transpose()?;
         }
         for record in decoding.cut(BLOCK).records {
-            if !record.value.as_ref().is_ok_and(|record| decoding.cutter.is_dropped(record)) {
+            if !decoding.is_dropped(&record) {
                 each(Cut { end: if decoding.is_plain { record.end } else { 0 }, ..record })?;
             }
         }

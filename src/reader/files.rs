@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use super::split::{Split, split};
 use crate::digest::Digest;
-use crate::error::Result;
+use crate::error::{Result, positive};
 use crate::format::options::Options;
 use crate::pipeline::plan::Listing;
 use crate::storage::file::Listed;
 use crate::storage::list::{is_data, list};
 use crate::storage::remote::{Remote, redacted};
-use crate::stream::limits::positive;
 
 /// The files of a reader, with its options. A path, or a list of paths, serves in its place.
 ///
@@ -117,13 +116,14 @@ impl Files {
     /// Splits plain text and JSON Lines of this size or more by byte range. The default is 64 MiB.
     ///
     /// Files are only split when there are fewer than [`lanes`](crate::Pipeline::lanes). With a byte
-    /// range, a lane reads only its own part, and counts its lines from there. Other files are
-    /// read whole by each of their lanes, which take the lines in turn.
-    pub fn split_by_bytes_from(self, size: u64) -> Self {
+    /// range, a lane reads only its own part, and counts its lines from there. Lanes take the groups
+    /// of a table. Each reads all of any other file, and they take its records in turn.
+    pub fn min_split_bytes(self, size: u64) -> Self {
         Self { large: size, ..self }
     }
 
-    /// Lists the files now. No reader that is given the result, or a clone of it, lists them again.
+    /// Lists the files now. No reader that is given the result, or a clone of it, lists them again,
+    /// but for `ImageFolder`, which looks for other files.
     pub fn listed(self) -> Result<Self> {
         let files = self.find()?;
         Ok(self.only(files))
@@ -134,12 +134,18 @@ impl Files {
         Ok(self.find()?.into_iter().map(|file| file.path).collect())
     }
 
-    /// Each of those files by itself, with these options, and its size in bytes.
-    pub fn each(&self) -> Result<Vec<(Self, u64)>> {
+    /// The size of each of those files, in bytes.
+    pub fn sizes(&self) -> Result<Vec<u64>> {
+        Ok(self.find()?.into_iter().map(|file| file.size).collect())
+    }
+
+    /// Each of those files by itself, with these options.
+    pub fn each(&self) -> Result<Vec<Self>> {
         let options = Self { paths: Vec::new(), ..self.clone() };
-        let one = |file: Listed| {
-            let (paths, size) = (vec![file.path.clone()], file.size);
-            (Self { paths, found: Some([file].into()), ..options.clone() }, size)
+        let one = |file: Listed| Self {
+            paths: vec![file.path.clone()],
+            found: Some([file].into()),
+            ..options.clone()
         };
         Ok(self.find()?.into_iter().map(one).collect())
     }

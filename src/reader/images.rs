@@ -142,7 +142,7 @@ impl ImageFolder {
             true => Vec::new(),
             false => folders_in(&folder).map_err(|error| refused(&error.to_string()))?,
         };
-        samples.sort_unstable_by(|a, b| order(a).cmp(&order(b)));
+        samples.sort_by_cached_key(order);
         classes.extend(samples.chunk_by(|a, b| a.0 == b.0).map(|class| class[0].0.clone()));
         classes.sort_unstable();
         classes.dedup();
@@ -179,8 +179,10 @@ fn is_image(file: &Listed) -> bool {
 }
 
 /// Folders are compared as whole strings, and a folder's own files come before those below it.
-fn order((class, file): &(OsString, Listed)) -> impl Ord {
-    (class, file.path.parent().map(Path::as_os_str), file.path.file_name())
+fn order((class, file): &(OsString, Listed)) -> (OsString, Vec<u8>, Option<OsString>) {
+    let folder = file.path.parent().map(Path::as_os_str).unwrap_or_default().as_encoded_bytes();
+    let portable = |&byte: &u8| if byte == std::path::MAIN_SEPARATOR as u8 { b'/' } else { byte };
+    (class.clone(), folder.iter().map(portable).collect(), file.path.file_name().map(Into::into))
 }
 
 fn folders_in(root: &Path) -> std::io::Result<Vec<OsString>> {

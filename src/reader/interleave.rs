@@ -42,11 +42,18 @@ struct State {
     /// How many files have had a place in the round.
     started: usize,
     since: u64,
+    /// All the records so far. The rest depends on where a reader last resumed, so a merge compares only this.
+    #[serde(rename = "$taken")]
+    taken: u64,
 }
 
 impl Anchor for State {
     fn write(&self, since: u64, position: &mut Position) -> Result<()> {
-        position.push(to_state(&Self { since, ..self.clone() })?);
+        position.push(to_state(&Self {
+            since,
+            taken: self.taken.wrapping_add(since),
+            ..self.clone()
+        })?);
         Ok(())
     }
 }
@@ -72,6 +79,8 @@ pub(super) struct Interleave<R> {
     /// Shared by the records that follow, until a file moves on to another block.
     anchor: Option<Arc<dyn Anchor>>,
     since: u64,
+    /// The records before the anchor.
+    taken: u64,
     /// Records that were delivered before a resume.
     replay: u64,
 }
@@ -94,7 +103,7 @@ impl<R: Send + 'static> Interleave<R> {
                 .map(|&file| Cursor { file, ..Cursor::default() })
                 .collect(),
             started: interleave,
-            since: 0,
+            ..State::default()
         });
         if state.started > order.len()
             || state.open.iter().any(|cursor| cursor.file as usize >= splits.len())
@@ -113,6 +122,7 @@ impl<R: Send + 'static> Interleave<R> {
             upcoming: VecDeque::new(),
             anchor: None,
             since: 0,
+            taken: state.taken.wrapping_sub(state.since),
             replay: state.since,
         };
         reader.open = state.open.into_iter().map(|cursor| reader.open_file(cursor)).collect();
@@ -163,7 +173,7 @@ impl<R: Send + 'static> Interleave<R> {
     fn snapshot(&self) -> Arc<dyn Anchor> {
         let (before, from_turn) = self.open.split_at(self.turn);
         let open = from_turn.iter().chain(before).map(|open| open.cursor).collect();
-        Arc::new(State { open, started: self.started, since: 0 })
+        Arc::new(State { open, started: self.started, since: 0, taken: self.taken })
     }
 }
 
@@ -177,6 +187,7 @@ impl<R: Send + 'static> Flow for Interleave<R> {
                 continue;
             };
             if self.anchor.is_none() {
+                self.taken = self.taken.wrapping_add(self.since);
                 (self.anchor, self.since) = (Some(self.snapshot()), 0);
             }
             let cursor = &mut self.open[self.turn].cursor;
@@ -184,7 +195,7 @@ impl<R: Send + 'static> Flow for Interleave<R> {
             let trace = Trace { shard: cursor.file, ..Trace::new(self.epoch, record.origin) };
             self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
             self.since += 1;
-            if self.replay > 0 {
+            if self.replay > 0 && !record.value.as_ref().is_err_and(Error::is_fatal) {
                 self.replay -= 1;
                 continue;
             }
@@ -195,6 +206,9 @@ impl<R: Send + 'static> Flow for Interleave<R> {
             let mark = Mark { anchor: self.anchor.clone(), offset: self.since };
             return Poll::Ready(Some(Ok(Marked::new(value, mark, trace))));
         }
-        Poll::Ready(None)
+        let early = || {
+            Error::checkpoint("the files end before the checkpoint's position: they have changed")
+        };
+        Poll::Ready((std::mem::take(&mut self.replay) > 0).then(|| Err(early())))
     }
 }

@@ -48,7 +48,7 @@ mod whole;
 pub use arrays::{Arrays, arrays};
 pub use ctf::{Ctf, CtfOptions};
 pub use files::Files;
-pub use index::{Indexable, Indexed};
+pub use index::{IndexFormat, Indexed};
 pub use random::RandomData;
 /// Any JSON value, for records with no fixed type: `jsonl::<Json>(path)`.
 pub use serde_json::Value as Json;
@@ -70,3 +70,5 @@ pub use crate::format::array::ArrayRow;
 #[cfg(feature = "arrow")]
 pub use crate::format::table::Table;
 pub use crate::format::value::Value;
+#[doc(no_inline)]
+pub use bytes::Bytes;

@@ -46,47 +46,47 @@ impl Files {
     }
 
     /// Names CSV's delimiter. By default it is whichever of `,`, `;`, tab and `|` fits each file.
-    pub fn delimiter(mut self, delimiter: char) -> Self {
+    pub fn csv_delimiter(mut self, delimiter: char) -> Self {
         self.options.delimiter = Some(delimiter);
         self
     }
 
     /// Reads the numbers of CSV as `1.234,5`, and not as `1234.5`. Nothing in a file tells which `1,234` is.
-    pub fn decimal_comma(mut self, has_commas: bool) -> Self {
+    pub fn csv_decimal_comma(mut self, has_commas: bool) -> Self {
         self.options.decimal_comma = has_commas;
         self
     }
 
     /// Says whether CSV has a header, as it does by default. If not, the columns are `f0`, `f1` and so on.
-    pub fn header(mut self, has_header: bool) -> Self {
+    pub fn csv_header(mut self, has_header: bool) -> Self {
         self.options.header = has_header;
         self
     }
 
     /// Passes over exactly this many lines at the top of each CSV file, in place of those that look
     /// like titles. The next row is then the header, whatever it looks like.
-    pub fn skip_lines(mut self, count: usize) -> Self {
+    pub fn csv_skip_lines(mut self, count: usize) -> Self {
         self.options.skip_lines = Some(count);
         self
     }
 
     /// Leaves out this many rows directly below CSV's header, such as one of units. Until this is
     /// said, a first row with no number above columns of numbers is a bad record.
-    pub fn skip_below_header(mut self, rows: usize) -> Self {
+    pub fn csv_skip_below_header(mut self, rows: usize) -> Self {
         self.options.skip_below_header = Some(rows);
         self
     }
 
     /// Says whether CSV has rows of totals, which are then left out. Until this is said, a last row
     /// of only numbers after a word such as `Total` is a bad record.
-    pub fn totals(mut self, has_totals: bool) -> Self {
+    pub fn csv_totals(mut self, has_totals: bool) -> Self {
         self.options.totals = Some(has_totals);
         self
     }
 
     /// Says whether a `"` at the start of a CSV cell quotes it, as it does by default. Much TSV has
     /// no quoting, so until this is said, a quote that joins whole rows of TSV makes a bad record.
-    pub fn quotes(mut self, are_special: bool) -> Self {
+    pub fn csv_quotes(mut self, are_special: bool) -> Self {
         self.options.quotes = Some(are_special);
         self
     }

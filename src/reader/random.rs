@@ -6,8 +6,9 @@ use crate::data::element::with_room;
 use crate::data::{Tensor, volume};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::Stage;
+use crate::pipeline::plan::{Stage, listed};
 use crate::pipeline::stage::map::item_rng;
+use crate::rng::SeededRng;
 use crate::sampler::draws::counting;
 use crate::stream::concurrency::Auto;
 
@@ -17,7 +18,7 @@ use crate::stream::concurrency::Auto;
 /// use batchline::reader::RandomData;
 ///
 /// let reader = RandomData::new([vec![2, 3], vec![4, 5, 6]], -1.0, 1.0)?;
-/// let tensors = reader.stream().seed(7).blocking().next().unwrap()?;
+/// let tensors = reader.pipeline().seed(7).blocking().next().unwrap()?;
 /// assert_eq!(tensors[1].shape(), [4, 5, 6]);
 /// assert!(tensors[0].values::<f32>()?.iter().all(|x| (-1.0..1.0).contains(x)));
 /// # Ok::<(), batchline::Error>(())
@@ -83,7 +84,7 @@ impl RandomData {
     }
 
     /// One read from your own generator, or an error if memory runs out.
-    pub fn sample<R: Rng + ?Sized>(&self, rng: &mut R) -> Result<Vec<Tensor>> {
+    pub fn sample(&self, rng: &mut SeededRng) -> Result<Vec<Tensor>> {
         let tensor =
             |shape: &Vec<usize>| Tensor::new(shape.clone(), self.values(volume(shape)?, rng)?);
         self.shapes.iter().map(tensor).collect()
@@ -91,9 +92,10 @@ impl RandomData {
 
     /// Reads without end, made on the workers from the pipeline's seed. A resume costs the same
     /// anywhere in them.
-    pub fn stream(&self) -> Pipeline<Vec<Tensor>> {
+    pub fn pipeline(&self) -> Pipeline<Vec<Tensor>> {
         let (reader, Self { shapes, low, high }) = (self.clone(), self);
-        let numbers = Stage::tagged("random_data", format_args!("{shapes:?} in {low:?}..{high:?}"));
+        let shapes = listed(shapes.iter().map(listed));
+        let numbers = Stage::tagged("random_data", format_args!("{shapes} in {low}..{high}"));
         let fill = Stage::new("fill").drawing("random_data");
         counting(numbers)
             .add_workers(fill, Auto.into(), move |_, trace, start| {
@@ -102,23 +104,47 @@ impl RandomData {
             .infallible()
     }
 
-    fn values<R: Rng + ?Sized>(&self, len: usize, rng: &mut R) -> Result<Vec<f32>> {
+    /// What turns a random word into a value.
+    fn scaler(&self) -> impl Fn(&[u8; 4]) -> f32 + Copy {
         // A width that overflows is taken in halves.
         let scale = if (self.high - self.low).is_finite() { 1.0 } else { 2.0 };
         let (low, high) = (self.low, self.high);
         let (start, width) = (low / scale, high / scale - low / scale);
-        let value = |word: &[u8; 4]| {
+        move |word| {
             let fraction = (u32::from_le_bytes(*word) >> 8) as f32 / (1 << 24) as f32;
             let value = (start + fraction * width) * scale;
             // Rounding gives each bound half a share, so together they make a whole one for `low`.
             if value < high { value } else { low }
-        };
-        let (mut values, mut words) = (with_room(len)?, [[0; 4]; 512]);
+        }
+    }
+
+    fn values(&self, len: usize, rng: &mut SeededRng) -> Result<Vec<f32>> {
+        let (mut values, mut words, value) = (with_room(len)?, [[0; 4]; 512], self.scaler());
         while values.len() < len {
             let words = &mut words[..512.min(len - values.len())];
             rng.fill_bytes(words.as_flattened_mut());
             values.extend(words.iter().map(value));
         }
         Ok(values)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_word_gives_high_or_leaves_the_bounds() {
+        let bounds =
+            [-f32::MAX, -1001.0, -1.0, -1e-45, 0.0, 1e-45, 4e-45, 0.3, 1000.0, 1001.0, f32::MAX];
+        for (at, &high) in bounds.iter().enumerate() {
+            for &low in &bounds[..at] {
+                for word in [0, 1 << 8, 1 << 31, u32::MAX << 9, u32::MAX] {
+                    let value =
+                        RandomData::new([[1, 1]], low, high).unwrap().scaler()(&word.to_le_bytes());
+                    assert!((low..high).contains(&value), "{value} is not in {low}..{high}");
+                }
+            }
+        }
     }
 }

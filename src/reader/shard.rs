@@ -11,7 +11,7 @@ use super::files::{Files, Shards};
 use super::interleave::Interleave;
 use super::split::Split;
 use crate::error::{Error, Result};
-use crate::format::cut::{Cut, Cutter};
+use crate::format::cut::Cutter;
 use crate::format::options::Options;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Length, Stage};
@@ -151,18 +151,15 @@ impl Shard {
     fn own_block<C: Cutter>(&self, decoding: &mut Decoding<C>, size: usize) -> Block<C::Record> {
         let counters = self.site.counters();
         let mut block = counters.work(|| decoding.cut(size));
-        block.records.retain(|record| self.wants(record));
-        let before = block.records.len();
+        let (Split { first, stride, .. }, mut dropped) = (&self.split, 0);
         block.records.retain(|record| {
-            !record.value.as_ref().is_ok_and(|record| decoding.cutter.is_dropped(record))
+            let is_dropped = decoding.is_dropped(record);
+            let is_own = *stride == 1 || decoding.turn_of(record, is_dropped) % stride == *first;
+            let is_wanted = is_own && record.number > self.after;
+            dropped += u64::from(is_wanted && is_dropped);
+            (is_wanted && !is_dropped) || record.value.as_ref().is_err_and(Error::is_fatal)
         });
-        counters.dropped.add((before - block.records.len()) as u64);
+        counters.dropped.add(dropped);
         block
-    }
-
-    #[inline]
-    pub fn wants<R>(&self, record: &Cut<R>) -> bool {
-        (record.number > self.after && self.split.has_record(record.number))
-            || record.value.as_ref().is_err_and(Error::is_fatal)
     }
 }

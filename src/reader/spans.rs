@@ -3,6 +3,7 @@
 use crate::error::BoxError;
 use crate::pipeline::dataset::out_of_range;
 
+#[derive(Clone, Debug)]
 pub(super) struct Spans<P> {
     pub parts: Vec<P>,
     /// The index after each part's last.

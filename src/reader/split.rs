@@ -2,9 +2,8 @@
 
 use std::ops::Range;
 
+use super::decode::is_plain_text;
 use crate::error::Result;
-use crate::format::utf16::Utf16;
-use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
 
 /// How much is read at a time in search of a line's end.
@@ -16,16 +15,9 @@ pub(super) struct Split {
     pub file: Listed,
     /// From the start of a line to the start of another.
     pub bytes: Range<u64>,
-    /// Every `stride`th record, from this one on, counted from 0.
+    /// Every `stride`th record, from this one on, counted from 0. Blank lines take no turn.
     pub first: u64,
     pub stride: u64,
-}
-
-impl Split {
-    #[inline]
-    pub fn has_record(&self, number: u64) -> bool {
-        self.stride == 1 || (number - 1) % self.stride == self.first
-    }
 }
 
 /// Whole files if there are as many as lanes, and otherwise enough parts of each.
@@ -51,7 +43,7 @@ fn cuts(file: &Listed, parts: u64) -> Result<Option<Vec<u64>>> {
     let mut open = None;
     let mut read = |start: u64| file.read_here(start..file.size.min(start + SEARCH), &mut open);
     let head = read(0)?;
-    if !matches!(Compression::of(&head), Ok(Compression::Plain)) || Utf16::detect(&head).is_some() {
+    if !is_plain_text(&head) {
         return Ok(None);
     }
     let (mut cuts, mut last) = (vec![0], 0);

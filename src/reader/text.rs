@@ -90,7 +90,7 @@ pub fn csv<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pip
     let files: Files = files.into();
     let options = &files.options;
     let said = [
-        options.delimiter.map(|delimiter| format!("delimiter {delimiter:?}")),
+        options.delimiter.map(|delimiter| format!("delimiter U+{:04X}", u32::from(delimiter))),
         options.skip_lines.map(|count| format!("{count} lines skipped")),
         options
             .skip_below_header

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::files::{Files, describe};
+use super::spans::Spans;
 use crate::digest::Digest;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result, positive};
 use crate::hint::{announce, announce_start, vectorised};
-use crate::pipeline::dataset::{Access, Dataset, out_of_range};
+use crate::pipeline::dataset::{Access, Dataset};
 use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
 use crate::storage::map::map_content;
-use crate::stream::limits::positive;
 
 /// Checkpoints know this many of a file's first bytes, since token files are often cut to one size.
 const HEAD: usize = 256;
@@ -83,7 +83,7 @@ impl TokenFiles {
     }
 
     /// The number of tokens in all the files.
-    pub fn tokens(&self) -> usize {
+    pub fn token_count(&self) -> usize {
         self.maps.iter().map(|map| map.len() / self.token.bytes()).sum()
     }
 
@@ -100,18 +100,15 @@ impl TokenFiles {
         positive("the length of a window", len)?;
         positive("the stride", stride)?;
         let tokens = self.maps.iter().map(|map| map.len() / self.token.bytes());
-        let mut starts = vec![0];
+        let mut windows = Spans::default();
         for tokens in tokens.clone() {
-            starts.push(
-                starts[starts.len() - 1]
-                    + tokens.checked_sub(len).map_or(0, |room| room / stride + 1),
-            );
+            windows.push(tokens.checked_sub(len).map_or(0, |room| room / stride + 1), ());
         }
         match tokens.max().unwrap_or(0) {
             most if most < len => Err(Error::setup(format!(
                 "a window has {len} tokens, but the longest file has {most}"
             ))),
-            _ => Ok(TokenWindows { files: self.clone(), starts, len, stride }),
+            _ => Ok(TokenWindows { files: self.clone(), windows, len, stride }),
         }
     }
 }
@@ -169,8 +166,7 @@ fn header(file: &[u8], token: TokenType) -> Result<usize> {
 #[derive(Clone, Debug)]
 pub struct TokenWindows {
     files: TokenFiles,
-    /// The index of each file's first window, and then the number of windows.
-    starts: Vec<usize>,
+    windows: Spans<()>,
     len: usize,
     stride: usize,
 }
@@ -179,14 +175,12 @@ impl Dataset for TokenWindows {
     type Item = TokenWindow;
 
     fn len(&self) -> usize {
-        self.starts[self.starts.len() - 1]
+        self.windows.len()
     }
 
     async fn get(&self, index: usize) -> Result<TokenWindow, BoxError> {
-        let (file, token) =
-            (self.starts.partition_point(|&start| start <= index) - 1, self.files.token);
-        let map = self.files.maps.get(file).ok_or_else(|| out_of_range(index, self.len()))?;
-        let first = (index - self.starts[file]) * self.stride;
+        let ((file, window), token) = (self.windows.find(index)?, self.files.token);
+        let (map, first) = (&self.files.maps[file], window * self.stride);
         Ok(TokenWindow {
             bytes: map.slice(first * token.bytes()..(first + self.len) * token.bytes()),
             token,

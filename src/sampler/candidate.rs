@@ -9,12 +9,11 @@ use rand::distr::Distribution;
 use super::alias::AliasTable;
 use super::draws::{independent, stage};
 use super::weights::{self, LEAST_WEIGHT};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::math::{exp, ln, ln_1p};
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::Length;
-use crate::rng::unit;
-use crate::stream::limits::positive;
+use crate::rng::{SeededRng, unit};
 
 /// How far ready tables may be from their probabilities, in total. Tables of `f32` are well within it.
 const TOLERANCE: f64 = 1e-3;
@@ -144,8 +143,17 @@ impl CandidateSampler {
         }
     }
 
+    /// The distribution as a checkpoint records it.
+    pub(super) fn describe(&self) -> String {
+        match &self.kind {
+            Kind::Uniform => format!("uniform over {}", self.classes),
+            Kind::LogUniform(_) => format!("log-uniform over {}", self.classes),
+            Kind::Alias(weighted) => weighted.description.clone(),
+        }
+    }
+
     /// The number of classes.
-    pub fn classes(&self) -> usize {
+    pub fn class_count(&self) -> usize {
         self.classes
     }
 
@@ -159,9 +167,14 @@ impl CandidateSampler {
         }
     }
 
-    /// One draw, with replacement.
+    /// One draw, with replacement. `rand`'s `Distribution` makes the same from any generator.
     #[inline]
-    pub fn sample<R: Rng + ?Sized>(&self, rng: &mut R) -> usize {
+    pub fn sample(&self, rng: &mut SeededRng) -> usize {
+        self.draw(rng)
+    }
+
+    #[inline]
+    fn draw<R: Rng + ?Sized>(&self, rng: &mut R) -> usize {
         match &self.kind {
             Kind::Alias(weighted) => weighted.table.pick(rng.next_u64()),
             Kind::LogUniform(whole) => {
@@ -183,7 +196,7 @@ impl CandidateSampler {
     }
 
     /// Fills `classes` with what that many calls of [`sample`](Self::sample) would give.
-    pub fn fill<R: Rng + ?Sized>(&self, rng: &mut R, classes: &mut [usize]) {
+    pub fn fill(&self, classes: &mut [usize], rng: &mut SeededRng) {
         let Kind::Alias(weighted) = &self.kind else {
             return classes.fill_with(|| self.sample(rng));
         };
@@ -203,12 +216,12 @@ impl CandidateSampler {
     /// ```
     /// use batchline::sampler::CandidateSampler;
     ///
-    /// let mut batches = CandidateSampler::log_uniform(50_000)?.stream().batch(64).seed(1).blocking();
+    /// let mut batches = CandidateSampler::log_uniform(50_000)?.pipeline().batch(64).seed(1).blocking();
     /// assert!(batches.next().unwrap()?.iter().all(|&class| class < 50_000));
     /// # Ok::<(), batchline::Error>(())
     /// ```
-    pub fn stream(&self) -> Pipeline<usize> {
-        let (stage, sampler) = (stage("candidates", format_args!("{self:?}")), self.clone());
+    pub fn pipeline(&self) -> Pipeline<usize> {
+        let (stage, sampler) = (stage("candidates", self.describe()), self.clone());
         independent(stage, Length::Endless, self.words(), move |rng| sampler.sample(rng))
     }
 }
@@ -243,17 +256,12 @@ fn check_tables(probabilities: &[f64], columns: &[(f64, usize)]) -> Result<()> {
 impl Distribution<usize> for CandidateSampler {
     #[inline]
     fn sample<R: Rng + ?Sized>(&self, rng: &mut R) -> usize {
-        Self::sample(self, rng)
+        self.draw(rng)
     }
 }
 
-// Checkpoints record this text.
 impl fmt::Debug for CandidateSampler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.kind {
-            Kind::Uniform => write!(f, "uniform over {}", self.classes),
-            Kind::LogUniform(_) => write!(f, "log-uniform over {}", self.classes),
-            Kind::Alias(weighted) => f.write_str(&weighted.description),
-        }
+        f.debug_tuple("CandidateSampler").field(&self.describe()).finish()
     }
 }

@@ -2,13 +2,12 @@
 
 use std::collections::HashSet;
 
-use rand::Rng;
-
 use super::candidate::CandidateSampler;
 use super::weights::{exponential, race};
 use crate::data::element::with_room;
 use crate::error::{Error, Result};
 use crate::math::{exp_m1, ln_1p};
+use crate::rng::SeededRng;
 
 /// The result of [`CandidateSampler::sample_distinct`].
 #[derive(Clone, Debug)]
@@ -72,10 +71,10 @@ impl CandidateSampler {
     /// assert!(draw.tries() >= 4);
     /// # Ok::<(), batchline::Error>(())
     /// ```
-    pub fn sample_distinct<R: Rng + ?Sized>(&self, count: usize, rng: &mut R) -> Result<Distinct> {
+    pub fn sample_distinct(&self, count: usize, rng: &mut SeededRng) -> Result<Distinct> {
         self.check_distinct(count)?;
         let (mut classes, mut seen) = (with_room(count)?, HashSet::with_capacity(count));
-        let (mut tries, patience) = (0, self.classes().saturating_mul(16).saturating_add(1024));
+        let (mut tries, patience) = (0, self.class_count().saturating_mul(16).saturating_add(1024));
         while classes.len() < count && tries < patience {
             classes.extend(Some(self.sample(rng)).filter(|&class| seen.insert(class)));
             tries += 1;
@@ -85,7 +84,7 @@ impl CandidateSampler {
             // The rest are rare. The order in which they would come up, and the wait for each,
             // can be drawn directly.
             let chance = |class| if seen.contains(&class) { 0.0 } else { self.probability(class) };
-            let order = race((0..self.classes()).map(chance), usize::MAX, rng);
+            let order = race((0..self.class_count()).map(chance), usize::MAX, rng);
             let (wanted, mut unseen) = (count - classes.len(), 0.0);
             for (place, &(_, class)) in order.iter().enumerate().rev() {
                 unseen = (unseen + self.probability(class)).min(1.0 - f64::EPSILON);

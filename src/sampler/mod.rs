@@ -24,6 +24,6 @@ pub use distinct::Distinct;
 pub use indices::{Indices, split};
 pub use negatives::{Candidates, Negatives};
 pub use sorted::{sorted, sorted_by};
-pub use timeline::{MinibatchSize, Timeline, Window};
+pub use timeline::{MinibatchSize, ShuffleWindow, Timeline};
 pub use uniform::{random, sequential, with_replacement};
 pub use weighted::{weighted, weighted_without_replacement};

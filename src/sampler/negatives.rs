@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::candidate::CandidateSampler;
 use super::distinct::{Counts, Distinct};
 use crate::data::element::with_room;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result, positive};
 use crate::math::{exp, ln, ln_1p};
 use crate::origin::Trace;
 use crate::pipeline::mark::Marked;
@@ -14,9 +14,8 @@ use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
 use crate::pipeline::stage::map::item_rng;
-use crate::pipeline::{Batch, Pipeline};
+use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
-use crate::stream::limits::positive;
 use crate::stream::par_map::CpuPlan;
 
 /// The true and the sampled classes of each example in a batch.
@@ -85,12 +84,11 @@ impl<'a> Candidates<'a> {
     }
 
     /// Subtracts from each logit the logarithm of its class's expected count, for sampled softmax.
-    /// With `mask_hits`, a sampled class that is a true one gets minus infinity.
     ///
     /// # Errors
     ///
     /// If there is not one logit for each class, or a true class has an expected count of 0.
-    pub fn correct_logits(&self, logits: &mut [f32], mask_hits: bool) -> Result<()> {
+    pub fn correct_logits(&self, logits: &mut [f32]) -> Result<()> {
         self.check(logits)?;
         if let Some(label) =
             self.labels.iter().find(|&&label| self.batch.expected_count(label) == 0.0)
@@ -101,11 +99,24 @@ impl<'a> Candidates<'a> {
         }
         for (at, (logit, class)) in logits.iter_mut().zip(self.classes()).enumerate() {
             *logit = match (at.checked_sub(self.labels.len()), &self.batch.shared) {
-                (Some(_), _) if mask_hits && self.labels.contains(&class) => f32::NEG_INFINITY,
                 (Some(at), Some(shared)) => *logit - shared[at] as f32,
                 _ => *logit - log_count(&self.batch.counts, class) as f32,
             };
         }
+        Ok(())
+    }
+
+    /// Gives minus infinity to each sampled class that is a true one, so that softmax leaves it out.
+    ///
+    /// # Errors
+    ///
+    /// If there is not one logit for each class.
+    pub fn mask_hits(&self, logits: &mut [f32]) -> Result<()> {
+        self.check(logits)?;
+        let sampled = logits[self.labels.len()..].iter_mut().zip(self.sampled);
+        sampled
+            .filter(|(_, class)| self.labels.contains(class))
+            .for_each(|(logit, _)| *logit = f32::NEG_INFINITY);
         Ok(())
     }
 
@@ -144,7 +155,7 @@ fn log_count(counts: &Counts, class: usize) -> f64 {
 ///
 /// `labels` gives an example's true classes. One that the sampler does not have makes a bad record
 /// of its batch.
-impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
+impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
     /// Draws `count` classes for each example, independently, as noise-contrastive estimation needs.
     ///
     /// An example's draws depend on the seed, the epoch and its origin, and not on its batch or rank.
@@ -174,7 +185,7 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
             let mut sampled = with_room(count.saturating_mul(examples.len()))?;
             sampled.resize(count * examples.len(), 0);
             for (classes, example) in sampled.chunks_mut(count).zip(examples) {
-                counts.sampler.fill(&mut item_rng(start, example), classes);
+                counts.sampler.fill(classes, &mut item_rng(start, example));
             }
             Ok((Distinct { classes: sampled, counts: counts.clone() }, None))
         })
@@ -216,7 +227,7 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
             let done = start.site.apply(batch, |(examples, stretch), trace| {
                 let (Distinct { classes: sampled, counts }, shared) = draw(start, trace, &members)?;
                 let (labels, offsets) =
-                    gather_labels(&examples, &labels, counts.sampler.classes())?;
+                    gather_labels(&examples, &labels, counts.sampler.class_count())?;
                 let negatives = Negatives { labels, offsets, sampled, shared, counts };
                 Ok(B::put_together((examples, negatives), stretch))
             });

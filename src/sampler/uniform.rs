@@ -3,10 +3,10 @@
 use super::draws::{Draws, independent, numbers, stage};
 use super::indices::Indices;
 use super::permutation::Permutation;
+use crate::error::positive;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::Length;
 use crate::pipeline::site::Start;
-use crate::stream::limits::positive;
 
 /// The indices in order: `0..n` for a length `n`, or those of a [subset](Indices).
 ///

@@ -229,6 +229,8 @@ impl Stopwatch {
             counters.record(Place::here, began, took * count);
         }
         self.untimed = 0;
-        self.stride = if took < Self::SLOW { Self::STRIDE - 1 } else { 0 };
+        // Step by step, since slow work has quick calls too, such as that which ends an iterator.
+        let longer = (4 * self.stride + 2).min(Self::STRIDE - 1);
+        self.stride = if took < Self::SLOW { longer } else { 0 };
     }
 }

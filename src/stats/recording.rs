@@ -13,7 +13,7 @@ use crate::sync::lock;
 
 const MOST_EVENTS: usize = 250_000;
 
-/// The work of the pipelines that [`record`](crate::Pipeline::record) into it, on a time line.
+/// The work of the pipelines that [record into](crate::Pipeline::record_into) it, on a time line.
 ///
 /// It keeps the last 250,000 pieces of work, in 16 MB. Clones share them.
 ///
@@ -24,7 +24,7 @@ const MOST_EVENTS: usize = 250_000;
 /// # let path = folder.path().join("trace.json");
 ///
 /// let recording = Recording::new();
-/// sampler::random(100).par_map(Auto, |i| i * i).named("square").record(&recording).blocking().count();
+/// sampler::random(100).par_map(Auto, |i| i * i).named("square").record_into(&recording).blocking().count();
 /// recording.write(std::fs::File::create(&path)?)?;
 /// assert!(std::fs::read_to_string(&path)?.contains("square"));
 /// # Ok::<(), BoxError>(())

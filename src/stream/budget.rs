@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use super::limits::positive;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 
 /// The limits on one batch. A plain number in its place means [`Budget::tokens`].
 ///
@@ -15,7 +14,7 @@ use crate::error::{Error, Result};
 /// assert_eq!(batches.blocking().collect::<Result<Vec<_>, _>>()?, [vec![3, 3, 3], vec![3], vec![9]]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 #[must_use]
 pub struct Budget {
     tokens: usize,
@@ -47,7 +46,8 @@ impl Budget {
         Self { multiple, ..self }
     }
 
-    /// Sends a batch that is not full once `wait` has passed since its first item was taken.
+    /// Sends a batch that is not full once `wait` has passed since its first item was taken,
+    /// and no further item is ready.
     ///
     /// Batches then depend on timing, so a pipeline with such a stage has no checkpoints.
     pub fn max_wait(self, wait: Duration) -> Self {

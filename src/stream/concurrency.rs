@@ -1,8 +1,7 @@
 //! How much of a stage runs at once.
 
-use super::limits::positive;
 use super::threads::Threads;
-use crate::error::Result;
+use crate::error::{Result, positive};
 
 /// Leaves a number to the library, which finds it as the stream runs. It never changes the output.
 ///
@@ -10,7 +9,7 @@ use crate::error::Result;
 /// |---|---|
 /// | CPU work | as many workers as keep what follows from waiting, within the CPU budget |
 /// | async work | 16 at once, and up to 128 while that helps and calls get no slower |
-/// | a `prefetch` | enough items to bridge the longest gap so far |
+/// | a `prefetch` | enough items to bridge the longest recent gap |
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Auto;
 
@@ -107,15 +106,15 @@ impl From<&Threads> for Workers {
 
 /// How far a `prefetch` reads ahead. Give a number of items, or [`Auto`], in its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ahead(pub(crate) Option<usize>);
+pub struct PrefetchDepth(pub(crate) Option<usize>);
 
-impl From<usize> for Ahead {
+impl From<usize> for PrefetchDepth {
     fn from(items: usize) -> Self {
         Self(Some(items))
     }
 }
 
-impl From<Auto> for Ahead {
+impl From<Auto> for PrefetchDepth {
     fn from(_: Auto) -> Self {
         Self(None)
     }

@@ -3,7 +3,7 @@
 use futures::{Stream, future::Either};
 
 use super::budget::Budget;
-use super::concurrency::{Ahead, Concurrency, Workers};
+use super::concurrency::{Concurrency, PrefetchDepth, Workers};
 use super::prefetch::weight;
 use super::{
     Batch, BatchByTokens, MapAsync, ParMap, Prefetch, Shuffle, SortPool, TryBatch,
@@ -17,6 +17,9 @@ use super::{
 ///
 /// `par_map`, `map_async`, `prefetch` and a [`Budget::max_wait`] must be polled inside a tokio
 /// runtime, always the same one. The others need no runtime.
+///
+/// A [`Pipeline`](crate::Pipeline) is a stream too, so `try_batch` and the like compile on one, but give
+/// a plain stream, with no checkpoint. Its own methods pass errors on already.
 ///
 /// # Panics
 ///
@@ -320,7 +323,7 @@ pub trait BatchStreamExt: Stream + Sized {
     /// # }
     /// ```
     #[track_caller]
-    fn prefetch(self, items: impl Into<Ahead>) -> Prefetch<Self::Item>
+    fn prefetch(self, items: impl Into<PrefetchDepth>) -> Prefetch<Self::Item>
     where
         Self: Send + 'static,
         Self::Item: Send,
@@ -330,7 +333,7 @@ pub trait BatchStreamExt: Stream + Sized {
 
     /// [`prefetch`](Self::prefetch) for results. An error takes one slot.
     #[track_caller]
-    fn try_prefetch<T, E>(self, items: impl Into<Ahead>) -> Prefetch<Result<T, E>>
+    fn try_prefetch<T, E>(self, items: impl Into<PrefetchDepth>) -> Prefetch<Result<T, E>>
     where
         Self: Stream<Item = Result<T, E>> + Send + 'static,
         T: Send + 'static,

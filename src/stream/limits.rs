@@ -5,16 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::error::{Error, Result};
 use crate::stats::counters::Counters;
-
-/// Refuses a size of zero.
-pub(crate) fn positive(what: &str, value: usize) -> Result<()> {
-    match value {
-        0 => Err(Error::setup(format!("{what} is 0, but must be at least 1"))),
-        _ => Ok(()),
-    }
-}
 
 /// The most items that a buffer may hold for one worker when the user has set no limit.
 ///

@@ -12,12 +12,12 @@ use futures::{Stream, StreamExt};
 use tokio::task::AbortHandle;
 
 use super::adapter::{Plain, or_panic};
-use super::concurrency::Ahead;
+use super::concurrency::PrefetchDepth;
 use super::flow::{BoxFlow, Courtesy, Ending, Flow, Polled};
 use super::gaps::Gaps;
-use super::limits::{Depth, default_limit, positive};
+use super::limits::{Depth, default_limit};
 use super::pool::runtime_gone;
-use crate::error::{Result, catch_panic};
+use crate::error::{Result, catch_panic, positive};
 use crate::hint::announce;
 use crate::stats::counters::Counters;
 use crate::stats::gauge::{Levels, Meter};
@@ -49,7 +49,7 @@ impl<T: Send + 'static> Prefetch<T> {
     #[track_caller]
     pub(super) fn new(
         input: impl Stream<Item = T> + Send + 'static,
-        limit: Ahead,
+        limit: PrefetchDepth,
         weigh: impl Fn(&T) -> usize + Send + 'static,
     ) -> Self {
         or_panic(check(limit));
@@ -62,11 +62,11 @@ impl<T: Send + 'static> Prefetch<T> {
     }
 }
 
-pub(crate) fn check(Ahead(limit): Ahead) -> Result<()> {
+pub(crate) fn check(PrefetchDepth(limit): PrefetchDepth) -> Result<()> {
     positive("the prefetch limit", limit.unwrap_or(1))
 }
 
-pub(crate) fn depth<T>(Ahead(limit): Ahead, lanes: usize) -> Depth {
+pub(crate) fn depth<T>(PrefetchDepth(limit): PrefetchDepth, lanes: usize) -> Depth {
     let most = default_limit::<T>().max(2);
     let horizon = if lanes > 1 { AUTO_HORIZON * AMONG_LANES } else { AUTO_HORIZON };
     limit.map_or_else(|| Depth::between(2, most, horizon).deepening_to(most), Depth::fixed)

@@ -3,9 +3,8 @@
 use futures::Stream;
 
 use super::adapter::{Adapter, adapter, or_panic};
-use super::limits::positive;
 use super::window::{Arrange, Arranged, Windows};
-use crate::error::Result;
+use crate::error::{Result, positive};
 
 adapter! {
     /// The stream of [`sort_pool`](super::BatchStreamExt::sort_pool).

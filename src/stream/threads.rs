@@ -35,7 +35,7 @@ impl Threads {
     pub fn new(count: usize) -> Self {
         let tasks = LazyLock::new(move || start(count));
         // If no thread could start, the task is dropped, and its stage reports that.
-        Self::of_pool(count, move |task| drop(tasks.send(task)))
+        Self::from_pool(count, move |task| drop(tasks.send(task)))
     }
 
     /// Your own pool of `count` threads. `spawn` must hand each task over, and not run it itself.
@@ -45,12 +45,12 @@ impl Threads {
     /// use batchline::prelude::*;
     ///
     /// let pool = rayon::ThreadPoolBuilder::new().num_threads(2).build()?;
-    /// let threads = Threads::of_pool(2, move |task| pool.spawn_fifo(task));
+    /// let threads = Threads::from_pool(2, move |task| pool.spawn_fifo(task));
     /// let mut in_pool = sampler::sequential(1).par_map(threads, |_| rayon::current_thread_index()).blocking();
     /// assert!(in_pool.next().unwrap()?.is_some());
     /// # Ok::<(), BoxError>(())
     /// ```
-    pub fn of_pool(
+    pub fn from_pool(
         count: usize,
         spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static,
     ) -> Self {

@@ -13,8 +13,11 @@ fn is_close<E: Element>(left: E, right: E) -> bool {
     };
     // The number of floats between 0 and `x`, with its sign.
     let place = |x: f64| {
-        let is_narrow = E::TYPE == ElementType::F32;
-        let steps = if is_narrow { (x.abs() as f32).to_bits().into() } else { x.abs().to_bits() };
+        let steps: u64 = match E::TYPE {
+            ElementType::F16 => half::f16::from_f64(x.abs()).to_bits().into(),
+            ElementType::F32 => (x.abs() as f32).to_bits().into(),
+            _ => x.abs().to_bits(),
+        };
         if x < 0.0 { -(steps as i64) } else { steps as i64 }
     };
     a == b || (a.is_finite() && b.is_finite() && place(a).abs_diff(place(b)) <= ULPS)

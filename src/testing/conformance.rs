@@ -135,12 +135,12 @@ pub async fn check_stage<T: PartialEq + Debug + Send + 'static>(
 /// together give each entry once.
 pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Result<()> {
     let (len, whole) = (source.len(), Pipeline::from_source(source).replicated());
-    check_pipeline(whole.epoch(0)).await?;
+    check_pipeline(whole.fresh()).await?;
     check_pipeline(whole.epoch(1)).await.map_err(|error| error.context("in epoch 1"))?;
-    let in_lanes = || whole.epoch(0).lanes(Lanes::uneven(3));
+    let in_lanes = || whole.fresh().lanes(Lanes::uneven(3));
     check_pipeline(in_lanes()).await.map_err(|error| error.context("on 3 lanes"))?;
 
-    let mut entries = read(&mut whole.epoch(0), ITEMS).await?;
+    let mut entries = read(&mut whole.fresh(), ITEMS).await?;
     let count = entries.len();
     if let Some(len) = len.filter(|&len| len.min(ITEMS as u64) != count as u64) {
         let more = if count == ITEMS { " or more" } else { "" };

@@ -3,17 +3,16 @@
 use std::collections::BTreeSet;
 
 use crate::data::{Sparse, check_offsets, offsets_of};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::rng::SeededRng;
-use crate::stream::limits::positive;
 
 /// A number from `0..n`, or 0 if `n` is 0.
-pub fn uniform(rng: &mut SeededRng, n: usize) -> usize {
+pub fn uniform(n: usize, rng: &mut SeededRng) -> usize {
     rng.below(n)
 }
 
 /// `len` characters from `0-9A-Za-z`.
-pub fn string(rng: &mut SeededRng, len: usize) -> String {
+pub fn string(len: usize, rng: &mut SeededRng) -> String {
     const LETTERS: &[u8] = b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
     (0..len).map(|_| char::from(LETTERS[rng.below(LETTERS.len())])).collect()
 }
@@ -28,7 +27,7 @@ pub fn string(rng: &mut SeededRng, len: usize) -> String {
 /// assert_eq!(matrix.to_dense()?.values::<f32>()?, [1.0; 4]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct RandomSparse {
     height: usize,
@@ -74,7 +73,7 @@ impl RandomSparse {
 
 /// The offsets of `n = samples / 10 + 1` sequences, each of 1 to `2 * samples / n` samples, that
 /// together have `samples`. For no samples it is `[0]`.
-pub fn sequence_offsets(rng: &mut SeededRng, samples: usize) -> Vec<usize> {
+pub fn sequence_offsets(samples: usize, rng: &mut SeededRng) -> Vec<usize> {
     let count = samples.min(samples / 10 + 1);
     let (longest, mut left) = (samples.saturating_mul(2) / count.max(1), samples);
     let draw = |later: usize| {
@@ -102,7 +101,7 @@ pub fn fixed_sequence_offsets(samples: usize, length: usize) -> Result<Vec<usize
 /// # Errors
 ///
 /// If the offsets do not rise from 0, or a sequence is empty.
-pub fn subsequence_offsets(rng: &mut SeededRng, offsets: &[usize]) -> Result<Vec<usize>> {
+pub fn subsequence_offsets(offsets: &[usize], rng: &mut SeededRng) -> Result<Vec<usize>> {
     let halves = lengths(offsets)?.flat_map(|len| {
         let first = 1 + rng.below(len - 1);
         [first, len - first]
@@ -112,7 +111,7 @@ pub fn subsequence_offsets(rng: &mut SeededRng, offsets: &[usize]) -> Result<Vec
 
 /// For each sequence in turn, two numbers whose product is its length, the first a uniformly
 /// chosen divisor. It fails as [`subsequence_offsets`] does.
-pub fn sequence_dims(rng: &mut SeededRng, offsets: &[usize]) -> Result<Vec<usize>> {
+pub fn sequence_dims(offsets: &[usize], rng: &mut SeededRng) -> Result<Vec<usize>> {
     let dims = lengths(offsets)?.flat_map(|len| {
         let small = (1..=len.isqrt()).filter(|divisor| len % divisor == 0);
         let mut divisors: Vec<_> = small.flat_map(|divisor| [divisor, len / divisor]).collect();

@@ -10,7 +10,7 @@ use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::origin::Trace;
 use crate::pipeline::plan::Stage;
 use crate::pipeline::site::Start;
-use crate::pipeline::{Batch, Pipeline};
+use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Workers;
 
 /// An ordered list of transforms, each on one named stream. See [the module](super) for an example.
@@ -118,7 +118,7 @@ impl Pipeline<Record> {
     }
 }
 
-impl<B: Batch<Sample = Record>> Pipeline<B> {
+impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
     /// `transform` on each record of each batch.
     ///
     /// Records that fail come out just before the rest of their batch, in order. So the first

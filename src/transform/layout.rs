@@ -3,8 +3,7 @@
 use super::one::{Transform, from_fn};
 use crate::data::element::{Number, typed};
 use crate::data::{Element, ElementType, Samples, Sparse, Storage, volume};
-use crate::error::BoxError;
-use crate::stream::limits::positive;
+use crate::error::{BoxError, positive};
 
 /// Gives each sample another shape with as many elements, dense or sparse, with no copy.
 pub fn reshape(shape: impl Into<Vec<usize>>) -> impl Transform {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use batchline::sampler::CandidateSampler;
 use batchline::{ErrorKind, SeededRng};
 
-use crate::chance::{Rigged, fits, is_uniform};
+use crate::chance::{fits, is_uniform};
 use crate::common::assert_says;
 use crate::{assert_near, draws, samplers};
 
@@ -59,7 +59,10 @@ fn every_drawable_class_can_be_had_and_one_more_is_refused() {
 #[test]
 fn more_classes_than_memory_holds_are_an_error() {
     let sampler = CandidateSampler::uniform(usize::MAX).unwrap();
-    assert_says(sampler.sample_distinct(usize::MAX, &mut Rigged(0)).unwrap_err(), &["no room"]);
+    assert_says(
+        sampler.sample_distinct(usize::MAX, &mut SeededRng::new(0)).unwrap_err(),
+        &["no room"],
+    );
 }
 
 #[test]

@@ -228,7 +228,10 @@ async fn corrected_logits_lose_the_log_of_the_count_and_hits_can_be_masked() {
         let (negatives, mut hits) = (all(stage(sequential(9).batch(9))).await.remove(0).1, 0);
         for each in negatives.iter() {
             let mut logits = Vec::from_iter(each.classes().map(|class| class as f32));
-            each.correct_logits(&mut logits, mask).unwrap();
+            each.correct_logits(&mut logits).unwrap();
+            if mask {
+                each.mask_hits(&mut logits).unwrap();
+            }
             for (at, (class, logit)) in each.classes().zip(logits).enumerate() {
                 let is_hit = at >= each.labels().len() && each.labels().contains(&class);
                 let expected = class as f64 - negatives.expected_count(class).ln();
@@ -247,8 +250,8 @@ async fn corrected_logits_lose_the_log_of_the_count_and_hits_can_be_masked() {
 async fn a_masked_logit_is_minus_infinity_whatever_it_was() {
     let negatives = single(&CandidateSampler::uniform(1).unwrap(), 2, &[0]).await;
     let mut logits = [0.0, f32::INFINITY, f32::NAN];
-    negatives.iter().next().unwrap().correct_logits(&mut logits, true).unwrap();
-    assert_eq!(logits, [-(2f32.ln()), f32::NEG_INFINITY, f32::NEG_INFINITY]);
+    negatives.iter().next().unwrap().mask_hits(&mut logits).unwrap();
+    assert_eq!(logits, [0.0, f32::NEG_INFINITY, f32::NEG_INFINITY]);
 }
 
 #[tokio::test]
@@ -256,11 +259,8 @@ async fn the_wrong_number_of_logits_and_an_undrawable_label_are_errors() {
     let negatives = single(&CandidateSampler::from_weights([1, 0]).unwrap(), 1, &[1]).await;
     let each = negatives.iter().next().unwrap();
     assert_says(each.nce_loss(&[0.0]).unwrap_err(), &["1 logits for 2 classes"]);
-    assert_says(each.correct_logits(&mut [0.0; 3], false).unwrap_err(), &["3 logits for 2"]);
-    assert_says(
-        each.correct_logits(&mut [0.0; 2], false).unwrap_err(),
-        &["label 1", "probability 0"],
-    );
+    assert_says(each.correct_logits(&mut [0.0; 3]).unwrap_err(), &["3 logits for 2"]);
+    assert_says(each.correct_logits(&mut [0.0; 2]).unwrap_err(), &["label 1", "probability 0"]);
     // With no noise on it, the true class costs nothing.
     assert_near(each.nce_loss(&[0.0; 2]).unwrap(), 1.5f64.ln());
 }

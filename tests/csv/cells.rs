@@ -116,7 +116,7 @@ async fn a_row_is_also_a_tuple_a_list_or_a_map() {
 async fn a_decimal_comma_is_read_when_it_is_asked_for() {
     let content = "price;count;note\n1.234,5;12.000;1,5\n-0,25;7;\n0.125;1;\n2.5;1;\n";
     let rows =
-        read::<(f64, u32, Option<String>)>("a.csv", content, |files| files.decimal_comma(true))
+        read::<(f64, u32, Option<String>)>("a.csv", content, |files| files.csv_decimal_comma(true))
             .await;
     assert_eq!(rows[..2], [Ok((1234.5, 12_000, Some("1,5".into()))), Ok((-0.25, 7, None))]);
     for row in &rows[2..] {

@@ -121,11 +121,11 @@ async fn files_with_no_rows_give_none() {
 
 #[tokio::test]
 async fn what_is_ambiguous_names_the_option_that_settles_it() {
-    let (skip_0, skip_1): (Settings, Settings) = (|f| f.skip_lines(0), |f| f.skip_lines(1));
-    let one_column: Settings = |f| f.skip_lines(0).delimiter('\t');
-    let no_header: Settings = |f| f.header(false);
+    let (skip_0, skip_1): (Settings, Settings) = (|f| f.csv_skip_lines(0), |f| f.csv_skip_lines(1));
+    let one_column: Settings = |f| f.csv_skip_lines(0).csv_delimiter('\t');
+    let no_header: Settings = |f| f.csv_header(false);
     let cases: [(&str, &str, Settings, &str); _] = [
-        ("a;b,c\n1;2,3\n", "--delimiter", |f| f.delimiter(';'), "a=1 b,c=2,3"),
+        ("a;b,c\n1;2,3\n", "--delimiter", |f| f.csv_delimiter(';'), "a=1 b,c=2,3"),
         (
             "my text\nHi, you\nBye, me\n",
             "single column",
@@ -134,22 +134,22 @@ async fn what_is_ambiguous_names_the_option_that_settles_it() {
         ),
         ("text\nx\ny\nHi, you\n", "single column", one_column, "text=x / text=y / text=Hi, you"),
         ("price\n1,5\n2,5\n", "single column", one_column, "price=1,5 / price=2,5"),
-        ("Towns\na,b\nx,y\n", "`skip_lines(1)`", skip_1, "a=x b=y"),
-        ("name,\nAnn,x\nBob,y\n", "`skip_lines(0)`", skip_0, "name=Ann f1=x / name=Bob f1=y"),
+        ("Towns\na,b\nx,y\n", "`csv_skip_lines(1)`", skip_1, "a=x b=y"),
+        ("name,\nAnn,x\nBob,y\n", "`csv_skip_lines(0)`", skip_0, "name=Ann f1=x / name=Bob f1=y"),
         ("Our sales,\ncity,2023\nRome,2\n", "--skip-lines 1", skip_1, "city=Rome 2023=2"),
-        ("Our words\n\ntext\nx\n", "--skip-lines 2", |f| f.skip_lines(2), "text=x"),
+        ("Our words\n\ntext\nx\n", "--skip-lines 2", |f| f.csv_skip_lines(2), "text=x"),
         ("# in May\ntext\nx\n", "--skip-lines 1", skip_1, "text=x"),
         ("5.1,iris\n4.9,rose\n", "--no-header", no_header, "f0=5.1 f1=iris / f0=4.9 f1=rose"),
         ("0.25,0.5\n1,2\n", "--skip-lines 0", skip_0, "0.25=1 0.5=2"),
         (
             "word\nword\n",
             "--no-header --skip-lines 1",
-            |f| f.header(false).skip_lines(1),
+            |f| f.csv_header(false).csv_skip_lines(1),
             "f0=word",
         ),
-        ("a\tb\n1\t\"x\n2\ty\"\n", "--no-quotes", |f| f.quotes(false), "a=1 b=\"x / a=2 b=y\""),
-        ("a\tb\n1\t\"x\n2\ty\"\n", "--quotes", |f| f.quotes(true), "a=1 b=x\n2\ty"),
-        ("a\tb\n1\t\"x\" y\n", "--no-quotes", |f| f.quotes(false), "a=1 b=\"x\" y"),
+        ("a\tb\n1\t\"x\n2\ty\"\n", "--no-quotes", |f| f.csv_quotes(false), "a=1 b=\"x / a=2 b=y\""),
+        ("a\tb\n1\t\"x\n2\ty\"\n", "--quotes", |f| f.csv_quotes(true), "a=1 b=x\n2\ty"),
+        ("a\tb\n1\t\"x\" y\n", "--no-quotes", |f| f.csv_quotes(false), "a=1 b=\"x\" y"),
     ];
     for (content, option, settings, expected) in cases {
         assert_says(shown("a.csv", content, PLAIN).await, &["a.csv, line", option]);
@@ -160,23 +160,23 @@ async fn what_is_ambiguous_names_the_option_that_settles_it() {
 #[tokio::test]
 async fn units_totals_and_a_second_header_never_pass_for_data_unasked() {
     let cases: [(&str, &str, Settings); _] = [
-        ("a,b\nname,kg\nx,1\ny,2\n", "line 2", |f| f.skip_below_header(1)),
-        ("a;b\r\n;[m/s]\r\n\r\nx;1\r\ny;2", "line 2", |f| f.skip_below_header(1)),
-        ("a,b\n,-\nx,1\ny,2\n", "line 2", |f| f.skip_below_header(1)),
-        ("a,b\n,kg\nx,1\na,b\n,kg\ny,2\n", "line 2", |f| f.skip_below_header(1)),
-        ("Who,What\na,b\nx,1\ny,2\n", "line 2", |f| f.skip_lines(1)),
-        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4", |f| f.totals(true)),
-        ("a;b\r\nx;1\r\ny;2\r\n\"GRAND TOTAL:\";$3\r\n;\r\n", "line 4", |f| f.totals(true)),
-        ("a,b\nx,1\nSubtotal,1\ny,2\nSumme,", "line 5", |f| f.totals(true)),
-        ("```csv\na,b\nx,1\ny,2\n", "code fence", |f| f.skip_lines(1)),
+        ("a,b\nname,kg\nx,1\ny,2\n", "line 2", |f| f.csv_skip_below_header(1)),
+        ("a;b\r\n;[m/s]\r\n\r\nx;1\r\ny;2", "line 2", |f| f.csv_skip_below_header(1)),
+        ("a,b\n,-\nx,1\ny,2\n", "line 2", |f| f.csv_skip_below_header(1)),
+        ("a,b\n,kg\nx,1\na,b\n,kg\ny,2\n", "line 2", |f| f.csv_skip_below_header(1)),
+        ("Who,What\na,b\nx,1\ny,2\n", "line 2", |f| f.csv_skip_lines(1)),
+        ("a,b\nx,1\ny,2\nTotal,3\n", "line 4", |f| f.csv_totals(true)),
+        ("a;b\r\nx;1\r\ny;2\r\n\"GRAND TOTAL:\";$3\r\n;\r\n", "line 4", |f| f.csv_totals(true)),
+        ("a,b\nx,1\nSubtotal,1\ny,2\nSumme,", "line 5", |f| f.csv_totals(true)),
+        ("```csv\na,b\nx,1\ny,2\n", "code fence", |f| f.csv_skip_lines(1)),
     ];
     for (content, place, settings) in cases {
         assert_says(shown("a.csv", content, PLAIN).await, &[place, "set `"]);
         assert_eq!(shown("a.csv", content, settings).await, "a=x b=1 / a=y b=2", "{content:?}");
     }
     let data: [(&str, Settings, &str); _] = [
-        ("a,b\nx,kg\ny,2\n", |f| f.skip_below_header(0), "a=x b=kg / a=y b=2"),
-        ("a,b\nx,1\ntotal,2\n", |f| f.totals(false), "a=x b=1 / a=total b=2"),
+        ("a,b\nx,kg\ny,2\n", |f| f.csv_skip_below_header(0), "a=x b=kg / a=y b=2"),
+        ("a,b\nx,1\ntotal,2\n", |f| f.csv_totals(false), "a=x b=1 / a=total b=2"),
         ("a,b\nx,NA\ny,2\n", PLAIN, "a=x b=NA / a=y b=2"),
         ("a,b\ntotal,1\ny,2\n", PLAIN, "a=total b=1 / a=y b=2"),
         ("a,b\nx,yes\ntotal,no\n", PLAIN, "a=x b=yes / a=total b=no"),
@@ -193,9 +193,9 @@ async fn options_choose_columns_and_keep_blank_rows() {
         ("A b,c,D\n1,2,3\n", |f| f.columns(["d", "a_b", "absent"]), "d=3 a_b=1"),
         ("a,A\n1,2\n", |f| f.columns(["A"]), "A=2"),
         ("a,b\n1,2\n\n,\n", |f| f.keep_blank_lines(true), "a=1 b=2 / a= b= / a= b="),
-        ("a b\n\"x y\" z\n", |f| f.delimiter(' '), "a=x y b=z"),
-        ("x,y\nx,y\n", |f| f.header(false), "f0=x f1=y / f0=x f1=y"),
-        ("a,b\n1,2\n", |f| f.skip_lines(9), ""),
+        ("a b\n\"x y\" z\n", |f| f.csv_delimiter(' '), "a=x y b=z"),
+        ("x,y\nx,y\n", |f| f.csv_header(false), "f0=x f1=y / f0=x f1=y"),
+        ("a,b\n1,2\n", |f| f.csv_skip_lines(9), ""),
     ];
     for (content, settings, expected) in cases {
         assert_eq!(shown("a.csv", content, settings).await, expected, "{content:?}");

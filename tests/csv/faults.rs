@@ -47,8 +47,8 @@ async fn what_stops_a_file_is_named() {
         ("a,b\n1,\"2\n3,4\n5,6\n7,8\n", small, &["line 2", "a quote that is left open"]),
         ("\n\"a\"x,b\n1,2\n", PLAIN, &["a.csv, line 2", "--no-quotes"]),
         ("a,b\n1,2\n", |f| f.columns(["c"]), &["a.csv", "columns c", "the file has: a, b"]),
-        ("a,b\n", |f| f.delimiter('é'), &["must be ASCII"]),
-        ("a,b\n", |f| f.delimiter('"'), &["no quote"]),
+        ("a,b\n", |f| f.csv_delimiter('é'), &["must be ASCII"]),
+        ("a,b\n", |f| f.csv_delimiter('"'), &["no quote"]),
         ("a,b\n", |f| f.columns([""; 0]), &["the number of columns"]),
     ];
     for (content, settings, parts) in cases {
@@ -73,13 +73,13 @@ async fn any_jumble_gives_rows_or_errors_that_name_the_file() {
         [",", ";", "\t", "\"", "\n", "\n", "\r", " ", "a", "1", "é", "# ", "sep=", "\u{feff}"];
     let settings: [Settings; _] = [
         PLAIN,
-        |f| f.header(false).keep_blank_lines(true),
-        |f| f.skip_lines(1).max_record_bytes(4),
-        |f| f.delimiter(' ').quotes(false),
+        |f| f.csv_header(false).keep_blank_lines(true),
+        |f| f.csv_skip_lines(1).max_record_bytes(4),
+        |f| f.csv_delimiter(' ').csv_quotes(false),
     ];
     let mut rng = SeededRng::new(1);
     for case in 0..1000 {
-        let text: String = (0..case % 37).map(|_| parts[uniform(&mut rng, parts.len())]).collect();
+        let text: String = (0..case % 37).map(|_| parts[uniform(parts.len(), &mut rng)]).collect();
         let found = read::<Value>("a.csv", &text, settings[case % 4]).await;
         assert!(found.len() <= text.len(), "{text:?}");
         for message in found.into_iter().filter_map(Result::err) {
@@ -88,5 +88,21 @@ async fn any_jumble_gives_rows_or_errors_that_name_the_file() {
                 "{text:?}: {message}"
             );
         }
+    }
+}
+
+#[tokio::test]
+async fn a_long_row_with_no_quote_costs_only_itself() {
+    for (len, last) in [(200, "3,4\n"), (700_000, "3,4"), (700_000, "")] {
+        let text = format!("a,b\n1,2\n1,{}\n{last}", "x".repeat(len));
+        let settings =
+            |files: batchline::reader::Files| files.csv_delimiter(',').max_record_bytes(100);
+        let rows = read::<(u8, u8)>("a.csv", text.trim_end(), settings).await;
+        assert_says(rows[1].as_ref().unwrap_err(), &["line 3", "max_record_bytes"]);
+        let good = Vec::from_iter(rows.iter().flatten().copied());
+        assert_eq!(
+            (rows.len() - good.len(), &good[..]),
+            (1, &[(1, 2), (3, 4)][..1 + last.len().min(1)])
+        );
     }
 }

@@ -48,7 +48,7 @@ async fn units_and_totals_are_told_the_same_after_a_resume() {
     let found = outcomes(csv::<Row>(&path)).await;
     assert_eq!(Vec::from_iter((0..11).filter(|&at| found[at].is_err())), [0, 10]);
     check_pipeline(csv::<Row>(&path)).await.unwrap();
-    let told = || csv::<Row>(Files::from(&path).skip_below_header(1).totals(true));
+    let told = || csv::<Row>(Files::from(&path).csv_skip_below_header(1).csv_totals(true));
     assert_eq!(all(told().map(|row| row.0)).await, Vec::from_iter(0..9));
     check_pipeline(told()).await.unwrap();
 }
@@ -61,7 +61,7 @@ async fn each_row_goes_to_one_rank_even_with_fewer_files_than_lanes() {
     for world in [2, 3, 5] {
         let mut found = Vec::new();
         for rank in 0..world {
-            let table = csv::<Row>(Files::new(&paths).split_by_bytes_from(1));
+            let table = csv::<Row>(Files::new(&paths).min_split_bytes(1));
             let replica = Replica::new(rank, world).unwrap();
             found.extend(all(table.lanes(Lanes::uneven(world)).replica(replica)).await);
         }

@@ -44,7 +44,9 @@ fn each_fault_names_its_file_and_line_and_costs_only_its_sample_or_line() {
         assert_says(&error, &["a.ctf, line 3: ", says]);
         let (ctf, _folder) = open(&allowing(1), &schema(), &text).unwrap();
         assert_eq!(shown(&ctf), [format!("7 {left}")], "{line}");
-        assert!(matches!(ctf.skipped(), (1, [skipped]) if skipped.origin().unwrap().record() == 3));
+        assert!(
+            matches!((ctf.skipped(), ctf.skipped_errors()), (1, [skipped]) if skipped.origin().unwrap().record() == 3)
+        );
     }
 }
 
@@ -54,7 +56,7 @@ fn the_lines_of_a_reused_id_join_no_sequence() {
     assert_says(read(&only_x(), text).unwrap_err(), &["a.ctf, line 3", "id 1 was used before"]);
     let (ctf, _folder) = open(&allowing(2), &only_x(), text).unwrap();
     assert_eq!(shown(&ctf), ["1 x[1]", "2 x[2]", "3 x[5]"]);
-    assert_eq!(ctf.skipped().0, 2);
+    assert_eq!(ctf.skipped(), 2);
 }
 
 #[test]
@@ -63,7 +65,7 @@ fn a_sequence_may_not_have_more_lines_than_its_longest_stream() {
     let says = ["a.ctf, line 2", "sequence 2 has 2 lines", "longest stream has 1"];
     assert_says(read(&schema(), text).unwrap_err(), &says);
     let (ctf, _folder) = open(&allowing(1), &schema(), text).unwrap();
-    assert_eq!((ctf.skipped().0, &shown(&ctf)[1][..]), (1, "2 x[1 0] y[1:1]"));
+    assert_eq!((ctf.skipped(), &shown(&ctf)[1][..]), (1, "2 x[1 0] y[1:1]"));
 }
 
 #[test]
@@ -96,7 +98,7 @@ fn the_budget_counts_each_bad_sample_over_all_the_files() {
     assert_eq!(error.kind(), ErrorKind::TooManyErrors);
     assert_says(error, &["b.ctf, line 2", "more than 120 errors", "blank"]);
     let ctf = allowing(121).open(folder.path(), &schema()).unwrap();
-    assert_eq!((ctf.len(), ctf.skipped().0, ctf.skipped().1.len()), (1, 121, 100));
+    assert_eq!((ctf.len(), ctf.skipped(), ctf.skipped_errors().len()), (1, 121, 100));
 }
 
 #[test]

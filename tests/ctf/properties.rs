@@ -92,7 +92,7 @@ fn a_damaged_file_is_refused_at_a_line_or_gives_records_that_fit() {
                 let records = records(&ctf);
                 assert!(ctf.lengths().eq(records.iter().map(Record::longest)), "seed {seed}");
                 records.iter().for_each(|record| schema().check(record).unwrap());
-                with_skips += usize::from(ctf.skipped().0 > 0);
+                with_skips += usize::from(ctf.skipped() > 0);
             }
             Err(error) => {
                 let lines = 1 + bytes.iter().filter(|byte| b"\r\n".contains(byte)).count() as u64;

@@ -5,8 +5,8 @@
 use std::path::{Path, PathBuf};
 
 use batchline::data::{ElementType, Samples, Schema, StreamDescription};
-use batchline::prelude::*;
 use batchline::reader::CtfOptions;
+use batchline::reader::Json;
 use serde_json::json;
 
 use crate::support::records;

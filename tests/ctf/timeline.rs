@@ -3,7 +3,7 @@
 use batchline::data::Record;
 use batchline::prelude::*;
 use batchline::reader::{Ctf, CtfOptions};
-use batchline::sampler::Window;
+use batchline::sampler::ShuffleWindow;
 use batchline::testing;
 
 use crate::common::{all, assert_says, checkpoint_after, failure};
@@ -37,7 +37,7 @@ async fn minibatches_are_cut_by_the_lengths_in_the_file() {
 async fn a_chunk_ends_when_its_records_fill_it() {
     // Each record takes a little over 8,000 bytes.
     let (ctf, _folder) = in_chunks(20_000, text(12, |_| 1000));
-    let steps = ctf.timeline().shuffle(Window::Chunks(1)).read(ctf, 3000);
+    let steps = ctf.timeline().shuffle(ShuffleWindow::Chunks(1)).read(ctf, 3000);
     let mut steps = all(numbers(steps)).await;
     steps.iter_mut().for_each(|step| step.sort());
     steps.sort();
@@ -49,7 +49,7 @@ async fn a_shuffled_run_resumes_anywhere_and_on_other_ranks() {
     let text = text(30, |id| 1 + id % 4);
     for content in [gzip(text.as_bytes()), text.into()] {
         let (ctf, _folder) = in_chunks(500, content);
-        let timeline = ctf.timeline().shuffle(Window::Chunks(3)).epochs(2);
+        let timeline = ctf.timeline().shuffle(ShuffleWindow::Chunks(3)).epochs(2);
         let steps = |size: usize| timeline.clone().read(ctf.clone(), size).seed(5);
         testing::check_pipeline(steps(9)).await.unwrap();
 

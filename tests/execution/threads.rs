@@ -18,7 +18,7 @@ use crate::probe::{Count, Gauge, finishes, ms, one_thread, two_threads};
 /// Our own threads, and those of a user's pool.
 fn both_kinds(count: usize) -> [Threads; 2] {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(count).build().unwrap();
-    [Threads::new(count), Threads::of_pool(count, move |task| pool.spawn(task))]
+    [Threads::new(count), Threads::from_pool(count, move |task| pool.spawn(task))]
 }
 
 /// The threads that a pipeline names in 20 epochs, each of which has a new runtime.
@@ -100,11 +100,11 @@ async fn threads_are_outside_the_cpu_budget() {
 fn threads_that_do_no_work_are_an_error_and_no_hang() {
     let cases: [(Workers, _); _] = [
         (Threads::new(0).into(), "is 0, but must be at least 1"),
-        (Threads::of_pool(0, |_| ()).into(), "is 0, but must be at least 1"),
+        (Threads::from_pool(0, |_| ()).into(), "is 0, but must be at least 1"),
         (Workers::from(Threads::new(1)).in_flight(0), "is 0, but must be at least 1"),
-        (Threads::of_pool(2, drop).into(), "`Threads` have gone"),
-        (Threads::of_pool(2, |task| drop(std::thread::spawn(|| drop(task)))).into(), "have gone"),
-        (Threads::of_pool(2, |_| panic!("the pool is closed")).into(), "the pool is closed"),
+        (Threads::from_pool(2, drop).into(), "`Threads` have gone"),
+        (Threads::from_pool(2, |task| drop(std::thread::spawn(|| drop(task)))).into(), "have gone"),
+        (Threads::from_pool(2, |_| panic!("the pool is closed")).into(), "the pool is closed"),
     ];
     for (workers, message) in cases {
         let items = sampler::sequential(9).par_map(workers, |i| i);

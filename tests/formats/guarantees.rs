@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use batchline::prelude::*;
-use batchline::reader::{Indexable, arrays};
+use batchline::reader::{IndexFormat, arrays};
 use batchline::testing::{check_pipeline, uniform};
 use batchline::{Lanes, SeededRng};
 use bytes::Bytes;
@@ -32,8 +32,8 @@ impl Format {
             Vec::from_iter(ids.clone().map(|id| char::from(b'A' + id).to_string().repeat(width)));
         let (data, rows) = (texts.concat().into_bytes(), ids.len());
         match self {
-            Self::Tar => docs(Indexable::WebDataset, &texts),
-            Self::TfRecord => docs(Indexable::TfRecord, &texts),
+            Self::Tar => docs(IndexFormat::WebDataset, &texts),
+            Self::TfRecord => docs(IndexFormat::TfRecord, &texts),
             Self::Npy => npy(&format!("'|S{width}'"), &format!("({rows},)"), &data),
             Self::Idx => idx(8, &[rows as u32, width as u32], &data),
             Self::Fortran => {
@@ -46,8 +46,8 @@ impl Format {
     fn ids(self, files: impl Into<Files>) -> Pipeline<u8> {
         let of_text = |text: String| text.bytes().last().unwrap_or(0);
         let letters = match self {
-            Self::Tar => streamed(Indexable::WebDataset, files.into()).map(of_text),
-            Self::TfRecord => streamed(Indexable::TfRecord, files.into()).map(of_text),
+            Self::Tar => streamed(IndexFormat::WebDataset, files.into()).map(of_text),
+            Self::TfRecord => streamed(IndexFormat::TfRecord, files.into()).map(of_text),
             _ => arrays(files).map(|row| match row.to_tensor() {
                 Ok(tensor) => tensor.values::<u8>().map_or(0, |values| values[values.len() - 1]),
                 Err(_) => {
@@ -72,7 +72,7 @@ async fn every_reader_conforms_alone_shuffled_compressed_and_in_lanes() {
         for pipeline in
             [ids(), ids().shuffle(4), ids().lanes(Lanes::uneven(2)), ids().lanes(Lanes::uneven(7))]
         {
-            let mut found = all(pipeline.epoch(0)).await;
+            let mut found = all(pipeline.fresh()).await;
             found.sort_unstable();
             assert_eq!(found, Vec::from_iter(0..11), "{format:?}");
             check_pipeline(pipeline).await.unwrap();
@@ -142,8 +142,8 @@ async fn damage_loses_no_record_in_silence_and_skipping_reaches_the_next_file() 
             let packing = if round % 4 == 0 { Packing::Gzip } else { Packing::Plain };
             let is_checked = round % 4 == 0 || format == Format::TfRecord;
             let mut content = packing.pack(format.write(0..3, 2));
-            let at = uniform(&mut rng, content.len());
-            content[at] ^= 1 << uniform(&mut rng, 8);
+            let at = uniform(content.len(), &mut rng);
+            content[at] ^= 1 << uniform(8, &mut rng);
             folder.write("0", content);
             let mut found = outcomes(format.ids(folder.path())).await;
             assert_eq!(found.pop(), Some(Ok(40)), "{format:?} at {at}");

@@ -7,16 +7,16 @@ use std::process::Command;
 use std::time::{Duration, SystemTime};
 
 use batchline::prelude::*;
-use batchline::reader::{Indexable, Indexed};
+use batchline::reader::{IndexFormat, Indexed};
 
 use crate::fixtures::Folder;
 use crate::indexed::texts;
 use crate::support::{Doc, INDEXABLE, assert_gives, docs, trickled};
 
-const JSONL: Indexable = Indexable::Jsonl;
+const JSONL: IndexFormat = IndexFormat::Jsonl;
 
 /// The dataset, and whether its index had to be made.
-fn open(files: impl Into<Files>, format: Indexable, name: &str) -> (Indexed<Doc>, bool) {
+fn open(files: impl Into<Files>, format: IndexFormat, name: &str) -> (Indexed<Doc>, bool) {
     let was_made = Cell::new(false);
     let length = |doc: &Doc| (was_made.set(true), doc.txt.len()).1;
     (Indexed::open_with_lengths(files, format, name, length).unwrap(), was_made.get())
@@ -73,10 +73,10 @@ fn an_index_is_made_once_and_hidden_beside_its_file() {
 #[test]
 fn an_index_without_lengths_or_for_another_format_does_not_serve() {
     let folder = Folder::new();
-    let path = folder.write("data", docs(Indexable::WebDataset, &["a", "bc"]));
+    let path = folder.write("data", docs(IndexFormat::WebDataset, &["a", "bc"]));
     assert_eq!(Indexed::<Doc>::open(&path, JSONL).unwrap().len(), 1);
-    assert_eq!(Indexed::<Doc>::open(&path, Indexable::WebDataset).unwrap().len(), 2);
-    assert_eq!(open(&path, Indexable::WebDataset, "txt").0.lengths(), [1, 2]);
+    assert_eq!(Indexed::<Doc>::open(&path, IndexFormat::WebDataset).unwrap().len(), 2);
+    assert_eq!(open(&path, IndexFormat::WebDataset, "txt").0.lengths(), [1, 2]);
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use batchline::ErrorKind;
 use batchline::prelude::*;
-use batchline::reader::{Indexable, Indexed};
+use batchline::reader::{IndexFormat, Indexed};
 use batchline::testing::check_dataset;
 
 use crate::common::{all, assert_says, failure, outcomes};
@@ -10,7 +10,7 @@ use crate::fixtures::{BLOCK, Folder, Packing, utf16};
 use crate::support::{Doc, INDEXABLE, Outcomes, assert_gives, docs, streamed, trickled};
 use crate::write::{END, member, pax, tar};
 
-fn open(files: impl Into<Files>, format: Indexable) -> Indexed<Doc> {
+fn open(files: impl Into<Files>, format: IndexFormat) -> Indexed<Doc> {
     Indexed::open(files, format).unwrap()
 }
 
@@ -81,7 +81,7 @@ async fn blank_lines_are_no_records_but_count_as_lines() {
     for ending in ["", "\n\n \n"] {
         let files =
             Files::from(folder.write("data", content.clone() + ending)).max_record_bytes(99);
-        let found = texts(open(files, Indexable::Jsonl)).await;
+        let found = texts(open(files, IndexFormat::Jsonl)).await;
         assert_gives(&found, &["a", "!line 4", "!line 6|longer", "b"]);
     }
 }
@@ -97,7 +97,7 @@ async fn a_sample_is_found_behind_its_pax_header_and_a_large_member_of_none() {
         member("c.txt", "c"),
     ];
     let path = folder.write("data", [&END[..], &tar(&entries)].concat());
-    let indexed = open(path, Indexable::WebDataset);
+    let indexed = open(path, IndexFormat::WebDataset);
     let found = indexed.get_many(&[0, 1, 2]).await.into_iter().map(|doc| doc.unwrap().txt);
     assert_eq!(String::from_iter(found), "abc");
 }
@@ -119,8 +119,8 @@ fn lengths_are_sizes_in_bytes_unless_they_are_measured() {
 fn a_file_whose_offsets_are_of_no_use_is_refused() {
     let lines = "{\"txt\": \"a\"}\r{\"txt\": \"b\"}\r";
     let mut cases = vec![
-        (Indexable::Jsonl, utf16(&lines.replace('\r', "\n"), u16::to_le_bytes), "UTF-16"),
-        (Indexable::Jsonl, lines.into(), "CR alone"),
+        (IndexFormat::Jsonl, utf16(&lines.replace('\r', "\n"), u16::to_le_bytes), "UTF-16"),
+        (IndexFormat::Jsonl, lines.into(), "CR alone"),
     ];
     for packing in [Packing::Gzip, Packing::Zstd] {
         cases.extend(
@@ -141,9 +141,11 @@ fn a_file_whose_offsets_are_of_no_use_is_refused() {
 
 #[test]
 fn a_cut_file_gets_no_index() {
-    for (format, len) in
-        [(Indexable::TfRecord, 40), (Indexable::WebDataset, 1024), (Indexable::WebDataset, 1537)]
-    {
+    for (format, len) in [
+        (IndexFormat::TfRecord, 40),
+        (IndexFormat::WebDataset, 1024),
+        (IndexFormat::WebDataset, 1537),
+    ] {
         let folder = Folder::new();
         let path = folder.write("data", &docs(format, &["a", "b"])[..len]);
         assert_says(Indexed::<Doc>::open(path, format).unwrap_err(), &["/data", "ends"]);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use batchline::Pipeline;
-use batchline::reader::{Files, Indexable, Value, jsonl, tfrecord, webdataset};
+use batchline::reader::{Files, IndexFormat, Value, jsonl, tfrecord, webdataset};
 use batchline::storage::{Object, Remote, Store};
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
@@ -15,8 +15,8 @@ use crate::common::{assert_says, outcomes};
 use crate::fixtures::{Folder, gzip};
 use crate::write::{bytes_feature, features, member, record, tar};
 
-pub const INDEXABLE: [Indexable; 3] =
-    [Indexable::Jsonl, Indexable::TfRecord, Indexable::WebDataset];
+pub const INDEXABLE: [IndexFormat; 3] =
+    [IndexFormat::Jsonl, IndexFormat::TfRecord, IndexFormat::WebDataset];
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Doc {
@@ -24,24 +24,24 @@ pub struct Doc {
 }
 
 /// A file with a [`Doc`] for each text. The text `bad` makes a record that lacks the field.
-pub fn docs(format: Indexable, texts: &[impl AsRef<str>]) -> Vec<u8> {
+pub fn docs(format: IndexFormat, texts: &[impl AsRef<str>]) -> Vec<u8> {
     let each = texts.iter().map(AsRef::as_ref).enumerate().flat_map(|(at, text)| {
         let name = if text == "bad" { "other" } else { "txt" };
         match format {
-            Indexable::Jsonl => format!("{{\"{name}\": \"{text}\"}}\n").into(),
-            Indexable::TfRecord => {
+            IndexFormat::Jsonl => format!("{{\"{name}\": \"{text}\"}}\n").into(),
+            IndexFormat::TfRecord => {
                 record(&features(1, &[(name, bytes_feature(&[text.as_bytes()]))]))
             }
             _ => member(format!("{at}.{name}"), text),
         }
     });
-    if format == Indexable::WebDataset { tar(&[each.collect()]) } else { each.collect() }
+    if format == IndexFormat::WebDataset { tar(&[each.collect()]) } else { each.collect() }
 }
 
-pub fn streamed(format: Indexable, files: Files) -> Pipeline<String> {
+pub fn streamed(format: IndexFormat, files: Files) -> Pipeline<String> {
     let docs: Pipeline<Doc> = match format {
-        Indexable::Jsonl => jsonl(files),
-        Indexable::TfRecord => tfrecord(files),
+        IndexFormat::Jsonl => jsonl(files),
+        IndexFormat::TfRecord => tfrecord(files),
         _ => webdataset(files),
     };
     docs.map(|doc| doc.txt)

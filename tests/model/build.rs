@@ -115,7 +115,7 @@ pub fn add(input: Pipeline<u64>, op: &Op, tuning: &Tuning, folder: &Path) -> Pip
         Op::BatchByTokens(limits) => input.batch_by_tokens(budget(limits), length).map(fold),
         Op::BatchSorted(pool, limits) => input.batch_sorted(pool, budget(limits), length).map(fold),
         Op::Buckets(pool, limits) => input
-            .batch_by_bucket(pool, Buckets::with_edges(EDGES), budget(limits), length)
+            .batch_by_bucket(pool, Buckets::from_edges(EDGES), budget(limits), length)
             .map(fold),
         Op::Each { size, one_in } => {
             let check = move |value| Ok::<_, BoxError>(work::check(one_in, weather.risk(value)?)?);

@@ -25,6 +25,11 @@ fn words(text: &str) -> impl Iterator<Item = u64> {
     [text.len() as u64].into_iter().chain(text.as_bytes().chunks(8).map(word))
 }
 
+/// The epoch with which a `repeat` starts.
+pub fn first_pass(epoch: u64) -> u64 {
+    if epoch < 1 << 32 { epoch << 32 } else { hash([epoch]) }
+}
+
 /// The seed of a mix's source, and the salt of its items.
 pub fn of_source(seed: u64, name: &str) -> (u64, u64) {
     (hash([seed].into_iter().chain(words(name))), hash(words(name)))

@@ -49,7 +49,7 @@ fn interleave(corpus: &Corpus, Context { seed, epoch, shuffled, lane }: Context)
             })
         };
         let lines = corpus.files[split / parts].iter().zip(1..);
-        lines.skip(split % parts).step_by(parts).filter_map(record).collect()
+        lines.filter_map(record).skip(split % parts).step_by(parts).collect()
     };
     let mut splits: Vec<_> = (0..corpus.files.len() * parts).map(records).collect();
     let shuffled = corpus.shuffle.unwrap_or(shuffled);

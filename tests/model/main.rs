@@ -33,7 +33,7 @@ use crate::work::Bad;
 /// What one call of `next` gives.
 #[derive(Clone, Debug, PartialEq)]
 enum Seen {
-    Item { value: u64, record: u64, epoch: u64, part: Option<u32> },
+    Item { value: u64, record: u64, epoch: u64, part: Option<u64> },
     BadRecord(Option<u64>),
     Failure(ErrorKind),
     End,
@@ -52,7 +52,7 @@ impl Seen {
     }
 
     fn item(Item { value, from }: Item) -> Self {
-        let Lineage { record, epoch, part, .. } = from;
+        let (Lineage { record, epoch, .. }, part) = (from, from.part.map(u64::from));
         value.map_or_else(Self::BadRecord, |value| Self::Item { value, record, epoch, part })
     }
 

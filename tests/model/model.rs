@@ -218,7 +218,7 @@ fn run(head: &Head, ops: &[Op], context: Context) -> Output {
             // A lane's part of a small source can be empty for some passes.
             let mut empty = 0;
             passes((0..).map(|k| {
-                let Output { items, end } = pass(epoch.rotate_left(32).wrapping_add(k));
+                let Output { items, end } = pass(crate::chance::first_pass(epoch).wrapping_add(k));
                 empty = if items.is_empty() && end == End::Finished { empty + 1 } else { 0 };
                 let gives_up = empty > 32 * (lane.count - 1);
                 Output { items, end: if gives_up { End::Failed(ErrorKind::Setup) } else { end } }
@@ -279,10 +279,12 @@ fn drawing(ops: &[Op], wanted: &str) -> u64 {
 
 fn sources(ops: &[Op]) -> u64 {
     let nested = |op: &Op| match op {
-        Op::Chain(side) | Op::Zip(side) | Op::Mix(side, _) => sources(&side.plan.ops),
+        Op::Chain(side) | Op::Zip(side) => sources(&side.plan.ops),
         _ => 0,
     };
-    1 + ops.iter().map(nested).sum::<u64>()
+    // A mix counts as one, with all that is before it.
+    let after_mix = ops.rsplit(|op| matches!(op, Op::Mix(..))).next().unwrap_or_default();
+    1 + after_mix.iter().map(nested).sum::<u64>()
 }
 
 fn mixed(inputs: [Output; 2], recipe: Recipe, lane: Lane, mut draws: Draws) -> Output {

@@ -51,8 +51,11 @@ impl Job {
     /// Now and then, stops all ranks and goes on with any number.
     fn resize(&self, ranks: &mut Vec<Subject>) {
         if self.weather.below(5) == 0 {
-            let each = ranks.iter().map(|rank| stored(&rank.checkpoint().unwrap()));
-            *ranks = self.world(Some(stored(&Checkpoint::merge(each).unwrap())));
+            let each = Vec::from_iter(ranks.iter().map(|rank| stored(&rank.checkpoint().unwrap())));
+            let merged = Checkpoint::merge(each.clone());
+            let merged =
+                merged.unwrap_or_else(|error| panic!("{error}: {}", serde_json::json!(each)));
+            *ranks = self.world(Some(stored(&merged)));
         }
     }
 

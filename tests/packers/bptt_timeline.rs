@@ -3,7 +3,7 @@
 use batchline::SeededRng;
 use batchline::data::{Grid, Record};
 use batchline::prelude::*;
-use batchline::sampler::{Timeline, Window};
+use batchline::sampler::{ShuffleWindow, Timeline};
 use batchline::testing::{Mock, check_pipeline};
 
 use crate::common::{all, assert_says, checkpoint_after, failure, outcomes};
@@ -46,8 +46,9 @@ impl Case {
         let mut timeline = Timeline::new(lengths.clone()).epochs(3);
         timeline = timeline.epoch_size([sweep, 1 + rng.below(2 * sweep)][rng.below(2)] as u64);
         if seed.is_multiple_of(2) {
-            timeline =
-                timeline.chunks(lengths.chunks(3).map(<[_]>::len)).shuffle(Window::Chunks(2));
+            timeline = timeline
+                .chunks(lengths.chunks(3).map(<[_]>::len))
+                .shuffle(ShuffleWindow::Chunks(2));
         }
         if seed.is_multiple_of(3) {
             timeline = timeline.across_sweeps();

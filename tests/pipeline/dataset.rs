@@ -216,3 +216,31 @@ async fn a_bulk_read_with_too_few_results_is_an_error() {
     let error = sampler::sequential(4).fetch(Short, 1).try_next().await.unwrap_err();
     assert_says(error, &["get_many", "3 results for 4 indices"]);
 }
+
+/// It takes any number of indices at once.
+struct Greedy;
+
+impl Dataset for Greedy {
+    type Item = usize;
+
+    fn len(&self) -> usize {
+        10
+    }
+
+    async fn get(&self, index: usize) -> Result<usize, BoxError> {
+        Ok(index)
+    }
+
+    fn access(&self) -> Access {
+        Access::Bulk(usize::MAX)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn bulk_reads_of_any_size_read_ahead_within_bounds() {
+    let mut samples = sampler::sequential(10).repeat().fetch(Greedy, 1);
+    assert_eq!(samples.try_next().await.unwrap(), Some(0));
+    // The clock only moves once the pipeline has come to rest.
+    sleep(Duration::from_secs(1)).await;
+    assert!(samples.stats().stages()[0].items() < 1 << 20);
+}

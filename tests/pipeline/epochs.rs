@@ -79,3 +79,11 @@ async fn the_number_of_passes_cannot_change_inside_a_later_epoch() {
     let refusal = crate::common::failure(passes(3).resume(saved)).await;
     crate::common::assert_says(refusal, &["has 2 epochs", "has 3"]);
 }
+
+#[tokio::test]
+async fn nested_repeats_share_no_pass_between_epochs() {
+    let draws =
+        sampler::sequential(1).map_seeded(|_, rng| rng.next_u64()).repeat().repeat().take(20);
+    let first = all(draws.epoch(0)).await;
+    assert!(all(draws.epoch(1)).await.iter().all(|draw| !first.contains(draw)));
+}

@@ -9,7 +9,6 @@ mod dataset;
 mod epochs;
 mod errors;
 mod failures;
-mod golden;
 mod length;
 mod mismatch;
 mod origin;

@@ -36,7 +36,7 @@ async fn on_four_ranks(build: impl Fn() -> Pipeline<Vec<usize>>) -> Vec<Vec<Vec<
 #[tokio::test]
 async fn given_edges_fill_batches_to_the_size_that_each_allows() {
     let build =
-        || sampler::sequential(500).batch_by_bucket(500, Buckets::with_edges(EDGES), 128, length);
+        || sampler::sequential(500).batch_by_bucket(500, Buckets::from_edges(EDGES), 128, length);
     let (batches, mut expected) = (all(build()).await, Vec::new());
     for (number, edge) in EDGES.into_iter().enumerate() {
         let members = Vec::from_iter((0..500).filter(|index| bucket(index) == number));
@@ -67,7 +67,7 @@ async fn each_item_comes_once_within_the_budget() {
         let mut rng = SeededRng::new(case);
         let buckets = match rng.below(2) {
             0 => Buckets::estimated(1 + rng.below(9)),
-            _ => Buckets::with_edges(BTreeSet::from_iter(
+            _ => Buckets::from_edges(BTreeSet::from_iter(
                 (0..rng.below(5)).map(|_| 1 + rng.below(150)),
             )),
         };
@@ -99,7 +99,7 @@ async fn an_item_over_the_budget_is_a_bad_record_that_comes_first() {
 #[tokio::test]
 async fn dealt_in_runs_the_ranks_of_a_step_get_one_bucket() {
     let mixed_steps = async |run| {
-        let buckets = Buckets::with_edges(EDGES).in_runs_of(run);
+        let buckets = Buckets::from_edges(EDGES).in_runs_of(run);
         let batches = || sampler::random(1500).batch_by_bucket(500, buckets.clone(), 128, length);
         let ranks = on_four_ranks(|| batches().deal(Tail::Uneven)).await;
         assert_eq!(sorted(ranks.concat().concat()), Vec::from_iter(0..1500));
@@ -117,7 +117,7 @@ async fn dealt_in_runs_the_ranks_of_a_step_get_one_bucket() {
 #[tokio::test]
 async fn sharded_the_ranks_of_a_step_get_one_bucket() {
     let batches =
-        || sampler::random(900).batch_by_bucket(300, Buckets::with_edges(EDGES), 512, length);
+        || sampler::random(900).batch_by_bucket(300, Buckets::from_edges(EDGES), 512, length);
     let ranks = on_four_ranks(|| batches().shard(Tail::Uneven)).await;
     assert_eq!(sorted(ranks.concat().concat()), Vec::from_iter(0..900));
     assert!(ranks.iter().all(|rank| rank.len() == ranks[0].len()));
@@ -129,7 +129,7 @@ async fn sharded_the_ranks_of_a_step_get_one_bucket() {
 
 #[tokio::test]
 async fn buckets_resume_anywhere() {
-    for buckets in [Buckets::with_edges([8, 30]), Buckets::estimated(3).in_runs_of(2)] {
+    for buckets in [Buckets::from_edges([8, 30]), Buckets::estimated(3).in_runs_of(2)] {
         assert_resumes_twice(&buckets, || {
             let items =
                 sampler::random(40).try_map(|i| if i % 9 == 0 { Err("torn") } else { Ok(i) });
@@ -142,7 +142,7 @@ async fn buckets_resume_anywhere() {
 #[tokio::test]
 async fn other_edges_or_lengths_are_refused_on_resume() {
     let build = |edge, len: fn(&usize) -> usize| {
-        sampler::sequential(60).batch_by_bucket(60, Buckets::with_edges([edge]), 128, len)
+        sampler::sequential(60).batch_by_bucket(60, Buckets::from_edges([edge]), 128, len)
     };
     let saved = checkpoint_after(build(16, length), 2).await;
     assert_refused(build(17, length).resume(saved.clone()), ErrorKind::Checkpoint, &["[17]"]).await;
@@ -155,9 +155,9 @@ async fn bad_arguments_are_refused_with_the_cause() {
     for (pool, buckets, budget, cause) in [
         (0, fine(), budget, "pool"),
         (9, Buckets::estimated(0), budget, "the number of buckets"),
-        (9, Buckets::with_edges([8, 4]), budget, "[8, 4] must rise"),
-        (9, Buckets::with_edges([4, 4]), budget, "[4, 4] must rise"),
-        (9, Buckets::with_edges([0, 4]), budget, "the first edge"),
+        (9, Buckets::from_edges([8, 4]), budget, "[8, 4] must rise"),
+        (9, Buckets::from_edges([4, 4]), budget, "[4, 4] must rise"),
+        (9, Buckets::from_edges([0, 4]), budget, "the first edge"),
         (9, fine().in_runs_of(0), budget, "the run of batches"),
         (9, fine(), Budget::tokens(0), "the token budget"),
         (9, fine(), budget.max_wait(Duration::from_secs(1)), "max_wait"),

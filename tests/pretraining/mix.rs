@@ -116,9 +116,9 @@ async fn counts_go_on_after_a_resume() {
 async fn each_phase_starts_at_its_draw_with_no_debt_from_the_last() {
     let mix = || {
         mix_of(Stop::Never, &[('a', 1, 99), ('b', 0, 99), ('c', 0, 99)])
-            .from_draw(4, [("a", 1), ("b", 1)])
-            .from_draw(10, [("c", 0.5)])
-            .from_draw(12, [("b", 1), ("a", 2)])
+            .phase(4, [("a", 1), ("b", 1)])
+            .phase(10, [("c", 0.5)])
+            .phase(12, [("b", 1), ("a", 2)])
     };
     let items = all(mix().build().take(18)).await;
     assert_eq!(spelled(&items), "aaaaabababccabaaba");
@@ -143,7 +143,7 @@ async fn the_three_stop_rules() {
 
 #[tokio::test]
 async fn a_phase_whose_sources_have_ended_gives_way_to_the_next() {
-    let mix = mix_of(Stop::AllEnd, &[('a', 1, 2), ('b', 0, 3)]).from_draw(50, [("b", 1)]);
+    let mix = mix_of(Stop::AllEnd, &[('a', 1, 2), ('b', 0, 3)]).phase(50, [("b", 1)]);
     assert_eq!(spelled(&all(mix.build()).await), "aabbb");
 }
 
@@ -194,7 +194,7 @@ async fn a_bad_record_is_passed_on_and_is_no_draw() {
         Mix::new(Stop::Never)
             .source("a", 1, flawed)
             .source("b", 1, letters('b', 99))
-            .from_draw(20, [("a", 1), ("b", 3)])
+            .phase(20, [("a", 1), ("b", 3)])
     };
     for how in [std::convert::identity, Mix::random] {
         let clean = all(how(mix(|_| false)).build().take(40)).await;
@@ -212,7 +212,7 @@ async fn a_bad_record_is_passed_on_and_is_no_draw() {
 #[tokio::test]
 async fn in_lanes_a_schedule_counts_the_draws_of_all() {
     for switch in [1, 6, 8, 13] {
-        let mix = mix_of(Stop::Never, &[('a', 1, 99), ('b', 0, 99)]).from_draw(switch, [("b", 1)]);
+        let mix = mix_of(Stop::Never, &[('a', 1, 99), ('b', 0, 99)]).phase(switch, [("b", 1)]);
         let items = all(mix.build().lanes(4).take(20)).await;
         assert_eq!(
             spelled(&items),
@@ -250,11 +250,11 @@ async fn bad_arguments_are_refused_with_the_cause() {
         (with("b", f64::NAN), "\"b\" has weight NaN"),
         (with("b", f64::INFINITY), "\"b\" has weight inf"),
         (mix_of(Stop::AllEnd, &[('a', 0, 3)]), "no weight is above 0"),
-        (one().from_draw(5, [("a", 0)]), "from draw 5 on: no weight is above 0"),
-        (one().from_draw(5, [("z", 1)]), "no source \"z\", only a"),
-        (one().from_draw(5, [("a", 1), ("a", 2)]), "\"a\" is named twice"),
-        (one().from_draw(0, [("a", 1)]), "must start after"),
-        (one().from_draw(5, [("a", 1)]).from_draw(4, [("a", 1)]), "starts at 5"),
+        (one().phase(5, [("a", 0)]), "from draw 5 on: no weight is above 0"),
+        (one().phase(5, [("z", 1)]), "no source \"z\", only a"),
+        (one().phase(5, [("a", 1), ("a", 2)]), "\"a\" is named twice"),
+        (one().phase(0, [("a", 1)]), "must start after"),
+        (one().phase(5, [("a", 1)]).phase(4, [("a", 1)]), "starts at 5"),
         (mix_of(Stop::Never, &[('a', 1, 3), ('b', 1, 0)]), "nothing to repeat"),
     ] {
         assert_bad_setup(mix.build(), &[cause]).await;

@@ -21,7 +21,7 @@ fn two() -> Mix<Item> {
 /// The same with a third source from `draw` on, declared last and declared first.
 fn three(draw: u64, third: impl Fn() -> Pipeline<Item>) -> [Mix<Item>; 2] {
     [two().source("c", 0, third()), add_two(Mix::new(Stop::AllEnd).source("c", 0, third()))]
-        .map(|mix| mix.from_draw(draw, [("a", 2), ("b", 1), ("c", 1)]))
+        .map(|mix| mix.phase(draw, [("a", 2), ("b", 1), ("c", 1)]))
 }
 
 #[tokio::test]
@@ -75,11 +75,11 @@ async fn a_changed_past_is_refused() {
     for mix in [
         weighed(("a", 'a'), ("b", 'b'), 2),
         weighed(("b", 'b'), ("a", 'a'), 1),
-        two().from_draw(99, [("a", 1)]),
+        two().phase(99, [("a", 1)]),
         two().source("c", 1, letters('c', 9)),
     ] {
         let resumed = mix.build().resume(saved.clone());
-        assert_refused(resumed, ErrorKind::Checkpoint, &["before draw 100", "from_draw"]).await;
+        assert_refused(resumed, ErrorKind::Checkpoint, &["before draw 100", "phase"]).await;
     }
     for (mix, cause) in [(two().random(), "random"), (two().by_tokens(|_| 1), "by tokens")] {
         assert_refused(mix.build().resume(saved.clone()), ErrorKind::Checkpoint, &[cause]).await;
@@ -88,8 +88,8 @@ async fn a_changed_past_is_refused() {
 
 #[tokio::test]
 async fn a_phase_that_has_not_begun_can_be_changed() {
-    let saved = checkpoint_after(two().from_draw(4, [("a", 1)]).build(), 4).await;
-    let mut resumed = two().from_draw(6, [("b", 1)]).build().resume(saved);
+    let saved = checkpoint_after(two().phase(4, [("a", 1)]).build(), 4).await;
+    let mut resumed = two().phase(6, [("b", 1)]).build().resume(saved);
     assert_eq!(spelled(&next_n(&mut resumed, 5).await), "abbbb");
 }
 
@@ -101,7 +101,7 @@ async fn a_changed_mix_under_a_shuffle_is_refused_or_loses_nothing() {
         let before = next_n(&mut first, at).await;
         let saved = stored(&first.checkpoint().unwrap());
         for draw in [1, 20, 32, 50, 64, 70] {
-            let changed = two().from_draw(draw, [("a", 9), ("b", 1)]).build().shuffle(32);
+            let changed = two().phase(draw, [("a", 9), ("b", 1)]).build().shuffle(32);
             let resumed = changed.resume(saved.clone());
             if (draw as usize) < at.next_multiple_of(32) {
                 assert_refused(resumed, ErrorKind::Checkpoint, &["the checkpoint saw"]).await;
@@ -145,7 +145,7 @@ async fn a_source_is_not_read_until_it_is_drawn_from() {
             letters(letter, 99).map(note).prefetch(4)
         };
         let mix = Mix::new(Stop::AllEnd).source("a", 1, source('a')).source("b", 0, source('b'));
-        (mix.from_draw(20, [("b", 1)]).from_draw(40, [("a", 1)]).build().prefetch(1), read)
+        (mix.phase(20, [("b", 1)]).phase(40, [("a", 1)]).build().prefetch(1), read)
     };
     let settle = || tokio::time::sleep(std::time::Duration::from_secs(1));
     let (mut first, read) = build();
@@ -188,7 +188,7 @@ fn any_mix(rng: &mut SeededRng, depth: usize, whole: bool, made: &mut usize) -> 
     let mut draw = 0;
     for phases_left in (0..rng.below(3) + usize::from(whole)).rev() {
         draw += 1 + rng.below(9) as u64;
-        mix = mix.from_draw(draw, weights(rng, usize::from(whole && phases_left == 0)));
+        mix = mix.phase(draw, weights(rng, usize::from(whole && phases_left == 0)));
     }
     mix = if rng.below(2) == 0 { mix.random() } else { mix };
     if rng.below(2) == 0 { mix.by_tokens(|id| id % 5) } else { mix }.build()
@@ -232,4 +232,15 @@ async fn any_mix_that_runs_out_gives_each_record_once_and_resumes_anywhere() {
             assert_resumes_twice((case, "in lanes"), || build(&mut 0).lanes(3)).await;
         }
     }
+}
+
+#[tokio::test]
+async fn a_source_that_is_added_changes_no_draw_after_a_zip() {
+    let build = |has_more: bool| {
+        let mix = Mix::new(Stop::Never).source("a", 1, sampler::random(50));
+        let mix = if has_more { mix.source("b", 0, sampler::random(50)) } else { mix };
+        mix.build().zip(sampler::random(40)).map_seeded(|_, rng| rng.next_u64()).shuffle(16)
+    };
+    let saved = checkpoint_after(build(false), 5).await;
+    assert_eq!(all(build(true).resume(saved)).await, all(build(false)).await[5..]);
 }

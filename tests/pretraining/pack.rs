@@ -69,7 +69,7 @@ async fn a_row_knows_its_segments() {
 async fn stacked_rows_are_padded_and_padding_is_a_segment() {
     let mut rows = all(documents(&[3, 3]).pack(Packing::concat(4))).await;
     rows.reverse();
-    let batch = PackedBatch::stack(&rows, -1);
+    let batch = PackedBatch::stack(&rows, -1).unwrap();
     assert_eq!(batch.shape(), [2, 4]);
     assert_eq!(batch.ids(), [101, 102, -1, -1, 0, 1, 2, 100]);
     assert_eq!(batch.segment_ids(), [1, 1, 0, 0, 1, 1, 1, 2]);
@@ -82,7 +82,7 @@ async fn stacked_rows_are_padded_and_padding_is_a_segment() {
     );
     assert_eq!(bounds, batch.cumulative_lengths());
 
-    let none = PackedBatch::stack::<u16>(&[], 0);
+    let none = PackedBatch::stack::<u16>(&[], 0).unwrap();
     assert_eq!((none.shape(), none.cumulative_lengths()), ([0, 0], &[0][..]));
 }
 
@@ -110,8 +110,12 @@ async fn rows_of_one_document_get_different_seeded_draws() {
 #[tokio::test]
 async fn a_resume_inside_one_long_document_goes_on_there() {
     for packing in [Packing::concat(4), Packing::best_fit(4, 2)] {
-        assert_resumes_twice(packing, || documents(&[1, 61, 2]).pack(packing)).await;
-        assert_resumes_twice(packing, || documents(&[21]).pack(packing).epochs(2).batch(2)).await;
+        assert_resumes_twice(packing.clone(), || documents(&[1, 61, 2]).pack(packing.clone()))
+            .await;
+        assert_resumes_twice(packing.clone(), || {
+            documents(&[21]).pack(packing.clone()).epochs(2).batch(2)
+        })
+        .await;
     }
 }
 
@@ -120,7 +124,7 @@ async fn a_document_whose_length_has_changed_is_refused() {
     for packing in [Packing::concat(4), Packing::best_fit(4, 3)] {
         let cut_to = |len| {
             let cut = move |ids: Vec<u32>| ids.into_iter().take(len).collect::<Vec<_>>();
-            documents(&[2, 30, 2]).map(cut).pack(packing)
+            documents(&[2, 30, 2]).map(cut).pack(packing.clone())
         };
         let saved = checkpoint_after(cut_to(19), 2).await;
         for len in [0, 3, 6, 18, 20] {
@@ -164,7 +168,7 @@ async fn a_pool_of_few_rows_fills_while_they_are_used() {
 #[tokio::test]
 async fn no_tokens_make_no_rows() {
     for packing in [Packing::concat(4), Packing::best_fit(4, 2)] {
-        assert_eq!(outcomes(documents(&[]).pack(packing)).await, []);
+        assert_eq!(outcomes(documents(&[]).pack(packing.clone())).await, []);
         assert_eq!(outcomes(documents(&[0; 5]).pack(packing)).await, []);
     }
 }

@@ -37,7 +37,7 @@ async fn windows_are_the_bytes_of_one_file() {
             files.push(Vec::from_iter(bytes.chunks(size).map(id)));
         }
         let opened = TokenFiles::open(folder.path().join("*.bin"), token).unwrap();
-        assert_eq!(opened.tokens(), 78);
+        assert_eq!(opened.token_count(), 78);
         for (len, stride) in [(5, 5), (5, 4), (5, 1), (1, 1), (2, 7), (40, 1), (3, usize::MAX)] {
             let expected = files.iter().flat_map(|ids| ids.windows(len).step_by(stride));
             let expected = Vec::from_iter(expected.map(<[u32]>::to_vec));
@@ -98,7 +98,7 @@ fn a_first_id_that_spells_the_gzip_mark_is_an_id() {
     let folder = tempdir().unwrap();
     for ids in [vec![0x8b1f], vec![0x8b1f, 262, 13]] {
         let path = write(&folder, "ids.bin", &narrow(ids.clone()));
-        assert_eq!(TokenFiles::open(path, TokenType::U16).unwrap().tokens(), ids.len());
+        assert_eq!(TokenFiles::open(path, TokenType::U16).unwrap().token_count(), ids.len());
     }
 }
 

@@ -132,3 +132,19 @@ async fn a_changed_seed_lane_count_or_file() {
     let after = saved_after(2, 2, || build(4)).await;
     assert_says(refusal([&before[0], &after[1]]), &["different data", "one run"]);
 }
+
+#[tokio::test]
+async fn one_replicated_input_does_not_turn_off_the_split_of_another() {
+    let (split, whole) =
+        (|| sampler::random(8).deal(Tail::Drop), || sampler::random(8).replicated());
+    let mix = |a, b| Mix::new(Stop::AllEnd).source("a", 1, a).source("b", 1, b).build();
+    for joined in [
+        split().chain(whole()),
+        whole().chain(split()),
+        mix(split(), whole()),
+        mix(whole(), split()),
+    ] {
+        assert_says(failure(joined).await, &["`replicated` was called on one input"]);
+    }
+    assert_eq!(all(mix(whole(), whole()).chain(whole())).await.len(), 24);
+}

@@ -82,7 +82,7 @@ impl Case {
         let mut mix = Mix::new(Stop::Never);
         for (name, weight) in NAMES[..self.sources.len()].iter().zip([2, 1, 1]) {
             let files = Files::from(folder.join(format!("{name}-*")));
-            let files = if self.by_bytes { files.split_by_bytes_from(1) } else { files };
+            let files = if self.by_bytes { files.min_split_bytes(1) } else { files };
             mix = mix.source(name, weight, jsonl::<Doc>(files));
         }
         let docs = if self.random_mix { mix.random() } else { mix }.build();

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use batchline::prelude::*;
 
-use crate::common::{all, outcomes};
+use crate::common::{all, checkpoint_after, outcomes};
 use crate::support::{World, on, shares, sorted};
 
 /// The tail, each rank's ids, its number of fillers, and how many are dropped.
@@ -190,4 +190,16 @@ async fn a_huge_world_has_a_small_checkpoint() {
     assert!(serde_json::to_string(&merged).unwrap().len() < 1000);
     let resumed = on(build(), 1023, 1024).resume(merged).try_next().await.unwrap();
     assert_eq!(resumed, last.try_next().await.unwrap());
+}
+
+#[tokio::test]
+async fn ranks_share_a_checkpoint_between_a_bad_record_and_their_batches() {
+    let build = |rank| {
+        let numbers = Pipeline::from_vec(vec!["0", "x", "2", "3", "4"]).try_map(str::parse::<u8>);
+        on(numbers.deal(Tail::Drop).batch(2), rank, 2)
+    };
+    let saved = checkpoint_after(build(0), 1).await;
+    let whole = outcomes(build(1)).await;
+    assert!(whole[0].is_err());
+    assert_eq!(outcomes(build(1).resume(saved)).await, whole[1..]);
 }

@@ -24,7 +24,7 @@ impl Source for Numbers {
         &self,
         at: Opening<usize>,
     ) -> impl Stream<Item = Result<Entry<usize, usize>, BoxError>> + Send {
-        let ((lane, lanes), from) = (at.lane(), at.position().copied().unwrap_or(0));
+        let ((lane, lanes), from) = ((at.lane(), at.lanes()), at.position().copied().unwrap_or(0));
         let ids = (from..30).filter(move |id| id % lanes == lane);
         let entries = ids.map(|id| Ok(Entry::new(id, id + 1)));
         let opened = stream::once(tokio::time::sleep(Duration::from_secs(1)));

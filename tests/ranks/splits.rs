@@ -2,7 +2,7 @@
 
 use batchline::prelude::*;
 
-use crate::common::{all, assert_says};
+use crate::common::{all, assert_says, checkpoint_after};
 use crate::support::{World, numbered, shares, sorted, write};
 
 #[tokio::test]
@@ -41,8 +41,7 @@ async fn a_split_file_gives_each_line_once_across_resumes() {
         let expected = Vec::from_iter((0..count).map(line));
         for (gzip, large) in [(false, 1), (false, u64::MAX), (true, 1)] {
             write(&path, &format!("{head}{}{last}", expected.join(ending)), gzip);
-            let build =
-                || lines(Files::from(&path).split_by_bytes_from(large)).lanes(Lanes::uneven(6));
+            let build = || lines(Files::from(&path).min_split_bytes(large)).lanes(Lanes::uneven(6));
             let (mut got, mut saved) = (Vec::new(), None);
             for (size, steps) in [(2, 4), (6, 2), (3, usize::MAX)] {
                 let mut world = World::new(size, saved.as_ref(), build);
@@ -61,7 +60,7 @@ async fn a_cut_at_any_byte_keeps_lines_whole() {
     let path = folder.path().join("text");
     write(&path, "\u{feff}a\r\nbb\n\nccc\r\nd", false);
     for lanes in 1..24 {
-        let got = all(lines(Files::from(&path).split_by_bytes_from(0)).lanes(lanes).replicated());
+        let got = all(lines(Files::from(&path).min_split_bytes(0)).lanes(lanes).replicated());
         assert_eq!(sorted(got.await), ["a", "bb", "ccc", "d"], "{lanes} lanes");
     }
 }
@@ -72,7 +71,7 @@ async fn byte_ranges_are_contiguous_and_strides_take_turns() {
     for (large, expected) in
         [(16, [[0, 1, 2, 3], [4, 5, 6, 7]]), (17, [[0, 2, 4, 6], [1, 3, 5, 7]])]
     {
-        let files = Files::from(folder.path()).split_by_bytes_from(large);
+        let files = Files::from(folder.path()).min_split_bytes(large);
         assert_eq!(
             shares(2, || jsonl::<u8>(files.clone()).lanes(Lanes::uneven(2))).await,
             expected
@@ -84,7 +83,7 @@ async fn byte_ranges_are_contiguous_and_strides_take_turns() {
 async fn a_bad_line_in_a_byte_range_can_be_found() {
     let folder = tempfile::tempdir().unwrap();
     write(&folder.path().join("ids"), "0\n1\n2\nx\n", false);
-    let files = Files::from(folder.path()).split_by_bytes_from(1);
+    let files = Files::from(folder.path()).min_split_bytes(1);
     let mut world = World::new(2, None, || jsonl::<u8>(files.clone()).lanes(Lanes::uneven(2)));
     assert_eq!(world.rest().await, [0, 2, 1]);
     assert_says(world.bad.concat(), &["ids", "line 2 counted from byte 4"]);
@@ -95,6 +94,24 @@ async fn utf16_is_not_cut_by_bytes() {
     let folder = tempfile::tempdir().unwrap();
     let bytes = Vec::from_iter("\u{feff}a\nb\nc\nd\n".encode_utf16().flat_map(u16::to_le_bytes));
     std::fs::write(folder.path().join("text"), bytes).unwrap();
-    let files = Files::from(folder.path()).split_by_bytes_from(1);
+    let files = Files::from(folder.path()).min_split_bytes(1);
     assert_eq!(all(lines(files).lanes(3).replicated()).await, ["a", "b", "c", "d"]);
+}
+
+#[tokio::test]
+async fn blank_lines_take_no_turn_among_lanes() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("spaced.jsonl");
+    // Longer than a block, so that a resume starts inside the file.
+    let text: String = (0..300).map(|n| format!("{n:>4000}\n\n")).collect();
+    for gzip in [false, true] {
+        write(&path, &text, gzip);
+        let build = || jsonl::<usize>(&path).lanes(Lanes::uneven(2));
+        let [even, odd] = [0, 1].map(|first| Vec::from_iter((first..300).step_by(2)));
+        assert_eq!(shares(2, build).await, [even, odd]);
+        for given in [1, 70, 201, 298] {
+            let saved = checkpoint_after(build(), given).await;
+            assert_eq!(all(build().resume(saved)).await, Vec::from_iter(given..300));
+        }
+    }
 }

@@ -119,12 +119,12 @@ async fn damage_is_found_at_the_same_line_after_a_resume() {
         let at = content.len() * 4 / 5;
         content[at..at + 64].fill(0xff);
         let reader = lines([folder.write("a", content), folder.write("b", "end")]);
-        let whole = outcomes(reader.epoch(0)).await;
+        let whole = outcomes(reader.fresh()).await;
         let damage = whole.len() - 2;
         assert_says(whole[damage].as_ref().unwrap_err(), &["cannot be read from here on"]);
         for taken in [damage / 2, damage, damage + 1] {
-            let saved = checkpoint_after(reader.epoch(0), taken).await;
-            let rest = outcomes(reader.epoch(0).resume(saved)).await;
+            let saved = checkpoint_after(reader.fresh(), taken).await;
+            let rest = outcomes(reader.fresh().resume(saved)).await;
             assert!(rest == whole[taken..], "{packing:?} after {taken}");
         }
     }

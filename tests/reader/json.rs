@@ -2,6 +2,7 @@
 
 use batchline::ErrorKind;
 use batchline::prelude::*;
+use batchline::reader::Json;
 use serde::Deserialize;
 use serde_json::json;
 

@@ -116,9 +116,7 @@ fn an_unusable_folder_is_refused_and_one_that_goes_is_done_without() {
 
     let listed = cached(&store, "", &folder.join("cache"), 1 << 20).each().unwrap();
     fs::remove_dir_all(folder.join("cache")).unwrap();
-    assert!(
-        Vec::from_iter(listed.into_iter().flat_map(|(file, _)| read(file).unwrap())) == expected
-    );
+    assert!(Vec::from_iter(listed.into_iter().flat_map(|file| read(file).unwrap())) == expected);
 }
 
 const SHARED_FOLDER: &str = "BATCHLINE_TEST_CACHE";

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
-use batchline::interop::objects::{self, object_store};
+use batchline::interop::object_store as objects;
 use batchline::prelude::*;
 use batchline::storage::Remote;
 use futures::future::BoxFuture;

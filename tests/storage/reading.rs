@@ -36,7 +36,7 @@ async fn a_store_that_gives_single_bytes_conforms_and_matches_a_disk() {
             lines,
             |files| lines(files).shuffle(4).epochs(2),
             |files| lines(files).lanes(Lanes::uneven(5)),
-            |files| lines(files.split_by_bytes_from(1)).lanes(Lanes::uneven(7)),
+            |files| lines(files.min_split_bytes(1)).lanes(Lanes::uneven(7)),
         ];
         for shape in shapes {
             assert_eq!(all(shape(store.files(""))).await, all(shape(folder.path().into())).await);
@@ -50,7 +50,7 @@ async fn a_rank_asks_only_for_its_own_range_of_bytes() {
     let (expected, text) = kilobytes(0, 6000);
     let (store, mut shares) = (Memory::of([("a", &text)]), Vec::new());
     for rank in 0..3 {
-        let lanes = lines(store.files("a").split_by_bytes_from(1)).lanes(Lanes::uneven(3));
+        let lanes = lines(store.files("a").min_split_bytes(1)).lanes(Lanes::uneven(3));
         shares.push(all(lanes.replica(Replica::new(rank, 3).unwrap())).await);
         assert!(bytes_asked(&store) < text.len() / 3 + (256 << 10));
     }

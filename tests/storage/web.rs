@@ -162,7 +162,7 @@ async fn plain_servers_are_read_resumed_and_split() {
         let large = Server::new(move |request| answer(request, &text));
         let saved = checkpoint_after(lines(large.url("/a")), 2100).await;
         assert!(all(lines(large.url("/a")).resume(saved)).await == expected[2100..]);
-        let split = Files::from(large.url("/a")).split_by_bytes_from(1);
+        let split = Files::from(large.url("/a")).min_split_bytes(1);
         let mut found = all(lines(split).lanes(Lanes::uneven(3))).await;
         found.sort();
         assert!(found == expected);
@@ -177,7 +177,7 @@ async fn plain_servers_are_read_resumed_and_split() {
 async fn urls_conform_in_lanes() {
     let server = Server::new(|request| Reply::file(request, format!("{0}a\n{0}b", request.target)));
     let pipeline = lines(server.url("/{0..1}")).lanes(Lanes::uneven(3));
-    let mut found = all(pipeline.epoch(0)).await;
+    let mut found = all(pipeline.fresh()).await;
     found.sort();
     assert_eq!(found, ["/0a", "/0b", "/1a", "/1b"]);
     check_pipeline(pipeline).await.unwrap();

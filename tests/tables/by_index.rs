@@ -1,7 +1,7 @@
 //! `TableRows`.
 
 use batchline::prelude::*;
-use batchline::sampler::{Timeline, Window};
+use batchline::sampler::{ShuffleWindow, Timeline};
 use batchline::testing::check_dataset;
 
 use crate::common::{all, assert_says};
@@ -14,7 +14,7 @@ async fn rows_are_numbered_across_groups_and_files() {
         let files = [("a", docs(0, &[3, 0, 4])), ("b", docs(7, &[5]))];
         let files = Files::new(files.map(|(name, groups)| folder.put(name, format.write(&groups))));
         let rows = format.dataset::<Doc>(files).unwrap();
-        assert_eq!((rows.len(), rows.groups()), (12, vec![3, 4, 5]));
+        assert_eq!((rows.len(), rows.group_sizes()), (12, vec![3, 4, 5]));
         let indices = [11, 0, 7, 3, 0, 6, 2];
         let found = rows.get_many(&indices).await.into_iter().map(Result::unwrap);
         assert!(found.eq(indices.map(|index| doc(index as i64))));
@@ -75,7 +75,9 @@ async fn a_timeline_over_the_groups_gives_each_row_once_and_reads_each_group_onc
     let served = Served::new(Parquet.write(&docs(0, &[200; 20])));
     // Room for half of the groups.
     let rows = Parquet.dataset::<Doc>(served.files()).unwrap().cache_bytes(40_000);
-    let order = Timeline::new(vec![1; rows.len()]).chunks(rows.groups()).shuffle(Window::Chunks(2));
+    let order = Timeline::new(vec![1; rows.len()])
+        .chunks(rows.group_sizes())
+        .shuffle(ShuffleWindow::Chunks(2));
     let batches = all(order.read(rows, 50).take(80)).await;
     let ids =
         Vec::from_iter(batches.iter().flat_map(|batch| batch.data().iter().map(|doc| doc.id)));

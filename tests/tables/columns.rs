@@ -79,6 +79,6 @@ async fn files_and_groups_with_no_rows_give_none() {
             Files::new((0..4).map(|at| folder.put(&at.to_string(), format.write(&tables[at]))));
         assert_eq!(all(format.ids(files.clone())).await, [0, 1, 2, 3]);
         assert_eq!(all(format.groups(files.clone())).await, [vec![0, 1], vec![2], vec![3]]);
-        assert_eq!(format.dataset::<Id>(files).unwrap().groups(), [2, 1, 1]);
+        assert_eq!(format.dataset::<Id>(files).unwrap().group_sizes(), [2, 1, 1]);
     }
 }

@@ -5,7 +5,7 @@ use batchline::prelude::*;
 use batchline::testing::check_pipeline;
 use batchline::{Lanes, Replica};
 
-use crate::common::{all, assert_says, checkpoint_after, outcomes};
+use crate::common::{all, assert_says, checkpoint_after, failure, outcomes};
 use crate::support::*;
 
 /// The docs `0..13`, in files of three groups and of one.
@@ -131,4 +131,25 @@ async fn bytes_may_arrive_one_at_a_time() {
         assert_eq!(all(format.rows::<Doc>(served.files())).await, expected, "{format:?}");
         check_pipeline(format.ids(served.files())).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_resume_reports_a_store_that_cannot_be_read() {
+    for format in PLAIN {
+        let served = Served::new(format.write(&docs(0, &[4, 4])));
+        let saved = checkpoint_after(format.ids(served.files()), 5).await;
+        let error = failure(format.ids(served.broken().files()).resume(saved)).await;
+        assert_says(error, &["it is broken"]);
+    }
+}
+
+#[tokio::test]
+async fn files_of_one_name_have_their_groups_in_different_orders() {
+    let order = async |rows| {
+        let folder = Folder::new();
+        let file = folder.put("part-0.parquet", Parquet.write(&docs(0, &[rows; 8])));
+        let groups = all(Parquet.groups(Files::from(file).shuffle(true))).await;
+        Vec::from_iter(groups.iter().map(|ids| ids[0] / rows))
+    };
+    assert_ne!(order(2).await, order(3).await);
 }

@@ -189,16 +189,21 @@ impl Folder {
 pub struct Served {
     bytes: Bytes,
     piece: usize,
+    is_broken: bool,
     asked: Arc<AtomicU64>,
 }
 
 impl Served {
     pub fn new(bytes: Vec<u8>) -> Self {
-        Self { bytes: bytes.into(), piece: usize::MAX, asked: Arc::default() }
+        Self { bytes: bytes.into(), piece: usize::MAX, is_broken: false, asked: Arc::default() }
     }
 
     pub fn byte_by_byte(bytes: Vec<u8>) -> Self {
         Self { piece: 1, ..Self::new(bytes) }
+    }
+
+    pub fn broken(self) -> Self {
+        Self { is_broken: true, ..self }
     }
 
     pub fn files(&self) -> Files {
@@ -219,7 +224,10 @@ impl Store for Served {
     fn read(&self, _: &Object, range: Range<u64>) -> impl Stream<Item = io::Result<Bytes>> + Send {
         self.asked.fetch_add(range.end - range.start, Relaxed);
         let pieces = self.bytes[range.start as usize..range.end as usize].chunks(self.piece);
-        stream::iter(pieces.map(|piece| Ok(self.bytes.slice_ref(piece))))
+        stream::iter(pieces.map(|piece| match self.is_broken {
+            true => Err(io::Error::new(io::ErrorKind::InvalidData, "it is broken")),
+            false => Ok(self.bytes.slice_ref(piece)),
+        }))
     }
 }
 

@@ -50,7 +50,7 @@ async fn a_column_has_an_axis_for_each_level_of_lists_and_any_element_type() {
             ("none", lists(&[&[], &[]])),
         ];
         let table = table(format, columns).await;
-        assert_eq!((table.rows(), table.columns().len()), (2, 8));
+        assert_eq!((table.len(), table.column_names().len()), (2, 8));
         assert_eq!(table.column::<f32>("N").unwrap(), tensor(&[2], &[-1f32, 2.0]));
         assert_eq!(table.column::<i32>("real").unwrap(), tensor(&[2], &[1, -2]));
         assert_eq!(table.column::<u8>("truth").unwrap(), tensor(&[2], &[1u8, 0]));
@@ -105,4 +105,25 @@ async fn the_matrix_of_a_lanes_part_has_just_its_rows() {
             tensor(&[300, 4], &expected)
         );
     }
+}
+
+#[tokio::test]
+async fn a_wide_matrix_has_each_column_in_its_place_whatever_its_neighbours() {
+    let cell = |row: i64, column: i64| row * 100 + column;
+    let column = |at: i64| match at {
+        5 => ints((0..300).map(|row| cell(row, at))),
+        _ => array(Float32Array::from_iter_values((0..300).map(|row| cell(row, at) as f32))),
+    };
+    let names = ["a", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k"];
+    let whole =
+        table(Parquet, std::array::from_fn::<_, 11, _>(|at| (names[at], column(at as i64)))).await;
+    let cells = || (0..300).flat_map(|row| (0..11).map(move |at| cell(row, at)));
+    let floats = Vec::from_iter(cells().map(|cell| cell as f32));
+    assert_eq!(whole.matrix::<f32>(names).unwrap(), tensor(&[300, 11], &floats));
+    assert_eq!(whole.matrix::<i64>(names).unwrap(), tensor(&[300, 11], &Vec::from_iter(cells())));
+
+    let holed = array(Float32Array::from(vec![Some(1.0), None]));
+    let holed =
+        table(Parquet, [("a", array(Float32Array::from(vec![1.0, 2.0]))), ("b", holed)]).await;
+    assert_says(holed.matrix::<f32>(["a", "a", "a", "b"]).unwrap_err(), &["holds a null"]);
 }

@@ -8,7 +8,7 @@ use arrow_array::types::*;
 use arrow_array::*;
 use arrow_buffer::i256;
 use arrow_schema::{DataType, Field, UnionFields};
-use batchline::prelude::*;
+use batchline::reader::Json;
 use batchline::reader::Value;
 use serde::Deserialize;
 use serde_json::json;

@@ -119,3 +119,10 @@ fn sparse_arrays_are_equal_if_their_dense_forms_are() {
         &["[0, 3]: 6 and 0"],
     );
 }
+
+#[test]
+fn half_floats_are_compared_in_their_own_steps() {
+    let above_one = |steps: u16| [batchline::data::f16::from_bits(0x3c00 + steps)];
+    assert_values_eq(&above_one(0), &above_one(4));
+    assert!(catch_unwind(|| assert_values_eq(&above_one(0), &above_one(5))).is_err());
+}

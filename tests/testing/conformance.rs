@@ -57,7 +57,7 @@ impl Source for Numbers {
         &self,
         at: Opening<usize>,
     ) -> impl Stream<Item = Result<Entry<usize, usize>, BoxError>> + Send {
-        let (flaw, (lane, lanes)) = (self.flaw, at.lane());
+        let (flaw, (lane, lanes)) = (self.flaw, (at.lane(), at.lanes()));
         let first = at.position().map_or(0, |&next| match flaw {
             Flaw::IgnoresPosition => 0,
             Flaw::IgnoresPositionInEpoch1 if at.epoch() == 1 => 0,

@@ -7,7 +7,7 @@ use batchline::data::{ElementType, Record, Schema, StreamDescription};
 use batchline::prelude::*;
 use batchline::reader::{Ctf, CtfOptions, TokenFiles, TokenType};
 use batchline::sampler::{
-    Timeline, Window, random, sequential, sorted, sorted_by, split, weighted,
+    ShuffleWindow, Timeline, random, sequential, sorted, sorted_by, split, weighted,
     weighted_without_replacement,
 };
 use batchline::testing::{Mock, check_dataset, check_pipeline, check_source, check_stage};
@@ -64,7 +64,7 @@ async fn ctf_files_and_their_timeline_conform() {
     check_dataset(Ctf::open(Files::new(&paths), &schema()).unwrap()).await.unwrap();
     let ctf = CtfOptions::new().chunk_bytes(1000).open(Files::new(&paths), &schema()).unwrap();
     check_dataset(ctf.clone()).await.unwrap();
-    let steps = || ctf.timeline().shuffle(Window::Chunks(3)).epochs(2).read(ctf.clone(), 12);
+    let steps = || ctf.timeline().shuffle(ShuffleWindow::Chunks(3)).epochs(2).read(ctf.clone(), 12);
     check_pipeline(steps().pack_sequences(&schema())).await.unwrap();
     check_pipeline(steps().truncated_bptt(&schema(), 8, 4)).await.unwrap();
 }
@@ -99,7 +99,8 @@ async fn samplers_conform() {
     }
     let timeline = || Timeline::new((0..40).map(|index| len(&index))).chunks([5; 8]);
     check_pipeline(timeline().epoch_size(50).epochs(4).minibatches(9)).await.unwrap();
-    let shuffled = timeline().shuffle(Window::Samples(40)).across_sweeps().seek(17).epochs(2);
+    let shuffled =
+        timeline().shuffle(ShuffleWindow::Samples(40)).across_sweeps().seek(17).epochs(2);
     check_pipeline(shuffled.minibatches(9)).await.unwrap();
 }
 

@@ -2,7 +2,7 @@
 
 use batchline::ErrorKind;
 use batchline::prelude::*;
-use batchline::sampler::{MinibatchSize, Timeline, Window};
+use batchline::sampler::{MinibatchSize, ShuffleWindow, Timeline};
 use batchline::testing::Mock;
 
 use crate::common::{assert_says, failure};
@@ -13,15 +13,15 @@ async fn a_bad_timeline_is_refused_before_any_read() {
     let two = || Timeline::new([3, 1]);
     let table = [
         (Timeline::new([]), "there is no sequence"),
-        (Timeline::new([]).chunks([]).shuffle(Window::All).seek(5), "there is no sequence"),
+        (Timeline::new([]).chunks([]).shuffle(ShuffleWindow::All).seek(5), "there is no sequence"),
         (Timeline::new([3, 0]), "sequence 1 has no samples"),
         (Timeline::new([usize::MAX, usize::MAX]), "too many samples"),
         (two().chunks([]), "the chunks hold 0 sequences, but there are 2"),
         (two().chunks([2, 1]), "the chunks hold 3 sequences, but there are 2"),
         (two().chunks([usize::MAX, 3]), "but there are 2"),
         (two().chunks([2, 0]), "chunk 1 has no sequences"),
-        (two().shuffle(Window::Chunks(0)), "the window"),
-        (two().chunks([2]).shuffle(Window::Samples(0)), "the window"),
+        (two().shuffle(ShuffleWindow::Chunks(0)), "the window"),
+        (two().chunks([2]).shuffle(ShuffleWindow::Samples(0)), "the window"),
         (two().epoch_size(0).seek(3), "the size of an epoch"),
         (two().seek(u64::MAX), "past the timeline"),
         (two().repeat().seek(u64::MAX), "past the timeline"),
@@ -51,7 +51,7 @@ async fn a_bad_budget_epoch_dataset_or_split_is_refused() {
         (two().chunks([2]).read(Mock::new(1), 4), "the dataset has 1 sequences"),
         (on(two().minibatches(divided(9)), 0, 3), "3 ranks cannot each fill a local budget"),
         (
-            on(two().chunks([2]).shuffle(Window::All).minibatches(divided(9)), 0, 2),
+            on(two().chunks([2]).shuffle(ShuffleWindow::All).minibatches(divided(9)), 0, 2),
             "smaller chunks",
         ),
         (two().minibatches(4).deal(Tail::Drop), "split it once"),

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use batchline::SeededRng;
 use batchline::prelude::*;
-use batchline::sampler::{MinibatchSize, Timeline, Window};
+use batchline::sampler::{MinibatchSize, ShuffleWindow, Timeline};
 
 use crate::common::all;
 
@@ -75,7 +75,7 @@ pub struct Case {
     pub seed: u64,
     pub lengths: Vec<usize>,
     pub chunks: Option<Vec<usize>>,
-    pub window: Option<Window>,
+    pub window: Option<ShuffleWindow>,
     pub epoch_size: u64,
     pub epochs: u64,
     pub across_sweeps: bool,
@@ -91,9 +91,9 @@ impl Case {
             let sweep = lengths.iter().sum::<usize>();
             let windows = [
                 None,
-                Some(Window::Chunks(1 + rng.below(5))),
-                Some(Window::Samples(1 + rng.below(sweep) as u64)),
-                Some(Window::All),
+                Some(ShuffleWindow::Chunks(1 + rng.below(5))),
+                Some(ShuffleWindow::Samples(1 + rng.below(sweep) as u64)),
+                Some(ShuffleWindow::All),
             ];
             let epoch_size = [sweep, 1 + rng.below(4), 1 + rng.below(2 * sweep)][rng.below(3)];
             let case = Self {
@@ -145,7 +145,8 @@ impl Case {
     pub async fn places(&self, sweep: u64) -> Vec<usize> {
         let sizes = self.chunks.clone().unwrap_or(vec![1; self.lengths.len()]);
         let chunk_of: Vec<_> = (0..sizes.len()).flat_map(|at| vec![at; sizes[at]]).collect();
-        let narrow = Self { window: Some(Window::Chunks(1)), ..self.clone() }.order(sweep).await;
+        let narrow =
+            Self { window: Some(ShuffleWindow::Chunks(1)), ..self.clone() }.order(sweep).await;
         let mut chunks: Vec<_> = narrow.into_iter().map(|index| chunk_of[index]).collect();
         chunks.dedup();
         assert_eq!(chunks.len(), sizes.len(), "a window of 1 keeps each chunk together");

@@ -6,7 +6,7 @@ use std::time::Duration;
 use batchline::ErrorKind;
 use batchline::dataset::Access;
 use batchline::prelude::*;
-use batchline::sampler::{Timeline, Window};
+use batchline::sampler::{ShuffleWindow, Timeline};
 use batchline::testing::{Mock, check_pipeline};
 use tokio::time::{Instant, sleep};
 
@@ -125,10 +125,10 @@ async fn a_rank_holds_its_part_of_the_window_and_one_chunk_more() {
     let table = [
         (None, 1, 2 * CHUNK),
         (None, 2, CHUNK),
-        (Some(Window::Chunks(1)), 1, 2 * CHUNK),
-        (Some(Window::Chunks(6)), 1, 7 * CHUNK),
-        (Some(Window::Chunks(6)), 3, 3 * CHUNK),
-        (Some(Window::Samples(4 * CHUNK as u64)), 2, 3 * CHUNK),
+        (Some(ShuffleWindow::Chunks(1)), 1, 2 * CHUNK),
+        (Some(ShuffleWindow::Chunks(6)), 1, 7 * CHUNK),
+        (Some(ShuffleWindow::Chunks(6)), 3, 3 * CHUNK),
+        (Some(ShuffleWindow::Samples(4 * CHUNK as u64)), 2, 3 * CHUNK),
     ];
     for (window, world, bound) in table {
         let store = Store::new(24 * CHUNK, Access::Single);
@@ -149,7 +149,7 @@ async fn a_rank_holds_its_part_of_the_window_and_one_chunk_more() {
 
 #[tokio::test(start_paused = true)]
 async fn the_next_chunk_is_read_during_the_steps_even_across_epochs() {
-    for window in [None, Some(Window::Chunks(1)), Some(Window::Chunks(3))] {
+    for window in [None, Some(ShuffleWindow::Chunks(1)), Some(ShuffleWindow::Chunks(3))] {
         let timeline = window.into_iter().fold(even(6, 400).epochs(2), Timeline::shuffle);
         let mut read = timeline.read(Store::new(2400, Access::Single), 20);
         read.try_next().await.unwrap();
@@ -184,7 +184,7 @@ async fn a_chunk_is_one_request_unless_the_dataset_takes_fewer() {
 #[tokio::test(start_paused = true)]
 async fn a_seek_reads_only_the_window_that_it_lands_in_and_the_next_chunk() {
     let store = Store::new(100_000, Access::Single);
-    let far = even(100, 1000).shuffle(Window::Chunks(4)).repeat().seek(1 << 60);
+    let far = even(100, 1000).shuffle(ShuffleWindow::Chunks(4)).repeat().seek(1 << 60);
     let mut read = far.read(store.clone(), 1);
     assert_eq!(read.try_next().await.unwrap().unwrap().positions().start, 1 << 60);
     assert_eq!(store.requests().len(), 4 + 1);

@@ -2,7 +2,7 @@
 
 use batchline::ErrorKind;
 use batchline::prelude::*;
-use batchline::sampler::{MinibatchSize, Timeline, Window};
+use batchline::sampler::{MinibatchSize, ShuffleWindow, Timeline};
 use batchline::testing::check_pipeline;
 
 use crate::common::{assert_says, checkpoint_after, failure};
@@ -19,7 +19,8 @@ async fn a_resume_at_every_step_gives_the_rest() {
 
 #[tokio::test]
 async fn seeks_passes_and_far_positions_resume_at_every_step() {
-    let timeline = Timeline::new([3, 1, 2, 4, 2]).chunks([2, 1, 2]).shuffle(Window::Chunks(2));
+    let timeline =
+        Timeline::new([3, 1, 2, 4, 2]).chunks([2, 1, 2]).shuffle(ShuffleWindow::Chunks(2));
     let pipelines = [
         timeline.clone().seek(27).minibatches(3),
         timeline.clone().seek(27).minibatches(3).epochs(2),
@@ -95,13 +96,13 @@ async fn a_checkpoint_of_another_timeline_is_refused() {
     let build = |lengths: [usize; 4], chunks: [usize; 2], window| {
         Timeline::new(lengths).chunks(chunks).shuffle(window)
     };
-    let timeline = build([3, 1, 2, 4], [1, 3], Window::Chunks(2));
+    let timeline = build([3, 1, 2, 4], [1, 3], ShuffleWindow::Chunks(2));
     let saved = checkpoint_after(timeline.clone().minibatches(4), 1).await;
     let others = [
-        build([1, 3, 2, 4], [1, 3], Window::Chunks(2)).minibatches(4),
-        build([3, 1, 2, 4], [3, 1], Window::Chunks(2)).minibatches(4),
-        build([3, 1, 2, 4], [1, 3], Window::Chunks(1)).minibatches(4),
-        build([3, 1, 2, 4], [1, 3], Window::Samples(2)).minibatches(4),
+        build([1, 3, 2, 4], [1, 3], ShuffleWindow::Chunks(2)).minibatches(4),
+        build([3, 1, 2, 4], [3, 1], ShuffleWindow::Chunks(2)).minibatches(4),
+        build([3, 1, 2, 4], [1, 3], ShuffleWindow::Chunks(1)).minibatches(4),
+        build([3, 1, 2, 4], [1, 3], ShuffleWindow::Samples(2)).minibatches(4),
         Timeline::new([3, 1, 2, 4]).chunks([1, 3]).minibatches(4),
         timeline.clone().epoch_size(9).minibatches(4),
         timeline.minibatches(MinibatchSize::divided(4)),
@@ -109,7 +110,7 @@ async fn a_checkpoint_of_another_timeline_is_refused() {
     for other in others {
         let error = failure(other.resume(saved.clone())).await;
         assert_eq!(error.kind(), ErrorKind::Checkpoint);
-        assert_says(error, &["another pipeline", "timeline(4 sequences"]);
+        assert_says(error, &["another pipeline", "timeline(sequences=4"]);
     }
 }
 
@@ -126,5 +127,18 @@ async fn ranks_at_different_places_cannot_stand_in_for_each_other() {
         let [behind, ahead] = [0, 1].map(|rank| checkpoint_after(open(size, rank, 2), rank + 1));
         let error = Checkpoint::merge([behind.await, ahead.await]).unwrap_err();
         assert_says(error, &["not from one step"]);
+    }
+}
+
+#[tokio::test]
+async fn a_position_outside_the_epochs_is_refused() {
+    let build = |epochs| Timeline::new([3, 1, 2, 4]).epochs(epochs).minibatches(4);
+    let third = checkpoint_after(build(3), 7).await;
+    let later = checkpoint_after(build(2).epoch(1), 2).await;
+    for (epochs, saved) in [(2, &third), (1, &third), (1, &later), (3, &later)] {
+        assert_says(
+            failure(build(epochs).resume(saved.clone())).await,
+            &["outside this timeline's epochs"],
+        );
     }
 }

@@ -2,20 +2,20 @@
 
 use std::collections::HashSet;
 
-use batchline::sampler::{Timeline, Window};
+use batchline::sampler::{ShuffleWindow, Timeline};
 
 use crate::common::all;
 use crate::model::{Case, on, order};
 
 /// The places in the window of the chunk at `slot`. The chunks lie between `starts`.
-fn window_of(window: Window, slot: usize, starts: &[u64]) -> Vec<usize> {
+fn window_of(window: ShuffleWindow, slot: usize, starts: &[u64]) -> Vec<usize> {
     let chunks = starts.len() - 1;
     let holds = |&place: &usize| match window {
-        Window::Chunks(width) => {
+        ShuffleWindow::Chunks(width) => {
             let first = slot.saturating_sub(width / 2).min(chunks.saturating_sub(width));
             (first..first + width).contains(&place)
         }
-        Window::Samples(width) => {
+        ShuffleWindow::Samples(width) => {
             let is_near = |at: usize| starts[at].abs_diff(starts[slot]) <= width / 2;
             place == slot || is_near(place) && is_near(place + 1)
         }
@@ -51,15 +51,15 @@ async fn each_sweep_is_a_permutation_whose_sequences_stay_within_a_window_that_o
 #[tokio::test]
 async fn a_window_mixes_as_many_chunks_as_it_holds() {
     let table = [
-        (Window::Chunks(1), 1),
-        (Window::Chunks(2), 2),
-        (Window::Chunks(5), 5),
-        (Window::Chunks(usize::MAX), 8),
-        (Window::Samples(1), 1),
-        (Window::Samples(399), 2),
-        (Window::Samples(400), 4),
-        (Window::Samples(u64::MAX), 8),
-        (Window::All, 8),
+        (ShuffleWindow::Chunks(1), 1),
+        (ShuffleWindow::Chunks(2), 2),
+        (ShuffleWindow::Chunks(5), 5),
+        (ShuffleWindow::Chunks(usize::MAX), 8),
+        (ShuffleWindow::Samples(1), 1),
+        (ShuffleWindow::Samples(399), 2),
+        (ShuffleWindow::Samples(400), 4),
+        (ShuffleWindow::Samples(u64::MAX), 8),
+        (ShuffleWindow::All, 8),
     ];
     for (window, expected) in table {
         let order = order(Timeline::new([1; 800]).chunks([100; 8]).shuffle(window).minibatches(64));
@@ -74,9 +74,10 @@ async fn a_window_mixes_as_many_chunks_as_it_holds() {
 #[tokio::test]
 async fn a_full_shuffle_gives_all_orders_equally_often() {
     let four = Timeline::new([1; 4]).epochs(1200);
-    for timeline in
-        [four.clone().shuffle(Window::Chunks(1)), four.chunks([3, 1]).shuffle(Window::All)]
-    {
+    for timeline in [
+        four.clone().shuffle(ShuffleWindow::Chunks(1)),
+        four.chunks([3, 1]).shuffle(ShuffleWindow::All),
+    ] {
         let mut orders = order(timeline.minibatches(4)).await.as_chunks::<4>().0.to_vec();
         orders.sort_unstable();
         let counts: Vec<_> = orders.chunk_by(|a, b| a == b).map(|same| same.len() as f64).collect();
@@ -90,7 +91,7 @@ async fn a_full_shuffle_gives_all_orders_equally_often() {
 async fn no_two_pairs_of_seed_and_sweep_share_an_order() {
     let plain = Timeline::new([1; 24]);
     let shapes = [plain.clone(), plain.clone().chunks([24]), plain.chunks([2; 12])];
-    for timeline in shapes.map(|timeline| timeline.shuffle(Window::Chunks(1))) {
+    for timeline in shapes.map(|timeline| timeline.shuffle(ShuffleWindow::Chunks(1))) {
         let mut orders = HashSet::new();
         for seed in [0, 1, 2, 3, 1 << 32] {
             for sweep in [0, 1, 2, 3, 1 << 32] {
@@ -120,11 +121,11 @@ async fn shuffled_orders_never_change_between_releases() {
     let plain = Timeline::new([3, 1, 2, 4, 1, 1, 2, 5, 1, 2]);
     let chunked = plain.clone().chunks([2, 3, 1, 2, 2]);
     let timelines = [
-        plain.shuffle(Window::All),
-        chunked.clone().shuffle(Window::Chunks(1)),
-        chunked.clone().shuffle(Window::Chunks(3)),
-        chunked.clone().shuffle(Window::Samples(14)),
-        chunked.shuffle(Window::All),
+        plain.shuffle(ShuffleWindow::All),
+        chunked.clone().shuffle(ShuffleWindow::Chunks(1)),
+        chunked.clone().shuffle(ShuffleWindow::Chunks(3)),
+        chunked.clone().shuffle(ShuffleWindow::Samples(14)),
+        chunked.shuffle(ShuffleWindow::All),
     ];
     let mut orders = Vec::new();
     for timeline in timelines {

@@ -91,7 +91,7 @@ async fn each_part_of_a_padded_or_packed_batch_reaches_each_library_with_no_copy
     let rows = all(Pipeline::from_vec(documents()).pack(Packing::concat(4))).await;
     for (part, values) in [[7, 8, 9, 0], [1, 1, 2, 0], [0, 1, 0, 0]].into_iter().enumerate() {
         let packed = || {
-            let batch = PackedBatch::stack(&rows, 0);
+            let batch = PackedBatch::stack(&rows, 0).unwrap();
             let address = [batch.ids(), batch.segment_ids(), batch.positions()][part].as_ptr();
             (address, batch.into_tensors().into_iter().nth(part).unwrap())
         };

@@ -39,9 +39,15 @@ async fn read(
 
 #[tokio::test(start_paused = true)]
 async fn reads_grow_to_within_a_tenth_of_the_best_setting_with_the_same_output() {
-    let (auto, best) = (read(1000, Auto, ms(0)).await, read(1000, 128, ms(0)).await);
-    assert_eq!((auto.0 == best.0, auto.2), (true, 128));
-    assert!(auto.1 <= best.1.mul_f64(1.1), "{:?} against {:?}", auto.1, best.1);
+    for capacity in [8, 50, 128] {
+        let auto = read(capacity, Auto, ms(0)).await;
+        for by_hand in [16, 64, 512] {
+            let other = read(capacity, by_hand, ms(0)).await;
+            assert_eq!(auto.0, other.0);
+            assert!(auto.1 <= other.1.mul_f64(1.1), "{:?} against {:?}", auto.1, other.1);
+        }
+    }
+    assert_eq!(read(1000, Auto, ms(0)).await.2, 128);
 }
 
 #[tokio::test(start_paused = true)]
@@ -114,26 +120,54 @@ async fn a_byte_budget_needs_sizes_and_changes_no_output_or_checkpoint() {
     check_pipeline(tuned()).await.unwrap();
 }
 
-/// 8 ms for a batch that the consumer takes in 10, with a pause at each of 4 shards, and a window
-/// that must fill again in each epoch.
-async fn waited(prefetch: impl Into<batchline::Ahead>) -> f64 {
+/// The share of each epoch that the consumer waits. A batch takes 8 ms and a step 10, with a pause
+/// at each of 4 shards, and a window that must fill again in each epoch.
+async fn waited(prefetch: impl Into<batchline::PrefetchDepth>) -> Vec<f64> {
     let read = async |id: usize| sleep(ms(if id.is_multiple_of(1000) { 60 } else { 4 })).await;
-    let batches = sampler::sequential(4000).map_async(4, read).shuffle(400).batch(8).epochs(30);
-    let (mut batches, mut waited, mut began) = (batches.prefetch(prefetch), Duration::ZERO, None);
-    loop {
-        let asked = Instant::now();
-        let Some(_) = batches.try_next().await.unwrap() else { break };
-        waited += began.map_or(Duration::ZERO, |_| asked.elapsed());
-        began.get_or_insert_with(Instant::now);
-        sleep(ms(10)).await;
+    let batches = sampler::sequential(4000).map_async(4, read).shuffle(400).batch(8).epochs(8);
+    let (mut batches, mut shares) = (batches.prefetch(prefetch), Vec::new());
+    for _ in 0..8 {
+        let began = Instant::now();
+        for _ in 0..500 {
+            batches.try_next().await.unwrap().unwrap();
+            sleep(ms(10)).await;
+        }
+        shares.push(1.0 - ms(5000).div_duration_f64(began.elapsed()));
     }
-    waited.div_duration_f64(began.unwrap().elapsed())
+    shares
 }
 
 #[tokio::test(start_paused = true)]
 async fn at_four_fifths_of_its_capacity_the_consumer_waits_under_a_hundredth_of_the_time() {
+    // The first epoch has the start, and the second the first gap between epochs.
     let (auto, shallow) = (waited(Auto).await, waited(2).await);
-    assert!(auto < 0.01 && shallow > 0.05, "{auto} and {shallow}");
+    assert!(auto[2..].iter().all(|&share| share < 0.01), "{auto:?}");
+    assert!(shallow[2..].iter().all(|&share| share > 0.05), "{shallow:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_outage_deepens_a_prefetch_a_little_and_not_for_good() {
+    let counts = Arc::<[AtomicUsize; 2]>::default();
+    let read = |id| sleep(ms(if id == 100 { 6000 } else { 50 }));
+    let (theirs, reads) = (counts.clone(), sampler::sequential(20_000).map_async(1, read));
+    let mut items = reads.map(move |()| Live::new(&theirs)).prefetch(Auto);
+    for _ in 0..19_000 {
+        items.try_next().await.unwrap();
+        sleep(ms(100)).await;
+    }
+    // The 2 that it starts with, the 10 of a second's steps, and one on its way out.
+    assert!(
+        (10..=13).contains(&counts[1].load(SeqCst)) && counts[0].load(SeqCst) <= 3,
+        "{counts:?}"
+    );
+}
+
+#[tokio::test]
+async fn a_stage_with_many_workers_by_number_leaves_auto_at_the_budget() {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    let mut items = sampler::sequential(9).par_map(cores + 60, |id| id).par_map(Auto, |id| id);
+    items.try_next().await.unwrap();
+    assert_eq!(items.stats().stage("par_map 2").unwrap().workers(), Some(cores));
 }
 
 #[tokio::test(start_paused = true)]
@@ -162,8 +196,8 @@ async fn a_quick_stage_holds_few_outputs_that_are_weighed_as_large() {
     let counts = Arc::default();
     let theirs = Arc::clone(&counts);
     let items =
-        sampler::sequential(5000).par_map(2, move |_| Live::new(&theirs)).weigh(|_| 1 << 20);
+        sampler::sequential(5000).par_map(2, move |_| Live::new(&theirs)).weigh(|_| 1 << 18);
     assert_eq!(all(items.map(drop)).await.len(), 5000);
-    // 4 MiB for each of two workers, and the one on its way out.
+    // 1 MiB for each of two workers, and the one on its way out.
     assert!(counts[1].load(SeqCst) <= 9, "{counts:?}");
 }

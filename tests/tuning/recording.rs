@@ -23,7 +23,7 @@ async fn the_time_line_shows_two_stages_at_once_on_two_threads() {
         .map_async(1, async |id| (tokio::time::sleep(ms(20)).await, id).1)
         .named("read");
     let ids = ids.par_map(1, meet(1)).named("de\"code").par_map(1, meet(0)).named("pad");
-    assert_eq!(all(ids.cpu_budget(2).record(&recording)).await, [0, 1]);
+    assert_eq!(all(ids.cpu_budget(2).record_into(&recording)).await, [0, 1]);
 
     let mut file = Vec::new();
     recording.write(&mut file).unwrap();

@@ -143,3 +143,45 @@ async fn statistics_serialise_with_times_in_seconds() {
         assert_eq!(&json["stages"][1][field], value, "{field}");
     }
 }
+
+#[test]
+fn inline_work_in_more_lanes_than_threads_is_named() {
+    let lanes = 16 * std::thread::available_parallelism().unwrap().get();
+    let decoded = sampler::random(10_000).repeat().map(decode).named("decode");
+    let mut items = decoded.lanes(lanes).blocking();
+    items.by_ref().take(4 * lanes).for_each(drop);
+    assert_eq!(
+        verdict(&items.stats()),
+        (BottleneckKind::Computing, Some("decode")),
+        "{}",
+        items.stats()
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn work_inside_a_source_or_a_lazy_iterator_is_named() {
+    let source = Pipeline::from_stream(futures::stream::iter(0..40).map(decode));
+    for pipeline in [source, sampler::sequential(4).flat_map(|_| (0..10).map(decode))] {
+        let stats = consumed(pipeline.named("decode").batch(4), ms(0)).await;
+        assert_eq!(verdict(&stats), (BottleneckKind::Computing, Some("decode")), "{stats}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_slow_inline_stage_starves_what_follows_it() {
+    let stages = sampler::sequential(60).map(decode).par_map(1, |id| id).batch(2);
+    let stats = consumed(stages, ms(0)).await;
+    let [[_, before], [_, own], [next, _], [last, _]] =
+        ["sequential", "map", "par_map", "batch"].map(|name| tenths(&stats, name));
+    assert!(before >= 6 && own <= 4 && next >= 6 && last >= 6, "{stats}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_poll_that_was_given_up_is_no_wait_once_its_item_has_come() {
+    let mut items = sampler::sequential(9).map_async(1, |_| sleep(ms(10)));
+    assert!(tokio::time::timeout(ms(1), items.next()).await.is_err());
+    sleep(ms(5000)).await;
+    assert_eq!(items.stats().waited(), ms(10));
+    items.try_next().await.unwrap();
+    assert_eq!(items.stats().waited(), ms(10));
+}

@@ -101,3 +101,11 @@ async fn a_slow_consumer_and_slow_items_within_the_limit_are_no_stall() {
 async fn a_limit_of_zero_is_refused() {
     assert_says(failure(sampler::sequential(1).stall_limit(ms(0))).await, &["stall limit is 0"]);
 }
+
+#[test]
+fn a_source_that_holds_its_thread_is_named() {
+    let (_release, held) = mpsc::channel::<()>();
+    let socket = Pipeline::from_stream(stream::once(async move { held.recv() })).named("socket");
+    let error = socket.batch(9).stall_limit(ms(1000)).blocking().next().unwrap().unwrap_err();
+    assert_says(error, &["stage \"socket\"", "has given nothing"]);
+}

@@ -63,10 +63,10 @@ fn flips_after_normalize_also_move_what_was_erased() {
     assert_stacks::<f32>(&flipped(&normalize), &mirrors(&wanted), 1e-6);
 
     // The same seed draws the same box before `Normalize`, where it can be seen in the bytes.
-    let marked = through(&only(erasing), &grid(SIZE), 3).to_rgb();
+    let marked = through(&only(erasing.clone()), &grid(SIZE), 3).to_rgb();
     let boxed = wanted.chunks_mut(3).zip(marked.chunks(3)).filter(|(_, pixel)| pixel[2] == 0);
     assert!(boxed.map(|(pixel, _)| pixel.copy_from_slice(&[-7.0, 8.0, 0.5])).count() > 5);
-    let list = normalize.then(erasing.value([-7.0, 8.0, 0.5]));
+    let list = normalize.then(erasing.clone().value([-7.0, 8.0, 0.5]));
     assert_stacks::<f32>(&flipped(&list), &mirrors(&wanted), 1e-6);
     assert_stacks::<f16>(&flipped(&list), &mirrors(&wanted), 1e-3);
 

@@ -40,7 +40,7 @@ fn resized_crops_are_distributed_as_torchvisions() {
         ([10, 40], [0.79, 15.44, 8.43, 9.08], [1.08, 8.99, 1.44, 2.24]),
     ] {
         let (crop, grid) = (RandomResizedCrop::new(size), grid(size));
-        let boxes = Vec::from_iter((0..DRAWS).map(|seed| cropped(crop, &grid, seed)));
+        let boxes = Vec::from_iter((0..DRAWS).map(|seed| cropped(crop.clone(), &grid, seed)));
         assert_boxes(&boxes, means, deviations);
     }
 }
@@ -67,10 +67,15 @@ fn a_crop_that_never_fits_is_the_centre_at_the_nearest_ratio() {
 #[test]
 fn an_erasure_has_the_given_shape_and_value_or_leaves_the_image_alone() {
     let (erasing, grid) = (RandomErasing::new(1.0).scale(0.125..=0.125), grid([8, 12]));
-    assert_eq!(erased(erasing.ratio(3.0..=3.0), &grid, 0).unwrap()[2..], [6, 2]);
-    let rgb = through(&only(erasing.ratio(3.0..=3.0).value([1.0, 0.2, 0.0])), &grid, 0).to_rgb();
+    assert_eq!(erased(erasing.clone().ratio(3.0..=3.0), &grid, 0).unwrap()[2..], [6, 2]);
+    let rgb =
+        through(&only(erasing.clone().ratio(3.0..=3.0).value([1.0, 0.2, 0.0])), &grid, 0).to_rgb();
     assert_eq!(rgb.chunks(3).filter(|&pixel| pixel == [255, 51, 0]).count(), 12);
-    for nothing in [erasing.scale(1.0..=1.0), erasing.scale(0.0..=0.0), erasing.ratio(6.0..=6.0)] {
+    for nothing in [
+        erasing.clone().scale(1.0..=1.0),
+        erasing.clone().scale(0.0..=0.0),
+        erasing.ratio(6.0..=6.0),
+    ] {
         assert_eq!(through(&only(nothing), &grid, 0), grid);
     }
 }
@@ -97,7 +102,7 @@ fn jitter_draws_uniformly_and_in_either_order() {
     }
     let both = ColorJitter::new(0.0, 0.0, 0.0, 0.0).brightness(2.0..=2.0).saturation(0.0..=0.0);
     let red = painted([1, 1], |_, _| [255, 0, 0]);
-    let levels = (0..20).map(|seed| through(&only(both), &red, seed).to_rgb()[0]);
+    let levels = (0..20).map(|seed| through(&only(both.clone()), &red, seed).to_rgb()[0]);
     assert_eq!(BTreeSet::from_iter(levels), BTreeSet::from([76, 152]));
 }
 

@@ -28,14 +28,14 @@ fn oriented(stored: &Image, orientation: u8) -> Image {
 
 /// `list` with a random transform more, and that transform alone.
 fn extend(list: Compose, had: [usize; 2], dice: &mut SeededRng) -> [Compose; 2] {
-    fn both(list: Compose, transform: impl ImageTransform + Copy) -> [Compose; 2] {
-        [list.then(transform), only(transform)]
+    fn both(list: Compose, transform: impl ImageTransform + Clone) -> [Compose; 2] {
+        [list.then(transform.clone()), only(transform)]
     }
     let any = [(); 2].map(|()| 1 + dice.below(40));
     let part = had.map(|side| 1 + dice.below(side + 1));
     let filter = [Nearest, Bilinear, Bicubic, Lanczos][dice.below(4)];
     let mode = [Constant([9, 99, 199]), Edge, Reflect, Symmetric][dice.below(4)];
-    let padded = RandomCrop::new(part).padding(dice.below(3)).pad_if_needed(true);
+    let padded = RandomCrop::new(part).padding(dice.below(3)).pad_if_needed();
     match dice.below(11) {
         0 | 1 => both(list, Resize::new(any).interpolation(filter)),
         2 => both(list, Resize::new(any[0]).max_size(50).interpolation(filter)),

@@ -21,7 +21,7 @@ fn resize_gives_the_sizes_that_torchvision_gives() {
         // torchvision fails here, with a side of 0.
         ([1, 100], Resize::new(4).max_size(5), [1, 5]),
     ] {
-        assert_eq!(size(&through(&only(resize), &picture(had), 0)), wanted, "{resize:?}");
+        assert_eq!(size(&through(&only(resize.clone()), &picture(had), 0)), wanted, "{resize:?}");
     }
 }
 
@@ -100,7 +100,7 @@ fn a_random_crop_takes_every_window_of_the_padded_image_and_no_other() {
         };
         let wanted = BTreeSet::from_iter((0..3 * 5).map(|corner| window(corner).to_rgb()));
         let crop = RandomCrop::new([5, 7]).padding_mode(mode);
-        for list in [only(crop.padding([2, 4])), only(crop.pad_if_needed(true))] {
+        for list in [only(crop.clone().padding([2, 4])), only(crop.pad_if_needed())] {
             let found = (0..200).map(|seed| through(&list, &grid([3, 3]), seed).to_rgb());
             assert_eq!(BTreeSet::from_iter(found), wanted, "{list:?}");
         }
@@ -110,7 +110,7 @@ fn a_random_crop_takes_every_window_of_the_padded_image_and_no_other() {
 #[test]
 fn one_pixel_pads_with_itself() {
     for mode in [PaddingMode::Edge, PaddingMode::Reflect, PaddingMode::Symmetric] {
-        let list = only(RandomCrop::new(4).padding(1).pad_if_needed(true).padding_mode(mode));
+        let list = only(RandomCrop::new(4).padding(1).pad_if_needed().padding_mode(mode));
         assert_eq!(through(&list, &grid([1, 1]), 0), painted([4, 4], |_, _| [1, 1, 255]));
     }
 }
@@ -126,11 +126,11 @@ fn flips_reverse_one_axis() {
 #[test]
 fn each_part_of_colour_jitter_gives_torchvisions_bytes() {
     let colours = [255, 0, 0, 10, 200, 90, 77, 77, 77, 30, 60, 240, 250, 240, 5];
-    let none = ColorJitter::new(0.0, 0.0, 0.0, 0.0);
-    let (light, contrast) = (|x| none.brightness(x..=x), |x| none.contrast(x..=x));
-    let (saturation, hue) = (|x| none.saturation(x..=x), |x| none.hue(x..=x));
+    let none = || ColorJitter::new(0.0, 0.0, 0.0, 0.0);
+    let (light, contrast) = (|x| none().brightness(x..=x), |x| none().contrast(x..=x));
+    let (saturation, hue) = (|x| none().saturation(x..=x), |x| none().hue(x..=x));
     for (jitter, wanted) in [
-        (none, colours),
+        (none(), colours),
         (light(0.5), [127, 0, 0, 5, 100, 45, 38, 38, 38, 15, 30, 120, 125, 120, 2]),
         (light(1.5), [255, 0, 0, 15, 255, 135, 115, 115, 115, 45, 90, 255, 255, 255, 7]),
         (contrast(0.25), [149, 85, 85, 87, 135, 107, 104, 104, 104, 92, 100, 145, 147, 145, 86]),
@@ -142,7 +142,7 @@ fn each_part_of_colour_jitter_gives_torchvisions_bytes() {
         (hue(0.5), [0, 255, 255, 200, 10, 120, 77, 77, 77, 240, 210, 30, 5, 15, 250]),
     ] {
         let image = Image::from_rgb([1, 5], &colours).unwrap();
-        assert_eq!(through(&only(jitter), &image, 0).to_rgb(), wanted, "{jitter:?}");
+        assert_eq!(through(&only(jitter.clone()), &image, 0).to_rgb(), wanted, "{jitter:?}");
     }
 }
 

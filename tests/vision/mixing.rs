@@ -120,9 +120,10 @@ fn wrong_arguments_are_refused_before_any_image_changes() {
     ] {
         let (mut batch, rng) = (old.clone(), &mut SeededRng::new(0));
         let mixup = MixUp::new(alpha, classes).apply(&mut batch, labels, rng);
-        assert_error(mixup.unwrap_err(), Setup, &["MixUp", says]);
+        let kind = if says == "label 2" { batchline::ErrorKind::BadRecord } else { Setup };
+        assert_error(mixup.unwrap_err(), kind, &["MixUp", says]);
         let cutmix = CutMix::new(alpha, classes).apply(&mut batch, labels, rng);
-        assert_error(cutmix.unwrap_err(), Setup, &["CutMix", says]);
+        assert_error(cutmix.unwrap_err(), kind, &["CutMix", says]);
         assert_eq!(batch, old);
     }
     let huge = MixUp::new(1.0, usize::MAX).apply(&mut old.clone(), &LABELS, &mut SeededRng::new(0));

@@ -50,5 +50,6 @@ fn list(samples: &Samples) -> Result<Value, BoxError> {
             };
             sparse.offsets().windows(2).map(sample).collect()
         }
+        _ => return Err("these samples are stored in a way that cannot be printed".into()),
     }))
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use batchline::prelude::*;
-use batchline::reader::{Indexable, Indexed, Value};
+use batchline::reader::{IndexFormat, Indexed, Value};
 use clap::Args;
 
 use crate::format::Format;
@@ -28,23 +28,22 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<(), BoxError> {
     let (files, format) = options.input.open()?;
     let format = match format {
-        Format::Jsonl => Indexable::Jsonl,
-        Format::Tfrecord => Indexable::TfRecord,
-        Format::Webdataset => Indexable::WebDataset,
+        Format::Jsonl => IndexFormat::Jsonl,
+        Format::Tfrecord => IndexFormat::TfRecord,
+        Format::Webdataset => IndexFormat::WebDataset,
         Format::Text | Format::Csv => {
             return Err("only JSON Lines, tar and TFRecord files can be indexed".into());
         }
         _ => return Err("this format is read in any order with no index".into()),
     };
-    let files = options.index_folder.iter().fold(files, Files::index_folder).each()?;
-    let (bar, field) =
-        (progress(Some(files.iter().map(|(_, size)| size).sum())), options.lengths.clone());
+    let files = options.index_folder.iter().fold(files, Files::index_folder).listed()?;
+    let (bar, field) = (progress(Some(files.sizes()?.iter().sum())), options.lengths.clone());
     let advanced = bar.clone();
-    let each = move |(file, _): (Files, u64)| {
+    let each = move |file: Files| {
         let bar = advanced.clone();
         index(file.index_progress(move |bytes| bar.inc(bytes)), format, field.as_deref())
     };
-    for report in Pipeline::from_vec(files).par_map(Auto, each).replicated().blocking() {
+    for report in Pipeline::from_vec(files.each()?).par_map(Auto, each).replicated().blocking() {
         let report = printable(report??);
         bar.suspend(|| writeln!(io::stdout(), "{report}"))?;
     }
@@ -53,7 +52,7 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
 }
 
 /// Indexes one file, and says where.
-fn index(file: Files, format: Indexable, field: Option<&str>) -> Result<String, BoxError> {
+fn index(file: Files, format: IndexFormat, field: Option<&str>) -> Result<String, BoxError> {
     let path = file.paths()?.remove(0);
     let records: Indexed<Value> = match field {
         Some(field) => Indexed::open_with_lengths(file, format, field, |record: &Value| {

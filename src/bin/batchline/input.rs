@@ -128,14 +128,14 @@ impl Input {
 
     /// The files with their options, and their format.
     pub fn open(&self) -> Result<(Files, Format), BoxError> {
-        let mut files = Files::new(&self.paths).remote(self.remote()?).header(!self.no_header);
+        let mut files = Files::new(&self.paths).remote(self.remote()?).csv_header(!self.no_header);
         let quotes = (self.quotes || self.no_quotes).then_some(self.quotes);
-        files = quotes.into_iter().fold(files, Files::quotes);
+        files = quotes.into_iter().fold(files, Files::csv_quotes);
         let totals = (self.totals || self.no_totals).then_some(self.totals);
-        files = totals.into_iter().fold(files, Files::totals);
-        files = self.skip_below_header.into_iter().fold(files, Files::skip_below_header);
-        files = self.delimiter.into_iter().fold(files, Files::delimiter);
-        files = self.skip_lines.into_iter().fold(files, Files::skip_lines);
+        files = totals.into_iter().fold(files, Files::csv_totals);
+        files = self.skip_below_header.into_iter().fold(files, Files::csv_skip_below_header);
+        files = self.delimiter.into_iter().fold(files, Files::csv_delimiter);
+        files = self.skip_lines.into_iter().fold(files, Files::csv_skip_lines);
         files = self
             .max_record_bytes
             .into_iter()
@@ -230,7 +230,7 @@ impl Input {
             }
             Format::Ctf => {
                 let all = ctf::open(files, &self.streams, max_errors)?;
-                let (count, first) = all.skipped();
+                let (count, first) = (all.skipped(), all.skipped_errors());
                 let skipped =
                     Skipped { count, first: first.iter().map(ToString::to_string).collect() };
                 return Ok((

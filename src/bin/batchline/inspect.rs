@@ -100,7 +100,7 @@ fn glances(options: &Options, records: Pipeline<Value>) -> Result<Pipeline<Vec<G
 
 pub fn run(options: &Options) -> Result<(), BoxError> {
     let (bar, (files, format)) = (progress(None), options.input.open()?);
-    let sizes: Vec<u64> = files.each()?.into_iter().map(|(_, size)| size).collect();
+    let sizes = files.sizes()?;
     let (records, skipped) = options.input.read(files, format, options.seed.is_some(), u64::MAX)?;
     let records = options
         .seed

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use batchline::prelude::*;
+use batchline::reader::Json;
 use serde_json::value::RawValue;
 
 use crate::input::NO_OBJECT;

@@ -17,7 +17,11 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<(), BoxError> {
     let (bar, (files, format)) = (progress(None), options.input.open()?);
     let (records, skipped) = options.input.read(files, format, false, u64::MAX)?;
-    let list = |bad: &dyn std::fmt::Display| bar.suspend(|| writeln!(io::stdout(), "{bad}"));
+    // A closed pipe must not pass for success.
+    let list = |bad: &dyn std::fmt::Display| {
+        bar.suspend(|| writeln!(io::stdout(), "{bad}"))
+            .map_err(|error| format!("there are bad records, which cannot be listed: {error}"))
+    };
     skipped.first.iter().try_for_each(|bad| list(bad))?;
     if skipped.count > skipped.first.len() as u64 {
         list(&format_args!("and {} more", skipped.count - skipped.first.len() as u64))?;

@@ -12,7 +12,7 @@ use crate::rng::SeededRng;
 /// The pool's bad records, and then its rows.
 pub(super) fn pack<E: Copy>(
     pool: Vec<Marked<Vec<E>>>,
-    packing: Packing,
+    packing: &Packing,
     site: &Site,
     rng: &mut SeededRng,
 ) -> Vec<Marked<PackedRow<E>>> {

@@ -6,12 +6,11 @@ mod row;
 
 pub use row::{PackedBatch, PackedRow};
 
-use crate::error::{Error, ErrorKind};
+use crate::error::{Error, positive};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::site::Site;
-use crate::stream::limits::positive;
 use crate::stream::sort_pool;
 
 /// Cumulative lengths are `i32`, as attention kernels take them, and a row is allocated whole.
@@ -30,7 +29,7 @@ pub enum Overflow {
 }
 
 /// How [`pack`](Pipeline::pack) fills its rows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Packing {
     width: usize,
@@ -72,8 +71,7 @@ impl Packing {
                     "a document of {len} tokens is longer than a row of {width}: choose `Overflow::Split` \
                      or `Overflow::Truncate`, or wider rows"
                 );
-                document.value =
-                    Err(site.blame(Error::new(ErrorKind::BadRecord, message), &document.trace));
+                document.value = Err(site.blame(Error::bad(message), &document.trace));
             }
             _ => {}
         }
@@ -91,7 +89,7 @@ impl<E: Copy + Send + 'static> Pipeline<Vec<E>> {
     ///
     /// let documents = Pipeline::from_vec(vec![vec![1u32, 2, 3], vec![4, 5]]);
     /// let rows = documents.pack(Packing::concat(4));
-    /// let batch = rows.batch(2).map(|rows| PackedBatch::stack(&rows, 0)).blocking().next().unwrap()?;
+    /// let batch = rows.batch(2).try_map(|rows| PackedBatch::stack(&rows, 0)).blocking().next().unwrap()?;
     /// assert_eq!(batch.ids(), [1, 2, 3, 4, 5, 0, 0, 0]);
     /// assert_eq!(batch.segment_ids(), [1, 1, 1, 2, 1, 0, 0, 0]);
     /// assert_eq!(batch.positions(), [0, 1, 2, 0, 0, 0, 0, 0]);
@@ -115,13 +113,13 @@ impl<E: Copy + Send + 'static> Pipeline<Vec<E>> {
         let stage =
             Stage::ordered("pack", format_args!("width={width}, {how}, {overflow}")).checked(fits);
         match pool {
-            None => {
-                self.then(stage, Length::blurred, move |start| concat::Concat::open(start, packing))
-            }
+            None => self.then(stage, Length::blurred, move |start| {
+                concat::Concat::open(start, packing.clone())
+            }),
             Some(pool) => {
                 let stage = stage.drawing("pack").checked(sort_pool::check(pool));
                 self.windows(stage, pool, 0, Length::blurred, move |documents, site, rng| {
-                    Ok(best_fit::pack(documents, packing, site, rng))
+                    Ok(best_fit::pack(documents, &packing, site, rng))
                 })
             }
         }

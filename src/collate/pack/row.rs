@@ -2,10 +2,11 @@
 
 use crate::data::Tensor;
 use crate::data::element::Values;
+use crate::error::{Error, Result};
 use crate::origin::Trace;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::site::Site;
-use crate::pipeline::stage::window::Members;
+use crate::pipeline::stage::members::Members;
 
 /// Whole documents and pieces of them, end to end. Each is a segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,17 +99,18 @@ pub struct PackedBatch {
 impl PackedBatch {
     /// Stacks rows, and fills their unused room with `padding`.
     ///
-    /// # Panics
+    /// # Errors
     ///
     /// If the batch would have more than `i32::MAX` cells.
-    pub fn stack<E: Copy + Into<i64>>(rows: &[PackedRow<E>], padding: i64) -> Self {
+    pub fn stack<E: Copy + Into<i64>>(rows: &[PackedRow<E>], padding: i64) -> Result<Self> {
         let width = rows.iter().map(PackedRow::width).max().unwrap_or(0);
         let cells = rows.len().saturating_mul(width);
-        assert!(
-            i32::try_from(cells).is_ok(),
-            "{} rows of {width} tokens are too many for one batch",
-            rows.len()
-        );
+        if i32::try_from(cells).is_err() {
+            let count = rows.len();
+            return Err(Error::setup(format!(
+                "{count} rows of {width} tokens are too many for one batch"
+            )));
+        }
         let [mut ids, mut segment_ids, mut positions] = [(); 3].map(|()| Vec::with_capacity(cells));
         let mut bounds = vec![0];
         for (row, number) in rows.iter().zip(1..) {
@@ -124,7 +126,7 @@ impl PackedBatch {
             segment_ids.resize(end, 0);
             positions.resize(end, 0);
         }
-        Self { shape: [rows.len(), width], ids, segment_ids, positions, bounds }
+        Ok(Self { shape: [rows.len(), width], ids, segment_ids, positions, bounds })
     }
 
     /// `[rows, width]`.

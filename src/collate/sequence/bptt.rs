@@ -6,13 +6,12 @@ use super::rows::{Layout, Rows, Sequence};
 use crate::data::gather::Form;
 use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Schema};
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::minibatch::Stretch;
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::ranks::layout::Pace;
-use crate::pipeline::{Batch, Pipeline};
+use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
-use crate::stream::limits::positive;
 
 const CHECK: &str = "check_sequences";
 
@@ -58,7 +57,7 @@ impl Pipeline<Record> {
     }
 }
 
-impl<B: Batch<Sample = Record>> Pipeline<B> {
+impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
     /// `truncated_bptt` on the sequences of all batches, whose own sizes make no difference.
     ///
     /// On a timeline, the rows run out at the end of each epoch, and the last batch has that flag.

@@ -9,7 +9,7 @@ use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Samples, Schema};
 use crate::error::{Error, Result};
 use crate::pipeline::plan::Stage;
-use crate::pipeline::{Batch, Pipeline};
+use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
 
 /// # Packing
@@ -57,7 +57,7 @@ impl Schema {
 /// # Packing records
 ///
 /// These run on the workers, and make a bad record of a batch that cannot be packed.
-impl<B: Batch<Sample = Record>> Pipeline<B> {
+impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
     /// [`Schema::pack_frames`] on each batch.
     pub fn pack_frames(self, schema: &Schema) -> Pipeline<B::With<Record<Grid>>> {
         self.pack_by("pack_frames", schema.clone(), Schema::pack_frames)

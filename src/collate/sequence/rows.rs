@@ -37,7 +37,7 @@ pub(super) struct Part {
 
 impl Part {
     fn digest(&self) -> u64 {
-        Digest::default().word(self.trace.record).word(self.sequence.len as u64).finish()
+        self.trace.add_to(Digest::default()).word(self.sequence.len as u64).finish()
     }
 }
 

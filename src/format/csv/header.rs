@@ -102,7 +102,7 @@ impl Header {
         let single = if width == 1 { "; a single column needs one that no cell holds" } else { "" };
         format!(
             "the row has {count} {cells} between {delimiter:?}, and the first has {width}; if that is a title or \
-             the wrong delimiter, set `skip_lines` (--skip-lines) or `delimiter` (--delimiter){single}"
+             the wrong delimiter, set `csv_skip_lines` (--skip-lines) or `csv_delimiter` (--delimiter){single}"
         )
     }
 }
@@ -122,10 +122,10 @@ const TOTALS: [&str; 13] = [
     "合計",
     "总计",
 ];
-const SEVERAL_ROWS: &str = "a quote joins lines that each look like a whole row: set `quotes(false)` (--no-quotes) \
-    if they are, and otherwise `quotes(true)` (--quotes)";
+const SEVERAL_ROWS: &str = "a quote joins lines that each look like a whole row: set `csv_quotes(false)` (--no-quotes) \
+    if they are, and otherwise `csv_quotes(true)` (--quotes)";
 const NAMES_AGAIN: &str = "the row holds the names of the columns: if files were joined here, read them apart, and if \
-    it is data, set `header(false)` and `skip_lines(1)` (--no-header --skip-lines 1)";
+    it is data, set `csv_header(false)` and `csv_skip_lines(1)` (--no-header --skip-lines 1)";
 
 /// One row, still to be cut into cells.
 pub(crate) struct Row(pub(super) Arc<Header>, pub(super) Bytes);

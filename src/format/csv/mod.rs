@@ -24,10 +24,10 @@ const TOP: usize = 64 << 10;
 const TAIL: usize = 1 << 10;
 
 const SECOND_HEADER: &str = "the row below the header has no number where the others have: if it holds units, set \
-    `skip_below_header(1)` (--skip-below-header 1), if it is the real header, `skip_lines` (--skip-lines), and if it \
-    is data, `skip_below_header(0)`";
-const TOTALS: &str = "the last row looks like totals: set `totals(true)` (--totals) to leave it out, or \
-    `totals(false)` (--no-totals) if it is data";
+    `csv_skip_below_header(1)` (--skip-below-header 1), if it is the real header, `csv_skip_lines` (--skip-lines), and if it \
+    is data, `csv_skip_below_header(0)`";
+const TOTALS: &str = "the last row looks like totals: set `csv_totals(true)` (--totals) to leave it out, or \
+    `csv_totals(false)` (--no-totals) if it is data";
 
 pub(crate) struct CsvCutter {
     options: Arc<Options>,
@@ -38,6 +38,8 @@ pub(crate) struct CsvCutter {
     header: Option<Arc<Header>>,
     buffer: BytesMut,
     search: Search,
+    /// Whether the buffer starts inside a row that is over the limit.
+    is_too_long: bool,
     /// The bytes and lines before the buffer.
     position: u64,
     lines: u64,
@@ -60,6 +62,7 @@ impl CsvCutter {
             header: None,
             buffer: BytesMut::new(),
             search: Search::default(),
+            is_too_long: false,
             position: 0,
             lines: 0,
         }
@@ -73,6 +76,36 @@ impl CsvCutter {
             memchr::memchr_iter(dialect.ending, &bytes).count() as u64 + u64::from(unended);
         self.position += len as u64;
         bytes
+    }
+
+    /// Drops what has come of a row that is over the limit, and reports it at its end.
+    fn pass_long_row(
+        &mut self,
+        dialect: Dialect,
+        is_last: bool,
+        out: &mut Vec<Cut<Row>>,
+    ) -> Result<()> {
+        let (limit, all) = (self.options.max_record_bytes, self.buffer.len());
+        let end = memchr::memchr(dialect.ending, &self.buffer)
+            .map(|at| at + 1)
+            .or(is_last.then_some(all));
+        // Where the next row starts is not known, if a quote can be the cause.
+        if self.header.is_none() || self.buffer[..end.unwrap_or(all)].contains(&b'"') {
+            return Err(over_limit("row, or a quote that is left open,", limit));
+        }
+        (self.search, self.is_too_long) = (Search::default(), end.is_none());
+        match end {
+            Some(end) => {
+                self.take(end, dialect);
+                out.push(Cut::new(self.lines, self.position, Err(over_limit("row", limit))));
+            }
+            // One byte stays, for the end of the file to find.
+            None => {
+                self.buffer.advance(all - 1);
+                self.position += all as u64 - 1;
+            }
+        }
+        Ok(())
     }
 
     fn cut(&mut self, is_last: bool, out: &mut Vec<Cut<Row>>) -> Result<()> {
@@ -91,11 +124,13 @@ impl CsvCutter {
         let limit = self.options.max_record_bytes;
         while self.buffer.has_remaining() {
             let len = dialect.row_len(&self.buffer, &mut self.search);
-            // Where the next row starts is not known, if a quote is the cause.
-            if bare(&self.buffer[..len.unwrap_or(self.buffer.len())]).len()
-                > limit.saturating_add(3)
-            {
-                return Err(over_limit("row, or a quote that is left open,", limit));
+            let row = bare(&self.buffer[..len.unwrap_or(self.buffer.len())]);
+            if self.is_too_long || row.len() > limit.saturating_add(3) {
+                self.pass_long_row(dialect, is_last, out)?;
+                if self.is_too_long {
+                    break;
+                }
+                continue;
             } else if is_last && self.search.in_quotes {
                 return Err(Error::bad(UNCLOSED));
             }
@@ -160,6 +195,7 @@ impl Cutter for CsvCutter {
     fn jump(&mut self, number: u64) {
         (self.buffer, self.search, self.position, self.lines) =
             (BytesMut::new(), Search::default(), 0, number);
+        self.is_too_long = false;
     }
 
     fn knows_header(&self) -> bool {

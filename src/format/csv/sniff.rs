@@ -54,7 +54,7 @@ pub(super) fn sniff(
     } else if bare(top).trim_ascii_start().starts_with(b"```") {
         return Err(Error::setup(
             "the file starts with a Markdown code fence: remove both fences, or if that is data, set \
-             `skip_lines(0)` (--skip-lines 0)",
+             `csv_skip_lines(0)` (--skip-lines 0)",
         ));
     } else if let Some(line) = lines.next()
         && let Some(named) = named(bare(line))
@@ -81,15 +81,15 @@ pub(super) fn sniff(
     if best.is_in_doubt {
         let count = memchr::memchr_iter(ending, &top[..start]).count();
         return Err(Error::setup(format!(
-            "the first line could be a title or the header: if line {} is the header, set `skip_lines({count})` \
-             (--skip-lines {count}), and otherwise `skip_lines(0)`, with a `delimiter` (--delimiter) that no cell \
+            "the first line could be a title or the header: if line {} is the header, set `csv_skip_lines({count})` \
+             (--skip-lines {count}), and otherwise `csv_skip_lines(0)`, with a `csv_delimiter` (--delimiter) that no cell \
              holds if there is a single column",
             count + 1
         )));
     } else if finds_header && best.titles().next().is_none() && best.header_is_like_data() {
         return Err(Error::setup(
-            "the first row has numbers, as the others do: if it is data, set `header(false)` (--no-header), and \
-             if it is the header, `skip_lines(0)` (--skip-lines 0)",
+            "the first row has numbers, as the others do: if it is data, set `csv_header(false)` (--no-header), and \
+             if it is the header, `csv_skip_lines(0)` (--skip-lines 0)",
         ));
     }
     titles.extend(best.titles().map(|row| row.text.to_vec()));
@@ -128,7 +128,7 @@ fn choose<'a>(
         [.., next, best] if merit(best) == merit(next) => {
             let [a, b] = [next, best].map(|top| char::from(top.dialect.delimiter));
             Err(Error::setup(format!(
-                "the delimiter could be {a:?} or {b:?}: say which with `delimiter` (--delimiter)"
+                "the delimiter could be {a:?} or {b:?}: say which with `csv_delimiter` (--delimiter)"
             )))
         }
         _ => Ok(readings.pop()),

@@ -101,8 +101,8 @@ impl Dialect {
     }
 }
 
-const PLAIN: &str = "if quotes are ordinary characters here, set `quotes(false)` (--no-quotes)";
-pub(super) const UNCLOSED: &str = "a quote is never closed; if quotes are ordinary characters here, set `quotes(false)` (--no-quotes)";
+const PLAIN: &str = "if quotes are ordinary characters here, set `csv_quotes(false)` (--no-quotes)";
+pub(super) const UNCLOSED: &str = "a quote is never closed; if quotes are ordinary characters here, set `csv_quotes(false)` (--no-quotes)";
 
 /// What lies before the closing quote, and what follows it.
 fn unquote(text: &str) -> Option<(Cow<'_, str>, &str)> {

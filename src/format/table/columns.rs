@@ -27,14 +27,14 @@ impl Table {
     /// If it is missing, holds a null or anything but numbers and booleans, has lists of different
     /// lengths, or has a value that `E` cannot hold.
     pub fn column<E: Element>(&self, name: &str) -> Result<Tensor> {
-        let (mut shape, mut values) = (vec![self.rows()], Vec::<E>::new());
-        self.find(name)?.append(0..self.rows(), &mut shape, &mut values)?;
+        let (mut shape, mut values) = (vec![self.len()], Vec::<E>::new());
+        self.find(name)?.append(0..self.len(), &mut shape, &mut values)?;
         Tensor::new(shape, values)
     }
 
     fn find(&self, name: &str) -> Result<Column<'_>> {
-        let Some(at) = names::find(name, self.columns()) else {
-            let read = Vec::from_iter(self.columns()).join(", ");
+        let Some(at) = names::find(name, self.column_names()) else {
+            let read = Vec::from_iter(self.column_names()).join(", ");
             return Err(Error::bad(format!(
                 "there is no column \"{name}\" (the table has: {read})"
             )));
@@ -45,7 +45,7 @@ impl Table {
     /// These columns side by side, as a row-major tensor of `[rows, features]`. A column of lists
     /// gives a feature for each of its values. It fails as [`column`](Self::column) does.
     pub fn matrix<E: Element>(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Tensor> {
-        let (rows, mut columns, mut values) = (self.rows(), Vec::new(), Vec::<E>::new());
+        let (rows, mut columns, mut values) = (self.len(), Vec::new(), Vec::<E>::new());
         for name in names {
             let (column, mut shape) = (self.find(name.as_ref())?, vec![rows]);
             column.append(0..rows.min(1), &mut shape, &mut values)?;

@@ -10,9 +10,9 @@ use bytes::Bytes;
 
 use super::Table;
 use crate::error::{Error, Result, catch_panic};
-use crate::format::jsonl::shorten;
 use crate::format::names;
-use crate::format::options::{Options, too_deep};
+use crate::format::options::{Options, over_limit, too_deep};
+use crate::format::text::shorten;
 
 /// The decoders recurse, and unoptimised they overflow a worker's stack at about 100 levels.
 const MOST_DEPTH: usize = 64;
@@ -147,7 +147,7 @@ impl Group {
             .tables(bytes, self.rows)
             .next()
             .unwrap_or_else(|| Err(damaged("it has no rows")))?;
-        match table.rows() {
+        match table.len() {
             rows if rows == self.own.len() => Ok(table),
             rows => Err(damaged(format_args!("it has {rows} rows, and claims {}", self.own.len()))),
         }
@@ -182,6 +182,20 @@ pub(crate) fn inside(start: i64, len: i64, size: u64) -> Result<Range<u64>> {
         .zip(u64::try_from(len).ok())
         .map(|(start, len)| start..start + len);
     range.filter(|range| range.end <= size).ok_or_else(|| damaged("it points outside itself"))
+}
+
+/// Where a footer of `len` lies, before the last `tail` bytes of a file of `size`.
+pub(crate) fn footer_before(
+    tail: u64,
+    len: i64,
+    size: u64,
+    options: &Options,
+) -> Result<Range<u64>> {
+    let range = inside((size - tail) as i64 - len, len, size)?;
+    match len as usize > options.max_record_bytes {
+        true => Err(over_limit("footer", options.max_record_bytes)),
+        false => Ok(range),
+    }
 }
 
 /// Fewer ranges that cover these, in order.

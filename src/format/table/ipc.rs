@@ -14,7 +14,8 @@ use flatbuffers::{InvalidFlatbuffer, VerifierOptions};
 
 use super::buffers::{self, check_unpacked};
 use super::group::{
-    Batches, Group, Selection, damaged, guarded, inside, most_depth, too_nested, within_limit,
+    Batches, Group, Selection, damaged, footer_before, guarded, inside, most_depth, too_nested,
+    within_limit,
 };
 use crate::error::{Error, Result};
 use crate::format::cut::{Cut, Cutter};
@@ -171,12 +172,7 @@ impl Footer {
             .and_then(<[u8]>::first_chunk)
             .map(|&len| i32::from_le_bytes(len).into());
         let len: i64 = len.ok_or_else(|| Error::bad("the file is cut: its footer is missing"))?;
-        let range = inside((size - TAIL) as i64 - len, len, size)?;
-        if len as usize > options.max_record_bytes {
-            Err(over_limit("footer", options.max_record_bytes))
-        } else {
-            Ok(range)
-        }
+        footer_before(TAIL, len, size, options)
     }
 
     pub fn parse(bytes: &[u8], size: u64, options: Arc<Options>) -> Result<Self> {

@@ -31,19 +31,24 @@ pub struct Table {
 
 impl Table {
     /// The number of rows.
-    pub fn rows(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.batch.num_rows()
     }
 
+    /// Whether it has no rows.
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// The names of the columns.
-    pub fn columns(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
+    pub fn column_names(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
         self.selection.columns.iter().map(|(name, _)| &**name)
     }
 
     /// One row as any `serde` type.
     pub fn parse<T: DeserializeOwned>(&self, row: usize) -> Result<T> {
-        if row >= self.rows() {
-            return Err(Error::setup(format!("there is no row {row} among {}", self.rows())));
+        if row >= self.len() {
+            return Err(Error::setup(format!("there is no row {row} among {}", self.len())));
         }
         let fields = self
             .selection
@@ -64,8 +69,8 @@ impl PartialEq for Table {
 impl fmt::Debug for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Table")
-            .field("rows", &self.rows())
-            .field("columns", &Vec::from_iter(self.columns()))
+            .field("rows", &self.len())
+            .field("columns", &Vec::from_iter(self.column_names()))
             .finish()
     }
 }

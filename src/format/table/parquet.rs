@@ -21,11 +21,11 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::claims;
 use super::group::{
-    Batches, Group, Selection, damaged, guarded, inside, joined, most_depth, too_nested,
-    within_limit,
+    Batches, Group, Selection, damaged, footer_before, guarded, inside, joined, most_depth,
+    too_nested, within_limit,
 };
 use crate::error::{Error, Result};
-use crate::format::options::{Options, over_limit};
+use crate::format::options::Options;
 
 /// The bytes that end a file: the footer's length, and a mark.
 pub(crate) const TAIL: u64 = 8;
@@ -43,12 +43,7 @@ pub(crate) fn footer_range(tail: &[u8], size: u64, options: &Options) -> Result<
             ));
         }
     };
-    let range = inside((size - TAIL) as i64 - i64::from(len), len.into(), size)?;
-    if len as usize > options.max_record_bytes {
-        Err(over_limit("footer", options.max_record_bytes))
-    } else {
-        Ok(range)
-    }
+    footer_before(TAIL, len.into(), size, options)
 }
 
 /// Each row group's number of rows, and the group unless it is bad.

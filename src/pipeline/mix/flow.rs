@@ -109,7 +109,7 @@ impl<T: Send + 'static> Mixing<T> {
         if state.past != recipe.past(lane, draws) {
             return Err(Error::checkpoint(format!(
                 "the weights or the order of the sources before draw {} are not those that the checkpoint \
-                 saw: restore them, and make changes through `from_draw` with a later draw",
+                 saw: restore them, and make changes through `phase` with a later draw",
                 overall(lane, draws.saturating_sub(1)).saturating_add(1)
             )));
         }

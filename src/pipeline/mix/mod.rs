@@ -39,7 +39,7 @@ pub enum Stop {
 /// let mix = Mix::new(Stop::Never)
 ///     .source("web", 2, Pipeline::from_vec(vec!['w']))
 ///     .source("code", 1, Pipeline::from_vec(vec!['c']))
-///     .from_draw(6, [("code", 1)])
+///     .phase(6, [("code", 1)])
 ///     .build();
 /// assert_eq!(mix.take(8).blocking().collect::<Result<String, _>>()?, "wcwwcwcc");
 /// # Ok::<(), batchline::Error>(())
@@ -73,7 +73,7 @@ impl<T: Send + 'static> Mix<T> {
     /// Adds a source. Weights must be finite and not negative, and need not sum to 1.
     ///
     /// Checkpoints know it by its name. A resume may add a source, with weight 0 here and its real
-    /// weight in a [later phase](Self::from_draw).
+    /// weight in a [later phase](Self::phase).
     pub fn source(mut self, name: &str, weight: impl Into<f64>, source: Pipeline<T>) -> Self {
         self.sources.push((name.into(), source));
         self.phases[0].1.push((name.into(), weight.into()));
@@ -84,7 +84,7 @@ impl<T: Send + 'static> Mix<T> {
     ///
     /// Draws are counted from 0, over all lanes together. A resume may add phases but not change
     /// those that have begun, and a draw that waits in a later stage's window has been made.
-    pub fn from_draw<N: Into<String>, W: Into<f64>>(
+    pub fn phase<N: Into<String>, W: Into<f64>>(
         mut self,
         draw: u64,
         weights: impl IntoIterator<Item = (N, W)>,
@@ -130,6 +130,7 @@ impl<T: Send + 'static> Mix<T> {
         for (name, source) in sources {
             let (mut plan, theirs) =
                 if stop == Stop::Never { source.repeat() } else { source }.dismantle();
+            settings.replicated |= sides.is_empty() && theirs.replicated;
             settings.absorb(&theirs);
             // Not on a stage that only affects speed, since a resume may add or remove those.
             let last = plan.stages.iter().rposition(|stage| stage.tag.is_some()).unwrap_or(0);

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lane::Lane;
 use super::layout::{End, Split, check_first_split};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::pipeline::Pipeline;
 use crate::pipeline::driver::read_ahead;
 use crate::pipeline::mark::{Mark, Marked, Position, to_state};
@@ -15,7 +15,6 @@ use crate::pipeline::plan::{Length, Opener, Share, Stage};
 use crate::pipeline::site::Start;
 use crate::pipeline::wide::Wide;
 use crate::stream::flow::{BoxFlow, Flow, Polled};
-use crate::stream::limits::positive;
 
 const MOST_LANES: usize = 1 << 16;
 

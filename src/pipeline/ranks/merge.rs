@@ -215,16 +215,34 @@ fn fold(lead: &mut [Value], other: &[Value], lanes: &mut Gathered) -> bool {
             }
             lanes.met += 1;
         } else if let (Some(ours), Some(theirs)) =
-            (lead["skipped"].as_u64(), other["skipped"].as_u64())
+            (lead["$skipped"].as_u64(), other["$skipped"].as_u64())
         {
-            lead["skipped"] = ours.max(theirs).into();
+            lead["$skipped"] = ours.max(theirs).into();
         } else if let (Value::Array(lead), Value::Array(other)) = (&mut *lead, other) {
             in_step &= fold(lead, other, lanes);
         } else {
-            in_step &= lead == other;
+            in_step &= is_one_place(lead, other);
         }
     }
     in_step
+}
+
+/// Whether two states are equal, but for how a file reader spells its place.
+fn is_one_place(one: &Value, other: &Value) -> bool {
+    match (one, other) {
+        _ if one.get("$taken").is_some() => one.get("$taken") == other.get("$taken"),
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len()
+                && one.iter().zip(other).all(|(one, other)| is_one_place(one, other))
+        }
+        (Value::Object(one), Value::Object(other)) => {
+            one.len() == other.len()
+                && one
+                    .iter()
+                    .all(|(key, one)| other.get(key).is_some_and(|other| is_one_place(one, other)))
+        }
+        _ => one == other,
+    }
 }
 
 /// Puts the gathered lanes in the place of one rank's.

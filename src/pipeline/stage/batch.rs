@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::window::{LARGE, Members, sorted_by};
-use crate::error::{Error, ErrorKind, Result};
+use super::members::Members;
+use super::window::{LARGE, sorted_by};
+use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 use crate::pipeline::group::Groups;
 use crate::pipeline::mark::{Mark, Marked, known_good};
@@ -166,7 +167,7 @@ pub(super) fn measure<T>(
     let Ok(value) = &item.value else { return Ok(None) };
     let length = site.guard(&item.trace, || len(value))?;
     let Some(reason) = budget.refuse(length) else { return Ok(Some(length)) };
-    item.value = Err(site.blame(Error::new(ErrorKind::BadRecord, reason), &item.trace));
+    item.value = Err(site.blame(Error::bad(reason), &item.trace));
     Ok(None)
 }
 
@@ -228,7 +229,7 @@ impl<T> Basket<Marked<T>> for MarkedBasket<T> {
             Some(batch) => self.site.counters().dropped.add(known_good(batch.value).len() as u64),
             None => {}
         }
-        self.groups.next(std::mem::take(&mut self.last)).seal(&mut self.outputs)?;
+        self.groups.next(std::mem::take(&mut self.last)).seal_batch(&mut self.outputs)?;
         out.extend(self.outputs.drain(..));
         Ok(())
     }

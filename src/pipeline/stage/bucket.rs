@@ -1,13 +1,13 @@
 //! `batch_by_bucket`: batches of items whose lengths lie between the same two edges.
 
 use super::batch::measure;
-use super::window::{LARGE, Members};
-use crate::error::{Error, Result};
+use super::members::Members;
+use super::window::LARGE;
+use crate::error::{Error, Result, positive};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
-use crate::pipeline::plan::{Length, Stage};
+use crate::pipeline::plan::{Length, Stage, listed};
 use crate::stream::budget::{Budget, Usage};
-use crate::stream::limits::positive;
 use crate::stream::sort_pool;
 
 /// The length buckets of [`batch_by_bucket`](Pipeline::batch_by_bucket).
@@ -28,7 +28,7 @@ impl Buckets {
     /// A bucket up to each of these rising lengths, and one for anything longer.
     ///
     /// Full batches of a bucket all have the size that its edge allows, so there are few shapes.
-    pub fn with_edges(edges: impl IntoIterator<Item = usize>) -> Self {
+    pub fn from_edges(edges: impl IntoIterator<Item = usize>) -> Self {
         Self { edges: Edges::Given(edges.into_iter().collect()), run: 1 }
     }
 
@@ -59,7 +59,7 @@ impl Buckets {
 
     fn describe(&self) -> String {
         match &self.edges {
-            Edges::Given(edges) => format!("edges={edges:?}, run={}", self.run),
+            Edges::Given(edges) => format!("edges={}, run={}", listed(edges), self.run),
             Edges::Estimated(count) => format!("buckets={count}, run={}", self.run),
         }
     }
@@ -95,7 +95,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// use batchline::prelude::*;
     ///
     /// let lengths = vec![3, 8, 4, 1, 7, 2];
-    /// let batches = sampler::sequential(6).batch_by_bucket(1000, Buckets::with_edges([4, 8]), 16, move |&i| lengths[i]);
+    /// let batches = sampler::sequential(6).batch_by_bucket(1000, Buckets::from_edges([4, 8]), 16, move |&i| lengths[i]);
     /// let mut batches: Vec<_> = batches.blocking().collect::<Result<_, _>>()?;
     /// batches.sort();
     /// assert_eq!(batches, [vec![0, 2, 3, 5], vec![1, 4]]);

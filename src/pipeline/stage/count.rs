@@ -108,9 +108,10 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 }
 
-/// It has a name, so that a merge knows that ranks may differ in it.
+/// It has a name that no user's field has, so that a merge knows that ranks may differ in it.
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Skipped {
+    #[serde(rename = "$skipped")]
     skipped: u64,
 }
 

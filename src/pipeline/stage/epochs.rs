@@ -2,6 +2,7 @@
 
 use std::task::{Context, Poll, ready};
 
+use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::{Layer, Mark, Marked};
@@ -56,7 +57,7 @@ impl<T: Send + 'static> Pipeline<T> {
             // Each epoch of the outer pipeline has its own range of inner ones.
             let first = match count {
                 Some(count) => start.epoch.wrapping_mul(count),
-                None => start.epoch.rotate_left(32),
+                None => start.epoch.checked_mul(1 << 32).unwrap_or(Digest::default().word(start.epoch).finish()),
             };
             let first = first.wrapping_add(offset);
             // The count decides where that range starts, so it is saved too.

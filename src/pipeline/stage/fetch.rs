@@ -7,19 +7,19 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
-use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result, positive};
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
 use crate::pipeline::mark::{Marked, known_good};
-use crate::pipeline::minibatch::Batch;
+use crate::pipeline::minibatch::SampleBatch;
 use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::{Site, Start};
 use crate::pipeline::watch::Subject;
 use crate::stream::board::Done;
 use crate::stream::concurrency::Concurrency;
-use crate::stream::limits::{default_limit, positive};
+use crate::stream::limits::default_limit;
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::parallel::Parallel;
 
@@ -39,7 +39,7 @@ impl Pipeline<usize> {
     }
 }
 
-impl<B: Batch<Sample = usize>> Pipeline<B> {
+impl<B: SampleBatch<Sample = usize>> Pipeline<B> {
     /// Reads the samples of each batch of indices. Reads go on across the ends of batches.
     ///
     /// A bad sample shortens its batch, and comes out just before it. The batch comes even if
@@ -100,7 +100,8 @@ fn prepare<D: Dataset>(
     let stage = stage_for(&dataset).checked(concurrency.check());
     let plan = match dataset.access() {
         Access::Single => AsyncPlan::new(concurrency, true, 1),
-        Access::Bulk(bulk) => AsyncPlan::new(concurrency, true, bulk),
+        // Its buffer holds several, so "no limit" must have one.
+        Access::Bulk(bulk) => AsyncPlan::new(concurrency, true, bulk.min(1 << 16)),
         // Small enough to stay in the processor's first cache on the way to the next stage.
         Access::InMemory => AsyncPlan::inline(
             concurrency.in_flight.unwrap_or(default_limit::<D::Item>().div_ceil(32)),

@@ -17,7 +17,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Replaces each item with the items of `f`'s result, which are taken one at a time.
     ///
     /// It runs on an async task, as [`map`](Self::map) does. For heavy work, make a `Vec` in a
-    /// `par_map`, and follow it with `.flat_map(|items| items)`.
+    /// `par_map`, and follow it with [`flatten`](Self::flatten).
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -36,6 +36,22 @@ impl<T: Send + 'static> Pipeline<T> {
             let (groups, site) = (Groups::open(start)?, start.site.clone());
             Ok(FlatMap { f: f.clone(), site, groups, watches: Default::default(), current: None })
         })
+    }
+
+    /// Replaces each collection with its items.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let pieces = sampler::sequential(3).par_map(Auto, |n| vec![n; n]).flatten();
+    /// assert_eq!(pieces.blocking().collect::<Result<Vec<_>, _>>()?, [1, 2, 2]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn flatten(self) -> Pipeline<T::Item>
+    where
+        T: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
+    {
+        self.flat_map(|items| items)
     }
 }
 

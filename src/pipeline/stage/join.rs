@@ -88,10 +88,14 @@ impl<T: Send + 'static> Pipeline<T> {
     {
         let ((plan, mut settings), (other, theirs)) = (self.dismantle(), other.dismantle());
         settings.absorb(&theirs);
+        // A mix counts as one source, since a resume may add to it.
+        let is_join = |stage: &&Stage| {
+            stage.scope.is_empty() && stage.sources.is_empty() && stage.inputs.len() == 2
+        };
+        let salt = Some(1 + plan.stages.iter().filter(is_join).count() as u32);
         let mut inputs = Inputs::default();
         let left = Side { epoch: settings.epoch.take(), ..inputs.add(plan) };
-        let right = Side { seed: theirs.seed, epoch: theirs.epoch, ..inputs.add(other) };
-        let right = Side { salt: Some(right.sources_before.into()), ..right };
+        let right = Side { seed: theirs.seed, epoch: theirs.epoch, salt, ..inputs.add(other) };
         let pins =
             [("left epoch", left.epoch), ("right epoch", right.epoch), ("right seed", right.seed)];
         let pins: Vec<_> =

@@ -136,6 +136,23 @@ impl<T: Send + 'static> Pipeline<T> {
         })
     }
 
+    /// Maps each item, and leaves out those for which `f` gives `None`, counted as dropped.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let numbers = Pipeline::from_vec(vec!["1", "n/a", "3"]).filter_map(|text| text.parse().ok());
+    /// assert_eq!(numbers.blocking().collect::<Result<Vec<u8>, _>>()?, [1, 3]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn filter_map<U, F>(self, f: F) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        F: Fn(T) -> Option<U> + Send + Sync + 'static,
+    {
+        self.map(f).filter(Option::is_some).map(|kept| kept.expect("the others were left out"))
+    }
+
     /// Notes that the last stage makes no bad records.
     pub(crate) fn infallible(mut self) -> Self {
         self.plan.stages.last_mut().into_iter().for_each(|stage| stage.pace = Pace::Even);

@@ -13,6 +13,7 @@ pub(crate) mod fetch;
 mod flat_map;
 mod join;
 pub(crate) mod map;
+pub(crate) mod members;
 mod parallel;
 pub(crate) mod parse;
 mod prefetch;

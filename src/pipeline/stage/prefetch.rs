@@ -7,7 +7,7 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::Stage;
 use crate::stats::counters::Role;
-use crate::stream::concurrency::Ahead;
+use crate::stream::concurrency::PrefetchDepth;
 use crate::stream::prefetch::{Queue, check, depth, weight};
 
 /// # Reading ahead
@@ -20,7 +20,7 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// [`Auto`](crate::Auto) starts at 2. Each time that it runs dry after having been full, it
     /// grows by what would have bridged the wait, up to the same bounds or the [`byte_budget`](Self::byte_budget).
-    pub fn prefetch(self, items: impl Into<Ahead>) -> Self {
+    pub fn prefetch(self, items: impl Into<PrefetchDepth>) -> Self {
         self.read_ahead(items.into(), |_| 1, 1)
     }
 
@@ -47,7 +47,7 @@ impl<T: Send + 'static> Pipeline<T> {
 
     fn read_ahead(
         self,
-        limit: Ahead,
+        limit: PrefetchDepth,
         weigh: impl Fn(&T) -> usize + Send + Sync + 'static,
         bad_record: usize,
     ) -> Self {

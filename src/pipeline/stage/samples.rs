@@ -9,15 +9,15 @@ use std::task::{Context, Poll, ready};
 use serde::{Deserialize, Serialize};
 
 use super::map::{SEEDED_MAP, item_rng};
+use super::members::Members;
 use super::parallel::on_workers;
-use super::window::Members;
 use crate::digest::Digest;
 use crate::error::{BoxError, Result};
 use crate::origin::Trace;
 use crate::pipeline::Pipeline;
 use crate::pipeline::group::changed;
 use crate::pipeline::mark::{Mark, Marked};
-use crate::pipeline::minibatch::{Batch, Stretch};
+use crate::pipeline::minibatch::{SampleBatch, Stretch};
 use crate::pipeline::plan::Stage;
 use crate::pipeline::ranks::layout::Pace;
 use crate::pipeline::site::Start;
@@ -37,7 +37,7 @@ const NAME: &str = "par_map_each";
 /// These share out single samples among the workers, across the ends of batches. A bad sample
 /// shortens its batch and comes out just before it. The batch comes even if nothing is left of it,
 /// so ranks stay in step.
-impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
+impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
     /// [`par_map`](Self::par_map) on each sample of each batch.
     ///
     /// ```
@@ -145,7 +145,7 @@ impl<T: Send + 'static, B: Batch<Sample = T>> Pipeline<B> {
         join: fn(Vec<U>, Stretch) -> Out,
         open: impl Fn(&Start) -> Parallel<Marked<T>, Marked<U>> + Send + Sync + 'static,
     ) -> Pipeline<Out> {
-        let tag = Some(format!("{} on samples", stage.tag.as_deref().unwrap_or(&stage.name)));
+        let tag = Some(format!("{} on samples", stage.tag.as_deref().unwrap_or("a stage")));
         let stage = Stage { tag, wants_members: true, pace: Pace::AddsErrors, ..stage };
         self.then(stage, identity, move |start| {
             Ok(OverSamples {
@@ -182,7 +182,7 @@ struct Taken<T> {
 
 struct Samples<'a, T, F>(&'a mut Taken<T>, &'a mut F);
 
-impl<T, B: Batch<Sample = T>, F: Flow<Item = Marked<B>>> Flow for Samples<'_, T, F> {
+impl<T, B: SampleBatch<Sample = T>, F: Flow<Item = Marked<B>>> Flow for Samples<'_, T, F> {
     type Item = Marked<T>;
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
@@ -268,7 +268,7 @@ impl<T, U, Out> OverSamples<T, U, Out> {
     }
 }
 
-impl<T, B: Batch<Sample = T>, U, Out> Operator<Marked<B>> for OverSamples<T, U, Out> {
+impl<T, B: SampleBatch<Sample = T>, U, Out> Operator<Marked<B>> for OverSamples<T, U, Out> {
     type Out = Marked<Out>;
 
     fn poll(

@@ -16,7 +16,8 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Maps each item with a state that starts as `initial` and is saved in checkpoints.
     ///
     /// The state is cloned for every item, so keep it small. Each pass of a later `repeat` starts
-    /// from `initial` again.
+    /// from `initial` again. It is saved as JSON, which has no NaN or infinity: those fail the
+    /// checkpoint, or in an `Option` come back as `None`.
     ///
     /// ```
     /// use batchline::prelude::*;

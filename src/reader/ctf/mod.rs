@@ -12,11 +12,10 @@ use super::files::{Files, describe};
 use super::on_thread;
 use crate::data::{Record, Schema};
 use crate::digest::Digest;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result, positive};
 use crate::format::ctf::{Input, Line, Sequence};
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
 use crate::sampler::Timeline;
-use crate::stream::limits::positive;
 
 /// By default, there are about this many chunks, and none has more than this many bytes.
 const CHUNKS: (usize, usize) = (256, 32 << 20);
@@ -197,9 +196,14 @@ impl Ctf {
         Timeline::new(self.lengths()).chunks(self.0.chunks.iter().copied())
     }
 
-    /// How many bad samples and lines were skipped, and the errors of the first hundred.
-    pub fn skipped(&self) -> (u64, &[Error]) {
-        (self.0.skipped, &self.0.first_skipped)
+    /// How many bad samples and lines were skipped.
+    pub fn skipped(&self) -> u64 {
+        self.0.skipped
+    }
+
+    /// The errors of the first hundred of those.
+    pub fn skipped_errors(&self) -> &[Error] {
+        &self.0.first_skipped
     }
 }
 

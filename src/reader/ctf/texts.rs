@@ -8,10 +8,8 @@ use std::sync::Mutex;
 use crate::error::{Error, Result};
 use crate::format::lines::LineCutter;
 use crate::format::options::Options;
-use crate::format::utf16::Utf16;
 use crate::origin::Origin;
-use crate::reader::decode::cut_here;
-use crate::storage::decompress::Compression;
+use crate::reader::decode::{cut_here, is_plain_text};
 use crate::storage::file::Listed;
 use crate::storage::local::{BLOCK, read_block};
 use crate::sync::lock;
@@ -35,8 +33,7 @@ fn plain(file: &Listed) -> io::Result<Option<File>> {
         return Ok(None);
     }
     let (head, text) = read_block(file, None, 0, file.size.min(BLOCK as u64))?;
-    let is_plain = matches!(Compression::of(&head), Ok(Compression::Plain))
-        && Utf16::detect(&head).is_none()
+    let is_plain = is_plain_text(&head)
         // The first line may be longer than `head`.
         && (head.contains(&b'\n') || ((head.len() + BufReader::new(&text).skip_until(b'\n')?) as u64) < file.size);
     Ok(is_plain.then_some(text))

@@ -16,7 +16,7 @@ use crate::storage::file::Listed;
 /// A format that [`Indexed`](super::Indexed) can read. The files must not be compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Indexable {
+pub enum IndexFormat {
     /// As [`jsonl`](crate::reader::jsonl) reads it, in UTF-8.
     Jsonl,
     /// As [`tfrecord`](crate::reader::tfrecord) reads it.
@@ -31,13 +31,13 @@ pub enum Indexable {
 macro_rules! with_format {
     ($format:expr, $options:expr, |$cutter:ident, $parse:ident, $ending:pat_param| $body:expr) => {
         match $format {
-            Indexable::Jsonl => {
+            IndexFormat::Jsonl => {
                 let ($cutter, $ending) = (LineCutter::new($options), &[0u8; 0]);
                 let $parse = |line: Bytes| format::jsonl::parse(&line, $options.max_depth);
                 $body
             }
             #[cfg(feature = "tfrecord")]
-            Indexable::TfRecord => {
+            IndexFormat::TfRecord => {
                 let ($cutter, $ending) =
                     (format::tfrecord::TfRecordCutter::new($options), &[0u8; 0]);
                 let $parse =
@@ -45,7 +45,7 @@ macro_rules! with_format {
                 $body
             }
             #[cfg(feature = "webdataset")]
-            Indexable::WebDataset => {
+            IndexFormat::WebDataset => {
                 let ($cutter, $ending) = (
                     format::webdataset::TarCutter::new($options),
                     &[0u8; format::webdataset::BLOCK],
@@ -57,7 +57,7 @@ macro_rules! with_format {
     };
 }
 
-impl Indexable {
+impl IndexFormat {
     /// Its name in an index, and what it calls a record.
     pub(super) fn names(self) -> (&'static str, &'static str) {
         match self {

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use self::file::{Entry, Index, Lengths, Summary, places};
-pub use self::formats::Indexable;
+pub use self::formats::IndexFormat;
 use super::files::{Files, describe};
 use super::on_thread;
 use super::spans::Spans;
@@ -30,7 +30,7 @@ use crate::storage::file::Listed;
 ///
 /// ```
 /// use batchline::prelude::*;
-/// use batchline::reader::{Indexable, Indexed};
+/// use batchline::reader::{IndexFormat, Indexed};
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("train.jsonl");
 ///
@@ -40,7 +40,7 @@ use crate::storage::file::Listed;
 /// }
 ///
 /// std::fs::write(&path, "{\"text\": \"a long one\"}\n{\"text\": \"short\"}\n")?;
-/// let docs = Indexed::open_with_lengths(&path, Indexable::Jsonl, "text", |doc: &Doc| doc.text.len())?;
+/// let docs = Indexed::open_with_lengths(&path, IndexFormat::Jsonl, "text", |doc: &Doc| doc.text.len())?;
 /// assert_eq!(docs.lengths(), [10, 5]);
 /// assert_eq!(sampler::sequential(vec![1]).fetch(docs, Auto).blocking().next().unwrap()?.text, "short");
 /// # Ok::<(), BoxError>(())
@@ -51,7 +51,7 @@ pub struct Indexed<T> {
 }
 
 struct Shared {
-    format: Indexable,
+    format: IndexFormat,
     options: Options,
     has_lengths: bool,
     /// Each file, its index, and where that is kept.
@@ -75,7 +75,7 @@ impl<T: DeserializeOwned> Indexed<T> {
     ///
     /// If a file is compressed, cut or damaged. A record that is merely bad is indexed, and is an
     /// error when it is read.
-    pub fn open(files: impl Into<Files>, format: Indexable) -> Result<Self> {
+    pub fn open(files: impl Into<Files>, format: IndexFormat) -> Result<Self> {
         Self::open_all(&files.into(), format, None)
     }
 
@@ -85,7 +85,7 @@ impl<T: DeserializeOwned> Indexed<T> {
     /// `batchline index --lengths FIELD` names them after the field.
     pub fn open_with_lengths(
         files: impl Into<Files>,
-        format: Indexable,
+        format: IndexFormat,
         name: &str,
         length: impl Fn(&T) -> usize,
     ) -> Result<Self> {
@@ -95,7 +95,11 @@ impl<T: DeserializeOwned> Indexed<T> {
         Self::open_all(&files.into(), format, Some((name, &length)))
     }
 
-    fn open_all(files: &Files, format: Indexable, measure: Option<Measure<'_, T>>) -> Result<Self> {
+    fn open_all(
+        files: &Files,
+        format: IndexFormat,
+        measure: Option<Measure<'_, T>>,
+    ) -> Result<Self> {
         let (listed, mut indexes) = (files.find()?, Spans::default());
         let names = describe(&listed);
         for file in listed {
@@ -149,7 +153,7 @@ fn start(index: &Index, at: usize) -> u64 {
 fn index_of<T: DeserializeOwned>(
     file: &Listed,
     files: &Files,
-    format: Indexable,
+    format: IndexFormat,
     measure: Option<Measure<'_, T>>,
     reach: &mut dyn FnMut(u64),
 ) -> Result<(Index, Option<PathBuf>)> {

@@ -36,10 +36,10 @@ use crate::sync::lock;
 /// ```no_run
 /// use batchline::prelude::*;
 /// use batchline::reader::{TableRows, Value};
-/// use batchline::sampler::{Timeline, Window};
+/// use batchline::sampler::{Timeline, ShuffleWindow};
 ///
 /// let rows = TableRows::<Value>::arrow("saved/train/*.arrow")?;
-/// let order = Timeline::new(vec![1; rows.len()]).chunks(rows.groups()).shuffle(Window::Chunks(8));
+/// let order = Timeline::new(vec![1; rows.len()]).chunks(rows.group_sizes()).shuffle(ShuffleWindow::Chunks(8));
 /// let batches = order.read(rows, 256);
 /// # Ok::<(), batchline::Error>(())
 /// ```
@@ -134,7 +134,7 @@ impl<T> TableRows<T> {
     }
 
     /// The number of rows in each group.
-    pub fn groups(&self) -> Vec<usize> {
+    pub fn group_sizes(&self) -> Vec<usize> {
         self.shared.parts.parts.iter().map(|part| part.group.rows).collect()
     }
 }

@@ -82,9 +82,9 @@ pub(super) fn of_parquet(shard: Shard, options: &Arc<Options>) -> Blocks<Group> 
             }
         };
         if let Some(key) = shard.key {
-            // The lanes that share a file must agree, so it is known by its name and not by its split.
+            // The lanes that share a file must agree, so it is known by its name and size, and not by its split.
             let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-            key.rng(Digest::default().bytes(name.as_bytes()).finish()).shuffle(&mut all);
+            key.rng(Digest::default().bytes(name.as_bytes()).word(file.size).finish()).shuffle(&mut all);
         }
         let (count, mut number) = (all.len(), 0);
         for (place, ((rows, group), start)) in all.into_iter().enumerate() {
@@ -149,7 +149,7 @@ fn of_arrow_file(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
                     for block in shard.share(restart, cut, restart.seek as usize, count).filter(|_| rows > 0).into_iter() {
                         yield block;
                     }
-                    restart = Restart { seek: restart.seek + 1, skip: 0, lines: number };
+                    restart = Restart { seek: restart.seek + 1, lines: number, ..restart };
                 }
             }
         }

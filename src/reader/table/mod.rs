@@ -171,8 +171,8 @@ fn rows_of(
                                 let at = done + row as u64;
                                 Cut { origin: origin + at, ..Cut::new(before + at + 1, 0, Ok((table.clone(), row))) }
                             };
-                            yield Block { restart, records: (0..table.rows()).map(row).collect() };
-                            done += table.rows() as u64;
+                            yield Block { restart, records: (0..table.len()).map(row).collect() };
+                            done += table.len() as u64;
                         }
                         Err(error) => {
                             let error = error.context(format_args!("rows up to {} cannot be read", origin + group.own.end as u64 - 1));

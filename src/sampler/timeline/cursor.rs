@@ -67,9 +67,17 @@ impl Cursor {
                 "this epoch or position lies past the timeline's 2^64 samples",
             ));
         };
+        let end = begin.saturating_add(count.saturating_mul(epoch_size)).min(limit);
+        let saved: Option<u64> = start.take_state()?;
+        // The last sequence can reach past the end.
+        let has_overhang =
+            |len| (0..shape.sequences()).any(|at| shape.samples_in(at..at + 1) > len);
+        if saved.is_some_and(|at| at < begin || (at > end && !has_overhang(at - end))) {
+            return Err(Error::checkpoint("the checkpoint lies outside this timeline's epochs"));
+        }
         Ok(Self {
-            position: start.take_state()?.unwrap_or(begin.max(timeline.from)),
-            end: begin.saturating_add(count.saturating_mul(epoch_size)).min(limit),
+            position: saved.unwrap_or(begin.max(timeline.from)),
+            end,
             across_sweeps: timeline.across_sweeps,
             sweep: None,
             start,

@@ -18,22 +18,21 @@ use self::sweep::Shape;
 use super::draws::stage;
 use crate::data::offsets_of;
 use crate::digest::Digest;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::pipeline::dataset::Dataset;
 use crate::pipeline::mark::{Marked, known_good};
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::ranks::layout::{End, Split};
 use crate::pipeline::stage::fetch::stage_for;
-use crate::pipeline::{Batch, Minibatch, Pipeline};
+use crate::pipeline::{Minibatch, Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
 use crate::stream::flow::{Flow, Generated};
-use crate::stream::limits::positive;
 
 /// How far a [shuffle](Timeline::shuffle) moves sequences from their chunk, and so how many chunks
 /// all ranks together hold in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Window {
+pub enum ShuffleWindow {
     /// This many chunks around the current one.
     Chunks(usize),
     /// The current chunk, and those that lie within half this many samples of its start.
@@ -76,7 +75,7 @@ pub struct Timeline {
     chunks: Option<Arc<Vec<usize>>>,
     /// Of the lengths and of the chunks' sizes, or what is wrong with them.
     digests: [Result<u64, String>; 2],
-    window: Option<Window>,
+    window: Option<ShuffleWindow>,
     epoch_size: Option<u64>,
     epochs: Epochs,
     from: u64,
@@ -111,7 +110,7 @@ impl Timeline {
 
     /// Shuffles the chunks anew for each sweep, and their sequences within `window`. Without
     /// [`chunks`](Self::chunks), any window gives a full shuffle.
-    pub fn shuffle(self, window: Window) -> Self {
+    pub fn shuffle(self, window: ShuffleWindow) -> Self {
         Self { window: Some(window), ..self }
     }
 
@@ -169,10 +168,10 @@ impl Timeline {
     ///
     /// ```
     /// use batchline::prelude::*;
-    /// use batchline::sampler::{Timeline, Window};
+    /// use batchline::sampler::{Timeline, ShuffleWindow};
     ///
     /// let words = ["a", "to", "and", "I", "of", "the"];
-    /// let timeline = Timeline::new(words.map(str::len)).chunks([2, 2, 2]).shuffle(Window::Chunks(2));
+    /// let timeline = Timeline::new(words.map(str::len)).chunks([2, 2, 2]).shuffle(ShuffleWindow::Chunks(2));
     /// let mut letters = 0;
     /// for step in timeline.read(dataset::from_vec(words.into()), 4).blocking() {
     ///     letters += step?.data().concat().len();
@@ -244,7 +243,8 @@ impl Timeline {
         self.digests
             .iter()
             .try_for_each(|digest| digest.clone().map(drop).map_err(Error::setup))?;
-        let is_shut = matches!(self.window, Some(Window::Chunks(0) | Window::Samples(0)));
+        let is_shut =
+            matches!(self.window, Some(ShuffleWindow::Chunks(0) | ShuffleWindow::Samples(0)));
         positive("the window", usize::from(!is_shut))?;
         positive("the size of an epoch", usize::from(self.epoch_size != Some(0)))
     }
@@ -253,19 +253,18 @@ impl Timeline {
     fn describe(&self, size: MinibatchSize) -> String {
         let (shape, [lengths, chunks]) =
             (self.shape(), self.digests.clone().map(Result::unwrap_or_default));
-        let window = match self.window.filter(|_| self.chunks.is_some()) {
-            Some(Window::Chunks(chunks)) => format!("a window of {chunks}"),
-            Some(Window::Samples(samples)) => format!("a window of {samples} samples"),
-            _ => "no window".into(),
-        };
-        let order = match self.window {
-            Some(_) => format!("{} chunks #{chunks:016x} shuffled with {window}", shape.chunks()),
-            None => "in order".into(),
+        let chunks = format!("{} chunks #{chunks:016x}", shape.chunks());
+        let shuffle = match self.window {
+            None => "none".into(),
+            Some(_) if self.chunks.is_none() => "all".into(),
+            Some(ShuffleWindow::All) => format!("all {chunks}"),
+            Some(ShuffleWindow::Chunks(count)) => format!("{count} of {chunks}"),
+            Some(ShuffleWindow::Samples(count)) => format!("{count} samples of {chunks}"),
         };
         let (sequences, epoch) = (shape.sequences(), self.samples_an_epoch());
         let budget = if size.is_local() { "local" } else { "global" };
         format!(
-            "{sequences} sequences #{lengths:016x}, {order}, epochs of {epoch}, a {budget} budget"
+            "sequences={sequences} #{lengths:016x}, shuffle={shuffle}, epoch={epoch}, budget={budget}"
         )
     }
 }

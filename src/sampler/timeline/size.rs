@@ -1,8 +1,7 @@
 //! Budgets of samples.
 
-use crate::error::Result;
+use crate::error::{Result, positive};
 use crate::pipeline::ranks::Replica;
-use crate::stream::limits::positive;
 
 /// How many samples a minibatch may hold. A plain number means [`global`](Self::global).
 ///

@@ -2,13 +2,14 @@
 //!
 //! The chunks are shuffled, and each place among them has a *slot* and a window of places. Every
 //! sequence picks one of the slots whose window holds its chunk. The slots then come in turn, each
-//! shuffled. A slot depends on nothing outside its window, so a seek reads no more than that.
+//! shuffled. A slot depends on nothing outside its window, so a seek only orders the chunks and
+//! replays that window.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::Window;
+use super::ShuffleWindow;
 use crate::rng::Key;
 use crate::sampler::permutation::Permutation;
 
@@ -18,7 +19,7 @@ pub(super) struct Shape {
     pub starts: Arc<Vec<u64>>,
     /// Likewise each chunk's first sequence. Without it, each sequence is a chunk.
     pub chunks: Option<Arc<Vec<usize>>>,
-    pub window: Option<Window>,
+    pub window: Option<ShuffleWindow>,
 }
 
 impl Shape {
@@ -140,7 +141,7 @@ impl Sweep {
 
     fn enter_slot(&mut self) {
         self.window = self.window_of(self.slot);
-        if self.reach() == Window::Chunks(1) {
+        if self.reach() == ShuffleWindow::Chunks(1) {
             let (place, sequences) = (self.slot, self.places.sequences(&self.shape, self.slot));
             self.current.extend(sequences.rev().map(|index| (index, place)));
         } else {
@@ -170,21 +171,24 @@ impl Sweep {
     }
 
     /// Shuffled chunks of one sequence are a full shuffle already.
-    fn reach(&self) -> Window {
-        self.shape.window.filter(|_| self.shape.chunks.is_some()).unwrap_or(Window::Chunks(1))
+    fn reach(&self) -> ShuffleWindow {
+        self.shape
+            .window
+            .filter(|_| self.shape.chunks.is_some())
+            .unwrap_or(ShuffleWindow::Chunks(1))
     }
 
     /// Neither end of it ever falls from one slot to the next.
     fn window_of(&self, slot: usize) -> Range<usize> {
         let chunks = self.shape.chunks();
         match self.reach() {
-            Window::All => 0..chunks,
-            Window::Chunks(width) => {
+            ShuffleWindow::All => 0..chunks,
+            ShuffleWindow::Chunks(width) => {
                 let width = width.min(chunks);
                 let start = slot.saturating_sub(width / 2).min(chunks - width);
                 start..start + width
             }
-            Window::Samples(width) => {
+            ShuffleWindow::Samples(width) => {
                 let (here, half) = (self.before[slot], width / 2);
                 let start = self.before.partition_point(|&at| at < here.saturating_sub(half));
                 let end = self.before.partition_point(|&at| at <= here.saturating_add(half)) - 1;

@@ -23,17 +23,17 @@ use self::cache::Cache;
 pub(crate) use self::read::Located;
 use self::store::AnyStore;
 pub use self::store::{Object, Store};
-use crate::error::Result;
-use crate::stream::limits::positive;
+use crate::error::{Result, positive};
 
 /// How to reach URLs, for [`Files::remote`](crate::reader::Files::remote).
 ///
 /// By default, the clouds take their endpoints and credentials from their usual environment
-/// variables, and then from the machine's identity. Requests run on two threads that the whole
+/// variables, and then from the machine's identity. Requests run on a few threads that the whole
 /// process shares, so neither a busy trainer nor a paused clock can make one time out.
 ///
 /// ```no_run
 /// use batchline::prelude::*;
+/// use batchline::reader::Json;
 /// use batchline::storage::Remote;
 ///
 /// let remote = Remote::new().option("region", "eu-west-1").cache("/scratch/cache", 100 << 30);
@@ -101,6 +101,7 @@ impl Remote {
     }
 
     /// Keeps at most this many requests under way, over all clones. The default is 128.
+    /// Those to a server that ignores ranges are not counted, since each lasts as long as its file.
     pub fn max_requests(self, count: usize) -> Self {
         Self {
             requests: (count, Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)))),

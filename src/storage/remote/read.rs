@@ -104,7 +104,7 @@ impl Located {
         let Some(cache) = &self.remote.cache else { return self.fetch(bytes).await };
         let start = bytes.start - bytes.start % PART;
         let (name, whole) =
-            (format!("{}-{}", self.id, start / PART), start..self.object.size.min(start + PART));
+            (format!("{}-{start}", self.id), start..self.object.size.min(start + PART));
         let inside = (bytes.start - start) as usize..(bytes.end - start) as usize;
         if let Some(known) =
             cache.get(name.clone(), (whole.end - start) as usize, inside.clone()).await

@@ -7,7 +7,7 @@ use tokenizers::TruncationParams;
 use tokenizers::pipeline::{EncodeOptions, Override, PipelineTokenizer};
 
 use super::by_words::ByWords;
-use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
+use crate::error::{BoxError, Error, Result, catch_panic};
 
 /// The longest run of unused ids that a vocabulary may have below its highest.
 const LONGEST_GAP: u32 = 1 << 16;
@@ -57,7 +57,7 @@ impl Model {
         if let Some(quick) =
             self.by_words.as_ref().filter(|quick| !adds_specials && quick.suits(text))
         {
-            return quick.encode(&self.tokenizer, text, longest).map_err(bad_record);
+            return quick.encode(&self.tokenizer, text, longest).map_err(Error::bad);
         }
         let mut options = (*self.options).clone();
         if adds_specials {
@@ -68,12 +68,12 @@ impl Model {
         }
         // A token is about four bytes of English.
         let mut tokens = Vec::with_capacity(text.len() / 4);
-        self.tokenizer.encode_into(text, &options, &mut tokens).map_err(bad_record)?;
+        self.tokenizer.encode_into(text, &options, &mut tokens).map_err(Error::bad)?;
         Ok(tokens.iter().take(longest).map(|token| token.id()).collect())
     }
 
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
-        self.tokenizer.decode(ids, false).map_err(bad_record)
+        self.tokenizer.decode(ids, false).map_err(Error::bad)
     }
 
     pub fn token_id(&self, token: &str) -> Option<u32> {
@@ -97,8 +97,4 @@ fn vocab_size(tokenizer: &PipelineTokenizer) -> usize {
     }
     let added = tokenizer.get_added_vocabulary().get_vocab().into_values();
     added.map(|id| id as usize + 1).fold(end as usize, usize::max)
-}
-
-fn bad_record(error: BoxError) -> Error {
-    Error::new(ErrorKind::BadRecord, error)
 }

@@ -2,8 +2,7 @@
 
 #[cfg(feature = "tokenizer")]
 use super::hugging_face::Model;
-use crate::error::{Error, ErrorKind, Result};
-use crate::stream::limits::positive;
+use crate::error::{Error, Result, positive};
 
 /// Turns text into token ids. Clones are cheap, and threads can share one.
 ///
@@ -84,7 +83,7 @@ impl Tokenizer {
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
         if let Some(id) = ids.iter().find(|&&id| id as usize >= self.vocab_size()) {
             let message = format!("id {id} is outside the vocabulary of {}", self.vocab_size());
-            return Err(Error::new(ErrorKind::BadRecord, message));
+            return Err(Error::bad(message));
         }
         match &self.kind {
             Kind::Bytes => {

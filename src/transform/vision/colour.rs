@@ -2,9 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::Between;
 use super::compose::Step;
 use super::draft::Draft;
+use super::draws::Between;
 use crate::error::{Error, Result};
 use crate::format::image::Rgbx;
 use crate::hint::vectorised;
@@ -64,7 +64,7 @@ impl Step for Normalize {
 }
 
 /// Changes brightness, contrast, saturation and hue by random amounts, in a random order.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct ColorJitter([Between; 4]);
 

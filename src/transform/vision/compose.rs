@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use super::draft::{Draft, refusal};
 use super::image::Image;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::format::image::{EncodedImage, Opened};
 use crate::rng::SeededRng;
-use crate::stream::limits::positive;
 
 /// One of this module's transforms, for [`Compose::then`]. It cannot be implemented elsewhere: call
 /// your own code between two lists, with [`Image::to_rgb`] and [`Image::from_rgb`].
@@ -19,16 +18,20 @@ impl<T: Step> ImageTransform for T {}
 /// The private half of [`ImageTransform`].
 pub trait Step: Debug + Send + Sync + 'static {
     /// Refuses its arguments, if they make no sense.
+    #[doc(hidden)]
     fn check(&self) -> Result<()>;
 
+    #[doc(hidden)]
     fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()>;
 
     /// The size of its output, if that is known.
+    #[doc(hidden)]
     fn size(&self, input: Option<[usize; 2]>) -> Option<[usize; 2]> {
         input
     }
 
     /// Whether the image is normalized after it, or why it cannot come here.
+    #[doc(hidden)]
     fn follow(&self, is_normalized: bool) -> Result<bool> {
         match is_normalized {
             true => Err(Error::setup("only flips and `RandomErasing` can follow `Normalize`")),
@@ -106,7 +109,8 @@ impl Compose {
         decode().map_err(|error| image.blame(error))
     }
 
-    /// Transforms an image that is decoded already. It fails as [`decode`](Self::decode) does.
+    /// Transforms an image that is decoded already. It fails as [`decode`](Self::decode) does, but
+    /// the image that is given may have any size.
     pub fn apply(&self, image: Image, rng: &mut SeededRng) -> Result<Image> {
         self.check(image.finish.normalize.is_some())?;
         self.run(Draft::decoded(image, self.max_pixels), rng)

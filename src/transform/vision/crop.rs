@@ -135,7 +135,7 @@ impl Step for CenterCrop {
 }
 
 /// Crops at a random place, after padding. An image that is still too small is a bad record.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct RandomCrop {
     size: Size,
@@ -162,14 +162,18 @@ impl RandomCrop {
     }
 
     /// Pads a side that is still too short by what it lacks, at both ends.
-    pub fn pad_if_needed(self, pads: bool) -> Self {
-        Self { pads_if_needed: pads, ..self }
+    pub fn pad_if_needed(self) -> Self {
+        Self { pads_if_needed: true, ..self }
     }
 }
 
 impl Step for RandomCrop {
     fn check(&self) -> Result<()> {
-        super::within("the padding", self.padding[0].max(self.padding[1]) as f64, 0.0..=1e9)?;
+        super::draws::within(
+            "the padding",
+            self.padding[0].max(self.padding[1]) as f64,
+            0.0..=1e9,
+        )?;
         self.size.check()
     }
 

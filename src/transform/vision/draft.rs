@@ -16,6 +16,8 @@ use crate::format::image::{Area, Opened, Rgbx, Workspace};
 
 /// A thread keeps its scratch buffers for the next image, unless they have grown beyond this.
 const MOST_SCRATCH: usize = 64 << 20;
+/// The pixels from which a resize changes the width first, which rounds differently.
+const WIDE_STRIP: usize = 16 << 20;
 
 /// Crops and resizes make tables with many bytes for each row and column. It is libpng's limit too.
 const LONGEST_SIDE: usize = 1_000_000;
@@ -100,7 +102,7 @@ impl<'a> Draft<'a> {
         if size != had {
             self.allow(size)?;
             // The resizer changes the height first, so a wide strip would be huge in between.
-            if size[0] > had[0] && size[1] < had[1] && size[0] * had[1] > MOST_SCRATCH / 4 {
+            if size[0] > had[0] && size[1] < had[1] && size[0] * had[1] > WIDE_STRIP {
                 self.resize([had[0], size[1]], filter)?;
             }
             if self.resized.is_some() {

@@ -4,13 +4,13 @@ use std::ops::RangeInclusive;
 
 use super::compose::Step;
 use super::draft::Draft;
-use super::{Between, draw_sides, normals, within};
+use super::draws::{Between, draw_sides, normals, within};
 use crate::error::{Error, Result};
 use crate::format::image::Area;
 use crate::rng::SeededRng;
 
 /// Overwrites a random rectangle, at random. If ten draws do not fit, it leaves the image alone.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct RandomErasing {
     probability: f64,

@@ -2,7 +2,7 @@
 
 use super::compose::Step;
 use super::draft::Draft;
-use super::within;
+use super::draws::within;
 use crate::error::Result;
 use crate::rng::SeededRng;
 

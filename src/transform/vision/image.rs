@@ -5,9 +5,8 @@ use std::fmt;
 use super::colour::Normalize;
 use super::erase::Erased;
 use super::view::View;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::format::image::Rgbx;
-use crate::stream::limits::positive;
 
 /// The size of an image: `[height, width]`, or one number for a square.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

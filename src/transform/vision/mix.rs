@@ -1,15 +1,14 @@
 //! Mixup and cutmix: each image of a batch is mixed with the one before it, and the first with the last.
 
 use super::batch::ImageBatch;
+use super::draws::{normals, within};
 use super::write::Pixel;
-use super::{normals, within};
 use crate::data::Tensor;
 use crate::data::element::with_room;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, positive};
 use crate::hint::vectorised;
 use crate::math::{exp, ln};
 use crate::rng::SeededRng;
-use crate::stream::limits::positive;
 
 /// Blends each image of a batch with the one before it, and their labels alike.
 ///
@@ -26,14 +25,14 @@ use crate::stream::limits::positive;
 /// assert_eq!(batch.values()[0], targets.values::<f32>()?[1]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct MixUp(Mixing);
 
 /// Pastes one random rectangle into each image of a batch from the one before it, and mixes their
 /// labels by its area. It is used as [`MixUp`] is.
 ///
 /// Before it is cut at the edges, the rectangle leaves a share that is drawn from Beta(`alpha`, `alpha`).
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct CutMix(Mixing);
 
 #[derive(Clone, Copy, Debug)]
@@ -133,7 +132,7 @@ impl Mixing {
         if count != given {
             return Err(Error::setup(format!("there are {count} images, but {given} labels")));
         } else if let Some(label) = labels.iter().find(|&&label| label >= classes) {
-            return Err(Error::setup(format!("the label {label} is not a class below {classes}")));
+            return Err(Error::bad(format!("the label {label} is not a class below {classes}")));
         }
         let (own, other) = (log_gamma_draw(self.alpha, rng), log_gamma_draw(self.alpha, rng));
         Ok(1.0 / (1.0 + exp(other - own)))

@@ -5,6 +5,7 @@ mod colour;
 mod compose;
 mod crop;
 mod draft;
+mod draws;
 mod erase;
 mod flip;
 mod image;
@@ -24,66 +25,3 @@ pub use self::image::{Image, Size};
 pub use self::mix::{CutMix, MixUp};
 pub use self::resize::{Interpolation, RandomResizedCrop, Resize};
 pub use self::write::Pixel;
-
-use std::ops::RangeInclusive;
-
-use crate::error::{Error, Result};
-use crate::math::{exp, ln};
-use crate::rng::SeededRng;
-
-/// Refuses a value outside `bounds`, and NaN.
-fn within(what: &str, value: f64, bounds: RangeInclusive<f64>) -> Result<()> {
-    let (least, most) = (bounds.start(), bounds.end());
-    match bounds.contains(&value) {
-        true => Ok(()),
-        false => {
-            Err(Error::setup(format!("{what} is {value}, but must be from {least} to {most}")))
-        }
-    }
-}
-
-/// A range to draw from.
-#[derive(Clone, Copy, Debug, PartialEq)]
-struct Between(f64, f64);
-
-impl Between {
-    /// The aspect ratios that make sense.
-    const RATIOS: RangeInclusive<f64> = 1e-6..=1e6;
-
-    fn of(range: RangeInclusive<f64>) -> Self {
-        Self(*range.start(), *range.end())
-    }
-
-    fn check(self, what: &str, bounds: RangeInclusive<f64>) -> Result<()> {
-        within(what, self.0, bounds.clone())?;
-        within(what, self.1, bounds)?;
-        match self.0 <= self.1 {
-            true => Ok(()),
-            false => Err(Error::setup(format!("{what} falls from {} to {}", self.0, self.1))),
-        }
-    }
-
-    fn draw(self, rng: &mut SeededRng) -> f64 {
-        self.0 + (self.1 - self.0) * rng.uniform()
-    }
-}
-
-/// Two sides, with a uniform `share` of the area of `size` and a log-uniform `ratio` of the first
-/// to the second.
-fn draw_sides(size: [usize; 2], share: Between, ratio: Between, rng: &mut SeededRng) -> [usize; 2] {
-    let area = (size[0] * size[1]) as f64 * share.draw(rng);
-    let ratio = exp(Between(ln(ratio.0), ln(ratio.1)).draw(rng));
-    [area * ratio, area / ratio].map(|square| square.sqrt().round_ties_even() as usize)
-}
-
-/// Two independent draws from the standard normal distribution, by Marsaglia's polar method.
-fn normals(rng: &mut SeededRng) -> [f64; 2] {
-    loop {
-        let point = [(); 2].map(|()| 2.0 * rng.uniform() - 1.0);
-        let square = point[0] * point[0] + point[1] * point[1];
-        if square > 0.0 && square < 1.0 {
-            let factor = (-2.0 * ln(square) / square).sqrt();
-            return point.map(|x| x * factor);
-        }
-    }
-}

@@ -8,8 +8,8 @@ use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
 
 use super::compose::Step;
 use super::draft::Draft;
+use super::draws::{Between, draw_sides};
 use super::image::Size;
-use super::{Between, draw_sides};
 use crate::data::element::with_room;
 use crate::error::{BoxError, Error, Result};
 use crate::format::image::{Area, Rgbx};
@@ -73,7 +73,7 @@ impl Interpolation {
 }
 
 /// Resizes to `[height, width]`. One number is the shorter side, and keeps the aspect ratio.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Resize {
     size: Size,
@@ -138,7 +138,7 @@ impl Step for Resize {
 /// Crops a random part, with a random area and aspect ratio, and resizes it.
 ///
 /// If ten draws do not fit, it takes the largest part at the centre that has an allowed ratio.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct RandomResizedCrop {
     size: Size,

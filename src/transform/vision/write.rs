@@ -17,8 +17,11 @@ impl<E: Element + Written> Pixel for E {}
 /// The private half of [`Pixel`].
 pub trait Written: Sized {
     /// Fills `out` with an image. `floats` is scratch space.
+    #[doc(hidden)]
     fn write(image: &Image, channels_last: bool, out: &mut [Self], floats: &mut Vec<f32>);
+    #[doc(hidden)]
     fn to_float(self) -> f32;
+    #[doc(hidden)]
     fn from_float(value: f32) -> Self;
 }
 
