@@ -125,6 +125,16 @@ impl Display for StreamDescription {
 ///
 /// A stream's id is its place in [`streams`](Self::streams). Records are matched by name, so they
 /// may hold their streams in any order, and others besides.
+///
+/// ```
+/// use batchline::data::{ElementType, Record, Schema, StreamDescription, Tensor};
+///
+/// let schema = Schema::new([StreamDescription::dense("word", ElementType::I64, [])])?;
+/// let record = |words: Vec<i64>| Tensor::new([words.len()], words).map(|words| Record::new().with("word", words));
+/// let batch = schema.collate(&[record(vec![1, 2])?, record(vec![3])?])?;
+/// assert_eq!(batch["word"].lengths(), [2, 1]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schema(Arc<[StreamDescription]>);
 

@@ -18,6 +18,15 @@ pub struct Stretch {
 ///
 /// The data can be empty, when all the step's sequences went to other ranks. See the timeline for
 /// an example.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let timeline = sampler::Timeline::new([3, 1, 2]);
+/// let last = timeline.minibatches(4).blocking().last().unwrap()?;
+/// assert_eq!((last.data(), last.positions(), last.ends_epoch()), (&vec![2], 4..6, true));
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Minibatch<D> {
     pub(crate) data: D,

@@ -81,6 +81,14 @@ impl Settings {
 /// A second input keeps a seed and an epoch of its own: see [`chain`](Self::chain).
 impl<T: Send + 'static> Pipeline<T> {
     /// Sets the seed of every sampler, shuffle and seeded map. It is 0 by default.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let order = |seed| sampler::random(10).seed(seed).blocking().collect::<Result<Vec<_>, _>>();
+    /// assert_eq!(order(42)?, [2, 6, 1, 4, 8, 3, 0, 7, 9, 5]);
+    /// # Ok::<(), batchline::BoxError>(())
+    /// ```
     pub fn seed(self, seed: u64) -> Self {
         self.configure(|settings| settings.seed = Some(seed))
     }
@@ -129,6 +137,17 @@ impl<T: Send + 'static> Pipeline<T> {
     /// maps and the limits of `take`, `epochs` and `skip_errors` may change, unless that changes a
     /// window that was open. A stage on the samples inside batches holds a place there, so it cannot
     /// be added or removed.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let numbers = sampler::sequential(3);
+    /// let mut first = numbers.fresh().blocking();
+    /// first.next();
+    /// let rest = numbers.resume(first.checkpoint()?);
+    /// assert_eq!(rest.blocking().collect::<Result<Vec<_>, _>>()?, [1, 2]);
+    /// # Ok::<(), batchline::BoxError>(())
+    /// ```
     pub fn resume(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
         self.configure(|settings| settings.resume = checkpoint.into())
     }

@@ -37,6 +37,17 @@ pub fn arrays(files: impl Into<Files>) -> Pipeline<ArrayRow> {
 ///
 /// The disk is not read until a row is decoded, so do that in a `par_map`. The files must not be cut
 /// or rewritten while they are open: as with any map, that can end the process.
+///
+/// ```
+/// use batchline::prelude::*;
+/// use batchline::reader::Arrays;
+///
+/// # let path = "tests/fixtures/data/ids.npy";
+/// // The numbers below 12, in the shape [12, 1].
+/// let rows = sampler::sequential(vec![7]).fetch(Arrays::open(path)?, Auto).try_par_map(Auto, |row| row.to_tensor());
+/// assert_eq!(rows.blocking().next().unwrap()?.values::<u8>()?, [7]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 #[derive(Clone)]
 pub struct Arrays {
     arrays: Arc<Spans<(Array, Bytes)>>,

@@ -17,15 +17,18 @@ use crate::pipeline::Pipeline;
 /// Every feature is a list. One value also serves as itself, and none as `None`. Take bytes as
 /// `Bytes` or `String`.
 ///
-/// ```no_run
+/// ```
 /// #[derive(serde::Deserialize)]
 /// struct Photo {
+///     id: i64,
 ///     #[serde(rename = "image/encoded")]
-///     jpeg: bytes::Bytes,
-///     label: i64,
+///     jpeg: Option<batchline::reader::Bytes>,
 /// }
 ///
-/// let photos = batchline::reader::tfrecord::<Photo>("train-*-of-01024");
+/// # let path = "tests/fixtures/data/ids.tfrecord";
+/// let photo = batchline::reader::tfrecord::<Photo>(path).blocking().nth(1).unwrap()?;
+/// assert_eq!((photo.id, photo.jpeg), (1, None));
+/// # Ok::<(), batchline::BoxError>(())
 /// ```
 pub fn tfrecord<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
     framed(files.into()).parsed(Arc::new(|record| example::parse(payload(record)?)))

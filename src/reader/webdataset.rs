@@ -13,15 +13,19 @@ use crate::pipeline::Pipeline;
 /// are `__key__` and each member's extension, in lower case. A member gives its bytes, or the text,
 /// number or JSON object that they spell.
 ///
-/// ```no_run
+/// ```
 /// #[derive(serde::Deserialize)]
 /// struct Photo {
-///     jpg: bytes::Bytes,
+///     __key__: String,
 ///     cls: u32,
-///     txt: Option<String>,
+///     jpg: Option<batchline::reader::Bytes>,
 /// }
 ///
-/// let photos = batchline::reader::webdataset::<Photo>("train-{000..146}.tar");
+/// # let path = "tests/fixtures/data/ids.tar";
+/// // A tar file of 0.cls, 1.cls and so on.
+/// let photo = batchline::reader::webdataset::<Photo>(path).blocking().nth(1).unwrap()?;
+/// assert_eq!((&*photo.__key__, photo.cls, photo.jpg), ("1", 1, None));
+/// # Ok::<(), batchline::BoxError>(())
 /// ```
 pub fn webdataset<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
     let samples = cut_files(Kind::new("webdataset", "sample"), files.into(), |_, options| {

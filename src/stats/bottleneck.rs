@@ -14,6 +14,21 @@ const LITTLE: f64 = 0.05;
 const SATURATED: f64 = 0.8;
 
 /// What has limited a pipeline's speed so far. It prints as one sentence, which says what to change.
+///
+/// ```
+/// use batchline::prelude::*;
+/// use std::time::Duration;
+///
+/// use batchline::BottleneckKind;
+///
+/// # #[tokio::main(flavor = "current_thread", start_paused = true)] async fn main() {
+/// let download = async |_| tokio::time::sleep(Duration::from_millis(20)).await;
+/// let mut files = sampler::sequential(100).map_async(2, download).named("download");
+/// while files.next().await.is_some() {}
+/// let stats = files.stats();
+/// assert_eq!((stats.bottleneck().kind(), stats.bottleneck().stage()), (BottleneckKind::Reading, Some("download")));
+/// # }
+/// ```
 #[derive(Clone, Debug, Serialize)]
 pub struct Bottleneck {
     kind: BottleneckKind,

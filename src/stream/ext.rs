@@ -26,6 +26,16 @@ use super::{
 /// A plain stream has no place for an error, so a size or concurrency of zero panics in the call
 /// that gives it. A panic on a worker or task is raised again in the consumer, after the items
 /// before it. A [`Pipeline`](crate::Pipeline) reports both as errors instead.
+///
+/// ```
+/// use batchline::prelude::*;
+/// use futures::{StreamExt, stream};
+///
+/// # #[tokio::main] async fn main() {
+/// let squares = stream::iter(0..5).par_map(2, |n| n * n).batch(3);
+/// assert_eq!(squares.collect::<Vec<_>>().await, [vec![0, 1, 4], vec![9, 16]]);
+/// # }
+/// ```
 pub trait BatchStreamExt: Stream + Sized {
     /// Shuffles each run of `size` consecutive items. The order depends only on `seed`.
     ///

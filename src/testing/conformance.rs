@@ -74,6 +74,16 @@ fn through_json(checkpoint: Checkpoint) -> Result<Checkpoint> {
 ///
 /// Items must equal themselves, which those that hold NaN do not. A bad record counts as an item.
 ///
+/// ```
+/// use batchline::prelude::*;
+/// use batchline::testing::check_pipeline;
+///
+/// # #[tokio::main] async fn main() {
+/// assert!(check_pipeline(sampler::random(20).shuffle(8).batch(3)).await.is_ok());
+/// assert!(check_pipeline(sampler::random(20).map(|_| std::time::Instant::now())).await.is_err());
+/// # }
+/// ```
+///
 /// # Errors
 ///
 /// The first difference, or the failure that ended the pipeline.
@@ -170,6 +180,15 @@ pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Resu
 ///
 /// Each must be the same from `get` and from `get_many`, in any order, and through a
 /// [`fetch`](Pipeline::fetch) that passes [`check_pipeline`]. [`Access::InMemory`] must never wait.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// # #[tokio::main] async fn main() {
+/// let squares = dataset::from_fn(10, async |index| Ok::<_, BoxError>(index * index));
+/// assert!(batchline::testing::check_dataset(squares).await.is_ok());
+/// # }
+/// ```
 pub async fn check_dataset<D: Dataset<Item: PartialEq + Debug>>(dataset: D) -> Result<()> {
     let (len, identity, access) = (dataset.len(), dataset.identity(), dataset.access());
     let count = len.min(ITEMS);

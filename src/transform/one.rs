@@ -11,6 +11,25 @@ use crate::rng::{Key, SeededRng};
 pub(super) const PURPOSE: &str = "transform";
 
 /// A change to one stream of each record. For a closure, see [`from_fn`].
+///
+/// ```
+/// use batchline::prelude::*;
+/// use batchline::data::{Samples, Tensor};
+/// use batchline::transform::{Context, Transform};
+///
+/// struct Clip(f32);
+///
+/// impl Transform for Clip {
+///     fn apply(&self, mut samples: Samples, _: &mut Context) -> Result<Samples, BoxError> {
+///         samples.values_mut::<f32>()?.iter_mut().for_each(|x| *x = x.min(self.0));
+///         Ok(samples)
+///     }
+/// }
+///
+/// let samples = Tensor::new([2], vec![0.5f32, 3.0])?.into();
+/// assert_eq!(Clip(1.0).apply(samples, &mut Context::new(0, 0))?.values::<f32>()?, [0.5, 1.0]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 pub trait Transform: Send + Sync + 'static {
     /// What becomes of a stream, or why it cannot be transformed. The name must stay. By default
     /// nothing changes.

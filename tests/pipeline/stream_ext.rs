@@ -53,3 +53,17 @@ mod with_tokio_stream {
         assert_eq!(ids.await.unwrap().unwrap(), [0, 1, 2]);
     }
 }
+
+#[test]
+fn what_users_keep_in_their_own_types_can_cross_threads() {
+    use batchline::prelude::*;
+    use batchline::{Blocking, Error, Origin, Recording, Stats, Threads};
+    use batchline::{data::Record, storage::Remote, transform::Transforms};
+
+    fn shared<T: Send + Sync + 'static>() {}
+    fn moved<T: Send + Unpin + 'static>() {}
+    shared::<(Error, Checkpoint, Stats, Origin, Recording)>();
+    shared::<(Files, Remote, Tokenizer, Threads, sampler::Timeline)>();
+    shared::<(Record, PaddedBatch, PackedBatch, Transforms)>();
+    moved::<(Pipeline<std::cell::Cell<u8>>, Blocking<u8>)>();
+}

@@ -87,6 +87,15 @@ impl<E: Copy> OpenRow<E> {
 }
 
 /// Packed rows as contiguous row-major arrays, padded on the right.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let rows = Pipeline::from_vec(vec![vec![1u32, 2], vec![3, 4, 5]]).pack(Packing::concat(3));
+/// let batch = rows.batch(2).try_map(|rows| PackedBatch::stack(&rows, 0)).blocking().next().unwrap()?;
+/// assert_eq!((batch.shape(), batch.ids()), ([2, 3], &[1, 2, 3, 4, 5, 0][..]));
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PackedBatch {
     shape: [usize; 2],

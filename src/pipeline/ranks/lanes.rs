@@ -20,6 +20,14 @@ const MOST_LANES: usize = 1 << 16;
 
 /// A number of [`lanes`](Pipeline::lanes), and how they end. A plain number serves in its place
 /// when the lanes never end, or there is one rank.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let mine = sampler::sequential(5).lanes(Lanes::uneven(2)).replica(Replica::new(1, 2)?);
+/// assert_eq!(mine.blocking().collect::<Result<Vec<_>, _>>()?, [1, 3]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Lanes {

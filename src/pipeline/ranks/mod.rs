@@ -14,6 +14,13 @@ pub use replica::Replica;
 
 /// What [`shard`](crate::Pipeline::shard) and [`deal`](crate::Pipeline::deal) do with the items
 /// that are left when there are fewer than ranks.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let last_rank = |tail| sampler::sequential(10).deal(tail).replica(Replica::new(3, 4).unwrap()).blocking().count();
+/// assert_eq!([Tail::Drop, Tail::Pad, Tail::Uneven].map(last_rank), [2, 3, 2]);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Tail {

@@ -38,6 +38,14 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Makes passes without end. A pass with no items is an error.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let steps = sampler::sequential(2).repeat().take(5);
+    /// assert_eq!(steps.blocking().collect::<Result<Vec<_>, _>>()?, [0, 1, 0, 1, 0]);
+    /// # Ok::<(), batchline::BoxError>(())
+    /// ```
     pub fn repeat(self) -> Self {
         self.before_parsing(Pipeline::repeat, |items| {
             items.passes("repeat", None, |_| Length::Endless)

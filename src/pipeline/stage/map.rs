@@ -32,6 +32,14 @@ pub(crate) fn item_rng(start: &Start, trace: &Trace) -> SeededRng {
 /// arguments, or a resume cannot repeat what it did.
 impl<T: Send + 'static> Pipeline<T> {
     /// Maps each item.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let odd = sampler::sequential(5).filter(|n| n % 2 == 1).map(|n| n * 10);
+    /// assert_eq!(odd.blocking().collect::<Result<Vec<_>, _>>()?, [10, 30]);
+    /// # Ok::<(), batchline::BoxError>(())
+    /// ```
     pub fn map<U, F>(self, f: F) -> Pipeline<U>
     where
         U: Send + 'static,

@@ -124,6 +124,14 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Maps items through futures that run on tasks, as
     /// [`BatchStreamExt::map_async`](crate::BatchStreamExt::map_async) does.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let lengths = Pipeline::from_vec(vec!["a", "bcd"]).map_async(8, async |name| name.len());
+    /// assert_eq!(lengths.blocking().collect::<Result<Vec<_>, _>>()?, [1, 3]);
+    /// # Ok::<(), batchline::BoxError>(())
+    /// ```
     pub fn map_async<Fut, F>(
         self,
         concurrency: impl Into<Concurrency>,

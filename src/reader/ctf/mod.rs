@@ -21,6 +21,20 @@ use crate::sampler::Timeline;
 const CHUNKS: (usize, usize) = (256, 32 << 20);
 
 /// How to read CTF files. [`Ctf::open`] uses the defaults.
+///
+/// ```
+/// use batchline::prelude::*;
+/// use batchline::data::{ElementType, Schema, StreamDescription};
+/// use batchline::reader::CtfOptions;
+///
+/// # let file = tempfile::NamedTempFile::new()?;
+/// # let path = file.path();
+/// std::fs::write(path, "|y 1\n|y one\n|y 0\n")?;
+/// let schema = Schema::new([StreamDescription::dense("label", ElementType::U8, [])])?;
+/// let ctf = CtfOptions::new().alias("label", "y").max_errors(5).open(path, &schema)?;
+/// assert_eq!((ctf.len(), ctf.skipped()), (2, 1));
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct CtfOptions {

@@ -33,15 +33,17 @@ use crate::sync::lock;
 /// read in place, in any order. A row of Parquet or of compressed Arrow needs its whole group
 /// decoded, and only [some](Self::cache_bytes) are kept. So visit those a few groups at a time:
 ///
-/// ```no_run
+/// ```
 /// use batchline::prelude::*;
 /// use batchline::reader::{TableRows, Value};
-/// use batchline::sampler::{Timeline, ShuffleWindow};
+/// use batchline::sampler::{ShuffleWindow, Timeline};
 ///
-/// let rows = TableRows::<Value>::arrow("saved/train/*.arrow")?;
-/// let order = Timeline::new(vec![1; rows.len()]).chunks(rows.group_sizes()).shuffle(ShuffleWindow::Chunks(8));
-/// let batches = order.read(rows, 256);
-/// # Ok::<(), batchline::Error>(())
+/// # let path = "tests/fixtures/data/ids.arrow";
+/// let rows = TableRows::<Value>::arrow(path)?;
+/// assert_eq!(rows.group_sizes(), [3, 3, 3, 3]);
+/// let order = Timeline::new(vec![1; rows.len()]).chunks(rows.group_sizes()).shuffle(ShuffleWindow::Chunks(2));
+/// assert_eq!(order.read(rows, 4).blocking().count(), 3);
+/// # Ok::<(), batchline::BoxError>(())
 /// ```
 pub struct TableRows<T> {
     shared: Arc<Shared>,

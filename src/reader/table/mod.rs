@@ -42,14 +42,17 @@ type FindGroups = fn(Shard, &Arc<Options>) -> Blocks<Group>;
 /// Only the columns that `T` names are read, and they are matched by name in each file. Dates and
 /// times are counts of their unit. When the files are shuffled, so are the row groups of each.
 ///
-/// ```no_run
+/// ```
 /// #[derive(serde::Deserialize)]
-/// struct Doc {
-///     text: String,
+/// struct Row {
+///     id: i64,
 ///     score: Option<f32>,
 /// }
 ///
-/// let docs = batchline::reader::parquet::<Doc>("data/train-*.parquet").shuffle(10_000);
+/// # let path = "tests/fixtures/data/ids.parquet";
+/// let row = batchline::reader::parquet::<Row>(path).blocking().nth(1).unwrap()?;
+/// assert_eq!((row.id, row.score), (1, None));
+/// # Ok::<(), batchline::BoxError>(())
 /// ```
 #[cfg(feature = "parquet")]
 pub fn parquet<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
@@ -66,23 +69,39 @@ pub fn parquet_tables(files: impl Into<Files>) -> Pipeline<Table> {
 /// or as a [`Value`](super::Value). Hugging Face's `datasets` saves such streams.
 ///
 /// Only the columns that `T` names are decoded. Dates and times are counts of their unit.
+///
+/// ```
+/// #[derive(serde::Deserialize)]
+/// struct Row {
+///     id: i64,
+///     score: Option<f32>,
+/// }
+///
+/// # let path = "tests/fixtures/data/ids.arrows";
+/// let row = batchline::reader::arrow::<Row>(path).blocking().nth(1).unwrap()?;
+/// assert_eq!((row.id, row.score), (1, None));
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 pub fn arrow<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
     rows("arrow", files.into(), groups::of_arrow)
 }
 
 /// The record batches of Arrow IPC files or streams, which stay columnar.
 ///
-/// ```no_run
-/// use batchline::data::Record;
+/// ```
 /// use batchline::prelude::*;
+/// use batchline::data::Record;
 ///
-/// let tables = batchline::reader::arrow_tables(Files::from("clicks").columns(["age", "price", "label"]));
+/// # let path = "tests/fixtures/data/ids.arrow";
+/// let tables = batchline::reader::arrow_tables(Files::from(path).columns(["id"]));
 /// let records = tables.try_par_map(Auto, |table| -> batchline::Result<Record> {
-///     let features = table.matrix::<f32>(["age", "price"])?;
-///     Ok(Record::new().with("x", features).with("y", table.column::<i64>("label")?))
+///     let features = table.matrix::<f32>(["id"])?;
+///     Ok(Record::new().with("x", features).with("y", table.column::<i64>("id")?))
 /// });
-/// // The rows of ten groups at a time, in batches with an "x" of [1024, 2].
-/// let batches = records.shuffle_samples(10, 1024);
+/// // The rows of ten groups at a time, in batches of 8.
+/// let batch = records.shuffle_samples(10, 8).blocking().next().unwrap()?;
+/// assert_eq!((batch["x"].len(), batch["x"].sample_shape()), (8, &[1][..]));
+/// # Ok::<(), batchline::BoxError>(())
 /// ```
 pub fn arrow_tables(files: impl Into<Files>) -> Pipeline<Table> {
     tables("arrow_tables", files.into(), groups::of_arrow)

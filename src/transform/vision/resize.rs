@@ -73,6 +73,17 @@ impl Interpolation {
 }
 
 /// Resizes to `[height, width]`. One number is the shorter side, and keeps the aspect ratio.
+///
+/// ```
+/// use batchline::SeededRng;
+/// use batchline::vision::{CenterCrop, Compose, Image, Resize};
+///
+/// let (wide, rng) = (Image::from_rgb([20, 40], &[0; 2400])?, &mut SeededRng::new(0));
+/// let smaller = Compose::new().then(Resize::new(10));
+/// assert_eq!(smaller.apply(wide.clone(), rng)?.width(), 20);
+/// assert_eq!(smaller.then(CenterCrop::new(8)).apply(wide, rng)?.width(), 8);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Resize {
