@@ -18,7 +18,9 @@ pub const WORKLOAD: Workload = Workload {
     inputs: "tokens.u16",
     entries: &[
         Entry { peer: "batchline", settings: "{}", run: pipeline },
-        Entry { peer: "ceiling", settings: "{}", run: ceiling },
+        Entry { peer: "ceiling", settings: r#"{"group": 4, "queue": 2}"#, run: ceiling::<4, 2> },
+        Entry { peer: "ceiling", settings: r#"{"group": 8, "queue": 8}"#, run: ceiling::<8, 8> },
+        Entry { peer: "ceiling", settings: r#"{"group": 16, "queue": 4}"#, run: ceiling::<16, 4> },
     ],
 };
 
@@ -35,14 +37,14 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
     })
 }
 
-fn ceiling(job: &Job) -> Result<Value, BoxError> {
+fn ceiling<const GROUP: usize, const QUEUE: usize>(job: &Job) -> Result<Value, BoxError> {
     job.measure::<Windows, _, _, _>(|| {
         let file = File::open(job.data.join(WORKLOAD.inputs))?;
         #[expect(unsafe_code, reason = "the workload asks for a map")]
         // SAFETY: nothing changes the file while the benchmark runs.
         let map = Arc::new(unsafe { memmap2::Mmap::map(&file)? });
         // Several batches to a message, because waking the consumer costs as much as one.
-        let groups = on_every_core(2, move |thread, _, groups| {
+        let groups = on_every_core(QUEUE, move |thread, _, groups| {
             let (ids, mut rng) = (map.as_chunks::<2>().0, SeededRng::new(thread as u64));
             let mut batch = |_| {
                 let mut batch = Vec::with_capacity(BATCH * WINDOW);
@@ -55,7 +57,7 @@ fn ceiling(job: &Job) -> Result<Value, BoxError> {
             };
             loop {
                 groups
-                    .send(Ok(Vec::from_iter((0..4).map(&mut batch))))
+                    .send(Ok(Vec::from_iter((0..GROUP).map(&mut batch))))
                     .map_err(|_| "the consumer has gone")?;
             }
         })?;

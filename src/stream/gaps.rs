@@ -19,9 +19,10 @@ pub(super) struct Gaps {
     /// The items so far, and when the depth last changed.
     items: u64,
     settled: u64,
-    /// Its time since the first item: at work, and waiting.
+    /// Its time at work and waiting, and the items that those times no longer cover.
     worked: Duration,
     waited: Duration,
+    forgotten: u64,
     /// Since when it has done which, and whether the queue had been full before this wait.
     since: Option<Instant>,
     dry: Option<bool>,
@@ -51,15 +52,20 @@ impl Gaps {
             }
             return;
         }
-        let wait = self.lap();
+        let (wait, counted) = (self.lap(), items - self.forgotten);
         // No depth helps a loader that is far slower on average.
         let keeps_up = self.waited < self.worked;
         self.waited += wait;
         if dry == Some(true) && keeps_up {
-            let items_in = |time: Duration| items as f64 * time.div_duration_f64(self.worked);
+            let items_in = |time: Duration| counted as f64 * time.div_duration_f64(self.worked);
             let most = depth.get().max(items_in(STEP) as usize);
             self.settled = items;
             depth.deepen(depth.get() + most.min((1.25 * items_in(wait)).ceil() as usize));
+        }
+        // A long time of mostly waiting must not hide, for as long again, that it is over.
+        if self.waited > self.worked + STEP {
+            (self.worked, self.waited) = (self.worked / 2, self.waited / 2);
+            self.forgotten += counted / 2;
         }
     }
 }
