@@ -243,3 +243,41 @@ impl<'de> Deserialize<'de> for Checkpoint {
         Self::from_value(value).map_err(serde::de::Error::custom)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+    use crate::data::{ElementType, Record, Schema, StreamDescription};
+    use crate::prelude::*;
+
+    /// A resume after one item, with one number of the last stage's state changed behind the checksum.
+    fn is_refused<T: Send + 'static>(pipeline: Pipeline<T>, pointer: &str, number: u64) -> bool {
+        let mut first = pipeline.fresh().blocking();
+        assert!(first.next().unwrap().is_ok());
+        let mut saved = first.checkpoint().unwrap();
+        let state = saved.0.parts[0].position.last_mut().unwrap();
+        *state.pointer_mut(pointer).unwrap() = number.into();
+        let error = pipeline.resume(saved).blocking().find_map(Result::err);
+        error.is_some_and(|error| error.kind() == ErrorKind::Checkpoint)
+    }
+
+    #[test]
+    fn counts_that_would_overflow_are_refused() {
+        let numbers = || sampler::sequential(9);
+        assert!(is_refused(numbers().lanes(2), "/lanes/0/taken", u64::MAX));
+        assert!(is_refused(numbers().enumerate(), "", u64::MAX));
+        assert!(is_refused(numbers().zip(numbers()), "", u64::MAX));
+        assert!(is_refused(numbers().skip_errors(1), "/$skipped", u64::MAX));
+        assert!(!is_refused(numbers().enumerate(), "", 1 << 62));
+    }
+
+    #[test]
+    fn a_place_past_the_end_of_a_sequence_is_refused() {
+        let sequences = || sampler::sequential(9).map(|_| vec![1u32; 5]);
+        let schema = Schema::new([StreamDescription::dense("x", ElementType::U32, [])]).unwrap();
+        let rows = sequences().map(|x| Record::new().with("x", x)).truncated_bptt(&schema, 4, 2);
+        assert!(is_refused(rows, "/unfinished/0/2", 6));
+        assert!(is_refused(sequences().pack(Packing::concat(2)), "/used", 6));
+    }
+}

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::mark::{Anchor, Mark, Marked, Position, to_state};
+use super::mark::{Anchor, Mark, Marked, Position, rising, to_state};
 use super::site::Start;
 use crate::digest::Digest;
 use crate::error::{Error, Result};
@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct State {
     group: u64,
+    #[serde(deserialize_with = "rising")]
     given: u64,
     digest: u64,
 }

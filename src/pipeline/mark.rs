@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::error::{Error, Result};
@@ -138,6 +138,18 @@ pub(crate) fn to_state<S: Serialize + DeserializeOwned>(state: &S) -> Result<Val
     S::deserialize(&value).map_err(unsaved)?;
     Ok(value)
 }
+
+/// Reads a count that goes on rising. No run reaches 2^63, so below that it cannot overflow.
+pub(crate) fn rising<'de, D: Deserializer<'de>>(saved: D) -> std::result::Result<u64, D::Error> {
+    match u64::deserialize(saved)? {
+        count if count < 1 << 63 => Ok(count),
+        count => Err(D::Error::custom(format!("no run reaches a count of {count}"))),
+    }
+}
+
+/// A state, or a part of one, that is only such a count.
+#[derive(Default, Deserialize)]
+pub(crate) struct Rising(#[serde(deserialize_with = "rising")] pub u64);
 
 /// Adds one number of a stage's own to the marks that pass through it.
 ///

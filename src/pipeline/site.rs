@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
-use super::mark::{Marked, Position};
+use super::mark::{Marked, Position, Rising};
 use super::ranks::lane::Lane;
 use super::run::{Node, Run};
 use super::watch::Subject;
@@ -137,6 +137,11 @@ impl Start {
         state.map_err(|error| {
             Error::checkpoint(error).context("the saved state does not fit this stage")
         })
+    }
+
+    /// Takes a state that is one count, which is 0 at the start.
+    pub fn take_count(&mut self) -> Result<u64> {
+        Ok(self.take_state::<Rising>()?.unwrap_or_default().0)
     }
 
     /// The start of input number `which`, which takes over what is left of the position.

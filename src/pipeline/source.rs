@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Pipeline;
-use super::mark::{Anchor, Mark, Marked, Position, to_state};
+use super::mark::{Anchor, Mark, Marked, Position, Rising, to_state};
 use super::plan::{Length, Listing, Stage};
 use super::ranks::lane::Lane;
 use super::site::Site;
@@ -171,7 +171,7 @@ impl<T: Send + 'static> Pipeline<T> {
         };
         Self::source(stage, length, move |mut start| {
             let (mut records, position) =
-                start.take_state()?.map_or((0u64, None), |(n, at)| (n, Some(at)));
+                start.take_state()?.map_or((0u64, None), |(Rising(n), at)| (n, Some(at)));
             let (theirs, ours) =
                 if source.splits() { (start.lane, Lane::WHOLE) } else { (Lane::WHOLE, start.lane) };
             let at = Opening {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::format::cut::{Cut, Cutter, MOST_RECORDS};
 use crate::format::utf16::Utf16;
+use crate::pipeline::mark::rising;
 use crate::storage::decompress::{Compression, Decompressor, Piece};
 use crate::storage::file::Listed;
 use crate::storage::local::BLOCK;
@@ -20,8 +21,10 @@ pub(super) struct Restart {
     /// How many decoded bytes lie between there and the record.
     pub skip: u64,
     /// The number of the record before it.
+    #[serde(deserialize_with = "rising")]
     pub lines: u64,
     /// The records before it that were not dropped, if lanes take those in turn.
+    #[serde(deserialize_with = "rising")]
     pub turns: u64,
 }
 

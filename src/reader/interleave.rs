@@ -12,7 +12,7 @@ use super::shard::{OpenShard, Shard};
 use crate::error::{Error, Result};
 use crate::format::cut::Cut;
 use crate::origin::Trace;
-use crate::pipeline::mark::{Anchor, Mark, Marked, Position, to_state};
+use crate::pipeline::mark::{Anchor, Mark, Marked, Position, rising, to_state};
 use crate::pipeline::site::{Site, Start};
 use crate::rng::Key;
 use crate::stream::flow::{Flow, Generated, Polled};
@@ -41,6 +41,7 @@ struct State {
     open: Vec<Cursor>,
     /// How many files have had a place in the round.
     started: usize,
+    #[serde(deserialize_with = "rising")]
     since: u64,
     /// All the records so far. The rest depends on where a reader last resumed, so a merge compares only this.
     #[serde(rename = "$taken")]

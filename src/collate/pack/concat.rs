@@ -13,7 +13,7 @@ use crate::digest::Digest;
 use crate::error::Result;
 use crate::origin::Trace;
 use crate::pipeline::group::changed;
-use crate::pipeline::mark::{Mark, Marked};
+use crate::pipeline::mark::{Mark, Marked, rising};
 use crate::pipeline::site::{Site, Start};
 use crate::stream::flow::{Flow, Operator, Polled};
 
@@ -24,6 +24,7 @@ struct State {
     /// Of the half-used document's origin and length.
     digest: u64,
     /// The bad records that have been given since.
+    #[serde(deserialize_with = "rising")]
     errors: u64,
 }
 
@@ -117,7 +118,11 @@ impl<E: Copy> Operator<Marked<Vec<E>>> for Concat<E> {
                         trace,
                         before,
                     };
-                    if document.used > 0 && document.digest() != self.replay.digest {
+                    let fits = || {
+                        document.used < document.ids.len()
+                            && document.digest() == self.replay.digest
+                    };
+                    if document.used > 0 && !fits() {
                         return Poll::Ready(Some(Err(changed())));
                     }
                     self.document = Some(document).filter(|document| !document.ids.is_empty());

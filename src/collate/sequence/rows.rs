@@ -14,7 +14,7 @@ use crate::digest::Digest;
 use crate::error::Result;
 use crate::origin::Trace;
 use crate::pipeline::group::changed;
-use crate::pipeline::mark::{Mark, Marked};
+use crate::pipeline::mark::{Mark, Marked, rising};
 use crate::pipeline::minibatch::Stretch;
 use crate::pipeline::site::Start;
 use crate::stream::flow::{Flow, Operator, Polled};
@@ -58,11 +58,13 @@ struct Before {
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct State {
     /// The number of the first sequence after the input's place, and of the first in no row yet.
+    #[serde(deserialize_with = "rising")]
     first: u64,
     next: u64,
     /// Each unfinished sequence's number, row, samples used and digest, by number.
     unfinished: Vec<(u64, usize, usize, u64)>,
     /// The bad records that have been given since the input's place.
+    #[serde(deserialize_with = "rising")]
     errors: u64,
     /// The last input whose sequences had all started.
     reached: Option<Stretch>,
@@ -171,7 +173,8 @@ impl Rows {
         while let Some(part) = self.waiting.pop_front_if(|part| part.number < saved.next) {
             if let Ok(at) = saved.unfinished.binary_search_by_key(&part.number, |saved| saved.0) {
                 let (_, row, used, digest) = saved.unfinished[at];
-                let row = self.unfinished.get_mut(row).filter(|_| digest == part.digest());
+                let fits = digest == part.digest() && used < part.sequence.len;
+                let row = self.unfinished.get_mut(row).filter(|_| fits);
                 *row.ok_or_else(changed)? = Some(Part { used, ..part });
             }
         }

@@ -12,7 +12,7 @@ use super::schedule::Schedule;
 use super::{Stop, Tokens};
 use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::pipeline::mark::{Mark, Marked, Position, to_state};
+use crate::pipeline::mark::{Mark, Marked, Position, rising, to_state};
 use crate::pipeline::ranks::lane::Lane;
 use crate::pipeline::site::Start;
 use crate::pipeline::stage::side::{Branch, Side};
@@ -47,11 +47,15 @@ fn overall(lane: Lane, draw: u64) -> u64 {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Given {
     /// The lane's draws up to and with this source's last.
+    #[serde(deserialize_with = "rising")]
     draws: u64,
     /// The items or tokens that it gave in the phase of that draw.
+    #[serde(deserialize_with = "rising")]
     in_phase: u64,
+    #[serde(deserialize_with = "rising")]
     items: u64,
     tokens: u64,
+    #[serde(deserialize_with = "rising")]
     passes: u64,
     epoch: u64,
     ended: bool,

@@ -10,7 +10,7 @@ use super::layout::{End, Split, check_first_split};
 use crate::error::{Error, Result, positive};
 use crate::pipeline::Pipeline;
 use crate::pipeline::driver::read_ahead;
-use crate::pipeline::mark::{Mark, Marked, Position, to_state};
+use crate::pipeline::mark::{Mark, Marked, Position, rising, to_state};
 use crate::pipeline::plan::{Length, Opener, Share, Stage};
 use crate::pipeline::site::Start;
 use crate::pipeline::wide::Wide;
@@ -118,6 +118,7 @@ pub(super) struct State {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Saved {
+    #[serde(deserialize_with = "rising")]
     taken: u64,
     position: Position,
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use super::each::Each;
 use crate::error::{Error, ErrorKind};
 use crate::pipeline::Pipeline;
-use crate::pipeline::mark::{Layer, Marked};
+use crate::pipeline::mark::{Layer, Marked, rising};
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::ranks::layout::Pace;
 use crate::stream::flow::{Flow, Operator, Polled};
@@ -29,13 +29,7 @@ impl<T: Send + 'static> Pipeline<T> {
         self.then(
             Stage::ordered("take", "").paced(Pace::Even),
             move |length| length.min(Length::Exactly(n)),
-            move |start| {
-                Ok(Take {
-                    limit: n,
-                    taken: start.take_state()?.unwrap_or(0),
-                    layer: Layer::default(),
-                })
-            },
+            move |start| Ok(Take { limit: n, taken: start.take_count()?, layer: Layer::default() }),
         )
     }
 
@@ -61,7 +55,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Numbers the items from 0.
     pub fn enumerate(self) -> Pipeline<(u64, T)> {
         self.then(Stage::ordered("enumerate", "").paced(Pace::Even), identity, |start| {
-            let (mut next, mut layer) = (start.take_state::<u64>()?.unwrap_or(0), Layer::default());
+            let (mut next, mut layer) = (start.take_count()?, Layer::default());
             Ok(Each::new(start, move |Marked { value, mut mark, trace, members }: Marked<T>| {
                 let value = value.map(|value| (next, value));
                 next += 1;
@@ -111,7 +105,7 @@ impl<T: Send + 'static> Pipeline<T> {
 /// It has a name that no user's field has, so that a merge knows that ranks may differ in it.
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Skipped {
-    #[serde(rename = "$skipped")]
+    #[serde(rename = "$skipped", deserialize_with = "rising")]
     skipped: u64,
 }
 

@@ -67,7 +67,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let stage = |pins| Stage { opens_whole: true, ..Stage::ordered("zip", pins) };
         self.join(other, stage, Arc::new(length), |mut start, left, right| {
             let lane = std::mem::replace(&mut start.lane, Lane::WHOLE);
-            let pairs = start.take_state()?.unwrap_or(0);
+            let pairs = start.take_count()?;
             let right_position: Position = start.take_state()?.unwrap_or_default();
             let left = left.open(&mut start)?;
             start.position = right_position;
