@@ -273,6 +273,17 @@ mod tests {
     }
 
     #[test]
+    fn the_last_epoch_that_can_be_counted_is_followed_by_the_first() {
+        let numbers = sampler::sequential(2).repeat();
+        let mut first = numbers.fresh().blocking();
+        first.next();
+        let mut saved = first.checkpoint().unwrap();
+        *saved.0.parts[0].position.last_mut().unwrap() = u64::MAX.into();
+        let rest: Result<Vec<_>> = numbers.resume(saved).blocking().take(3).collect();
+        assert_eq!(rest.unwrap(), [1, 0, 1]);
+    }
+
+    #[test]
     fn a_place_past_the_end_of_a_sequence_is_refused() {
         let sequences = || sampler::sequential(9).map(|_| vec![1u32; 5]);
         let schema = Schema::new([StreamDescription::dense("x", ElementType::U32, [])]).unwrap();

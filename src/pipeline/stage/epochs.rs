@@ -154,7 +154,7 @@ impl<T: Send + 'static> Passes<T> {
             return Err(Error::setup("there is nothing to repeat: a whole pass gave no items"));
         }
         self.current = None;
-        self.pass += 1;
+        self.pass = self.pass.wrapping_add(1);
         Ok(())
     }
 }
