@@ -18,9 +18,9 @@ pub const WORKLOAD: Workload = Workload {
     inputs: "tokens.u16",
     entries: &[
         Entry { peer: "batchline", settings: "{}", run: pipeline },
-        Entry { peer: "ceiling", settings: r#"{"group": 4, "queue": 2}"#, run: ceiling::<4, 2> },
         Entry { peer: "ceiling", settings: r#"{"group": 8, "queue": 8}"#, run: ceiling::<8, 8> },
         Entry { peer: "ceiling", settings: r#"{"group": 16, "queue": 4}"#, run: ceiling::<16, 4> },
+        Entry { peer: "ceiling", settings: r#"{"group": 4, "queue": 2}"#, run: ceiling::<4, 2> },
     ],
 };
 

@@ -122,12 +122,12 @@ async fn a_byte_budget_needs_sizes_and_changes_no_output_or_checkpoint() {
 
 /// The share of each epoch that the consumer waits. A batch takes 8 ms and a step 10, with a pause
 /// at each of 4 shards, and a window that must fill again in each epoch. Before those, it takes
-/// `skimmed` batches and does nothing with them.
-async fn waited(prefetch: impl Into<batchline::PrefetchDepth>, skimmed: usize) -> Vec<f64> {
+/// `skimmed` epochs and does nothing with them.
+async fn waited(prefetch: impl Into<batchline::PrefetchDepth>, skimmed: u64) -> Vec<f64> {
     let read = async |id: usize| sleep(ms(if id.is_multiple_of(1000) { 60 } else { 4 })).await;
-    let batches = sampler::sequential(4000).map_async(4, read).shuffle(400).batch(8).repeat();
-    let (mut batches, mut shares) = (batches.prefetch(prefetch), Vec::new());
-    for _ in 0..skimmed {
+    let batches = sampler::sequential(4000).map_async(4, read).shuffle(400).batch(8);
+    let (mut batches, mut shares) = (batches.epochs(skimmed + 8).prefetch(prefetch), Vec::new());
+    for _ in 0..skimmed * 500 {
         batches.try_next().await.unwrap().unwrap();
     }
     for _ in 0..8 {
@@ -151,7 +151,7 @@ async fn at_four_fifths_of_its_capacity_the_consumer_waits_under_a_hundredth_of_
 
 #[tokio::test(start_paused = true)]
 async fn a_prefetch_learns_as_soon_after_a_long_time_of_only_waiting() {
-    let shares = waited(Auto, 5000).await;
+    let shares = waited(Auto, 10).await;
     assert!(shares[2..].iter().all(|&share| share < 0.01), "{shares:?}");
 }
 
