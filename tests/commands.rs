@@ -34,6 +34,12 @@ impl Folder {
         self.command(arguments).output().unwrap()
     }
 
+    /// Runs it with its output in a pipe that nobody reads, as after `| head`.
+    fn run_unheard(&self, arguments: &str) -> Output {
+        let (_, writer) = std::io::pipe().unwrap();
+        self.command(arguments).stdout(writer).stderr(Stdio::piped()).output().unwrap()
+    }
+
     /// What it prints, with single spaces between words.
     fn words(&self, arguments: &str) -> String {
         let line = |line: &str| Vec::from_iter(line.split_whitespace()).join(" ") + "\n";
@@ -254,10 +260,13 @@ fn data_and_names_cannot_drive_a_terminal() {
 fn a_closed_pipe_ends_each_command_quietly() {
     let folder = Folder::with(&[("a.jsonl", texts([1])), ("a.csv", "a\nx\n".into())]);
     for arguments in ["cat a.csv", "inspect a.csv", "verify a.csv", "index a.jsonl"] {
-        let (reader, writer) = std::io::pipe().unwrap();
-        drop(reader);
-        let output =
-            folder.command(arguments).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        let output = folder.run_unheard(arguments);
         assert_eq!((output.status.code(), &*output.stderr), (Some(0), &[][..]), "{arguments}");
     }
+}
+
+#[test]
+fn a_closed_pipe_does_not_hide_bad_records() {
+    let output = Folder::with(&[("a.jsonl", "{}\n{\n")]).run_unheard("verify a.jsonl");
+    assert_says(failed(output), &["there are bad records"]);
 }

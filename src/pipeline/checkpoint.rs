@@ -7,7 +7,7 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::mark::Position;
+use super::mark::{Position, rising};
 use super::ranks::layout::Sharing;
 use super::run::Scoped;
 use crate::digest::Digest;
@@ -63,8 +63,10 @@ pub(super) struct Part {
     /// 0 if any rank can use it.
     pub rank: usize,
     pub position: Position,
+    #[serde(deserialize_with = "rising")]
     pub delivered: u64,
     /// The good items among those.
+    #[serde(deserialize_with = "rising")]
     pub steps: u64,
     pub finished: bool,
 }
@@ -150,8 +152,10 @@ impl Checkpoint {
                 } else {
                     format!("in source \"{scope}\" ")
                 };
+                // A sampler's tag holds the size of its data.
+                let or_data = if at == 0 { " or other data" } else { "" };
                 return Err(Error::checkpoint(format!(
-                    "the checkpoint is from another pipeline: {within}it has {was} where this one has {is}; \
+                    "the checkpoint is from another pipeline{or_data}: {within}it has {was} where this one has {is}; \
                      build the stages that were saved ({}), or start afresh",
                     then.join(", ")
                 )));
@@ -252,13 +256,17 @@ mod tests {
     use crate::prelude::*;
 
     /// A resume after one item, with one number of the last stage's state changed behind the checksum.
-    fn is_refused<T: Send + 'static>(pipeline: Pipeline<T>, pointer: &str, number: u64) -> bool {
+    fn edited<T: Send + 'static>(pipeline: Pipeline<T>, pointer: &str, number: u64) -> Pipeline<T> {
         let mut first = pipeline.fresh().blocking();
         assert!(first.next().unwrap().is_ok());
         let mut saved = first.checkpoint().unwrap();
         let state = saved.0.parts[0].position.last_mut().unwrap();
         *state.pointer_mut(pointer).unwrap() = number.into();
-        let error = pipeline.resume(saved).blocking().find_map(Result::err);
+        pipeline.resume(saved)
+    }
+
+    fn is_refused<T: Send + 'static>(pipeline: Pipeline<T>, pointer: &str, number: u64) -> bool {
+        let error = edited(pipeline, pointer, number).blocking().find_map(Result::err);
         error.is_some_and(|error| error.kind() == ErrorKind::Checkpoint)
     }
 
@@ -270,16 +278,23 @@ mod tests {
         assert!(is_refused(numbers().zip(numbers()), "", u64::MAX));
         assert!(is_refused(numbers().skip_errors(1), "/$skipped", u64::MAX));
         assert!(!is_refused(numbers().enumerate(), "", 1 << 62));
+        let mix = Mix::new(Stop::AllEnd).source("a", 1.0, numbers()).by_tokens(|_| 2).build();
+        assert!(is_refused(mix, "/sources/a/0/tokens", u64::MAX));
+    }
+
+    #[test]
+    fn totals_that_would_overflow_are_refused() {
+        for total in ["delivered", "steps"] {
+            let mut saved = serde_json::json!(sampler::sequential(9).checkpoint().unwrap().0);
+            saved["parts"][0][total] = u64::MAX.into();
+            assert!(Content::deserialize(saved).is_err(), "{total}");
+        }
     }
 
     #[test]
     fn the_last_epoch_that_can_be_counted_is_followed_by_the_first() {
-        let numbers = sampler::sequential(2).repeat();
-        let mut first = numbers.fresh().blocking();
-        first.next();
-        let mut saved = first.checkpoint().unwrap();
-        *saved.0.parts[0].position.last_mut().unwrap() = u64::MAX.into();
-        let rest: Result<Vec<_>> = numbers.resume(saved).blocking().take(3).collect();
+        let numbers = edited(sampler::sequential(2).repeat(), "", u64::MAX);
+        let rest: Result<Vec<_>> = numbers.blocking().take(3).collect();
         assert_eq!(rest.unwrap(), [1, 0, 1]);
     }
 

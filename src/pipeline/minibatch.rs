@@ -60,7 +60,8 @@ impl<D> Minibatch<D> {
         self.stretch.ends_sweep
     }
 
-    /// Whether it is the last step of its epoch.
+    /// Whether it is the last step of its epoch. A step that fails as a whole is an error, which has
+    /// no flags, so a loop that skips errors should watch [`epoch`](Self::epoch).
     pub fn ends_epoch(&self) -> bool {
         self.stretch.ends_epoch
     }

@@ -4,7 +4,7 @@ use std::io;
 
 use bytes::{Buf, Bytes, BytesMut};
 use flate2::{FlushDecompress, Status};
-use zstd::stream::raw::Operation;
+use zstd::stream::raw::{DParameter, Decoder, Operation};
 
 use super::local::BLOCK;
 use crate::error::{Error, Result};
@@ -59,10 +59,12 @@ pub(crate) struct Decompressor {
 enum Codec {
     Plain,
     Gzip(Box<flate2::Decompress>),
-    Zstd(zstd::stream::raw::Decoder<'static>),
+    Zstd(Decoder<'static>),
 }
 
 const GZIP_WINDOW_BITS: u8 = 15;
+/// The most that zstd allows. Some large corpora are packed with `--long=31`.
+const ZSTD_WINDOW_BITS: u32 = if usize::BITS == 64 { 31 } else { 30 };
 
 impl Decompressor {
     /// For input that starts at `offset`, where a frame does.
@@ -72,7 +74,11 @@ impl Decompressor {
             Compression::Gzip => {
                 Codec::Gzip(Box::new(flate2::Decompress::new_gzip(GZIP_WINDOW_BITS)))
             }
-            Compression::Zstd => Codec::Zstd(zstd::stream::raw::Decoder::new()?),
+            Compression::Zstd => {
+                let mut decoder = Decoder::new()?;
+                decoder.set_parameter(DParameter::WindowLogMax(ZSTD_WINDOW_BITS))?;
+                Codec::Zstd(decoder)
+            }
         };
         let output = vec![0; if compression == Compression::Plain { 0 } else { BLOCK }];
         Ok(Self { codec, offset, in_frame: false, has_more: false, output, arena: BytesMut::new() })

@@ -42,6 +42,13 @@ async fn empty_frames_skippable_frames_and_padding_hold_no_data() {
 }
 
 #[tokio::test]
+async fn a_zstd_frame_may_ask_for_a_window_of_2_gib() {
+    // What `zstd --long=31 --no-check` makes of a pipe: the header, and one block that is stored raw.
+    let frame = b"\x28\xb5\x2f\xfd\x00\xa8\x21\0\0a\nb\n";
+    assert_eq!(all(lines(Folder::new().write("a", frame))).await, ["a", "b"]);
+}
+
+#[tokio::test]
 async fn other_compressions_are_named() {
     let folder = Folder::new();
     let heads: [(&str, &[u8]); 4] = [

@@ -110,7 +110,7 @@ async fn a_checkpoint_of_another_timeline_is_refused() {
     for other in others {
         let error = failure(other.resume(saved.clone())).await;
         assert_eq!(error.kind(), ErrorKind::Checkpoint);
-        assert_says(error, &["another pipeline", "timeline(sequences=4"]);
+        assert_says(error, &["or other data", "timeline(sequences=4"]);
     }
 }
 

@@ -54,6 +54,7 @@ struct Given {
     in_phase: u64,
     #[serde(deserialize_with = "rising")]
     items: u64,
+    #[serde(deserialize_with = "rising")]
     tokens: u64,
     #[serde(deserialize_with = "rising")]
     passes: u64,
