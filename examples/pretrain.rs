@@ -85,7 +85,7 @@ fn batches(
     let stack = |rows: Vec<(Origin, PackedRow)>| {
         let documents = rows.iter().flat_map(|(row, _)| row.samples()).cloned().collect();
         let rows: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
-        PackedBatch::stack(&rows, END_OF_TEXT.into()).map(|batch| (batch, documents))
+        PackedBatch::stack(&rows, END_OF_TEXT).map(|batch| (batch, documents))
     };
     Ok(mix
         .by_tokens(Vec::len)

@@ -51,30 +51,70 @@ pub enum ErrorKind {
 pub struct Error(Box<Details>);
 
 struct Details {
-    kind: ErrorKind,
     stage: Option<Arc<str>>,
     origin: Option<Origin>,
     context: Option<String>,
+    verdict: Verdict,
+}
+
+/// The `source` of a fatal error. A wrapper such as `anyhow`'s hides the type of the error that it
+/// holds, but not that error's sources, so the kind can be found again through this one.
+#[derive(Debug)]
+struct Verdict {
+    kind: ErrorKind,
     cause: BoxError,
+}
+
+impl Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a failure of the kind {:?}, which cannot be skipped", self.kind)
+    }
+}
+
+impl std::error::Error for Verdict {
+    fn source(&self) -> Option<&Cause> {
+        self.cause.source()
+    }
+}
+
+type Cause = dyn std::error::Error + 'static;
+
+/// `first`, and all the errors inside it.
+fn chain(first: &Cause) -> impl Iterator<Item = &Cause> {
+    std::iter::successors(Some(first), |&error| {
+        // The `source` of an `io::Error`, like ours, passes over the error that it prints.
+        let ours = Verdict::of(error).map(|ours| &*ours.cause);
+        match ours.or_else(|| error.downcast_ref::<std::io::Error>()?.get_ref()) {
+            Some(wrapped) => Some(wrapped as &Cause),
+            None => error.source(),
+        }
+    })
+}
+
+impl Verdict {
+    fn of(error: &Cause) -> Option<&Self> {
+        error.downcast_ref::<Error>().map(|ours| &ours.0.verdict).or_else(|| error.downcast_ref())
+    }
 }
 
 impl Error {
     /// Marks your own error as a failure of the environment, such as a database that is down.
     ///
     /// Returned from a closure or a [`Dataset`](crate::Dataset), it ends the stream and cannot be
-    /// skipped. Any other error from your code counts as one bad record.
+    /// skipped, also from inside an error of your own or of `anyhow`. Any other error from your
+    /// code counts as one bad record.
     pub fn fatal(cause: impl Into<BoxError>) -> Self {
         Self::new(ErrorKind::Environment, cause)
     }
 
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.0.kind
+        self.0.verdict.kind
     }
 
     /// Whether the stream has ended because of this error.
     pub fn is_fatal(&self) -> bool {
-        self.0.kind != ErrorKind::BadRecord
+        self.kind() != ErrorKind::BadRecord
     }
 
     /// The name of the stage that failed.
@@ -87,28 +127,15 @@ impl Error {
         self.0.origin.as_ref()
     }
 
-    /// The first cause of type `E`, such as the error that your own closure returned.
+    /// The first cause of type `E`, such as the error that your own closure returned. `anyhow`
+    /// hides the type of the outermost error that it holds.
     pub fn downcast_ref<E: std::error::Error + 'static>(&self) -> Option<&E> {
-        let first: &(dyn std::error::Error + 'static) = &*self.0.cause;
-        std::iter::successors(Some(first), |cause| {
-            // The `source` of an `io::Error`, like ours, passes over the error that it prints.
-            let ours = cause.downcast_ref::<Self>().map(|ours| &*ours.0.cause);
-            match ours.or_else(|| cause.downcast_ref::<std::io::Error>()?.get_ref()) {
-                Some(wrapped) => Some(wrapped),
-                None => cause.source(),
-            }
-        })
-        .find_map(|cause| cause.downcast_ref())
+        chain(&*self.0.verdict.cause).find_map(|cause| cause.downcast_ref())
     }
 
     pub(crate) fn new(kind: ErrorKind, cause: impl Into<BoxError>) -> Self {
-        Self(Box::new(Details {
-            kind,
-            stage: None,
-            origin: None,
-            context: None,
-            cause: cause.into(),
-        }))
+        let verdict = Verdict { kind, cause: cause.into() };
+        Self(Box::new(Details { stage: None, origin: None, context: None, verdict }))
     }
 
     pub(crate) fn bad(cause: impl Into<BoxError>) -> Self {
@@ -128,8 +155,17 @@ impl Error {
     pub(crate) fn adopt(kind: ErrorKind, cause: BoxError) -> Self {
         match cause.downcast::<Self>() {
             Ok(ours) if ours.is_fatal() => *ours,
-            Ok(ours) => Self(Box::new(Details { kind, ..*ours.0 })),
-            Err(other) => Self::new(kind, other),
+            Ok(mut ours) => {
+                ours.0.verdict.kind = kind;
+                *ours
+            }
+            Err(other) => {
+                let inside = chain(&*other).find_map(Verdict::of).map(|ours| ours.kind);
+                Self::new(
+                    inside.filter(|&kind| kind != ErrorKind::BadRecord).unwrap_or(kind),
+                    other,
+                )
+            }
         }
     }
 
@@ -191,21 +227,21 @@ impl Display for Error {
         if let Some(context) = &self.0.context {
             write!(f, "{context}: ")?;
         }
-        write!(f, "{}", self.0.cause)
+        write!(f, "{}", self.0.verdict.cause)
     }
 }
 
 // `unwrap` and a `main` that returns a `Result` print this form, so it reads as the message does.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self} ({:?})", self.0.kind)
+        write!(f, "{self} ({:?})", self.kind())
     }
 }
 
 impl std::error::Error for Error {
     // The message has the cause's own, which a report of the chain would otherwise print twice.
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.0.cause.source()
+        if self.is_fatal() { Some(&self.0.verdict) } else { self.0.verdict.source() }
     }
 }
 

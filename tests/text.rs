@@ -41,14 +41,14 @@ fn a_token_that_equals_the_padding_id_is_not_masked() {
 
 #[test]
 fn padding_can_go_on_the_left() {
-    let batch = Padding::new(-100i64).left().pad(&rows()).unwrap();
+    let batch = Padding::new(-100).left().pad(&rows()).unwrap();
     assert_eq!(batch.ids(), [1, 2, 3, -100, -100, 4]);
     assert_eq!((batch.mask(), batch.lengths()), (&[1, 1, 1, 0, 0, 1][..], &[3, 1][..]));
 }
 
 #[test]
 fn the_width_is_rounded_up_to_a_multiple() {
-    let padded = |multiple| Padding::new(9u32).multiple_of(multiple).pad(&rows()).unwrap();
+    let padded = |multiple| Padding::typed(9u32).multiple_of(multiple).pad(&rows()).unwrap();
     assert_eq!([1, 2, 3, 8].map(|multiple| padded(multiple).shape()[1]), [3, 4, 3, 8]);
     assert_eq!(padded(2).ids(), [1, 2, 3, 9, 4, 9, 9, 9]);
     assert_eq!(padded(2).mask(), [1, 1, 1, 0, 1, 0, 0, 0]);
@@ -56,7 +56,7 @@ fn the_width_is_rounded_up_to_a_multiple() {
 
 #[test]
 fn truncation_keeps_either_end_and_counts_what_it_cuts() {
-    let padding = Padding::new(0u32);
+    let padding = Padding::typed(0u32);
     for (padding, ids, cut) in [
         (padding.truncate(2), &[1, 2, 4, 0][..], 1),
         (padding.truncate_start(2), &[2, 3, 4, 0], 1),
@@ -72,7 +72,7 @@ fn truncation_keeps_either_end_and_counts_what_it_cuts() {
 
 #[test]
 fn truncating_and_rounding_to_one_number_fixes_the_width() {
-    let padding = |width| Padding::new(0u8).truncate(width).multiple_of(width);
+    let padding = |width| Padding::typed(0u8).truncate(width).multiple_of(width);
     for width in [1, 4] {
         for length in [0, 1, 4, 9] {
             let batch = padding(width).pad(&[vec![1u8; length]]).unwrap();
@@ -87,23 +87,23 @@ fn empty_rows_and_batches_keep_their_shape() {
     assert_eq!(batch.into_parts(), (vec![9, 5], vec![0, 1], vec![0, 1]));
     for count in [0, 2] {
         let rows = vec![Vec::<u8>::new(); count];
-        assert_eq!(Padding::new(0i64).pad(&rows).unwrap().shape(), [count, 0]);
+        assert_eq!(Padding::new(0).pad(&rows).unwrap().shape(), [count, 0]);
         assert_eq!(pad(0)(rows).shape(), [count, 0]);
     }
 }
 
 #[test]
 fn the_padding_id_decides_the_element_type() {
-    assert_eq!(Padding::new(0u8).pad(&[&b"ab"[..], b"c"]).unwrap().ids(), b"abc\0");
-    assert_eq!(Padding::new(-1i32).pad(&[&[u16::MAX][..], &[]]).unwrap().ids(), [65_535, -1]);
+    assert_eq!(Padding::typed(0u8).pad(&[&b"ab"[..], b"c"]).unwrap().ids(), b"abc\0");
+    assert_eq!(Padding::typed(-1i32).pad(&[&[u16::MAX][..], &[]]).unwrap().ids(), [65_535, -1]);
     assert_eq!(pad(0)(vec![vec![u32::MAX]]).ids(), [4_294_967_295]);
-    let floats = Padding::new(-1f32).pad(&[vec![0.5f32], vec![]]).unwrap();
+    let floats = Padding::typed(-1f32).pad(&[vec![0.5f32], vec![]]).unwrap();
     assert_eq!((floats.ids(), floats.mask()), (&[0.5, -1.0][..], &[1.0, 0.0][..]));
 }
 
 #[tokio::test]
 async fn bad_padding_arguments_stop_the_pipeline() {
-    let padding = Padding::new(0i64);
+    let padding = Padding::new(0);
     for (padding, cause) in [
         (padding.multiple_of(0), "multiple"),
         (padding.truncate(0), "truncate"),

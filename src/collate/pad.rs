@@ -78,7 +78,7 @@ impl<E: Element> PaddedBatch<E> {
 pub fn pad<T: Copy + Into<i64>>(
     id: impl Into<i64>,
 ) -> impl Fn(Vec<Vec<T>>) -> PaddedBatch + Copy + Send + Sync + 'static {
-    let padding = Padding::new(id.into());
+    let padding = Padding::new(id);
     move |rows| {
         let width = rows.iter().map(Vec::len).max().unwrap_or(0);
         let cells = rows.len() * width;
@@ -86,12 +86,12 @@ pub fn pad<T: Copy + Into<i64>>(
     }
 }
 
-/// How to pad a batch. The type of the padding id is that of the arrays.
+/// How to pad a batch.
 ///
 /// ```
 /// use batchline::prelude::*;
 ///
-/// let padding = Padding::new(0u32).left().truncate(3).multiple_of(4);
+/// let padding = Padding::new(0).left().truncate(3).multiple_of(4);
 /// let batch = padding.pad(&[vec![1u32, 2, 3, 4, 5], vec![6]])?;
 /// assert_eq!(batch.ids(), [0, 1, 2, 3, 0, 0, 0, 6]);
 /// assert_eq!(batch.rows().collect::<Vec<_>>(), [&[1, 2, 3][..], &[6]]);
@@ -112,9 +112,22 @@ pub struct Padding<E = i64> {
     keep_end: bool,
 }
 
+impl Padding {
+    /// Pads on the right with `id`, to the longest row, into arrays of `i64`.
+    pub fn new(id: impl Into<i64>) -> Self {
+        Self::typed(id.into())
+    }
+}
+
 impl<E: Copy + From<bool>> Padding<E> {
-    /// Pads on the right with `id`, to the longest row.
-    pub fn new(id: E) -> Self {
+    /// [`new`](Padding::new), into arrays of the type of `id`.
+    ///
+    /// ```
+    /// let batch = batchline::Padding::typed(-1.0f32).pad(&[vec![0.5f32], vec![]])?;
+    /// assert_eq!(batch.ids(), [0.5, -1.0]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn typed(id: E) -> Self {
         Self { id, left: false, multiple: None, longest: usize::MAX, keep_end: false }
     }
 

@@ -31,6 +31,8 @@ pub(crate) enum Cell<'a> {
     Spelled(Cow<'a, str>),
     /// The same, where a number has a decimal comma, and may have points between its thousands.
     WithComma(&'a str),
+    /// The digits of a decimal, or the number that they spell.
+    Decimal(String),
     /// A file in an archive: bytes, or else the text, number or JSON that they spell.
     Member {
         bytes: &'a [u8],
@@ -87,6 +89,7 @@ impl<'a> Cell<'a> {
     fn number(self, wanted: &str) -> Result<Self, Error> {
         let spelled = match self.text()? {
             Self::Spelled(spelled) => spelled,
+            Self::Decimal(digits) => digits.into(),
             Self::WithComma(spelled) => with_point(spelled.trim())?.into(),
             Self::Bytes(_) => {
                 return Err(Error::custom(
@@ -114,8 +117,10 @@ impl<'a> Cell<'a> {
     }
 
     fn whole(self) -> Result<Self, Error> {
-        let is_spelled =
-            matches!(self, Self::Spelled(_) | Self::WithComma(_) | Self::Member { .. });
+        let is_spelled = matches!(
+            self,
+            Self::Spelled(_) | Self::WithComma(_) | Self::Decimal(_) | Self::Member { .. }
+        );
         if let Self::Spelled(word) = &self
             && matches!(word.trim().trim_start_matches('-').strip_suffix(".000"), Some(digits) if digits.len() < 4 && digits != "0")
         {
@@ -189,6 +194,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
             Self::Real(value) => visitor.visit_f64(value),
             Self::Text(text) | Self::Spelled(text) => visitor.visit_str(&text),
             Self::WithComma(text) => visitor.visit_str(text),
+            Self::Decimal(digits) => visitor.visit_string(digits),
             Self::Bytes(bytes) | Self::Member { bytes, .. } => visitor.visit_bytes(bytes),
             Self::List(cells) | Self::Feature(cells) => {
                 SeqDeserializer::new(cells).deserialize_any(visitor)

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
-use super::options::{USUAL_DEPTH, too_deep};
+use super::options::too_deep;
 use super::text;
 use super::text::shorten;
 use crate::error::BoxError;
@@ -14,18 +14,14 @@ use crate::error::BoxError;
 const NEAR: usize = 20;
 
 pub(crate) fn parse<T: DeserializeOwned>(line: &[u8], max_depth: usize) -> Result<T, BoxError> {
-    let mut json = serde_json::Deserializer::from_slice(line);
-    if max_depth != USUAL_DEPTH {
-        if depth(line) > max_depth {
-            return Err(too_deep(max_depth).into());
-        }
-        json.disable_recursion_limit();
+    // `serde_json`'s own limit is fixed, and does not hold for the values that it passes over.
+    if memchr::memchr2_iter(b'[', b'{', line).nth(max_depth).is_some() && depth(line) > max_depth {
+        return Err(too_deep(max_depth).into());
     }
+    let mut json = serde_json::Deserializer::from_slice(line);
+    json.disable_recursion_limit();
     let parsed = T::deserialize(&mut json).and_then(|record| json.end().map(|()| record));
     parsed.map_err(|error| match text::parse(line) {
-        Ok(_) if error.is_syntax() && depth(line) > max_depth => {
-            BoxError::from(too_deep(max_depth))
-        }
         Ok(line) => Box::new(Unparsed { message: explain(&error, line), error }),
         Err(not_text) => not_text,
     })
@@ -74,6 +70,9 @@ fn hint(error: &serde_json::Error, line: &str, rest: &str) -> &'static str {
         return "; JSON has no NaN or Infinity: write null instead";
     }
     let line = line.trim();
+    if [line, rest].iter().any(|text| ["//", "/*", "#"].iter().any(|mark| text.starts_with(mark))) {
+        return "; JSON has no comments";
+    }
     let is_one_of_many = line
         .strip_suffix(',')
         .is_some_and(|value| serde_json::from_str::<IgnoredAny>(value).is_ok());

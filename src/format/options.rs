@@ -3,7 +3,7 @@
 use crate::error::{Error, Result, positive};
 
 /// What `serde_json` allows by itself.
-pub(crate) const USUAL_DEPTH: usize = 127;
+const USUAL_DEPTH: usize = 127;
 /// What a worker's stack holds in an unoptimised build.
 const GREATEST_DEPTH: usize = 500;
 

@@ -7,7 +7,8 @@ use std::path::Path;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use super::mark::{Position, rising};
+use super::mark::{Position, Skipped, rising};
+use super::ranks::Replica;
 use super::ranks::layout::Sharing;
 use super::run::Scoped;
 use crate::digest::Digest;
@@ -19,6 +20,7 @@ const FORMAT: u64 = 1;
 /// The algorithms that turn a seed into an order.
 const ORDER: u64 = 1;
 const FORMAT_FIELD: &str = "batchline_checkpoint";
+const SKIP_ERRORS: &str = "skip_errors()";
 
 /// The place just after the last item that a pipeline delivered. It holds positions, never data.
 ///
@@ -143,10 +145,16 @@ impl Checkpoint {
                      with no weight from some draw on, or start afresh"
                 )));
             };
-            if then != now {
+            if then[..] != now[..now.len() - added_skips(scope, then, now)] {
                 let at = then.iter().zip(now).take_while(|(then, now)| then == now).count();
-                let [was, is] =
-                    [then, now].map(|tags| tags.get(at).map_or("nothing more", |tag| tag));
+                let difference = match (then.get(at), now.get(at)) {
+                    (_, Some(is)) if is == SKIP_ERRORS => {
+                        "`skip_errors` can only be added at the end".into()
+                    }
+                    (Some(was), Some(is)) => format!("it has {was} where this one has {is}"),
+                    (Some(was), None) => format!("this one lacks {was}"),
+                    (None, _) => format!("this one adds {}", now[at]),
+                };
                 let within = if scope.is_empty() {
                     String::new()
                 } else {
@@ -155,13 +163,24 @@ impl Checkpoint {
                 // A sampler's tag holds the size of its data.
                 let or_data = if at == 0 { " or other data" } else { "" };
                 return Err(Error::checkpoint(format!(
-                    "the checkpoint is from another pipeline{or_data}: {within}it has {was} where this one has {is}; \
+                    "the checkpoint is from another pipeline{or_data}: {within}{difference}; \
                      build the stages that were saved ({}), or start afresh",
                     then.join(", ")
                 )));
             }
         }
         Ok(())
+    }
+
+    /// Where `replica` continues in a pipeline with these stages, which `verify` has allowed.
+    pub(super) fn position(&self, replica: Replica, stages: &Scoped) -> Result<Position> {
+        let mut position = self.0.position_of(replica)?;
+        if let Some((then, now)) = self.0.stages.get("").zip(stages.get(""))
+            && !position.is_empty()
+        {
+            position.extend(vec![Skipped::state(0); added_skips("", then, now)]);
+        }
+        Ok(position)
     }
 
     fn to_value(&self) -> Value {
@@ -202,6 +221,12 @@ impl Checkpoint {
             Ok(Self(content))
         }
     }
+}
+
+/// How many `skip_errors` a resume has put at the pipeline's end, where they change no earlier stage.
+fn added_skips(scope: &str, then: &[String], now: &[String]) -> usize {
+    let added = now.strip_prefix(then).filter(|_| scope.is_empty()).unwrap_or_default();
+    if added.iter().all(|tag| tag == SKIP_ERRORS) { added.len() } else { 0 }
 }
 
 fn damaged(cause: impl Into<crate::BoxError>) -> Error {

@@ -132,8 +132,9 @@ impl Anchor for Position {
 /// A stage's state as a value, checked to come back: JSON has no NaN, for one. Inside an
 /// `Option` that passes, as `None`.
 pub(crate) fn to_state<S: Serialize + DeserializeOwned>(state: &S) -> Result<Value> {
-    let unsaved =
-        |error| Error::checkpoint(error).context("a stage's state cannot be saved as JSON");
+    let unsaved = |error| {
+        Error::checkpoint(error).context("the state of a `scan` or a `Source` cannot be saved as JSON, which has no NaN or infinity")
+    };
     let value = serde_json::to_value(state).map_err(unsaved)?;
     S::deserialize(&value).map_err(unsaved)?;
     Ok(value)
@@ -150,6 +151,19 @@ pub(crate) fn rising<'de, D: Deserializer<'de>>(saved: D) -> std::result::Result
 /// A state, or a part of one, that is only such a count.
 #[derive(Default, Deserialize)]
 pub(crate) struct Rising(#[serde(deserialize_with = "rising")] pub u64);
+
+/// The state of `skip_errors`. No user's field has its name, so a merge knows that ranks may differ in it.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Skipped {
+    #[serde(rename = "$skipped", deserialize_with = "rising")]
+    pub skipped: u64,
+}
+
+impl Skipped {
+    pub fn state(skipped: u64) -> Value {
+        serde_json::json!(Self { skipped })
+    }
+}
 
 /// Adds one number of a stage's own to the marks that pass through it.
 ///

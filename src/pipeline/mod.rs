@@ -30,6 +30,7 @@ pub use minibatch::{Minibatch, SampleBatch};
 pub use mix::{Mix, Stop};
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use self::mark::Marked;
 use self::plan::{Length, Opener, Plan, Share, Stage};
@@ -66,6 +67,8 @@ pub struct Pipeline<T> {
     plan: Plan<T>,
     settings: Settings,
     progress: Option<Box<Progress<T>>>,
+    /// Whether `epoch` has copied it.
+    is_template: AtomicBool,
 }
 
 impl<T: Send + 'static> Pipeline<T> {
@@ -129,7 +132,7 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     fn assemble(plan: Plan<T>, settings: Settings) -> Self {
-        Self { plan, settings, progress: None }
+        Self { plan, settings, progress: None, is_template: AtomicBool::new(false) }
     }
 
     fn dismantle(mut self) -> (Plan<T>, Settings) {

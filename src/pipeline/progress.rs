@@ -2,6 +2,7 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -163,8 +164,15 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Errors
     ///
     /// Names the stage if one is unordered, timed or a foreign stream. That is known before the
-    /// first item, so call it once early to find out.
+    /// first item, so call it once early to find out. A pipeline that only serves to make
+    /// [`epoch`](Self::epoch) copies has no place of its own: ask the copy that runs.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
+        if self.progress.is_none() && self.is_template.load(Relaxed) {
+            return Err(Error::checkpoint(
+                "this pipeline has not run, and does not know how far the copies from its `epoch` have come: \
+                 keep the copy in a variable, and call `checkpoint` on that",
+            ));
+        }
         let run = self.run();
         self.check(&run)?;
         check_resumable(&run)?;
@@ -174,9 +182,9 @@ impl<T: Send + 'static> Pipeline<T> {
         let (data, position) = match (last, self.settings.saved()) {
             (Some(last), _) => (run.identities(), last.position()?),
             (None, Some(saved)) if self.settings.is_past() => return Ok(saved.clone()),
-            (None, Some(Checkpoint(saved))) => {
-                finished |= saved.part_of(replica).finished;
-                (saved.data.clone(), saved.position_of(replica)?)
+            (None, Some(saved)) => {
+                finished |= saved.0.part_of(replica).finished;
+                (saved.0.data.clone(), saved.position(replica, &tags(stages))?)
             }
             (None, None) => Default::default(),
         };
@@ -292,8 +300,8 @@ impl<T: Send + 'static> Pipeline<T> {
                 "these lanes end by a vote: read the pipeline through `next_by_vote`",
             ));
         }
-        let position =
-            settings.saved().map_or(Ok(Vec::new()), |saved| saved.0.position_of(run.replica))?;
+        let position = |saved: &Checkpoint| saved.position(run.replica, &tags(&self.plan.stages));
+        let position = settings.saved().map_or(Ok(Vec::new()), position)?;
         let identities =
             settings.resume.as_ref().map(|saved| saved.0.data.clone()).unwrap_or_default();
         let start = Start {

@@ -1,6 +1,7 @@
 //! Settings of a whole pipeline, and where they make it start.
 
 use std::cmp::Ordering;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::Pipeline;
@@ -108,6 +109,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn epoch(&self, epoch: u64) -> Self {
+        self.is_template.store(true, Relaxed);
         self.fresh().configure(|settings| settings.epoch = Some(epoch))
     }
 
@@ -136,7 +138,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// the first item is an error that says what differs. Concurrency, prefetching, one-to-one
     /// maps and the limits of `take`, `epochs` and `skip_errors` may change, unless that changes a
     /// window that was open. A stage on the samples inside batches holds a place there, so it cannot
-    /// be added or removed.
+    /// be added or removed. `skip_errors` can be added at the end.
     ///
     /// ```
     /// use batchline::prelude::*;

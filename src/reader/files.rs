@@ -18,12 +18,13 @@ use crate::storage::remote::{Remote, redacted};
 /// | A path can be | and stands for |
 /// |---|---|
 /// | a file | itself |
-/// | a folder | all files below it, sorted by name, except hidden ones, those that start with `_`, and READMEs and licences |
+/// | a folder | all files below it, sorted by name, except hidden ones, those that start with `_`, READMEs and licences, and the JSON files and caches of a saved Hugging Face dataset |
 /// | a glob, `data/**/*.jsonl` | its matches, sorted by name |
 /// | braces, `train-{000..127}.gz` or `{a,b}/*.txt` | each name in turn; all must exist |
 /// | a [URL](crate::storage), `s3://bucket/train/` | the same, in its store |
 ///
-/// Files are listed once, at the pipeline's first poll. gzip and zstd are told by their first bytes.
+/// Files are listed at a pipeline's first poll, and so again by each `epoch` or `fresh` copy, unless
+/// they are [`listed`](Self::listed). gzip and zstd are told by their first bytes.
 ///
 /// Files are read one after another, unless a [`shuffle`](crate::Pipeline::shuffle) follows. Then
 /// they come in a new order each epoch, and 16 at a time give a record each in turn. A stage in
@@ -93,6 +94,7 @@ impl Files {
     }
 
     /// Reads this many files at a time. The default is 16 when they are shuffled, and otherwise 1.
+    /// It decides the order, so a resume cannot change it.
     pub fn interleave(self, files: usize) -> Self {
         Self { interleave: Some(files), ..self }
     }

@@ -91,7 +91,8 @@ impl<L> fmt::Debug for ImageList<L> {
 /// Classes and samples are in torchvision's order: by the code points of their names, so `Zebra`
 /// comes before `ant`, and `10` before `2`. Images may lie at any depth below their class, and are
 /// told by their extension, in any case. Hidden names and `__MACOSX` are passed over. On a disk, a
-/// class with no images keeps its number.
+/// class with no images keeps its number, so give a validation folder all the classes of training.
+/// BMP, PPM, PGM and TIFF files are listed, as torchvision lists them, and are bad records when decoded.
 ///
 /// ```
 /// use batchline::vision::ImageFolder;

@@ -141,11 +141,15 @@ fn add(path: &Path, keep: Keep, files: &mut Vec<Listed>) -> Result<()> {
 
 /// Only what is known to sit beside data is left out, so that no data is lost for its name.
 pub(crate) fn is_data(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let stem = name.split('.').next().unwrap_or_default();
-    !name.starts_with('_')
-        && !["", "readme", "license", "licence"].contains(&stem)
-        && !["thumbs.db", "desktop.ini"].contains(&&*name)
+    const RECORDS: [&str; 9] =
+        ["jsonl", "ndjson", "csv", "tsv", "parquet", "arrow", "tar", "tfrecord", "npy"];
+    let lower = name.to_lowercase();
+    let mut parts = lower.split('.');
+    let is_notice = ["readme", "license", "licence"].contains(&parts.next().unwrap_or_default())
+        || ["LICENSE-MIT", "LICENSE-APACHE"].contains(&name);
+    !name.starts_with(['_', '.'])
+        && (!is_notice || parts.any(|part| RECORDS.contains(&part)))
+        && !["thumbs.db", "desktop.ini"].contains(&&*lower)
 }
 
 fn unlisted(error: walkdir::Error, root: &Path) -> Error {

@@ -72,7 +72,7 @@ impl Budget {
     pub(crate) fn refuse(&self, len: usize) -> Option<String> {
         (self.padded(len) > self.tokens).then(|| {
             let (padded, budget) = (self.padded(len), self.tokens);
-            format!("an item of {padded} tokens is over the budget of {budget}: truncate it first, or raise the budget")
+            format!("an item of {padded} tokens is over the budget of {budget}: truncate it first, raise the budget, or count items with `Budget::items`")
         })
     }
 

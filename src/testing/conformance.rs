@@ -1,5 +1,6 @@
 //! Proof by trial that a dataset, a source or a stage repeats and resumes.
 
+use std::collections::VecDeque;
 use std::fmt::{Debug, Display};
 use std::sync::Arc;
 
@@ -16,6 +17,8 @@ use crate::sampler;
 /// How many items are checked, and how many are compared after each resume.
 const ITEMS: usize = 300;
 const AFTER_RESUME: usize = 20;
+/// The entries of a source that are read to see whether its length and its lanes add up.
+const COUNTED: usize = 5000;
 
 /// An item, or a bad record's message.
 type Outcome<T> = Result<T, String>;
@@ -141,39 +144,59 @@ pub async fn check_stage<T: PartialEq + Debug + Send + 'static>(
 
 /// [`check_pipeline`] on a source, in two epochs and on three lanes.
 ///
-/// If it has fewer than 300 entries, its [`len`](Source::len) must be right, and the lanes must
-/// together give each entry once.
+/// It reads up to 5,000 entries, and holds them twice. If there are fewer, its [`len`](Source::len)
+/// must be right, and 2, 3 and 7 lanes must together give each entry once. If there are more, its
+/// lanes must only not all start as the whole source does.
 pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Result<()> {
     let (len, whole) = (source.len(), Pipeline::from_source(source).replicated());
     check_pipeline(whole.fresh()).await?;
     check_pipeline(whole.epoch(1)).await.map_err(|error| error.context("in epoch 1"))?;
-    let in_lanes = || whole.fresh().lanes(Lanes::uneven(3));
-    check_pipeline(in_lanes()).await.map_err(|error| error.context("on 3 lanes"))?;
+    let in_lanes = |count| whole.fresh().lanes(Lanes::uneven(count));
+    check_pipeline(in_lanes(3)).await.map_err(|error| error.context("on 3 lanes"))?;
 
-    let mut entries = read(&mut whole.fresh(), ITEMS).await?;
+    let entries = read(&mut whole.fresh(), COUNTED).await?;
     let count = entries.len();
-    if let Some(len) = len.filter(|&len| len.min(ITEMS as u64) != count as u64) {
-        let more = if count == ITEMS { " or more" } else { "" };
+    if let Some(len) = len.filter(|&len| len.min(COUNTED as u64) != count as u64) {
+        let more = if count == COUNTED { " or more" } else { "" };
         return Err(Error::setup(format!("`len` says {len}, but there are {count}{more} entries")));
     }
-    if count == ITEMS {
-        return Ok(());
-    }
-    for entry in read(&mut in_lanes(), ITEMS).await? {
-        // A bad record's message has its place in its lane.
-        let is_same = |whole: &Outcome<_>| whole.as_ref().ok() == entry.as_ref().ok();
-        let Some(at) = entries.iter().position(is_same) else {
-            let extra = show(Some(&entry));
-            return Err(Error::setup(format!(
-                "3 lanes gave {extra} more often than the whole source"
-            )));
+    if count == COUNTED {
+        let firsts = read(&mut in_lanes(3), ITEMS).await?;
+        let is_whole =
+            |(turn, entry): (&[Outcome<_>], _)| turn.iter().all(|own| is_same(own, entry));
+        let varies = entries[..ITEMS / 3].iter().any(|entry| !is_same(entry, &entries[0]));
+        return match varies && firsts.len() == ITEMS && firsts.chunks(3).zip(&entries).all(is_whole)
+        {
+            true => Err(Error::setup(
+                "each of 3 lanes starts with the same entries as the whole source",
+            )),
+            false => Ok(()),
         };
-        drop(entries.swap_remove(at));
     }
-    match entries.first() {
-        None => Ok(()),
-        lost => Err(Error::setup(format!("none of 3 lanes gave {}", show(lost)))),
+    for lanes in [3, 2, 7] {
+        let mut missing = VecDeque::from_iter(&entries);
+        for entry in read(&mut in_lanes(lanes), COUNTED).await? {
+            let Some(at) = missing.iter().position(|whole| is_same(whole, &entry)) else {
+                let extra = show(Some(&entry));
+                return Err(Error::setup(format!(
+                    "{lanes} lanes gave the entry {extra} more often than the whole source"
+                )));
+            };
+            missing.remove(at);
+        }
+        if let Some(lost) = missing.front() {
+            return Err(Error::setup(format!(
+                "none of {lanes} lanes gave the entry {}",
+                show(Some(lost))
+            )));
+        }
     }
+    Ok(())
+}
+
+/// Bad records count as equal, since a message has the record's place in its lane.
+fn is_same<T: PartialEq>(one: &Outcome<T>, other: &Outcome<T>) -> bool {
+    one.as_ref().ok() == other.as_ref().ok()
 }
 
 /// Checks up to 300 samples of a dataset, from its first to its last.

@@ -176,6 +176,16 @@ async fn units_totals_and_a_second_header_never_pass_for_data_unasked() {
     }
     let data: [(&str, Settings, &str); _] = [
         ("a,b\nx,kg\ny,2\n", |f| f.csv_skip_below_header(0), "a=x b=kg / a=y b=2"),
+        (
+            "a,b\n0,0\n0,0\ny,2\n0,0\n",
+            |f| f.csv_skip_below_header(1),
+            "a=0 b=0 / a=y b=2 / a=0 b=0",
+        ),
+        (
+            "a,b\nu,v\n,\nw,x\nu,v\na,b\nu,v\nw,x\nw,x",
+            |f| f.csv_skip_below_header(2),
+            "a=u b=v / a=w b=x",
+        ),
         ("a,b\nx,1\ntotal,2\n", |f| f.csv_totals(false), "a=x b=1 / a=total b=2"),
         ("a,b\nx,NA\ny,2\n", PLAIN, "a=x b=NA / a=y b=2"),
         ("a,b\ntotal,1\ny,2\n", PLAIN, "a=total b=1 / a=y b=2"),

@@ -10,7 +10,8 @@ use std::time::Duration;
 use batchline::{Checkpoint, Replica};
 use proptest::prelude::*;
 use tokio::runtime::{Builder, Handle};
-use tokio::time::{sleep, timeout};
+use tokio::sync::mpsc::unbounded_channel;
+use tokio::time::{advance, sleep, timeout};
 
 use crate::build::{Tuning, add, build};
 use crate::common::stored;
@@ -18,6 +19,10 @@ use crate::plan::{Op, plan};
 use crate::turns::{Global, Split, Turn, everything, split};
 use crate::weather::{INJECTED, Weather};
 use crate::{Case, Seen, Subject, config};
+
+/// Real time, of which a run has a minute.
+const TICK: Duration = Duration::from_millis(20);
+const MOST_TICKS: u32 = 3000;
 
 struct Job {
     case: Case,
@@ -124,18 +129,24 @@ impl Job {
 /// Runs `job` on a paused clock. No task may outlive its pipeline.
 fn simulate(job: impl Future<Output = ()>) {
     // A timer on that clock would fire while a store works, and its wake-up would hide a lost one.
-    let ((_running, ended), (alarm, hangs)) = (channel::<()>(), tokio::sync::oneshot::channel());
+    let ((_running, ended), (tick, mut ticks)) = (channel::<()>(), unbounded_channel());
     std::thread::spawn(move || {
-        if ended.recv_timeout(Duration::from_secs(60)) == Err(RecvTimeoutError::Timeout) {
-            let _ended_meanwhile = alarm.send(());
-        }
+        let is_running = |_: &u32| ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout);
+        let _ended_meanwhile =
+            (0..MOST_TICKS).take_while(is_running).try_for_each(|n| tick.send(n));
     });
     let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     runtime.block_on(async {
+        // A filter that keeps nothing of an endless input is never idle, and would hold the clock still.
+        let mut watch = tokio::spawn(async move {
+            while ticks.recv().await.is_some() {
+                advance(Duration::from_secs(1)).await;
+            }
+        });
         tokio::select! {
             biased;
-            _ = hangs => panic!("the pipeline hangs"),
-            () = job => {}
+            _ = &mut watch => panic!("the pipeline hangs"),
+            () = job => watch.abort(),
         }
         sleep(Duration::from_millis(1)).await;
         assert_eq!(Handle::current().metrics().num_alive_tasks(), 0);

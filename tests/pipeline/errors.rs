@@ -82,6 +82,47 @@ async fn an_error_inside_an_io_error_comes_back_too() {
 }
 
 #[tokio::test]
+async fn a_fatal_error_stays_so_inside_another() {
+    use batchline::Error;
+    let wrappers: [fn(Error) -> BoxError; _] = [
+        |error| anyhow::Error::from(error).into(),
+        |error| anyhow::Error::from(error).context("while asking").into(),
+        |error| std::io::Error::other(error).into(),
+        |error| anyhow::Error::from(std::io::Error::other(error)).into(),
+    ];
+    for wrap in wrappers {
+        let failing = |error: fn() -> Error| {
+            sampler::sequential(3).try_map(move |_| Err::<(), _>(wrap(error()))).skip_errors(9)
+        };
+        let error = failure(failing(|| Error::fatal(Corrupt(7)))).await;
+        assert_eq!(
+            (error.kind(), error.downcast_ref()),
+            (ErrorKind::Environment, Some(&Corrupt(7)))
+        );
+        let error = failure(failing(|| Replica::new(1, 1).unwrap_err())).await;
+        assert_eq!(error.kind(), ErrorKind::Setup);
+        let bad_record = || with_bad(1, &[0]).blocking().next().unwrap().unwrap_err();
+        assert_eq!(all(failing(bad_record)).await, []);
+    }
+}
+
+#[tokio::test]
+async fn a_run_that_a_bad_record_stopped_can_resume_with_skip_errors_at_its_end() {
+    let build = || with_bad(12, &[4, 9]).batch(3);
+    for (taken, rest) in [(0, 0), (1, 1), (2, 1), (3, 2)] {
+        let saved = checkpoint_after(build(), taken).await;
+        let mended = build().skip_errors(2).resume(saved);
+        let expected = &[vec![0, 1, 2], vec![3, 5], vec![6, 7, 8], vec![10, 11]][rest..];
+        let again = build().skip_errors(2).resume(mended.checkpoint().unwrap());
+        assert_eq!([all(mended).await, all(again).await], [expected; 2], "after {taken}");
+    }
+    // Further up, it would change the batch that was under way.
+    let saved = checkpoint_after(build(), 2).await;
+    let error = failure(with_bad(12, &[4, 9]).skip_errors(2).batch(3).resume(saved)).await;
+    assert_says(error, &["`skip_errors` can only be added at the end"]);
+}
+
+#[tokio::test]
 async fn skipping_first_gives_full_batches() {
     let batches = with_bad(8, &[1, 4]).skip_errors(2).batch(3);
     assert_eq!(all(batches).await, [[0, 2, 3], [5, 6, 7]]);

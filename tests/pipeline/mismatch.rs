@@ -31,11 +31,21 @@ async fn other_stages_are_refused_with_the_first_that_differs() {
         (sampler::random(98).shuffle(8).batch(4), ["0..99", "0..98"]),
         (sampler::sequential(99).shuffle(8).batch(4), ["random", "sequential"]),
         (sampler::random(99).shuffle(8).batch_drop_last(4), ["batch(4)", "batch_drop_last(4)"]),
-        (sampler::random(99).shuffle(8).batch(4).take(9), ["nothing more", "take"]),
-        (sampler::random(99).shuffle(8).map(|i| vec![i]), ["batch(4)", "nothing more"]),
+        (sampler::random(99).shuffle(8).batch(4).take(9), ["adds take()", "afresh"]),
+        (sampler::random(99).shuffle(8).map(|i| vec![i]), ["lacks batch(4)", "afresh"]),
     ] {
         assert_says(refusal(other, &saved).await, &says);
     }
+}
+
+#[tokio::test]
+async fn a_pipeline_that_only_made_copies_has_no_checkpoint() {
+    let mut train = sampler::random(9);
+    assert!(train.checkpoint().is_ok());
+    assert_eq!(checkpoint_after(train.epoch(1), 4).await.delivered(), 4);
+    assert_says(train.checkpoint().unwrap_err(), &["has not run", "`epoch`"]);
+    next_n(&mut train, 2).await;
+    assert_eq!(train.checkpoint().unwrap().delivered(), 2);
 }
 
 #[tokio::test]

@@ -30,6 +30,27 @@ fn a_rank_outside_the_world() {
 }
 
 #[tokio::test]
+async fn dropping_the_tail_of_every_batch() {
+    let (ids, len) = (|| sampler::random(40), |id: &usize| 1 + id % 9);
+    for batches in [
+        ids().batch_by_tokens(9, len),
+        ids().batch_sorted(20, 9, len).repeat(),
+        ids().batch_by_bucket(20, Buckets::estimated(2), 9, len).shuffle(4),
+    ] {
+        let error = failure(on(batches.fresh().shard(Tail::Drop), 0, 2)).await;
+        assert_says(error, &["vary in size", "Tail::Pad", "`deal`"]);
+        assert!(on(batches.shard(Tail::Pad), 0, 2).try_next().await.unwrap().is_some());
+    }
+}
+
+#[tokio::test]
+async fn the_checkpoint_of_another_rank() {
+    let saved = saved_after(3, 2, endless).await.remove(0);
+    let error = failure(on(endless(), 1, 2).resume(saved)).await;
+    assert_says(error, &["is rank 0's, and this is rank 1"]);
+}
+
+#[tokio::test]
 async fn a_world_that_does_not_divide_the_lanes_or_the_batch() {
     for size in [3, 8] {
         let error = failure(on(endless(), 0, size)).await;

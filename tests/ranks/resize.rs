@@ -154,7 +154,7 @@ async fn a_bad_sample_that_takes_a_slot_needs_every_checkpoint() {
     let mut world = World::new(2, None, build);
     assert_eq!(world.step().await, [vec![vec![0], vec![2]], vec![vec![]]]);
     let error = failure(on(build(), 1, 2).resume(world.checkpoints().remove(0))).await;
-    assert_says(error, &["rank 1 is missing"]);
+    assert_says(error, &["is rank 0's, and this is rank 1", "merge"]);
     let next = World::new(2, Some(&world.merged()), build).step().await;
     assert_eq!(next, [[[4], [6]], [[3], [5]]]);
 }

@@ -129,6 +129,11 @@ async fn nesting_is_allowed_up_to_the_limit_that_is_set() {
     let nested = |depth| format!("{}\"\\\"[[{{\"{}\n", "[".repeat(depth), "]".repeat(depth));
     for limit in [1, 126, 127, 128, 500] {
         let path = folder.write("deep", nested(limit) + &nested(limit + 1) + &nested(1));
+        let unread = jsonl::<serde::de::IgnoredAny>(Files::from(&path).max_depth(limit));
+        assert_eq!(
+            Vec::from_iter(outcomes(unread).await.iter().map(Result::is_ok)),
+            [true, false, true]
+        );
         let found = outcomes(jsonl::<Json>(Files::from(path).max_depth(limit))).await;
         let [Ok(deepest), Err(message), Ok(_)] = &found[..] else { panic!("{limit}: {found:?}") };
         assert_eq!(deepest.pointer(&"/0".repeat(limit)), Some(&json!("\"[[{")));
@@ -182,4 +187,12 @@ async fn where_the_parser_runs_changes_neither_items_nor_errors_nor_counts() {
         let counts = |name| stats.stage(name).map(|stage| (stage.items(), stage.errors())).unwrap();
         assert_eq!(["docs", "parse", "par_map"].map(counts), [(140, 0), (140, 20), (140, 0)]);
     }
+}
+
+#[tokio::test]
+async fn a_comment_is_named_as_one() {
+    let folder = Folder::new();
+    let found = outcomes(jsonl::<Json>(folder.write("a", "// a\n# b\n{} /* c */\n"))).await;
+    assert_eq!(found.len(), 3);
+    found.into_iter().for_each(|line| assert_says(line.unwrap_err(), &["JSON has no comments"]));
 }

@@ -24,9 +24,11 @@ async fn a_folder_is_all_files_below_it_sorted_by_name() {
 
 #[tokio::test]
 async fn what_sits_beside_data_is_left_out_of_a_folder_unless_named() {
-    let beside = [".hidden", ".git/HEAD", "_SUCCESS", "README.md", "LICENSE", "Thumbs.db"];
-    let folder = Folder::of(&[&beside[..], &["licenses-00.txt"]].concat());
-    assert_eq!(all(lines(folder.path())).await, ["licenses-00.txt"]);
+    let beside =
+        [".hidden", ".git/HEAD", "_SUCCESS", "README.md", "LICENSE", "LICENSE-MIT", "Thumbs.db"];
+    let data = ["license.jsonl.gz", "licenses-00.txt"];
+    let folder = Folder::of(&[&beside[..], &data].concat());
+    assert_eq!(all(lines(folder.path())).await, data);
     for name in beside {
         assert_eq!(matches(&folder, name).await, [name]);
     }

@@ -118,6 +118,18 @@ fn a_url_or_header_that_is_refused_is_shown_without_its_secret() {
     }
 }
 
+#[cfg(feature = "s3")]
+#[test]
+fn an_option_that_cannot_be_parsed_is_named_and_not_quoted() {
+    let server = Server::new(|_| Reply::new(404, ""));
+    for key in ["skip_signature", "timeout", "pool_max_idle_per_host"] {
+        let keys = Remote::new().option("access_key_id", "id").option("secret_access_key", "key");
+        let remote = keys.option("endpoint", &server.url("")).option(key, "SECRET");
+        let files = Files::from("s3://bucket/a").remote(remote);
+        assert_says(clean_message(read(files).unwrap_err()), &[&format!("the value of {key}")]);
+    }
+}
+
 #[test]
 fn an_at_sign_after_a_port_is_part_of_the_name() {
     let remote = Remote::new().store("own://node:9000", Memory::of([("icon@2x.png", "x")]));

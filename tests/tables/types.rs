@@ -197,6 +197,18 @@ async fn a_struct_takes_each_column_as_the_type_it_asks_for() {
 }
 
 #[tokio::test]
+async fn a_whole_decimal_is_an_integer_at_any_scale() {
+    for (format, scale) in
+        PLAIN.into_iter().flat_map(|format| [0, 2, 3].map(|scale| (format, scale)))
+    {
+        let five = Decimal128Array::from(vec![5 * 10i128.pow(scale)]);
+        let five = array(five.with_precision_and_scale(10, scale as i8).unwrap());
+        let served = Served::new(format.write(&[batch([("id", five)])]));
+        assert_eq!(all(format.ids(served.files())).await, [5]);
+    }
+}
+
+#[tokio::test]
 async fn a_type_that_cannot_be_read_matters_only_if_it_is_wanted() {
     let gaps = array(IntervalYearMonthArray::from(vec![1]));
     let served = Served::new(ArrowFile.write(&[batch([("gap", gaps), ("id", ints([4]))])]));

@@ -148,9 +148,12 @@ async fn wrong_sources_are_caught() {
         (20, Flaw::IgnoresPositionInEpoch1, "in epoch 1"),
         (20, Flaw::Claims(19), "`len` says 19, but there are 20 entries"),
         (20, Flaw::Claims(1000), "`len` says 1000, but there are 20 entries"),
-        (400, Flaw::Claims(20), "`len` says 20, but there are 300 or more"),
-        (20, Flaw::IgnoresLane, "3 lanes gave 0 more often"),
-        (19, Flaw::LosesTheTail, "none of 3 lanes gave 18"),
+        (6000, Flaw::Claims(20), "`len` says 20, but there are 5000 or more"),
+        (20, Flaw::IgnoresLane, "3 lanes gave the entry 0 more often"),
+        (1000, Flaw::IgnoresLane, "3 lanes gave the entry 0 more often"),
+        (1 << 40, Flaw::IgnoresLane, "the same entries as the whole source"),
+        (60, Flaw::LosesTheTail, "none of 7 lanes gave the entry 56"),
+        (19, Flaw::LosesTheTail, "none of 3 lanes gave the entry 18"),
     ] {
         assert_says(check_source(numbers(len, flaw)).await.expect_err(cause), &[cause]);
     }

@@ -94,3 +94,38 @@ fn a_crop_after_a_resize_decodes_all_that_the_filter_reaches() {
         }
     }
 }
+
+#[test]
+fn a_transform_of_your_own_sees_the_steps_before_it_and_feeds_those_after() {
+    let top_row = |image: Image, _: &mut SeededRng| {
+        Ok(Image::from_rgb([1, image.width()], &image.to_rgb()[..3 * image.width()])?)
+    };
+    let list =
+        only(RandomVerticalFlip::new(1.0)).then_fn(top_row).then(RandomHorizontalFlip::new(1.0));
+    let image = painted([2, 3], |y, x| [10 * y + x; 3]);
+    assert_eq!(channel(&through(&list, &image, 0), 0), [12, 11, 10]);
+    let decoded = list.decode(&png(&image, 1), &mut SeededRng::new(0)).unwrap();
+    assert_eq!(channel(&decoded, 0), [12, 11, 10]);
+}
+
+#[test]
+fn a_transform_of_your_own_can_fail_and_must_keep_to_the_rules() {
+    use batchline::ErrorKind::{BadRecord, Setup};
+    let normalize = only(Normalize::IMAGENET);
+    for (list, kind, says) in [
+        (Compose::new().then_fn(|_, _| Err("too dark".into())), BadRecord, "too dark"),
+        (Compose::new().max_pixels(8).then_fn(|_, _| Ok(picture([3, 3]))), BadRecord, "8 pixels"),
+        (normalize.clone().then_fn(|image, _| Ok(image)), Setup, "then_fn: only flips"),
+        (
+            Compose::new().then_fn(move |image, rng| Ok(normalize.apply(image, rng)?)),
+            Setup,
+            "normalized",
+        ),
+    ] {
+        assert_error(
+            list.apply(picture([2, 2]), &mut SeededRng::new(0)).unwrap_err(),
+            kind,
+            &[says],
+        );
+    }
+}

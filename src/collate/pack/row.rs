@@ -111,7 +111,11 @@ impl PackedBatch {
     /// # Errors
     ///
     /// If the batch would have more than `i32::MAX` cells.
-    pub fn stack<E: Copy + Into<i64>>(rows: &[PackedRow<E>], padding: i64) -> Result<Self> {
+    pub fn stack<E: Copy + Into<i64>>(
+        rows: &[PackedRow<E>],
+        padding: impl Into<i64>,
+    ) -> Result<Self> {
+        let padding = padding.into();
         let width = rows.iter().map(PackedRow::width).max().unwrap_or(0);
         let cells = rows.len().saturating_mul(width);
         if i32::try_from(cells).is_err() {

@@ -34,6 +34,7 @@ pub(crate) struct CsvCutter {
     by_name: Option<u8>,
     dialect: Option<Dialect>,
     titles: Vec<Vec<u8>>,
+    units: Vec<Vec<u8>>,
     doubted: Option<Vec<u8>>,
     header: Option<Arc<Header>>,
     buffer: BytesMut,
@@ -58,6 +59,7 @@ impl CsvCutter {
             by_name,
             dialect: None,
             titles: Vec::new(),
+            units: Vec::new(),
             doubted: None,
             header: None,
             buffer: BytesMut::new(),
@@ -76,6 +78,22 @@ impl CsvCutter {
             memchr::memchr_iter(dialect.ending, &bytes).count() as u64 + u64::from(unended);
         self.position += len as u64;
         bytes
+    }
+
+    /// Takes the rows to skip below a header along with it, so that no resume starts between them.
+    /// The same rows elsewhere are data.
+    fn pass_units(&mut self, dialect: Dialect) {
+        let (mut passed, mut end, mut units) = (0, 0, &self.units[..]);
+        while let ([next, later @ ..], rest @ [_, ..]) = (units, &self.buffer[end..]) {
+            let len = dialect.row_len(rest, &mut Search::default()).unwrap_or(rest.len());
+            end += len;
+            if bare(&rest[..len]) == next {
+                (passed, units) = (end, later);
+            } else if !is_blank(&rest[..len], dialect) {
+                break;
+            }
+        }
+        self.take(passed, dialect);
     }
 
     /// Drops what has come of a row that is over the limit, and reports it at its end.
@@ -114,10 +132,10 @@ impl CsvCutter {
             None if self.buffer.len() <= TOP && !is_last => return Ok(()),
             None => {
                 let top = &self.buffer[..self.buffer.len().min(TOP)];
-                let sniff::Sniffed { dialect, start, titles, doubted } =
+                let sniff::Sniffed { dialect, start, titles, units, doubted } =
                     sniff::sniff(top, self.buffer.len() <= TOP, &self.options, self.by_name)?;
                 self.take(start, dialect);
-                (self.titles, self.doubted) = (titles, doubted);
+                (self.titles, self.units, self.doubted) = (titles, units, doubted);
                 *self.dialect.insert(dialect)
             }
         };
@@ -140,11 +158,20 @@ impl CsvCutter {
                 && rest.len() <= TAIL
                 && is_blank(rest, dialect)
                 && self.header.as_ref().is_some_and(|header| header.is_total(bare(row)));
-            if ends_in_totals && !is_last {
+            let is_above_units = !self.units.is_empty()
+                && self
+                    .header
+                    .as_ref()
+                    .map_or(!is_blank(row, dialect), |header| header.is_repeated_by(bare(row)));
+            let may_go_on = is_above_units && self.header.is_some() && rest.len() <= TOP;
+            if (ends_in_totals || may_go_on) && !is_last {
                 break;
             }
             let (origin, row) = (self.lines + 1, self.take(len, dialect));
             let row = row.slice_ref(bare(&row));
+            if is_above_units {
+                self.pass_units(dialect);
+            }
             if self.header.is_none() && !is_blank(&row, dialect) {
                 let header = Header::new(dialect, &row, &self.options);
                 let header = header.inspect_err(|_| self.lines = origin - 1);

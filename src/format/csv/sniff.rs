@@ -9,8 +9,9 @@ pub(super) struct Sniffed {
     pub dialect: Dialect,
     /// The offset of the header, or of the first data.
     pub start: usize,
-    /// The lines around it that are no data.
+    /// The lines above it that are no data, and those below.
     pub titles: Vec<Vec<u8>>,
+    pub units: Vec<Vec<u8>>,
     /// The line below it, if that could be more of the header.
     pub doubted: Option<Vec<u8>>,
 }
@@ -100,11 +101,11 @@ pub(super) fn sniff(
             "the {skipped} rows to skip below the header go beyond the first 100 rows, or 64 KiB"
         )));
     }
-    titles.extend(best.below_header().take(skipped).map(|row| row.text.to_vec()));
+    let units = best.below_header().take(skipped).map(|row| row.text.to_vec()).collect();
     let doubted =
         best.second_header().filter(|_| options.header && options.skip_below_header.is_none());
     let doubted = doubted.map(|row| row.text.to_vec());
-    Ok(Sniffed { dialect: best.dialect.spaced_as(header), start, titles, doubted })
+    Ok(Sniffed { dialect: best.dialect.spaced_as(header), start, titles, units, doubted })
 }
 
 /// The reading that fits best, of those that find several columns.

@@ -109,16 +109,16 @@ fn other(array: &dyn Array, row: usize) -> Cell<'_> {
         DataType::BinaryView => Cell::Bytes(array.as_binary_view().value(row)),
         DataType::FixedSizeBinary(_) => Cell::Bytes(array.as_fixed_size_binary().value(row)),
         DataType::Decimal32(..) => {
-            Cell::Spelled(array.as_primitive::<Decimal32Type>().value_as_string(row).into())
+            Cell::Decimal(array.as_primitive::<Decimal32Type>().value_as_string(row))
         }
         DataType::Decimal64(..) => {
-            Cell::Spelled(array.as_primitive::<Decimal64Type>().value_as_string(row).into())
+            Cell::Decimal(array.as_primitive::<Decimal64Type>().value_as_string(row))
         }
         DataType::Decimal128(..) => {
-            Cell::Spelled(array.as_primitive::<Decimal128Type>().value_as_string(row).into())
+            Cell::Decimal(array.as_primitive::<Decimal128Type>().value_as_string(row))
         }
         DataType::Decimal256(..) => {
-            Cell::Spelled(array.as_primitive::<Decimal256Type>().value_as_string(row).into())
+            Cell::Decimal(array.as_primitive::<Decimal256Type>().value_as_string(row))
         }
         DataType::Struct(fields) => {
             let columns = fields.iter().zip(array.as_struct().columns());

@@ -167,7 +167,7 @@ fn append<E: Element>(
             Cell::Bool(truth) => Number::Whole(truth.into()),
             Cell::Whole(whole) => Number::Whole(whole),
             Cell::Real(real) => Number::Real(real),
-            Cell::Spelled(spelled) => decimal(&spelled).ok_or("holds a malformed decimal")?,
+            Cell::Decimal(digits) => decimal(&digits).ok_or("holds a malformed decimal")?,
             Cell::Null => return Err("holds a null: read it by rows, into an `Option`".into()),
             _ => return Err(format!("holds {}, and no numbers", array.data_type())),
         })?);

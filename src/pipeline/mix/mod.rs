@@ -70,7 +70,7 @@ impl<T: Send + 'static> Mix<T> {
         }
     }
 
-    /// Adds a source. Weights must be finite and not negative, and need not sum to 1.
+    /// Adds a source. A weight is 0, or between 1e-100 and 1e100. They need not sum to 1.
     ///
     /// Checkpoints know it by its name. A resume may add a source, with weight 0 here and its real
     /// weight in a [later phase](Self::phase).
@@ -168,7 +168,11 @@ impl<T: Send + 'static> Mix<T> {
         let how = [
             (random, "random", "exact"),
             (by_tokens, "by tokens", "by items"),
-            (stop == Stop::AllEnd, "until all end", "until one ends"),
+            (
+                stop == Stop::AllEnd,
+                "until all end",
+                if stop == Stop::Never { "without end" } else { "until one ends" },
+            ),
         ];
         let how = how.map(|(is, yes, no)| if is { yes } else { no }).join(", ");
         let stage = Stage { sources: names.clone(), ..Stage::tagged(name, how) };

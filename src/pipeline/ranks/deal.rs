@@ -16,7 +16,8 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Every rank makes all the items, so deal indices or batches of them, and
     /// [`fetch`](Pipeline::fetch) afterwards. It suits batches that must stay whole, such as those
     /// of a token budget. `tail` is for a last round that is not complete. A bad record takes no
-    /// turn, and comes out on every rank.
+    /// turn, and comes out on every rank. A later filter, token budget or packer gives each rank
+    /// its own number of steps, so put those first.
     ///
     /// ```
     /// use batchline::prelude::*;

@@ -22,7 +22,8 @@ impl Checkpoint {
     ///
     /// # Errors
     ///
-    /// If a rank is missing or there twice, or the checkpoints are from different runs or steps.
+    /// If the checkpoints are from different runs or steps, or if all are needed and a rank is missing
+    /// or there twice.
     pub fn merge(checkpoints: impl IntoIterator<Item = Self>) -> Result<Self> {
         let mut checkpoints = checkpoints.into_iter();
         let none = || Error::checkpoint("there are no checkpoints to merge");
@@ -54,6 +55,13 @@ impl Content {
     /// Where `replica` continues.
     pub fn position_of(&self, replica: Replica) -> Result<Position> {
         let (rank, now, then) = (replica.rank(), replica.world_size(), self.world);
+        let anothers = || {
+            Error::checkpoint(format!(
+                "the checkpoint is rank {}'s, and this is rank {rank}: give each rank its own, or all of them \
+                 through `Checkpoint::merge`",
+                self.lead().rank
+            ))
+        };
         match (self.own_part(replica), &self.sharing) {
             (Some(own), _) => Ok(own.position.clone()),
             (None, Sharing::Own(stage)) if now != then => Err(Error::checkpoint(format!(
@@ -65,11 +73,8 @@ impl Content {
                 "the checkpoint is from {then} ranks and cannot continue on {now}, because a local budget \
                  puts each rank at its own place on the timeline: run on {then}, or start a new epoch"
             ))),
-            (None, Sharing::Own(_) | Sharing::Apart) => Err(Error::checkpoint(format!(
-                "the checkpoint is rank {}'s, and this is rank {rank}: give each rank its own, or all of them \
-                 through `Checkpoint::merge`",
-                self.lead().rank
-            ))),
+            (None, Sharing::Own(_) | Sharing::Apart) => Err(anothers()),
+            (None, Sharing::All) if now == then => Err(anothers()),
             (None, Sharing::All) => self.check_complete().and_then(|()| self.common_position()),
             (None, Sharing::Any) => self.common_position(),
         }

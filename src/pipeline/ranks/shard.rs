@@ -1,7 +1,7 @@
 //! `shard`: each rank's share of each global batch.
 
 use super::Tail;
-use super::layout::{End, Pace, Split, check_first_split};
+use super::layout::{Cut, End, Pace, Split, check_first_split};
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::{Length, Order, Stage};
@@ -15,7 +15,9 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
     /// number of ranks each later step has the same samples.
     ///
     /// `tail` is for a batch that does not divide evenly. With [`Tail::Uneven`] a share can be
-    /// empty; with the others, the number of ranks must divide a fixed batch size.
+    /// empty; with the others, the number of ranks must divide a fixed batch size. After a token
+    /// budget or a pool, any batch can have a tail, and those of the longest samples may be all
+    /// tail, so several ranks refuse [`Tail::Drop`] there.
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -25,7 +27,12 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn shard(self, tail: Tail) -> Self {
-        let batch = batch_size(&self.plan.stages).filter(|_| tail != Tail::Uneven);
+        let batch =
+            match (batching(&self.plan.stages).map(|stage| (stage.pace, stage.groups)), tail) {
+                (Some((Pace::Batches(size), _)), Tail::Drop | Tail::Pad) => Some(Cut::Evenly(size)),
+                (Some((_, true)), Tail::Drop) => Some(Cut::WithLoss),
+                _ => None,
+            };
         let split = Some(Split { lanes: None, batch, end: End::Together });
         let stage = Stage { split, ..Stage::tagged("shard", tail.tag()) }
             .checked(check_first_split(&self.plan.stages));
@@ -88,15 +95,12 @@ fn keep<T>(items: &mut Vec<T>, is_mine: impl Fn(usize) -> bool) {
     items.shrink_to_fit();
 }
 
-/// The size of all but the last of the batches that the stages give, if it is fixed.
-fn batch_size(stages: &[Stage]) -> Option<usize> {
+/// The stage that decides the size of the batches.
+fn batching(stages: &[Stage]) -> Option<&Stage> {
     let keeps_batches = |stage: &&Stage| {
         stage.inputs.len() == 1
             && (stage.order == Order::Shuffles
                 || !matches!(stage.pace, Pace::Batches(_) | Pace::Own))
     };
-    match stages.iter().rfind(|stage| !keeps_batches(stage))?.pace {
-        Pace::Batches(size) => Some(size),
-        _ => None,
-    }
+    stages.iter().rfind(|stage| !keeps_batches(stage))
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, ready};
 use super::each::Each;
 use crate::error::{Error, ErrorKind};
 use crate::pipeline::Pipeline;
-use crate::pipeline::mark::{Layer, Marked, rising};
+use crate::pipeline::mark::{Layer, Marked, Skipped};
 use crate::pipeline::plan::{Length, Stage};
 use crate::pipeline::ranks::layout::Pace;
 use crate::stream::flow::{Flow, Operator, Polled};
@@ -81,7 +81,7 @@ impl<T: Send + 'static> Pipeline<T> {
     pub fn skip_errors(self, budget: u64) -> Self {
         self.then(Stage::tagged("skip_errors", "").paced(Pace::Skips), identity, move |start| {
             let mut skipped = start.take_state()?.map_or(0, |Skipped { skipped }| skipped);
-            let mut layer = Layer::spelled(|skipped| serde_json::json!(Skipped { skipped }));
+            let mut layer = Layer::spelled(Skipped::state);
             let site = start.site.clone();
             site.counters().skipped.add(skipped);
             Ok(Each::new(start, move |mut item: Marked<T>| match item.value {
@@ -100,13 +100,6 @@ impl<T: Send + 'static> Pipeline<T> {
             }))
         })
     }
-}
-
-/// It has a name that no user's field has, so that a merge knows that ranks may differ in it.
-#[derive(serde::Serialize, serde::Deserialize)]
-struct Skipped {
-    #[serde(rename = "$skipped", deserialize_with = "rising")]
-    skipped: u64,
 }
 
 struct Take {

@@ -52,7 +52,38 @@ impl<T: Send + 'static> Pipeline<T> {
         })
     }
 
+    /// Shows each good item to `f`, when the stage reaches it, which can be ahead of the consumer.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let (sender, seen) = std::sync::mpsc::channel();
+    /// let batches = sampler::sequential(3).inspect(move |&n| sender.send(n).unwrap()).batch(2);
+    /// assert_eq!(batches.blocking().count(), 2);
+    /// assert_eq!(Vec::from_iter(seen.try_iter()), [0, 1, 2]);
+    /// ```
+    pub fn inspect<F>(self, f: F) -> Self
+    where
+        F: Fn(&T) + Send + Sync + 'static,
+    {
+        let shown = self.map(move |item| {
+            f(&item);
+            item
+        });
+        shown.named("inspect")
+    }
+
     /// Maps each item, and makes a bad record of an error.
+    ///
+    /// A closure that uses `?` must name its error type once, as `Ok::<_, BoxError>(..)` does.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let mut doubled = Pipeline::from_vec(vec!["4", "x"]).try_map(|text| Ok::<_, BoxError>(text.parse::<u8>()? * 2)).blocking();
+    /// assert_eq!(doubled.next().unwrap().unwrap(), 8);
+    /// assert!(!doubled.next().unwrap().unwrap_err().is_fatal());
+    /// ```
     pub fn try_map<U, E, F>(self, f: F) -> Pipeline<U>
     where
         U: Send + 'static,

@@ -50,7 +50,8 @@ pub(super) fn on_workers<T: Send + 'static, U: Send + 'static>(
 /// the record, after the items before it.
 impl<T: Send + 'static> Pipeline<T> {
     /// Maps items on worker threads, within the pipeline's [`cpu_budget`](Self::cpu_budget), as
-    /// [`BatchStreamExt::par_map`](crate::BatchStreamExt::par_map) does.
+    /// [`BatchStreamExt::par_map`](crate::BatchStreamExt::par_map) does. A `Result` from `f` is
+    /// an item like any other: a closure that can fail needs [`try_par_map`](Self::try_par_map).
     ///
     /// ```
     /// use batchline::prelude::*;

@@ -1,12 +1,13 @@
 //! `scan`: a map with state that checkpoints keep.
 
-use std::convert::identity;
+use std::convert::{Infallible, identity};
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::each::Each;
+use crate::error::BoxError;
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
 use crate::pipeline::plan::Stage;
@@ -17,7 +18,8 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// The state is cloned for every item, so keep it small. Each pass of a later `repeat` starts
     /// from `initial` again. It is saved as JSON, which has no NaN or infinity: those fail the
-    /// checkpoint, or in an `Option` come back as `None`.
+    /// checkpoint, or in an `Option` come back as `None`. The last state is dropped, so gather
+    /// items with [`window`](Self::window), which also gives what is left at the end.
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -35,13 +37,34 @@ impl<T: Send + 'static> Pipeline<T> {
         U: Send + 'static,
         F: Fn(&mut S, T) -> U + Send + Sync + 'static,
     {
+        self.try_scan(initial, move |state, item| Ok::<U, Infallible>(f(state, item)))
+    }
+
+    /// [`scan`](Self::scan) that makes a bad record of an error. What `f` did to the state stays.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let totals = Pipeline::from_vec(vec!["1", "x", "3"]).try_scan(0, |total, text| {
+    ///     *total += text.parse::<u32>()?;
+    ///     Ok::<_, BoxError>(*total)
+    /// });
+    /// assert_eq!(Vec::from_iter(totals.blocking().map(Result::ok)), [Some(1), None, Some(4)]);
+    /// ```
+    pub fn try_scan<S, U, E, F>(self, initial: S, f: F) -> Pipeline<U>
+    where
+        S: Clone + Serialize + DeserializeOwned + Send + Sync + 'static,
+        U: Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(&mut S, T) -> Result<U, E> + Send + Sync + 'static,
+    {
         let f = Arc::new(f);
         self.then(Stage::ordered("scan", ""), identity, move |start| {
             let mut state = start.take_state()?.unwrap_or_else(|| initial.clone());
             let (f, site, mut watch) = (f.clone(), start.site.clone(), Stopwatch::default());
             Ok(Each::new(start, move |item: Marked<T>| {
                 let item = site.apply(item, |value, _| {
-                    Ok(watch.time(site.counters(), || f(&mut state, value)))
+                    watch.time(site.counters(), || f(&mut state, value)).map_err(Into::into)
                 })?;
                 let mark = item.mark.with_state(state.clone());
                 Ok(Some(Marked { mark, ..item }))

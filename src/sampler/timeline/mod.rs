@@ -120,7 +120,8 @@ impl Timeline {
         Self { epoch_size: Some(samples), ..self }
     }
 
-    /// Gives the first `count` epochs, in place of the pipeline's own [epoch](Pipeline::epoch).
+    /// Gives `count` epochs in place of one: in the pipeline's [epoch](Pipeline::epoch) `e`, those
+    /// from `e * count` on.
     ///
     /// Unlike [`Pipeline::epochs`], it keeps its chunks from one epoch to the next, and a seek does
     /// not move its end.

@@ -39,6 +39,18 @@ fn refused(error: object_store::Error) -> Error {
     Error::setup(scrubbed(&error))
 }
 
+/// [`refused`], but with only the name of an option whose value `object_store` would quote.
+#[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
+fn refused_among(options: &[(String, String)], error: object_store::Error) -> Error {
+    let text = error.to_string();
+    match options.iter().find(|(_, value)| text.contains(&format!("\"{value}\""))) {
+        Some((key, _)) => {
+            Error::setup(format!("the value of {key} is not of the type that it takes"))
+        }
+        None => refused(error),
+    }
+}
+
 impl Clients {
     /// `rest` follows `://`. It is `None` if the feature is off.
     pub fn place(
@@ -129,7 +141,8 @@ fn bucket(feature: &str, url: &str, remote: &Remote) -> Result<Option<Arc<dyn Ob
                 builder = builder.with_config(key.parse().map_err(refused)?, checked(key, value)?);
             }
             let builder = builder.with_url(url).with_http_connector(Transport::default());
-            Ok(Some(Arc::new(builder.build().map_err(refused)?)))
+            let given = [environment($prefix, remote), remote.options.clone()].concat();
+            Ok(Some(Arc::new(builder.build().map_err(|error| refused_among(&given, error))?)))
         }};
     }
     match feature {

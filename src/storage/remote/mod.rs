@@ -36,7 +36,7 @@ use crate::error::{Result, positive};
 /// use batchline::reader::Json;
 /// use batchline::storage::Remote;
 ///
-/// let remote = Remote::new().option("region", "eu-west-1").cache("/scratch/cache", 100 << 30);
+/// let remote = Remote::new().option("region", "eu-west-1").cache("ssd/cache", 100 << 30);
 /// let records = jsonl::<Json>(Files::from("s3://corpus/train-*.jsonl.zst").remote(remote));
 /// ```
 #[derive(Clone)]

@@ -9,13 +9,18 @@ use crate::error::{Error, Result, positive};
 use crate::format::image::{EncodedImage, Opened};
 use crate::rng::SeededRng;
 
-/// One of this module's transforms, for [`Compose::then`]. It cannot be implemented elsewhere: call
-/// your own code between two lists, with [`Image::to_rgb`] and [`Image::from_rgb`].
+/// One of this module's transforms, for [`Compose::then`]. It cannot be implemented elsewhere: give
+/// your own code to [`Compose::then_fn`].
+#[diagnostic::on_unimplemented(note = "give a transform of your own to `Compose::then_fn`")]
 pub trait ImageTransform: Step {}
 
 impl<T: Step> ImageTransform for T {}
 
 /// The private half of [`ImageTransform`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not one of batchline's image transforms",
+    note = "give a transform of your own to `Compose::then_fn`"
+)]
 pub trait Step: Debug + Send + Sync + 'static {
     /// Refuses its arguments, if they make no sense.
     #[doc(hidden)]

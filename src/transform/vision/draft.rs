@@ -132,6 +132,13 @@ impl<'a> Draft<'a> {
         *self = Self::decoded(Image::new(size, pixels), self.max_pixels);
     }
 
+    /// Puts another image in its place, unless that is too large.
+    pub(super) fn go_on_with(&mut self, image: Image) -> Result<()> {
+        self.allow(image.size)?;
+        *self = Self::decoded(image, self.max_pixels);
+        Ok(())
+    }
+
     fn settle(&mut self) -> Result<()> {
         *self = Self::decoded(self.take_image()?, self.max_pixels);
         Ok(())

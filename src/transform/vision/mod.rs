@@ -10,6 +10,7 @@ mod erase;
 mod flip;
 mod image;
 mod mix;
+mod own;
 mod resize;
 mod stream;
 mod view;

@@ -30,6 +30,12 @@ pub fn add(cases: &mut Cases) {
         "RandomResizedCrop",
         transformed(RandomResizedCrop::new(3).interpolation(Interpolation::Nearest)),
     );
+    cases.add("Resize", transformed(Resize::new(3).interpolation(Interpolation::Nearest)));
+    cases.add("Crop", transformed(Crop::new(1, 2, 3)));
+    cases.add("CenterCrop", transformed(CenterCrop::new(3)));
+    let own = Compose::new().then(RandomCrop::new(4)).then_fn(|_, rng| Ok(image(rng.below(100))));
+    let own = sampler::sequential(6).try_map_seeded(move |id, rng| own.apply(image(id), rng));
+    cases.add("then_fn", own.map(|image| some(&image.to_rgb())));
     cases.add("RandomCrop", transformed(RandomCrop::new(4).padding(1)));
     cases.add("RandomHorizontalFlip", transformed(RandomHorizontalFlip::new(0.5)));
     cases.add("RandomVerticalFlip", transformed(RandomVerticalFlip::new(0.5)));

@@ -73,11 +73,18 @@ pub fn add(cases: &mut Cases, data: &Path) {
             "image folder",
             by_index(folder).map(|(image, label)| (image.bytes().len(), label)),
         );
+        let list = batchline::vision::ImageList::open(file("images"), vec![9, 8, 7, 6, 5]);
+        cases.add("image list", by_index(list).map(|(_, label)| label));
     }
     #[cfg(feature = "webdataset")]
     cases.add("webdataset", ids(reader::webdataset(file("ids.tar"))));
     #[cfg(feature = "tfrecord")]
     cases.add("tfrecord", ids(reader::tfrecord(file("ids.tfrecord"))));
+    #[cfg(feature = "tfrecord")]
+    cases.add(
+        "tfrecord, raw",
+        reader::tfrecord_raw(file("ids.tfrecord")).map(|raw| raw.last().copied()),
+    );
     #[cfg(feature = "npy")]
     {
         let values = |row: reader::ArrayRow| row.to_tensor()?.into_values::<u8>();
@@ -92,6 +99,11 @@ pub fn add(cases: &mut Cases, data: &Path) {
     {
         cases.add("arrow file", ids(reader::arrow(file("ids.arrow"))));
         cases.add("arrow stream", ids(reader::arrow(file("ids.arrows"))));
+        let tables = reader::arrow_tables(file("ids.arrow"));
+        cases.add(
+            "arrow, as tables",
+            tables.try_map(|table| table.column::<i64>("id")?.into_values::<i64>()),
+        );
         cases.add("arrow, by index", ids(by_index(reader::TableRows::arrow(file("ids.arrow")))));
     }
     #[cfg(feature = "parquet")]

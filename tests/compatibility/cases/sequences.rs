@@ -48,6 +48,8 @@ pub fn add(cases: &mut Cases, data: &Path) {
         "truncated_bptt, on a timeline",
         read().truncated_bptt(&schema, 6, 3).map(|batch| grid(batch.into_data())),
     );
+    let frames = sampler::random(12).map(|id| Record::new().with("id", vec![id as i32])).batch(3);
+    cases.add("pack_frames", frames.pack_frames(&schema).map(grid));
     cases.add("truncated_bptt", records().truncated_bptt(&schema, 6, 3).map(grid));
     cases.add("shuffle_samples", records().shuffle_samples(5, 4).map(ids));
     cases.add("batch_samples", records().batch_samples(5, 4).map(ids));

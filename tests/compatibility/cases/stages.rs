@@ -113,11 +113,20 @@ fn with_bad(len: usize) -> Pipeline<usize> {
 
 fn counters(cases: &mut Cases) {
     cases.add("skip, take and enumerate", sequential(20).skip(3).take(9).enumerate());
+    let overlapped =
+        random(9).par_map(2, |id| id + 1).map_async(2, async |id| id * 2).inspect(|_| {});
+    cases.add(
+        "par_map, map_async, inspect and prefetch",
+        overlapped.prefetch(2).prefetch_bytes(9, |_| 4),
+    );
     cases.add("filter", sequential(12).filter(|id| id % 3 > 0));
     cases.add("filter_map", sequential(12).filter_map(|id| id.checked_sub(4)));
     cases.add("flat_map", sequential(5).flat_map(|id| 0..id));
     cases.add("flatten", sequential(10).batch(3).flatten());
     cases.add("scan", sequential(9).scan(0, |last, id| std::mem::replace(last, id * id)));
+    let rising = random(9)
+        .try_scan(0, |last, id| (std::mem::replace(last, id) < id).then_some(id).ok_or("lower"));
+    cases.add("try_scan", rising.chain(sequential(1)));
     cases.add("skip_errors", with_bad(12).skip_errors(5));
     cases.add("chain", random(5).chain(random(5)));
     cases.add("zip", random(7).zip(random(9)));
