@@ -67,7 +67,7 @@ struct Verdict {
 
 impl Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "a failure of the kind {:?}, which cannot be skipped", self.kind)
+        write!(Printable(f), "{}", self.cause)
     }
 }
 
@@ -101,8 +101,8 @@ impl Error {
     /// Marks your own error as a failure of the environment, such as a database that is down.
     ///
     /// Returned from a closure or a [`Dataset`](crate::Dataset), it ends the stream and cannot be
-    /// skipped, also from inside an error of your own or of `anyhow`. Any other error from your
-    /// code counts as one bad record.
+    /// skipped, also from inside `anyhow`'s error, or one whose `source` gives it. Any other error
+    /// from your code counts as one bad record.
     pub fn fatal(cause: impl Into<BoxError>) -> Self {
         Self::new(ErrorKind::Environment, cause)
     }
@@ -239,7 +239,8 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {
-    // The message has the cause's own, which a report of the chain would otherwise print twice.
+    // The message has the cause's own, which a report of the chain need not print twice. But a fatal
+    // error has no other way to show its kind through a wrapper.
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         if self.is_fatal() { Some(&self.0.verdict) } else { self.0.verdict.source() }
     }

@@ -22,7 +22,8 @@ const ORDER: u64 = 1;
 const FORMAT_FIELD: &str = "batchline_checkpoint";
 const SKIP_ERRORS: &str = "skip_errors()";
 
-/// The place just after the last item that a pipeline delivered. It holds positions, never data.
+/// The place just after the last item that a pipeline delivered. It holds positions, and no data but
+/// the state of a `scan`.
 ///
 /// Store it with [`save`](Self::save), or through `serde` inside your model's own checkpoint.
 ///
@@ -148,7 +149,7 @@ impl Checkpoint {
             if then[..] != now[..now.len() - added_skips(scope, then, now)] {
                 let at = then.iter().zip(now).take_while(|(then, now)| then == now).count();
                 let difference = match (then.get(at), now.get(at)) {
-                    (_, Some(is)) if is == SKIP_ERRORS => {
+                    (was, Some(is)) if is == SKIP_ERRORS && was == now.get(at + 1) => {
                         "`skip_errors` can only be added at the end".into()
                     }
                     (Some(was), Some(is)) => format!("it has {was} where this one has {is}"),

@@ -67,7 +67,7 @@ pub struct Pipeline<T> {
     plan: Plan<T>,
     settings: Settings,
     progress: Option<Box<Progress<T>>>,
-    /// Whether `epoch` has copied it.
+    /// Whether `epoch` or `fresh` has copied it.
     is_template: AtomicBool,
 }
 

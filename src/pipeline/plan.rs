@@ -76,6 +76,16 @@ pub(crate) enum Order {
     Shuffles,
 }
 
+/// What is known of the number of samples in each of a stage's outputs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sizes {
+    AsInput,
+    /// For all but the last, and those that lose a bad record.
+    Fixed(usize),
+    Varying,
+    Unknown,
+}
+
 /// What a source learns about its data before the first item.
 pub(crate) struct Listing {
     /// Stored in checkpoints, and shown to users when it differs.
@@ -123,6 +133,7 @@ pub(crate) struct Stage {
     /// Whether it is a `weigh`, and whether each of its outputs holds several inputs.
     pub tells_size: bool,
     pub groups: bool,
+    pub sizes: Sizes,
     /// What a source calls its records.
     pub unit: &'static str,
     pub list: Option<List>,
@@ -154,6 +165,7 @@ impl Stage {
             is_on_device: false,
             tells_size: false,
             groups: false,
+            sizes: Sizes::AsInput,
             unit: "record",
             list: None,
             inputs: Vec::new(),
@@ -175,8 +187,14 @@ impl Stage {
         Self { pace, ..self }
     }
 
-    pub fn grouping(self) -> Self {
-        Self { groups: true, ..self }
+    /// It makes batches, of this size if that is fixed.
+    pub fn grouping(self, size: Option<usize>) -> Self {
+        Self { groups: true, sizes: size.map_or(Sizes::Varying, Sizes::Fixed), ..self }
+    }
+
+    /// Its outputs are other things than its inputs.
+    pub fn remaking(self) -> Self {
+        Self { sizes: Sizes::Unknown, ..self }
     }
 
     pub fn drawing(self, purpose: &'static str) -> Self {

@@ -165,11 +165,12 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// Names the stage if one is unordered, timed or a foreign stream. That is known before the
     /// first item, so call it once early to find out. A pipeline that only serves to make
-    /// [`epoch`](Self::epoch) copies has no place of its own: ask the copy that runs.
+    /// [`epoch`](Self::epoch) or [`fresh`](Self::fresh) copies has no place of its own: ask the copy
+    /// that runs.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
         if self.progress.is_none() && self.is_template.load(Relaxed) {
             return Err(Error::checkpoint(
-                "this pipeline has not run, and does not know how far the copies from its `epoch` have come: \
+                "this pipeline has not run, and does not know how far the copies from its `epoch` or `fresh` have come: \
                  keep the copy in a variable, and call `checkpoint` on that",
             ));
         }

@@ -109,7 +109,6 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn epoch(&self, epoch: u64) -> Self {
-        self.is_template.store(true, Relaxed);
         self.fresh().configure(|settings| settings.epoch = Some(epoch))
     }
 
@@ -129,6 +128,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn fresh(&self) -> Self {
+        self.is_template.store(true, Relaxed);
         Self::assemble(self.plan.clone(), self.settings.clone())
     }
 

@@ -70,8 +70,8 @@ impl Files {
         self
     }
 
-    /// Leaves out this many rows directly below CSV's header, such as one of units. Until this is
-    /// said, a first row with no number above columns of numbers is a bad record.
+    /// Leaves out this many rows below CSV's header and each repeat of it, such as one of units;
+    /// blank rows do not count. Until this is said, a first row with no number above columns of numbers is a bad record.
     pub fn csv_skip_below_header(mut self, rows: usize) -> Self {
         self.options.skip_below_header = Some(rows);
         self

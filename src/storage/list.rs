@@ -141,15 +141,15 @@ fn add(path: &Path, keep: Keep, files: &mut Vec<Listed>) -> Result<()> {
 
 /// Only what is known to sit beside data is left out, so that no data is lost for its name.
 pub(crate) fn is_data(name: &str) -> bool {
-    const RECORDS: [&str; 9] =
-        ["jsonl", "ndjson", "csv", "tsv", "parquet", "arrow", "tar", "tfrecord", "npy"];
     let lower = name.to_lowercase();
-    let mut parts = lower.split('.');
-    let is_notice = ["readme", "license", "licence"].contains(&parts.next().unwrap_or_default())
-        || ["LICENSE-MIT", "LICENSE-APACHE"].contains(&name);
-    !name.starts_with(['_', '.'])
-        && (!is_notice || parts.any(|part| RECORDS.contains(&part)))
-        && !["thumbs.db", "desktop.ini"].contains(&&*lower)
+    let stem = lower.split('.').next().unwrap_or_default();
+    let is_prose = lower
+        .rsplit_once('.')
+        .is_none_or(|(_, end)| ["md", "txt", "rst", "html", "pdf"].contains(&end));
+    let is_notice =
+        ["readme", "license", "licence", "license-mit", "license-apache"].contains(&stem);
+    let is_system = name.starts_with(['_', '.']) || ["thumbs.db", "desktop.ini"].contains(&&*lower);
+    !(is_system || (is_notice && is_prose))
 }
 
 fn unlisted(error: walkdir::Error, root: &Path) -> Error {

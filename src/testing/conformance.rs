@@ -144,8 +144,8 @@ pub async fn check_stage<T: PartialEq + Debug + Send + 'static>(
 
 /// [`check_pipeline`] on a source, in two epochs and on three lanes.
 ///
-/// It reads up to 5,000 entries, and holds them twice. If there are fewer, its [`len`](Source::len)
-/// must be right, and 2, 3 and 7 lanes must together give each entry once. If there are more, its
+/// It reads until the end or the 5,000th entry, so give it no source that waits for ever before that. If there are fewer, its [`len`](Source::len)
+/// must be right, and 2, 3 and 7 lanes must together give each entry once; a lane may be empty. If there are more, its
 /// lanes must only not all start as the whole source does.
 pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Result<()> {
     let (len, whole) = (source.len(), Pipeline::from_source(source).replicated());
@@ -164,7 +164,8 @@ pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Resu
         let firsts = read(&mut in_lanes(3), ITEMS).await?;
         let is_whole =
             |(turn, entry): (&[Outcome<_>], _)| turn.iter().all(|own| is_same(own, entry));
-        let varies = entries[..ITEMS / 3].iter().any(|entry| !is_same(entry, &entries[0]));
+        // Entries that repeat could start each part of a sound source.
+        let varies = !entries[1..].iter().any(|entry| is_same(entry, &entries[0]));
         return match varies && firsts.len() == ITEMS && firsts.chunks(3).zip(&entries).all(is_whole)
         {
             true => Err(Error::setup(
@@ -175,7 +176,8 @@ pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Resu
     }
     for lanes in [3, 2, 7] {
         let mut missing = VecDeque::from_iter(&entries);
-        for entry in read(&mut in_lanes(lanes), COUNTED).await? {
+        let given = read(&mut in_lanes(lanes), COUNTED).await;
+        for entry in given.map_err(|error| error.context(format_args!("on {lanes} lanes")))? {
             let Some(at) = missing.iter().position(|whole| is_same(whole, &entry)) else {
                 let extra = show(Some(&entry));
                 return Err(Error::setup(format!(

@@ -186,6 +186,12 @@ async fn units_totals_and_a_second_header_never_pass_for_data_unasked() {
             |f| f.csv_skip_below_header(2),
             "a=u b=v / a=w b=x",
         ),
+        ("a,b\n\"\",\"\"\n\"\",\"kg\"\nx,1\n", |f| f.csv_skip_below_header(2), "a=x b=1"),
+        (
+            "a,b\n,kg\nx,1\n\"a\",\"b\"\n,\n\"\",\"lb\"\ny,2\n",
+            |f| f.csv_skip_below_header(1),
+            "a=x b=1 / a=y b=2",
+        ),
         ("a,b\nx,1\ntotal,2\n", |f| f.csv_totals(false), "a=x b=1 / a=total b=2"),
         ("a,b\nx,NA\ny,2\n", PLAIN, "a=x b=NA / a=y b=2"),
         ("a,b\ntotal,1\ny,2\n", PLAIN, "a=total b=1 / a=y b=2"),

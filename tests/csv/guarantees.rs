@@ -120,3 +120,17 @@ async fn bytes_that_arrive_one_at_a_time_give_the_same_rows() {
         }
     }
 }
+
+#[tokio::test]
+async fn rows_below_each_header_of_a_large_joined_file_stay_out_after_a_resume() {
+    let part =
+        |id| format!("id,text\n{}{id},kept\n", format!("-1,{}\n", "x".repeat(99)).repeat(150));
+    let folder = Folder::new();
+    let path = folder.write("a.csv", String::from_iter((0..90).map(part)));
+    let ids = || csv::<Row>(Files::from(&path).csv_skip_below_header(150)).map(|row| row.0);
+    assert_eq!(all(ids()).await, Vec::from_iter(0..90));
+    for taken in (1..90).step_by(8) {
+        let rest = all(ids().resume(checkpoint_after(ids(), taken).await)).await;
+        assert!(rest.into_iter().eq(taken as _..90), "after {taken}");
+    }
+}

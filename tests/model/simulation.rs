@@ -148,6 +148,8 @@ fn simulate(job: impl Future<Output = ()>) {
             _ = &mut watch => panic!("the pipeline hangs"),
             () = job => watch.abort(),
         }
+        // Another thread may be in the middle of waking it, which the clock would not wait for.
+        let _cancelled = watch.await;
         sleep(Duration::from_millis(1)).await;
         assert_eq!(Handle::current().metrics().num_alive_tasks(), 0);
     });

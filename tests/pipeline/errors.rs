@@ -84,7 +84,21 @@ async fn an_error_inside_an_io_error_comes_back_too() {
 #[tokio::test]
 async fn a_fatal_error_stays_so_inside_another() {
     use batchline::Error;
+    #[derive(Debug)]
+    struct Own(Error);
+    impl std::fmt::Display for Own {
+        fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+            f.write_str("own")
+        }
+    }
+    impl std::error::Error for Own {
+        fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+            Some(&self.0)
+        }
+    }
+    assert_eq!(anyhow::Error::from(Error::fatal("down")).root_cause().to_string(), "down");
     let wrappers: [fn(Error) -> BoxError; _] = [
+        |error| Own(error).into(),
         |error| anyhow::Error::from(error).into(),
         |error| anyhow::Error::from(error).context("while asking").into(),
         |error| std::io::Error::other(error).into(),

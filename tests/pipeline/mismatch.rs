@@ -44,6 +44,9 @@ async fn a_pipeline_that_only_made_copies_has_no_checkpoint() {
     assert!(train.checkpoint().is_ok());
     assert_eq!(checkpoint_after(train.epoch(1), 4).await.delivered(), 4);
     assert_says(train.checkpoint().unwrap_err(), &["has not run", "`epoch`"]);
+    let held_out = train.fresh();
+    assert_eq!(checkpoint_after(held_out.fresh(), 4).await.delivered(), 4);
+    assert_says(held_out.checkpoint().unwrap_err(), &["has not run", "`fresh`"]);
     next_n(&mut train, 2).await;
     assert_eq!(train.checkpoint().unwrap().delivered(), 2);
 }

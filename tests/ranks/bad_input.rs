@@ -36,11 +36,23 @@ async fn dropping_the_tail_of_every_batch() {
         ids().batch_by_tokens(9, len),
         ids().batch_sorted(20, 9, len).repeat(),
         ids().batch_by_bucket(20, Buckets::estimated(2), 9, len).shuffle(4),
+        ids().batch_by_tokens(9, len).filter(|_| true).sort_pool(3, Vec::len),
+        ids().batch(2).chain(ids().batch_by_tokens(9, len)),
+        Pipeline::interleave([ids().batch_sorted(10, Budget::items(4), len), ids().batch(2)]),
     ] {
-        let error = failure(on(batches.fresh().shard(Tail::Drop), 0, 2)).await;
+        // On one rank too, or that run could never grow.
+        let error = failure(batches.fresh().shard(Tail::Drop)).await;
         assert_says(error, &["vary in size", "Tail::Pad", "`deal`"]);
         assert!(on(batches.shard(Tail::Pad), 0, 2).try_next().await.unwrap().is_some());
     }
+}
+
+#[tokio::test]
+async fn sorted_batches_of_one_size_are_cut_as_any_others_are() {
+    let shares =
+        || sampler::random(64).batch_sorted(32, Budget::items(8), |&id| id).shard(Tail::Drop);
+    assert_eq!(Vec::from_iter(all(on(shares(), 1, 2)).await.iter().map(Vec::len)), [4; 8]);
+    assert_says(failure(on(shares(), 1, 3)).await, &["3 ranks", "batch of 8"]);
 }
 
 #[tokio::test]

@@ -26,7 +26,7 @@ async fn a_folder_is_all_files_below_it_sorted_by_name() {
 async fn what_sits_beside_data_is_left_out_of_a_folder_unless_named() {
     let beside =
         [".hidden", ".git/HEAD", "_SUCCESS", "README.md", "LICENSE", "LICENSE-MIT", "Thumbs.db"];
-    let data = ["license.jsonl.gz", "licenses-00.txt"];
+    let data = ["license.json", "license.jsonl.gz", "licenses-00.txt"];
     let folder = Folder::of(&[&beside[..], &data].concat());
     assert_eq!(all(lines(folder.path())).await, data);
     for name in beside {

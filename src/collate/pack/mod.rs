@@ -110,8 +110,9 @@ impl<E: Copy + Send + 'static> Pipeline<Vec<E>> {
                 "the width of a row is {width}, but the most is {WIDEST}"
             ))),
         };
-        let stage =
-            Stage::ordered("pack", format_args!("width={width}, {how}, {overflow}")).checked(fits);
+        let stage = Stage::ordered("pack", format_args!("width={width}, {how}, {overflow}"))
+            .remaking()
+            .checked(fits);
         match pool {
             None => self.then(stage, Length::blurred, move |start| {
                 concat::Concat::open(start, packing.clone())

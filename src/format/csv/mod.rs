@@ -34,9 +34,10 @@ pub(crate) struct CsvCutter {
     by_name: Option<u8>,
     dialect: Option<Dialect>,
     titles: Vec<Vec<u8>>,
-    units: Vec<Vec<u8>>,
     doubted: Option<Vec<u8>>,
     header: Option<Arc<Header>>,
+    /// The rows that are still to be left out below a header.
+    to_skip: usize,
     buffer: BytesMut,
     search: Search,
     /// Whether the buffer starts inside a row that is over the limit.
@@ -59,9 +60,9 @@ impl CsvCutter {
             by_name,
             dialect: None,
             titles: Vec::new(),
-            units: Vec::new(),
             doubted: None,
             header: None,
+            to_skip: 0,
             buffer: BytesMut::new(),
             search: Search::default(),
             is_too_long: false,
@@ -78,22 +79,6 @@ impl CsvCutter {
             memchr::memchr_iter(dialect.ending, &bytes).count() as u64 + u64::from(unended);
         self.position += len as u64;
         bytes
-    }
-
-    /// Takes the rows to skip below a header along with it, so that no resume starts between them.
-    /// The same rows elsewhere are data.
-    fn pass_units(&mut self, dialect: Dialect) {
-        let (mut passed, mut end, mut units) = (0, 0, &self.units[..]);
-        while let ([next, later @ ..], rest @ [_, ..]) = (units, &self.buffer[end..]) {
-            let len = dialect.row_len(rest, &mut Search::default()).unwrap_or(rest.len());
-            end += len;
-            if bare(&rest[..len]) == next {
-                (passed, units) = (end, later);
-            } else if !is_blank(&rest[..len], dialect) {
-                break;
-            }
-        }
-        self.take(passed, dialect);
     }
 
     /// Drops what has come of a row that is over the limit, and reports it at its end.
@@ -132,14 +117,15 @@ impl CsvCutter {
             None if self.buffer.len() <= TOP && !is_last => return Ok(()),
             None => {
                 let top = &self.buffer[..self.buffer.len().min(TOP)];
-                let sniff::Sniffed { dialect, start, titles, units, doubted } =
+                let sniff::Sniffed { dialect, start, titles, doubted } =
                     sniff::sniff(top, self.buffer.len() <= TOP, &self.options, self.by_name)?;
                 self.take(start, dialect);
-                (self.titles, self.units, self.doubted) = (titles, units, doubted);
+                (self.titles, self.doubted) = (titles, doubted);
                 *self.dialect.insert(dialect)
             }
         };
-        let limit = self.options.max_record_bytes;
+        let (limit, below) =
+            (self.options.max_record_bytes, self.options.skip_below_header.unwrap_or(0));
         while self.buffer.has_remaining() {
             let len = dialect.row_len(&self.buffer, &mut self.search);
             let row = bare(&self.buffer[..len.unwrap_or(self.buffer.len())]);
@@ -158,20 +144,11 @@ impl CsvCutter {
                 && rest.len() <= TAIL
                 && is_blank(rest, dialect)
                 && self.header.as_ref().is_some_and(|header| header.is_total(bare(row)));
-            let is_above_units = !self.units.is_empty()
-                && self
-                    .header
-                    .as_ref()
-                    .map_or(!is_blank(row, dialect), |header| header.is_repeated_by(bare(row)));
-            let may_go_on = is_above_units && self.header.is_some() && rest.len() <= TOP;
-            if (ends_in_totals || may_go_on) && !is_last {
+            if ends_in_totals && !is_last {
                 break;
             }
             let (origin, row) = (self.lines + 1, self.take(len, dialect));
             let row = row.slice_ref(bare(&row));
-            if is_above_units {
-                self.pass_units(dialect);
-            }
             if self.header.is_none() && !is_blank(&row, dialect) {
                 let header = Header::new(dialect, &row, &self.options);
                 let header = header.inspect_err(|_| self.lines = origin - 1);
@@ -179,10 +156,19 @@ impl CsvCutter {
                     header.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause))?,
                 ));
                 if self.options.header {
+                    self.to_skip = below;
                     continue;
                 }
             }
             let Some(header) = self.header.clone() else { continue };
+            // No record comes between a header and those rows, so no resume starts there.
+            if below > 0 && header.is_repeated_by(&row) {
+                self.to_skip = below;
+                continue;
+            } else if self.to_skip > 0 {
+                self.to_skip -= usize::from(!is_blank(&row, dialect));
+                continue;
+            }
             let row = if row.len() > limit {
                 Err(over_limit("row", limit))
             } else if self.doubted.as_deref() == Some(&row) {
@@ -222,7 +208,7 @@ impl Cutter for CsvCutter {
     fn jump(&mut self, number: u64) {
         (self.buffer, self.search, self.position, self.lines) =
             (BytesMut::new(), Search::default(), 0, number);
-        self.is_too_long = false;
+        (self.is_too_long, self.to_skip) = (false, 0);
     }
 
     fn knows_header(&self) -> bool {

@@ -9,9 +9,8 @@ pub(super) struct Sniffed {
     pub dialect: Dialect,
     /// The offset of the header, or of the first data.
     pub start: usize,
-    /// The lines above it that are no data, and those below.
+    /// The lines above it.
     pub titles: Vec<Vec<u8>>,
-    pub units: Vec<Vec<u8>>,
     /// The line below it, if that could be more of the header.
     pub doubted: Option<Vec<u8>>,
 }
@@ -95,17 +94,10 @@ pub(super) fn sniff(
     }
     titles.extend(best.titles().map(|row| row.text.to_vec()));
     let header = best.header().filter(|_| options.header).map_or(&[][..], |row| row.text);
-    let skipped = options.skip_below_header.unwrap_or(0);
-    if !is_whole && best.below_header().count() < skipped {
-        return Err(Error::setup(format!(
-            "the {skipped} rows to skip below the header go beyond the first 100 rows, or 64 KiB"
-        )));
-    }
-    let units = best.below_header().take(skipped).map(|row| row.text.to_vec()).collect();
     let doubted =
         best.second_header().filter(|_| options.header && options.skip_below_header.is_none());
     let doubted = doubted.map(|row| row.text.to_vec());
-    Ok(Sniffed { dialect: best.dialect.spaced_as(header), start, titles, units, doubted })
+    Ok(Sniffed { dialect: best.dialect.spaced_as(header), start, titles, doubted })
 }
 
 /// The reading that fits best, of those that find several columns.

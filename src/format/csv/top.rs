@@ -83,10 +83,6 @@ impl<'a> Top<'a> {
         self.above(self.first)
     }
 
-    pub fn below_header(&self) -> impl Iterator<Item = &Line<'a>> {
-        self.rows.iter().skip(self.first + 1).filter(|row| !row.is_blank())
-    }
-
     /// The row below the header, if it has no number, and words or only dashes above numbers.
     pub fn second_header(&self) -> Option<&Line<'a>> {
         let at = (self.first + 1..self.rows.len()).find(|&at| !self.rows[at].is_blank())?;

@@ -10,17 +10,9 @@ use crate::pipeline::plan::Stage;
 #[derive(Clone, Copy)]
 pub(crate) struct Split {
     pub lanes: Option<usize>,
-    pub batch: Option<Cut>,
+    /// The size of the batches that it must cut into equal shares.
+    pub batch: Option<usize>,
     pub end: End,
-}
-
-/// How batches are cut into equal shares.
-#[derive(Clone, Copy)]
-pub(crate) enum Cut {
-    /// All but the last have this size.
-    Evenly(usize),
-    /// Their size varies, and each would lose what is left over.
-    WithLoss,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,15 +122,10 @@ impl Split {
                 "{world} ranks cannot share {lanes} lanes: run on a number of ranks that divides {lanes}, \
                  or start afresh with a multiple of {world} lanes"
             )),
-            (_, Some(Cut::Evenly(size))) if !size.is_multiple_of(world) => Some(format!(
+            (_, Some(size)) if !size.is_multiple_of(world) => Some(format!(
                 "{world} ranks cannot have equal shares of a batch of {size}: run on a number of ranks \
                  that divides {size}, or start afresh with `Tail::Uneven`"
             )),
-            (_, Some(Cut::WithLoss)) if world > 1 => Some(
-                "these batches vary in size, so `Tail::Drop` would cut samples off each, and lose those that have \
-                 fewer than there are ranks: use `Tail::Pad` or `Tail::Uneven`, or `deal` whole batches"
-                    .into(),
-            ),
             _ if self.end == End::Unplanned && world > 1 => Some(
                 "these lanes end at different steps, which would hang a collective: put `repeat()` before \
                  them and count steps, or choose `Lanes::uneven` or `Lanes::voted`"

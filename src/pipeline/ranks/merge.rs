@@ -176,7 +176,7 @@ impl Content {
         Error::checkpoint(match part.steps == lead.steps {
             true => format!(
                 "{one} and {other} are at different places after {} items: the data or a closure differs \
-                 between them, or one met a bad record after the split; continue on {world} ranks, each \
+                 between them, or a bad record passed a stage after the split; continue on {world} ranks, each \
                  from its own checkpoint",
                 part.steps
             ),

@@ -1,10 +1,12 @@
 //! `shard`: each rank's share of each global batch.
 
 use super::Tail;
-use super::layout::{Cut, End, Pace, Split, check_first_split};
+use super::lane::gcd;
+use super::layout::{End, Split, check_first_split};
+use crate::error::Error;
 use crate::pipeline::Pipeline;
 use crate::pipeline::mark::Marked;
-use crate::pipeline::plan::{Length, Order, Stage};
+use crate::pipeline::plan::{Length, Sizes, Stage};
 use crate::pipeline::stage::each::Each;
 
 impl<T: Send + 'static> Pipeline<Vec<T>> {
@@ -17,7 +19,7 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
     /// `tail` is for a batch that does not divide evenly. With [`Tail::Uneven`] a share can be
     /// empty; with the others, the number of ranks must divide a fixed batch size. After a token
     /// budget or a pool, any batch can have a tail, and those of the longest samples may be all
-    /// tail, so several ranks refuse [`Tail::Drop`] there.
+    /// tail, so [`Tail::Drop`] is refused there.
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -27,15 +29,19 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn shard(self, tail: Tail) -> Self {
-        let batch =
-            match (batching(&self.plan.stages).map(|stage| (stage.pace, stage.groups)), tail) {
-                (Some((Pace::Batches(size), _)), Tail::Drop | Tail::Pad) => Some(Cut::Evenly(size)),
-                (Some((_, true)), Tail::Drop) => Some(Cut::WithLoss),
-                _ => None,
-            };
+        let (batch, varies) = batch_sizes(&self.plan.stages);
+        let batch = batch.filter(|_| tail != Tail::Uneven);
+        let loses_little = match varies && tail == Tail::Drop {
+            true => Err(Error::setup(
+                "these batches vary in size, so `Tail::Drop` would cut samples off each, and lose those that have \
+                 fewer than there are ranks: use `Tail::Pad` or `Tail::Uneven`, or `deal` whole batches",
+            )),
+            false => Ok(()),
+        };
         let split = Some(Split { lanes: None, batch, end: End::Together });
         let stage = Stage { split, ..Stage::tagged("shard", tail.tag()) }
-            .checked(check_first_split(&self.plan.stages));
+            .checked(check_first_split(&self.plan.stages))
+            .checked(loses_little);
         let (before, last_batch) = (self.plan.length.clone(), self.plan.last_batch.clone());
         let shares = self.then(stage, std::convert::identity, move |start| {
             let (site, replica) = (start.site.clone(), start.site.run.replica);
@@ -95,12 +101,18 @@ fn keep<T>(items: &mut Vec<T>, is_mine: impl Fn(usize) -> bool) {
     items.shrink_to_fit();
 }
 
-/// The stage that decides the size of the batches.
-fn batching(stages: &[Stage]) -> Option<&Stage> {
-    let keeps_batches = |stage: &&Stage| {
-        stage.inputs.len() == 1
-            && (stage.order == Order::Shuffles
-                || !matches!(stage.pace, Pace::Batches(_) | Pace::Own))
-    };
-    stages.iter().rfind(|stage| !keeps_batches(stage))
+/// What divides all the fixed sizes among the batches that the stages give, and whether others vary.
+fn batch_sizes(stages: &[Stage]) -> (Option<usize>, bool) {
+    let (mut common, mut varies, mut open) = (None, false, vec![stages.len() - 1]);
+    while let Some(at) = open.pop() {
+        match stages[at].sizes {
+            Sizes::AsInput => open.extend(stages[at].inputs.iter().map(|back| at - back)),
+            Sizes::Fixed(size) => {
+                common = Some(gcd(common.unwrap_or(0) as u128, size as u128) as usize)
+            }
+            Sizes::Varying => varies = true,
+            Sizes::Unknown => {}
+        }
+    }
+    (common, varies)
 }

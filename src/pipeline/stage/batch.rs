@@ -56,7 +56,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let (budget, len): (Budget, _) = (budget.into(), Arc::new(len));
         let unresumable = budget.wait.map(|_| "with `max_wait`, its batches depend on timing");
         let stage = Stage { unresumable, ..Stage::ordered("batch_by_tokens", budget.describe()) }
-            .grouping();
+            .grouping(budget.fixed_size().filter(|_| budget.wait.is_none()));
         self.then(stage.checked(budget.check()), Length::blurred, move |start| {
             let measure = Lengths { len: len.clone(), budget, site: start.site.clone() };
             Ok(Batcher::new(budget, true, measure, MarkedBasket::open(start)?))
@@ -86,7 +86,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let budget: Budget = budget.into();
         let stage =
             Stage::ordered("batch_sorted", format_args!("pool={pool}, {}", budget.describe()))
-                .grouping();
+                .grouping(budget.fixed_size().filter(|&size| pool.is_multiple_of(size)));
         let stage = stage
             .drawing("batch_sorted")
             .checked(sort_pool::check(pool))
@@ -134,7 +134,7 @@ impl<T: Send + 'static> Pipeline<T> {
             )
         };
         let stage = Stage::ordered(name, size)
-            .grouping()
+            .grouping(Some(size))
             .paced(Pace::Batches(size))
             .checked(budget.check());
         let before = self.plan.length.clone();

@@ -114,7 +114,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let budget: Budget = budget.into();
         let arguments = format!("pool={pool}, {}, {}", buckets.describe(), budget.describe());
         let stage =
-            Stage::ordered("batch_by_bucket", arguments).grouping().drawing("batch_by_bucket");
+            Stage::ordered("batch_by_bucket", arguments).grouping(None).drawing("batch_by_bucket");
         let stage = stage
             .checked(sort_pool::check(pool))
             .checked(buckets.check())

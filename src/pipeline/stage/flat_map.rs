@@ -32,7 +32,7 @@ impl<T: Send + 'static> Pipeline<T> {
         F: Fn(T) -> I + Send + Sync + 'static,
     {
         let f = Arc::new(move |item| f(item).into_iter());
-        self.then(Stage::tagged("flat_map", ""), Length::blurred, move |start| {
+        self.then(Stage::tagged("flat_map", "").remaking(), Length::blurred, move |start| {
             let (groups, site) = (Groups::open(start)?, start.site.clone());
             Ok(FlatMap { f: f.clone(), site, groups, watches: Default::default(), current: None })
         })

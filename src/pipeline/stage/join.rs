@@ -64,7 +64,7 @@ impl<T: Send + 'static> Pipeline<T> {
             let whole = Share { lanes: 1, ..share };
             share.of(left(whole).min(right(whole)))
         };
-        let stage = |pins| Stage { opens_whole: true, ..Stage::ordered("zip", pins) };
+        let stage = |pins| Stage { opens_whole: true, ..Stage::ordered("zip", pins).remaking() };
         self.join(other, stage, Arc::new(length), |mut start, left, right| {
             let lane = std::mem::replace(&mut start.lane, Lane::WHOLE);
             let pairs = start.take_count()?;

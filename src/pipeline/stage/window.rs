@@ -95,6 +95,7 @@ impl<T: Send + 'static> Pipeline<T> {
         F: Fn(Vec<T>, &mut SeededRng) -> I + Send + Sync + 'static,
     {
         let stage = Stage::ordered("window", size)
+            .remaking()
             .drawing("window")
             .checked(positive("the window size", size));
         self.windows(stage, size, 0, Length::blurred, move |mut items, site, rng| {
