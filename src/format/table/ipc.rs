@@ -1,6 +1,7 @@
 //! Arrow IPC: a stream of messages, or a file that lists them in its footer.
 
 use std::collections::HashMap;
+use std::fmt::{Debug, Display};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,7 +11,6 @@ use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_ipc::{Block, Message, MessageHeader};
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
-use flatbuffers::{InvalidFlatbuffer, VerifierOptions};
 
 use super::buffers::{self, check_unpacked};
 use super::group::{
@@ -31,22 +31,30 @@ const CONTINUATION: [u8; 4] = [0xff; 4];
 /// The most that lies between the last message and the footer: an end mark, and padding.
 const SLACK: u64 = 8 + 64;
 
-fn limits(options: &Options) -> VerifierOptions {
-    VerifierOptions { max_depth: most_depth(options) + 8, ..VerifierOptions::default() }
+/// Parses a message or a footer with `arrow_ipc`'s function for it, within our limit of nesting.
+///
+/// The types of `flatbuffers` are only inferred, here and in `refusal`: a minor release of
+/// `arrow-ipc` can move to a major one of that crate, and a dependency of our own would not follow.
+macro_rules! verified {
+    ($parse:path, $bytes:expr, $options:expr) => {{
+        let mut limits = default_limits($parse);
+        limits.max_depth = most_depth($options) + 8;
+        $parse(&limits, $bytes).map_err(|why| refusal(why, $options))
+    }};
 }
 
-fn refusal(why: InvalidFlatbuffer, options: &Options) -> Error {
-    match why {
-        InvalidFlatbuffer::DepthLimitReached => too_nested(options),
-        why => damaged(why),
-    }
+fn default_limits<'a, L: Default, R>(_: fn(&L, &'a [u8]) -> R) -> L {
+    L::default()
+}
+
+fn refusal(why: impl Debug + Display, options: &Options) -> Error {
+    if format!("{why:?}") == "DepthLimitReached" { too_nested(options) } else { damaged(why) }
 }
 
 /// The message in a header, which starts with its length.
 fn message<'a>(header: &'a [u8], options: &Options) -> Result<Message<'a>> {
     let flat = header.strip_prefix(&CONTINUATION).unwrap_or(header).get(4..).unwrap_or_default();
-    arrow_ipc::root_as_message_with_opts(&limits(options), flat)
-        .map_err(|why| refusal(why, options))
+    verified!(arrow_ipc::root_as_message_with_opts, flat, options)
 }
 
 fn batch<'a>(message: &Message<'a>) -> Result<arrow_ipc::RecordBatch<'a>> {
@@ -176,8 +184,7 @@ impl Footer {
     }
 
     pub fn parse(bytes: &[u8], size: u64, options: Arc<Options>) -> Result<Self> {
-        let footer = arrow_ipc::root_as_footer_with_opts(&limits(&options), bytes)
-            .map_err(|why| refusal(why, &options))?;
+        let footer = verified!(arrow_ipc::root_as_footer_with_opts, bytes, &options)?;
         let place = |block: &Block| {
             let header = inside(block.offset(), block.metaDataLength().into(), size)?;
             if header.end - header.start > options.max_record_bytes as u64 {
