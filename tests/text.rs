@@ -178,25 +178,57 @@ mod from_file {
         assert_eq!(without.encode("").unwrap(), [0; 0]);
     }
 
+    /// A byte-level model in which any two bytes of `texts` merge, so that its ids show where words end.
+    fn byte_pairs(texts: &[String], pre_tokenizer: Json) -> Json {
+        let is_shown = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..);
+        let letter = |byte: u8| match is_shown(&byte) {
+            true => char::from(byte).to_string(),
+            false => ('Ā'..).nth((0..byte).filter(|b| !is_shown(b)).count()).unwrap().to_string(),
+        };
+        let used =
+            std::collections::BTreeSet::from_iter(texts.iter().flat_map(|text| text.bytes()));
+        let pairs = used.iter().flat_map(|&a| used.iter().map(move |&b| [a, b].map(letter)));
+        let merges: Vec<_> = pairs.filter(|pair| pair != &["<", "a"]).collect();
+        let tokens = (0..=255).map(letter).chain(merges.iter().map(|pair| pair.concat()));
+        let vocab: serde_json::Map<_, _> = tokens.zip((0..).map(Json::from)).collect();
+        let added = ["<|endoftext|>", "<a", "<a b>"].into_iter().zip(vocab.len() as u32..);
+        json!({
+            "version": "1.0", "truncation": null, "padding": null, "normalizer": null,
+            "added_tokens": Vec::from_iter(added.map(|(token, id)| special(id, token))),
+            "pre_tokenizer": pre_tokenizer, "post_processor": null, "decoder": byte_level(true),
+            "model": {"type": "BPE", "vocab": vocab, "merges": merges},
+        })
+    }
+
+    fn byte_level(splits: bool) -> Json {
+        json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": splits})
+    }
+
+    fn split_by(regex: &str) -> Json {
+        let split = json!({"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": false});
+        json!({"type": "Sequence", "pretokenizers": [split, byte_level(false)]})
+    }
+
     #[test]
     fn a_byte_level_model_gives_the_ids_that_the_library_gives() {
-        // The 256 characters that stand for bytes, in any order.
-        let bytes = ('!'..='~').chain('¡'..='¬').chain('®'..='Ń').map(String::from);
-        let merges =
-            [["Ġ", "a"], ["i", "t"], ["Ġ", "it"], ["Ġ", "Ġ"], ["'", "s"], ["x", "x"], ["xx", "xx"]];
-        let vocab: serde_json::Map<_, _> =
-            bytes.chain(merges.map(|pair| pair.concat())).zip((0..).map(Json::from)).collect();
-        let byte_level =
-            json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true});
-        let file = json!({
-            "version": "1.0", "truncation": null, "padding": null, "normalizer": null,
-            "added_tokens": [special(263, "<|endoftext|>"), special(264, "<a"), special(265, "<a b>")],
-            "pre_tokenizer": byte_level, "post_processor": null, "decoder": byte_level,
-            "model": {"type": "BPE", "vocab": vocab, "merges": merges},
-        });
-        let folder = tempfile::tempdir().unwrap();
-        std::fs::write(folder.path().join("bpe.json"), file.to_string()).unwrap();
-        library::assert_same_ids(&folder.path().join("bpe.json"), &library::awkward_texts());
+        use bitcannon::regexes::*;
+        let (folder, texts) = (tempfile::tempdir().unwrap(), library::awkward_texts());
+        let qwen = CL100K.replace("{1,3}", "");
+        let splits = [CL100K, &qwen, QWEN35, O200K, TEKKEN, KIMI_K2].map(split_by);
+        let mut spaced = byte_level(true);
+        spaced["add_prefix_space"] = true.into();
+        for split in splits.into_iter().chain([byte_level(true), spaced]) {
+            let path = folder.path().join("bpe.json");
+            std::fs::write(&path, byte_pairs(&texts, split).to_string()).unwrap();
+            library::assert_same_ids(&path, &texts);
+        }
+    }
+
+    #[test]
+    fn any_regular_expression_can_split_the_words() {
+        let tokenizer = load(byte_pairs(&["ab".into()], split_by("a+"))).unwrap();
+        // After the 256 bytes come aa, ab, ba and bb.
+        assert_eq!(tokenizer.encode("abbaab").unwrap(), [97, 259, 256, 98]);
     }
 
     #[test]

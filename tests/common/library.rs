@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use batchline::{SeededRng, Tokenizer};
-use tokenizers::pipeline::EncodeOptions;
+use tokenizers::EncodeOptions;
 
 /// Random rows of the pieces on which word patterns and added tokens turn.
 pub fn awkward_texts() -> Vec<String> {
@@ -28,6 +28,8 @@ pub fn awkward_texts() -> Vec<String> {
         "🙂",
         "1234",
         "?!",
+        "/",
+        "Aa",
         "<",
         "<|",
         "<b",
@@ -49,7 +51,7 @@ pub fn awkward_texts() -> Vec<String> {
 }
 
 pub fn assert_same_ids(path: &Path, texts: &[String]) {
-    let theirs = tokenizers::from_json(&tokenizers::canonicalize_file(path).unwrap()).unwrap();
+    let theirs = tokenizers::from_file(path).unwrap();
     let ours = Tokenizer::from_file(path).unwrap();
     for text in texts {
         let mut tokens = Vec::new();

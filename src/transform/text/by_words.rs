@@ -7,11 +7,11 @@
 use std::cell::RefCell;
 use std::sync::Mutex;
 
-use tokenizers::SplitDelimiterBehavior;
-use tokenizers::pipeline::{
-    Model, PipelineModel, PipelineModelScratch, PipelinePreTokenizer, PipelineToken,
-    PipelineTokenizer, PreTokenizer, PreTokenizerScratch, Span,
-};
+use bitcannon::regexes::{CL100K, GPT2, KIMI_K2, O200K, QWEN35, TEKKEN};
+use tk_encode::pipeline::{ModelScratch, PreTokenize, PreTokenizerScratch, Span, Tokenize};
+use tokenizers::pipeline::{Model, PreTokenizer};
+use tokenizers::pre_tokenizers::{Split, SplitPattern};
+use tokenizers::{SplitDelimiterBehavior, Token, Tokenizer};
 
 use super::word_cache::{IDS, Key, WordCache};
 use crate::error::BoxError;
@@ -23,13 +23,14 @@ const PIECE: usize = 4096;
 const KEPT: usize = 1 << 16;
 
 pub(super) struct ByWords {
+    split: Split,
     cache: WordCache,
     /// The tokens that the library finds before it splits a text, sorted.
     added: Vec<String>,
     /// The bytes that those start with.
     leads: [u8; 3],
     /// The library's own, which hold a cache each and so must outlive any thread.
-    idle: Mutex<Vec<PipelineModelScratch>>,
+    idle: Mutex<Vec<ModelScratch>>,
 }
 
 #[derive(Default)]
@@ -37,27 +38,36 @@ struct Buffers {
     split: PreTokenizerScratch,
     words: Vec<Span>,
     keys: Vec<Key>,
-    tokens: Vec<PipelineToken>,
+    tokens: Vec<Token>,
     ids: Vec<u32>,
 }
 
 impl ByWords {
     /// For a tokenizer that only splits by one of the GPT patterns and then encodes each word.
-    pub fn new(tokenizer: &PipelineTokenizer) -> Option<Self> {
-        let PipelinePreTokenizer::Split(split) = tokenizer.get_pre_tokenizer() else { return None };
-        let mut added: Vec<String> =
-            tokenizer.get_added_vocabulary().get_vocab().into_keys().collect();
+    pub fn new(tokenizer: &Tokenizer) -> Option<Self> {
+        let steps = match tokenizer.get_pre_tokenizer() {
+            PreTokenizer::Sequence(steps) => steps.pre_tokenizers(),
+            one => std::slice::from_ref(one),
+        };
+        let [PreTokenizer::Split(split)] = steps else { return None };
+        let SplitPattern::Regex(regex) = &split.pattern else { return None };
+        let qwen = CL100K.replace("{1,3}", "");
+        let added = tokenizer.get_added_vocabulary().get_added_tokens_decoder();
+        let mut added: Vec<String> = added.map(|(_, token)| token.content).collect();
         added.sort();
         let mut leads: Vec<u8> = added.iter().filter_map(|token| token.bytes().next()).collect();
         leads.dedup();
-        let is_plain = split.grammar().is_some()
+        let is_plain = [GPT2, CL100K, &qwen, QWEN35, O200K, TEKKEN, KIMI_K2]
+            .contains(&&*regex.pattern)
             && split.behavior == SplitDelimiterBehavior::Isolated
             && !split.invert
             && tokenizer.get_normalizers().is_empty()
-            && matches!(tokenizer.get_model(), PipelineModel::BPE(_));
+            && tokenizer.get_piece_normalizer().is_none()
+            && matches!(tokenizer.get_model(), Model::BPE(_));
         // No UTF-8 has the byte 0xff.
         let three = std::array::from_fn(|at| *leads.get(at).unwrap_or(&0xff));
         (is_plain && leads.len() <= 3).then(|| Self {
+            split: split.clone(),
             cache: WordCache::new(),
             added,
             leads: three,
@@ -90,7 +100,7 @@ impl ByWords {
     /// The first `longest` ids of a text that [`suits`](Self::suits).
     pub fn encode(
         &self,
-        tokenizer: &PipelineTokenizer,
+        tokenizer: &Tokenizer,
         mut text: &str,
         longest: usize,
     ) -> Result<Vec<u32>, BoxError> {
@@ -108,11 +118,7 @@ impl ByWords {
                     return Err("the text has more than 4 GiB with no space".into());
                 }
                 buffers.words.clear();
-                tokenizer.get_pre_tokenizer().pre_tokenize(
-                    piece,
-                    &mut buffers.split,
-                    &mut buffers.words,
-                )?;
+                self.split.pre_tokenize(piece, &mut buffers.split, &mut buffers.words)?;
                 count =
                     self.encode_words(tokenizer.get_model(), piece, count, buffers, &mut scratch)?;
             }
@@ -130,11 +136,11 @@ impl ByWords {
     /// Writes the ids of `words` after the first `count` in the buffer, and returns the new count.
     fn encode_words(
         &self,
-        model: &PipelineModel,
+        model: &Model,
         text: &str,
         mut count: usize,
         Buffers { words, keys, tokens, ids, .. }: &mut Buffers,
-        scratch: &mut Option<PipelineModelScratch>,
+        scratch: &mut Option<ModelScratch>,
     ) -> Result<usize, BoxError> {
         keys.clear();
         keys.extend(words.iter().map(|word| {
@@ -154,7 +160,7 @@ impl ByWords {
             let Some(word) = words.get(done) else { return Ok(count) };
             let idle = || lock(&self.idle).pop().unwrap_or_else(|| model.init_scratch());
             tokens.clear();
-            model.tokenize_spans(text, &[*word], scratch.get_or_insert_with(idle), tokens)?;
+            model.tokenize(&text[word.range()], scratch.get_or_insert_with(idle), tokens)?;
             make_room(ids, count + tokens.len() + IDS * (keys.len() - done));
             let new = &mut ids[count..count + tokens.len()];
             new.iter_mut().zip(&*tokens).for_each(|(id, token)| *id = token.id());
