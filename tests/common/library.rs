@@ -1,9 +1,9 @@
-//! Comparing our quick path and our early stop with the `tokenizers` crate itself.
+//! Comparing our quick path and our early stop with the library alone.
 
 use std::path::Path;
 
 use batchline::{SeededRng, Tokenizer};
-use tokenizers::EncodeOptions;
+use tk_encode::pipeline::EncodeOptions;
 
 /// Random rows of the pieces on which word patterns and added tokens turn.
 pub fn awkward_texts() -> Vec<String> {
@@ -51,7 +51,7 @@ pub fn awkward_texts() -> Vec<String> {
 }
 
 pub fn assert_same_ids(path: &Path, texts: &[String]) {
-    let theirs = tokenizers::from_file(path).unwrap();
+    let theirs = tk_serialize::from_json(&tk_convert::canonicalize_file(path).unwrap()).unwrap();
     let ours = Tokenizer::from_file(path).unwrap();
     for text in texts {
         let mut tokens = Vec::new();

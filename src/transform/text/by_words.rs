@@ -8,10 +8,12 @@ use std::cell::RefCell;
 use std::sync::Mutex;
 
 use bitcannon::regexes::{CL100K, GPT2, KIMI_K2, O200K, QWEN35, TEKKEN};
-use tk_encode::pipeline::{ModelScratch, PreTokenize, PreTokenizerScratch, Span, Tokenize};
-use tokenizers::pipeline::{Model, PreTokenizer};
-use tokenizers::pre_tokenizers::{Split, SplitPattern};
-use tokenizers::{SplitDelimiterBehavior, Token, Tokenizer};
+use tk_encode::SplitDelimiterBehavior;
+use tk_encode::pipeline::{
+    Model, ModelScratch, PreTokenize, PreTokenizer, PreTokenizerScratch, Span, Token, Tokenize,
+    Tokenizer,
+};
+use tk_encode::pre_tokenizers::{Split, SplitPattern};
 
 use super::word_cache::{IDS, Key, WordCache};
 use crate::error::BoxError;

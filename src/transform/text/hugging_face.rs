@@ -1,9 +1,10 @@
-//! `tokenizer.json`, through the `tokenizers` crate.
+//! `tokenizer.json`, through the crates that `tokenizers` is made of.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer, TruncationParams};
+use tk_encode::TruncationParams;
+use tk_encode::pipeline::{DecodeOptions, EncodeOptions, Tokenizer};
 
 use super::by_words::ByWords;
 use crate::error::{BoxError, Error, Result, catch_panic};
@@ -20,7 +21,8 @@ impl Model {
     pub fn load(path: &Path) -> Result<Self> {
         let read = || -> Result<Tokenizer, BoxError> {
             let json = std::fs::read_to_string(path)?;
-            tokenizers::from_str(json.trim_start_matches('\u{feff}'))
+            let json = tk_convert::canonicalize_str(json.trim_start_matches('\u{feff}'))?;
+            tk_serialize::from_json(&json)
         };
         let tokenizer = catch_panic(|| read().map_err(Error::setup)).flatten();
         let tokenizer = tokenizer.map_err(|error| {

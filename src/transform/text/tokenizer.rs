@@ -55,10 +55,10 @@ impl Tokenizer {
         }
     }
 
-    /// Keeps the first `tokens` of each text. Special tokens count, and a closing one stays.
+    /// Keeps the first `tokens` of each text. Special tokens count, and a closing one stays if all fit.
     ///
-    /// With a tokenizer in the style of GPT-2, encoding stops at the next space after a word. So the rest
-    /// is not counted, as it is by [`Padding::truncate`](crate::Padding::truncate).
+    /// The rest is not counted, as it is by [`Padding::truncate`](crate::Padding::truncate). A tokenizer in the
+    /// style of GPT-2 that neither normalizes nor adds special tokens does not even encode it, as a rule.
     ///
     /// ```
     /// assert_eq!(batchline::Tokenizer::bytes().truncate(2).encode("abc")?, [97, 98]);
