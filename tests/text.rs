@@ -179,7 +179,8 @@ mod from_file {
     }
 
     /// A byte-level model in which any two bytes of `texts` merge, so that its ids show where words end.
-    fn byte_pairs(texts: &[String], pre_tokenizer: Json) -> Json {
+    /// The `longer` merges come after those.
+    fn byte_pairs(texts: &[String], longer: &[[&str; 2]], pre_tokenizer: Json) -> Json {
         let is_shown = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..);
         let letter = |byte: u8| match is_shown(&byte) {
             true => char::from(byte).to_string(),
@@ -188,7 +189,8 @@ mod from_file {
         let used =
             std::collections::BTreeSet::from_iter(texts.iter().flat_map(|text| text.bytes()));
         let pairs = used.iter().flat_map(|&a| used.iter().map(move |&b| [a, b].map(letter)));
-        let merges: Vec<_> = pairs.filter(|pair| pair != &["<", "a"]).collect();
+        let longer = longer.iter().map(|pair| pair.map(String::from));
+        let merges: Vec<_> = pairs.filter(|pair| pair != &["<", "a"]).chain(longer).collect();
         let tokens = (0..=255).map(letter).chain(merges.iter().map(|pair| pair.concat()));
         let vocab: serde_json::Map<_, _> = tokens.zip((0..).map(Json::from)).collect();
         let added = ["<|endoftext|>", "<a", "<a b>"].into_iter().zip(vocab.len() as u32..);
@@ -217,16 +219,18 @@ mod from_file {
         let splits = [CL100K, &qwen, QWEN35, O200K, TEKKEN, KIMI_K2].map(split_by);
         let mut spaced = byte_level(true);
         spaced["add_prefix_space"] = true.into();
+        // With these, words up to and beyond the longest that the cache keeps have few enough ids for it.
+        let longer = [["xx", "xx"], ["xxxx", "xxxx"]];
         for split in splits.into_iter().chain([byte_level(true), spaced]) {
             let path = folder.path().join("bpe.json");
-            std::fs::write(&path, byte_pairs(&texts, split).to_string()).unwrap();
+            std::fs::write(&path, byte_pairs(&texts, &longer, split).to_string()).unwrap();
             library::assert_same_ids(&path, &texts);
         }
     }
 
     #[test]
     fn any_regular_expression_can_split_the_words() {
-        let tokenizer = load(byte_pairs(&["ab".into()], split_by("a+"))).unwrap();
+        let tokenizer = load(byte_pairs(&["ab".into()], &[], split_by("a+"))).unwrap();
         // After the 256 bytes come aa, ab, ba and bb.
         assert_eq!(tokenizer.encode("abbaab").unwrap(), [97, 259, 256, 98]);
     }

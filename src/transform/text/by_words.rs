@@ -13,7 +13,7 @@ use tk_encode::pipeline::{
     Model, ModelScratch, PreTokenize, PreTokenizer, PreTokenizerScratch, Span, Token, Tokenize,
     Tokenizer,
 };
-use tk_encode::pre_tokenizers::{Split, SplitPattern};
+use tk_encode::pre_tokenizers::SplitPattern;
 
 use super::word_cache::{IDS, Key, WordCache};
 use crate::error::BoxError;
@@ -25,7 +25,6 @@ const PIECE: usize = 4096;
 const KEPT: usize = 1 << 16;
 
 pub(super) struct ByWords {
-    split: Split,
     cache: WordCache,
     /// The tokens that the library finds before it splits a text, sorted.
     added: Vec<String>,
@@ -69,7 +68,6 @@ impl ByWords {
         // No UTF-8 has the byte 0xff.
         let three = std::array::from_fn(|at| *leads.get(at).unwrap_or(&0xff));
         (is_plain && leads.len() <= 3).then(|| Self {
-            split: split.clone(),
             cache: WordCache::new(),
             added,
             leads: three,
@@ -120,7 +118,11 @@ impl ByWords {
                     return Err("the text has more than 4 GiB with no space".into());
                 }
                 buffers.words.clear();
-                self.split.pre_tokenize(piece, &mut buffers.split, &mut buffers.words)?;
+                tokenizer.get_pre_tokenizer().pre_tokenize(
+                    piece,
+                    &mut buffers.split,
+                    &mut buffers.words,
+                )?;
                 count =
                     self.encode_words(tokenizer.get_model(), piece, count, buffers, &mut scratch)?;
             }
