@@ -2,7 +2,7 @@
 
 use crate::data::{Element, Tensor};
 use crate::error::{Error, Result, positive};
-use crate::hint::announce;
+use crate::system::processor::announce;
 
 /// Rows padded to one width, as contiguous row-major arrays that any framework can take over.
 #[derive(Clone, Debug, PartialEq, Eq)]

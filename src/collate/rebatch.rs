@@ -6,10 +6,10 @@ use crate::data::Record;
 use crate::data::gather::Form;
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::Pipeline;
-use crate::pipeline::mark::Marked;
-use crate::pipeline::plan::{Length, Order, Stage};
-use crate::pipeline::ranks::layout::Pace;
-use crate::pipeline::stage::members::Members;
+use crate::pipeline::operators::members::Members;
+use crate::pipeline::plan::sharing::Pace;
+use crate::pipeline::plan::{Description, Length, Order};
+use crate::pipeline::run::mark::Marked;
 use crate::stream::concurrency::Auto;
 
 /// A window of records, and the record and the place of each sample of one batch.
@@ -43,17 +43,18 @@ impl Pipeline<Record> {
 
     fn rebatch(self, name: &'static str, order: Order, records: usize, size: usize) -> Self {
         let stage =
-            Stage { order, ..Stage::tagged(name, format_args!("{records}, {size}")) }.drawing(name);
+            Description { order, ..Description::tagged(name, format_args!("{records}, {size}")) }
+                .drawing(name);
         let stage = stage
             .checked(positive("the number of records", records))
             .checked(positive("the batch size", size));
         let checked = self
-            .map_inline(Stage::new("check_samples").paced(Pace::MayFail), |record, _, _| {
+            .map_inline(Description::new("check_samples").paced(Pace::MayFail), |record, _, _| {
                 admit(record)
             });
         let picks =
-            checked.windows(stage, records, 0, Length::blurred, move |mut items, site, rng| {
-                let (mut members, mut outputs) = (Members::new(site), Vec::new());
+            checked.windows(stage, records, 0, Length::unknown, move |mut items, handle, rng| {
+                let (mut members, mut outputs) = (Members::new(handle), Vec::new());
                 members.add_all(&mut items, &mut outputs);
                 if let Some(Marked { value: Ok(mut window), trace, .. }) = members.take() {
                     window.retain(|record| record.longest() > 0);
@@ -72,7 +73,8 @@ impl Pipeline<Record> {
                 }
                 Ok(outputs)
             });
-        picks.add_workers(Stage::new("gather"), Auto.into(), |picks, _, _| Ok(gather(&picks)?))
+        picks
+            .add_workers(Description::new("gather"), Auto.into(), |picks, _, _| Ok(gather(&picks)?))
     }
 }
 

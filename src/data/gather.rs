@@ -9,7 +9,7 @@ use super::sparse::Sparse;
 use super::tensor::Tensor;
 use super::volume;
 use crate::error::{Error, Result};
-use crate::hint::announce_start;
+use crate::system::processor::announce_start;
 
 /// Some consecutive samples of the result.
 pub(crate) enum Run<'a> {

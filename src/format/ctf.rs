@@ -2,8 +2,8 @@
 
 use crate::data::element::{Number, Stored, Values, typed, with_room};
 use crate::data::{Element, Record, Samples, Sparse, Storage, StreamDescription, Tensor, volume};
-use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::random::digest::Digest;
 
 /// How much of a bad word an error quotes.
 const QUOTED: usize = 40;

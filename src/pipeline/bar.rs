@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::Pipeline;
+use crate::pipeline::Pipeline;
 
 impl<T: Send + 'static> Pipeline<T> {
     /// Shows the items delivered and their rate on standard error, with a bar and the time left if
@@ -22,7 +22,7 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 }
 
-pub(super) fn start(done: u64, len: Option<u64>) -> ProgressBar {
+pub(crate) fn start(done: u64, len: Option<u64>) -> ProgressBar {
     let template = match len {
         Some(_) => "{wide_bar} {human_pos}/{human_len}, {per_sec:1}, {eta} left",
         None => "{spinner} {human_pos} in {elapsed}, {per_sec:1}",

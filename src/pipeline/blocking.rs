@@ -1,9 +1,9 @@
 //! A pipeline as an iterator, for synchronous trainers.
 
-use super::{Checkpoint, Pipeline};
 use crate::error::Result;
+use crate::pipeline::{Checkpoint, Pipeline};
 use crate::stats::Stats;
-use crate::sync::wait;
+use crate::system::sync::wait;
 
 /// The iterator of [`Pipeline::blocking`].
 #[derive(Debug)]

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use crate::error::{BoxError, Error};
-use crate::hint::announce;
-use crate::pages::move_into_huge_pages;
 use crate::stats::left_out::LeftOut;
+use crate::system::pages::move_into_huge_pages;
+use crate::system::processor::announce;
 
 /// A collection that is read by index, through [`fetch`](crate::Pipeline::fetch).
 ///

@@ -3,44 +3,31 @@
 #[cfg(feature = "progress")]
 mod bar;
 mod blocking;
-mod bytes;
-mod checkpoint;
+pub(crate) mod checkpoint;
 pub mod dataset;
-mod driver;
-mod finite;
-pub(crate) mod group;
-pub(crate) mod identity;
-mod labels;
-pub(crate) mod mark;
-mod metered;
 pub(crate) mod minibatch;
-mod mix;
+pub(crate) mod operators;
 pub(crate) mod plan;
 mod progress;
 pub(crate) mod ranks;
-mod report;
 pub(crate) mod run;
 mod settings;
-pub(crate) mod site;
 pub mod source;
-pub(crate) mod stage;
-pub(crate) mod watch;
-mod wide;
 
 pub use blocking::Blocking;
 pub use checkpoint::Checkpoint;
 pub use minibatch::{Minibatch, SampleBatch};
-pub use mix::{Mix, Stop};
+pub use operators::mix::{Mix, Stop};
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use self::mark::Marked;
-use self::plan::{Length, Opener, Plan, Share, Stage};
-use self::progress::Progress;
-use self::settings::Settings;
-use self::site::Start;
 use crate::error::Result;
+use crate::pipeline::plan::{Description, Length, Opener, Plan, Share};
+use crate::pipeline::progress::Progress;
+use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::mark::Marked;
+use crate::pipeline::settings::Settings;
 use crate::stream::flow::{Applied, Flow, Operator};
 
 /// A `Stream` of `Result<T>` that gives the same items on every run, and can resume after any.
@@ -77,7 +64,7 @@ pub struct Pipeline<T> {
 impl<T: Send + 'static> Pipeline<T> {
     /// A pipeline of one stage with no input.
     pub(crate) fn source<F>(
-        stage: Stage,
+        stage: Description,
         length: Length,
         open: impl Fn(Start) -> Result<F> + Send + Sync + 'static,
     ) -> Self
@@ -92,7 +79,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Adds a stage that opens its input itself.
     fn wrap<U: Send + 'static, F>(
         self,
-        stage: Stage,
+        stage: Description,
         length: impl Fn(Length) -> Length + Send + Sync + 'static,
         open: impl Fn(Start, &Opener<T>) -> Result<F> + Send + Sync + 'static,
     ) -> Pipeline<U>
@@ -101,7 +88,12 @@ impl<T: Send + 'static> Pipeline<T> {
     {
         let (Plan { mut stages, length: before, opener, .. }, settings) = self.dismantle();
         let reads_endless = before(Share::WHOLE) == Length::Endless;
-        stages.push(Stage { reads_endless, inputs: vec![1], span: stages.len() + 1, ..stage });
+        stages.push(Description {
+            reads_endless,
+            inputs: vec![1],
+            span: stages.len() + 1,
+            ..stage
+        });
         let opener = Opener::new(move |start| open(start, &opener));
         Pipeline::assemble(
             Plan::new(stages, Arc::new(move |share| length(before(share))), opener),
@@ -112,7 +104,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Adds a stage that is an operator on its input. `make` takes its state off the start.
     pub(crate) fn then<U: Send + 'static, O>(
         self,
-        stage: Stage,
+        stage: Description,
         length: impl Fn(Length) -> Length + Send + Sync + 'static,
         make: impl Fn(&mut Start) -> Result<O> + Send + Sync + 'static,
     ) -> Pipeline<U>

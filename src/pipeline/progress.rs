@@ -10,31 +10,31 @@ use futures::Stream;
 use futures::stream::FusedStream;
 use tokio::time::Instant;
 
-use super::Pipeline;
-use super::checkpoint::{Checkpoint, Content, Part};
-use super::driver::Driver;
-use super::mark::Mark;
-use super::plan::{Length, Share};
-use super::ranks::Replica;
-use super::ranks::lane::Lane;
-use super::ranks::layout::{self, Sharing};
-use super::report::Waits;
-use super::run::{Run, tags};
-use super::site::Start;
-use super::watch::Alarm;
 use crate::error::{Error, Result, positive};
+use crate::pipeline::Pipeline;
+use crate::pipeline::checkpoint::{Checkpoint, Content, Part};
+use crate::pipeline::plan::sharing::{self, Sharing};
+use crate::pipeline::plan::{Length, Share};
+use crate::pipeline::ranks::Replica;
+use crate::pipeline::ranks::lane::Lane;
+use crate::pipeline::run::driver::Driver;
+use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::mark::Mark;
+use crate::pipeline::run::report::Waits;
+use crate::pipeline::run::shared::{Run, tags};
+use crate::pipeline::run::watch::Alarm;
 use crate::stats::Stats;
 use crate::stats::recording::Place;
-use crate::stream::flow::Courtesy;
+use crate::stream::flow::CoopBudget;
 
 /// The consumer's side of a pipeline that has been polled.
-pub(super) struct Progress<T> {
+pub(crate) struct Progress<T> {
     run: Arc<Run>,
     /// `None` once the stream has ended or failed.
     driver: Option<Driver<T>>,
     pub delivery: Delivery,
     finished: bool,
-    courtesy: Courtesy,
+    coop: CoopBudget,
     began: Instant,
     ended: Option<Instant>,
     waiting_since: Option<Instant>,
@@ -47,7 +47,7 @@ pub(super) struct Progress<T> {
 
 /// What the consumer has had in this run.
 #[derive(Clone, Default)]
-pub(super) struct Delivery {
+pub(crate) struct Delivery {
     /// The mark of the last item, which is why read-ahead never affects a checkpoint.
     last: Option<Mark>,
     items: u64,
@@ -65,7 +65,7 @@ impl<T: Send + 'static> Progress<T> {
     #[inline]
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
         let Some(driver) = &mut self.driver else { return Poll::Ready(None) };
-        std::task::ready!(self.courtesy.poll(cx));
+        std::task::ready!(self.coop.poll(cx));
         let Poll::Ready(item) = driver.poll_item(cx) else {
             self.waiting_since.get_or_insert_with(Instant::now);
             let Some(alarm) = &mut self.alarm else { return Poll::Pending };
@@ -189,7 +189,7 @@ impl<T: Send + 'static> Pipeline<T> {
             }
             (None, None) => Default::default(),
         };
-        let ((delivered, steps), sharing) = (self.counts(replica), layout::sharing(stages));
+        let ((delivered, steps), sharing) = (self.counts(replica), sharing::sharing(stages));
         let rank = if sharing == Sharing::Any { 0 } else { replica.rank() };
         Ok(Checkpoint(Content {
             order: run.order,
@@ -199,7 +199,7 @@ impl<T: Send + 'static> Pipeline<T> {
             data,
             world: replica.world_size(),
             sharing,
-            uneven: layout::is_uneven(stages),
+            uneven: sharing::is_uneven(stages),
             resized: self.is_resized(replica),
             parts: vec![Part { rank, position, delivered, steps, finished }],
         }))
@@ -296,7 +296,7 @@ impl<T: Send + 'static> Pipeline<T> {
         if settings.is_past() {
             return Ok(None);
         }
-        if layout::needs_vote(&self.plan.stages) && !settings.votes && run.replica.world_size() > 1
+        if sharing::needs_vote(&self.plan.stages) && !settings.votes && run.replica.world_size() > 1
         {
             return Err(Error::setup(
                 "these lanes end by a vote: read the pipeline through `next_by_vote`",
@@ -307,7 +307,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let identities =
             settings.resume.as_ref().map(|saved| saved.0.data.clone()).unwrap_or_default();
         let start = Start {
-            site: run.root(),
+            handle: run.root(),
             seed: settings.seed(),
             epoch: settings.epoch(),
             lane: Lane::WHOLE,
@@ -325,13 +325,18 @@ impl<T: Send + 'static> Pipeline<T> {
         let bar = (self.settings.shows_progress
             && run.replica.rank() == 0
             && matches!(started, Ok((Some(_), _))))
-        .then(|| super::bar::start(self.counts(run.replica).1, self.remaining().and(self.len())));
+        .then(|| {
+            crate::pipeline::bar::start(
+                self.counts(run.replica).1,
+                self.remaining().and(self.len()),
+            )
+        });
         let progress = self.progress.insert(Box::new(Progress {
             run,
             driver: None,
             delivery: Delivery::default(),
             finished: false,
-            courtesy: Courtesy::default(),
+            coop: CoopBudget::default(),
             began,
             ended: None,
             waiting_since: None,

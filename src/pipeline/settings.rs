@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use super::Pipeline;
-use super::checkpoint::Checkpoint;
-use super::ranks::Replica;
 use crate::error::Result;
+use crate::pipeline::Pipeline;
+use crate::pipeline::checkpoint::Checkpoint;
+use crate::pipeline::ranks::Replica;
 use crate::stats::recording::Recording;
 
 #[derive(Clone, Default)]
-pub(super) struct Settings {
+pub(crate) struct Settings {
     pub seed: Option<u64>,
     pub epoch: Option<u64>,
     pub resume: Option<Checkpoint>,
@@ -238,7 +238,7 @@ impl<T: Send + 'static> Pipeline<T> {
         )
     }
 
-    pub(super) fn configure(self, change: impl FnOnce(&mut Settings)) -> Self {
+    pub(crate) fn configure(self, change: impl FnOnce(&mut Settings)) -> Self {
         let (plan, mut settings) = self.dismantle();
         change(&mut settings);
         Self::assemble(plan, settings)

@@ -7,18 +7,18 @@ use futures::{FutureExt, Stream, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Pipeline;
-use super::mark::{Anchor, Mark, Marked, Position, Rising, to_state};
-use super::plan::{Length, Listing, Stage};
-use super::ranks::lane::Lane;
-use super::site::Site;
-use super::watch::Subject;
+use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::origin::Trace;
-use crate::rng::SeededRng;
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::{Description, Length, Listing};
+use crate::pipeline::ranks::lane::Lane;
+use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::mark::{Anchor, Mark, Marked, Position, Rising, to_state};
+use crate::pipeline::run::watch::Subject;
+use crate::random::rng::SeededRng;
 use crate::stats::counters::Stopwatch;
 use crate::stream::flow::{Flow, Generated};
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// A sequence of your own that can be opened at a position, for
 /// [`Pipeline::from_source`]: a database cursor, a log, a generator.
@@ -144,12 +144,12 @@ impl<P: Serialize + DeserializeOwned + Send + Sync> Anchor for After<P> {
 }
 
 /// A user's stream, whose polls are timed and watched, since it may compute or block in them.
-fn own_code<T>(site: Site, stream: impl Stream<Item = Result<T>>) -> impl Flow<Item = T> {
+fn own_code<T>(handle: StageHandle, stream: impl Stream<Item = Result<T>>) -> impl Flow<Item = T> {
     let (mut stream, mut watch) = (Box::pin(stream), Stopwatch::default());
     let name: Arc<str> = "the source".into();
     Generated(Box::pin(futures::stream::poll_fn(move |cx| {
-        let _listed = site.at(|| Subject::File(name.clone()));
-        watch.time(site.counters(), || stream.as_mut().poll_next(cx))
+        let _listed = handle.at(|| Subject::File(name.clone()));
+        watch.time(handle.counters(), || stream.as_mut().poll_next(cx))
     })))
 }
 
@@ -159,15 +159,16 @@ impl<T: Send + 'static> Pipeline<T> {
     pub fn from_source<S: Source<Item = T>>(source: S) -> Self {
         let length = source.len().map_or(Length::Unknown, Length::Exactly);
         let (identity, source) = (source.identity(), Arc::new(source));
-        let list = move |_: Site, _| {
+        let list = move |_: StageHandle, _| {
             let listing =
                 Listing { identity: identity.clone(), files: Vec::new(), details: Box::new(()) };
             std::future::ready(Ok(listing)).boxed()
         };
-        let stage = Stage {
+        let stage = Description {
             list: Some(Arc::new(list)),
             is_own_source: true,
-            ..Stage::tagged("source", if source.splits() { "splits" } else { "" }).drawing("source")
+            ..Description::tagged("source", if source.splits() { "splits" } else { "" })
+                .drawing("source")
         };
         Self::source(stage, length, move |mut start| {
             let (mut records, position) =
@@ -182,15 +183,15 @@ impl<T: Send + 'static> Pipeline<T> {
             };
             let source = source.clone();
             Ok(own_code(
-                start.site.clone(),
+                start.handle.clone(),
                 try_stream! {
                     for await entry in source.open(at) {
                         let trace = Trace { shard: theirs.index as u32, ..Trace::new(start.epoch, records) };
-                        let failed = |error| start.site.blame(Error::adopt(ErrorKind::Environment, error), &trace);
+                        let failed = |error| start.handle.locate(Error::adopt(ErrorKind::Environment, error), &trace);
                         let Entry { value, after } = entry.map_err(failed)?;
                         records += 1;
                         if ours.takes(trace.record, start.epoch) {
-                            let value = start.site.settle(&trace, value)?;
+                            let value = start.handle.classify(&trace, value)?;
                             yield Marked::new(value, Mark::new(After(after), records), trace);
                         }
                     }
@@ -216,7 +217,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let unresumable = Some("a plain stream cannot be opened again; implement `Source` for it");
         let stream = Mutex::new(Some(stream));
         Self::source(
-            Stage { unresumable, is_own_source: true, ..Stage::new("stream") },
+            Description { unresumable, is_own_source: true, ..Description::new("stream") },
             Length::Unknown,
             move |start| {
                 let read_twice = || {
@@ -230,7 +231,7 @@ impl<T: Send + 'static> Pipeline<T> {
                 let mark = move |(record, item)| {
                     Ok(Marked::unmarked(Ok(item), Trace::new(epoch, record as u64)))
                 };
-                Ok(own_code(start.site, stream.enumerate().filter(is_ours).map(mark)))
+                Ok(own_code(start.handle, stream.enumerate().filter(is_ours).map(mark)))
             },
         )
     }

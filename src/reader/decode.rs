@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::format::cut::{Cut, Cutter, MOST_RECORDS};
 use crate::format::encoding::Transcoder;
-use crate::pipeline::mark::rising;
+use crate::pipeline::run::mark::rising;
 use crate::storage::decompress::{Compression, Decompressor, Piece};
 use crate::storage::file::Listed;
 use crate::storage::local::BLOCK;
@@ -44,7 +44,7 @@ pub(super) fn compression<C: Cutter>(file: &Listed, head: &[u8]) -> Result<Compr
     if C::is_plain(head) {
         Ok(Compression::Plain)
     } else {
-        Compression::of(head).map_err(|error| file.blame(error))
+        Compression::of(head).map_err(|error| file.locate(error))
     }
 }
 

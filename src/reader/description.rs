@@ -2,11 +2,11 @@
 
 use std::fmt::Display;
 
-use crate::digest::Digest;
 use crate::error::Result;
-use crate::pipeline::identity::{
+use crate::pipeline::checkpoint::identity::{
     ETAGS, FIRST_BYTES, LATER_BYTES, MORE_BYTES, NAMES, PARTITIONS, PLACE, labelled,
 };
+use crate::random::digest::Digest;
 use crate::stats::left_out::LeftOut;
 use crate::storage::content::Sample;
 use crate::storage::file::Listed;

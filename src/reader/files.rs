@@ -8,12 +8,12 @@ use super::description::{Description, describe};
 use super::folders;
 use super::folders::names::{why_not_data, why_not_data_at_first};
 use super::split::{Lines, Split, split};
-use crate::digest::Digest;
 use crate::error::{Error, Result, positive};
 use crate::format::options::Options;
-use crate::pipeline::identity::{FIRST_BYTES, WITHOUT, has, is_same, labelled};
+use crate::pipeline::checkpoint::identity::{FIRST_BYTES, WITHOUT, has, is_same, labelled};
 use crate::pipeline::plan::Listing;
-use crate::pipeline::site::Site;
+use crate::pipeline::run::handle::StageHandle;
+use crate::random::digest::Digest;
 use crate::stats::left_out::LeftOut;
 use crate::storage::content::Sample;
 use crate::storage::file::Listed;
@@ -186,17 +186,17 @@ impl Files {
         self.options.check()
     }
 
-    /// The listing of what the reader at `site` has found. Its checkpoint has the identity `saved`.
+    /// The listing of what the reader at `handle` has found. Its checkpoint has the identity `saved`.
     pub(super) fn list(
         &self,
         found: Found,
-        site: &Site,
+        handle: &StageHandle,
         lines: Option<Lines>,
         saved: Option<&str>,
     ) -> Result<Listing> {
         let listing = |found: Found, mark: &str| {
             let Description { identity, left_out } = describe(&found)?;
-            Ok::<_, Error>((self.arrange(found.files, identity + mark, site, lines)?, left_out))
+            Ok::<_, Error>((self.arrange(found.files, identity + mark, handle, lines)?, left_out))
         };
         let mut listed = listing(found, "")?;
         let is_of_first_release = |saved: &&str| !has(saved, FIRST_BYTES) || has(saved, WITHOUT);
@@ -206,7 +206,7 @@ impl Files {
             let former = found.and_then(|found| listing(found, &labelled(WITHOUT, 0))).ok();
             listed = former.filter(|former| is_same(saved, &former.0.identity)).unwrap_or(listed);
         }
-        site.counters().left_out.get_or_init(|| listed.1);
+        handle.counters().left_out.get_or_init(|| listed.1);
         Ok(listed.0)
     }
 
@@ -215,13 +215,13 @@ impl Files {
         &self,
         files: Vec<Listed>,
         mut identity: String,
-        site: &Site,
+        handle: &StageHandle,
         lines: Option<Lines>,
     ) -> Result<Listing> {
-        let lanes = site.lanes();
+        let lanes = handle.lanes();
         let is_cut = files.len() < lanes;
         let splits = split(files, lanes, lines.map(|lines| (lines, self.large)))?;
-        let shuffled = self.shuffle.unwrap_or(site.is_shuffled());
+        let shuffled = self.shuffle.unwrap_or(handle.is_shuffled());
         let interleave = self
             .interleave
             .unwrap_or(if shuffled { 16 } else { 1 })

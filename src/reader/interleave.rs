@@ -9,12 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::decode::{Block, Restart};
 use super::files::Shards;
 use super::shard::{OpenShard, Shard};
+use crate::error::origin::Trace;
 use crate::error::{Error, Result};
 use crate::format::cut::Cut;
-use crate::origin::Trace;
-use crate::pipeline::mark::{Anchor, Mark, Marked, Position, rising, to_state};
-use crate::pipeline::site::{Site, Start};
-use crate::rng::Key;
+use crate::pipeline::run::handle::{StageHandle, Start};
+use crate::pipeline::run::mark::{Anchor, Mark, Marked, Position, rising, to_state};
+use crate::random::rng::Key;
 use crate::stream::flow::{Flow, Generated, Polled};
 use crate::stream::limits::Depth;
 use crate::stream::prefetch::Queue;
@@ -71,7 +71,7 @@ struct Open<R> {
 
 /// Takes one record from each open file in turn. The next file takes the place of one that ends.
 pub(super) struct Interleave<R> {
-    site: Site,
+    handle: StageHandle,
     open_shard: Arc<OpenShard<R>>,
     /// What orders the files and their parts, if they are shuffled.
     key: Option<Key>,
@@ -93,7 +93,7 @@ pub(super) struct Interleave<R> {
 impl<R: Send + 'static> Interleave<R> {
     pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
         let saved = start.take_state::<State>()?;
-        let Shards { splits, shuffled, interleave } = start.site.listed();
+        let Shards { splits, shuffled, interleave } = start.handle.listed();
         let mut order: Vec<u32> = (0..splits.len() as u32).collect();
         let key = shuffled.then(|| start.shared_key());
         if let Some(key) = key {
@@ -116,7 +116,7 @@ impl<R: Send + 'static> Interleave<R> {
             return Err(Error::checkpoint("the checkpoint names more files than there are"));
         }
         let mut reader = Self {
-            site: start.site,
+            handle: start.handle,
             open_shard,
             key,
             epoch: start.epoch,
@@ -138,10 +138,10 @@ impl<R: Send + 'static> Interleave<R> {
     fn open_file(&self, cursor: Cursor) -> Open<R> {
         let content = Arc::new(cursor.content.map_or_else(OnceLock::new, OnceLock::from));
         let blocks = (self.open_shard)(Shard {
-            split: self.site.listed::<Shards>().splits[cursor.file as usize].clone(),
+            split: self.handle.listed::<Shards>().splits[cursor.file as usize].clone(),
             from: cursor.restart,
             after: cursor.after,
-            site: self.site.clone(),
+            handle: self.handle.clone(),
             key: self.key,
             content: content.clone(),
         });
@@ -152,7 +152,7 @@ impl<R: Send + 'static> Interleave<R> {
 
     fn open_upcoming(&mut self) {
         // Other lanes fill such a pause, and each would hold files of its own.
-        let ahead = if self.site.lanes() > 1 { 1 } else { FILES_AHEAD };
+        let ahead = if self.handle.lanes() > 1 { 1 } else { FILES_AHEAD };
         for &file in self.order[self.started..].iter().take(ahead).skip(self.upcoming.len()) {
             let open = self.open_file(Cursor { file, ..Cursor::default() });
             self.upcoming.push_back(open);
@@ -207,7 +207,7 @@ impl<R: Send + 'static> Flow for Interleave<R> {
                 self.replay -= 1;
                 continue;
             }
-            let value = match record.value.map_err(|error| self.site.blame(error, &trace)) {
+            let value = match record.value.map_err(|error| self.handle.locate(error, &trace)) {
                 Err(failure) if failure.is_fatal() => return Poll::Ready(Some(Err(failure))),
                 value => value,
             };

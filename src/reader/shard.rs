@@ -16,10 +16,10 @@ use crate::error::{Error, Result};
 use crate::format::cut::Cutter;
 use crate::format::options::Options;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Length, Listing, Stage};
-use crate::pipeline::site::Site;
-use crate::pipeline::watch::Subject;
-use crate::rng::Key;
+use crate::pipeline::plan::{Description, Length, Listing};
+use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::watch::Subject;
+use crate::random::rng::Key;
 use crate::storage::content::{self, Sample};
 use crate::storage::file::{HEAD, Listed, read_each};
 use crate::storage::local::BLOCK;
@@ -30,7 +30,7 @@ pub(super) struct Shard {
     pub split: Split,
     pub from: Restart,
     pub after: u64,
-    pub site: Site,
+    pub handle: StageHandle,
     /// It is there if the files are shuffled.
     #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
     pub key: Option<Key>,
@@ -81,52 +81,56 @@ pub(super) fn source<R: Send + 'static>(
     files: Files,
     open: impl Fn(Shard, &Arc<Options>) -> Blocks<R> + Send + Sync + 'static,
 ) -> Pipeline<R> {
-    let stage = Stage::tagged(name, tag).drawing("files").checked(files.check());
+    let stage = Description::tagged(name, tag).drawing("files").checked(files.check());
     let (options, files) = (Arc::new(files.options.clone()), Arc::new(files));
-    let list = move |site, saved| list(files.clone(), site, lines, saved).boxed();
-    let open: Arc<OpenShard<R>> = Arc::new(move |shard| match shard.site.is_watched() {
+    let list = move |handle, saved| list(files.clone(), handle, lines, saved).boxed();
+    let open: Arc<OpenShard<R>> = Arc::new(move |shard| match shard.handle.is_watched() {
         true => watched(
-            shard.site.clone(),
+            shard.handle.clone(),
             shard.split.file.path.to_string_lossy().into(),
             open(shard, &options),
         ),
         false => open(shard, &options),
     });
-    let stage = Stage { unit, list: Some(Arc::new(list)), ..stage };
+    let stage = Description { unit, list: Some(Arc::new(list)), ..stage };
     Pipeline::source(stage, Length::Unknown, move |start| Interleave::open(start, open.clone()))
 }
 
 async fn list(
     files: Arc<Files>,
-    site: Site,
+    handle: StageHandle,
     lines: Option<Lines>,
     saved: Option<String>,
 ) -> Result<Listing> {
     let (io, listing) =
-        (site.run.io.clone(), || site.at(|| Subject::File("the listing of its data".into())));
+        (handle.run.io.clone(), || handle.at(|| Subject::File("the listing of its data".into())));
     let (call, to_find) = (listing(), files.clone());
     let mut found = io.run(move || to_find.find()).await?;
     drop(call);
     if found.sample.is_none() {
         // Here a stall names its file, and dropping the pipeline stops the reads.
         let read = |file: Listed, bytes| {
-            let (site, io) = (site.clone(), io.clone());
+            let (handle, io) = (handle.clone(), io.clone());
             async move {
-                let _call = site.at(|| Subject::File(file.path.to_string_lossy().into()));
+                let _call = handle.at(|| Subject::File(file.path.to_string_lossy().into()));
                 file.read(bytes, &io).await
             }
         };
         found.sample = Some(Sample::read(&found.files, read).await?);
     }
-    let (_call, site) = (listing(), site.clone());
-    io.run(move || files.list(found, &site, lines, saved.as_deref())).await
+    let (_call, handle) = (listing(), handle.clone());
+    io.run(move || files.list(found, &handle, lines, saved.as_deref())).await
 }
 
 /// Tells the watchdog which file is being waited for.
-fn watched<R: Send + 'static>(site: Site, file: Arc<str>, mut blocks: Blocks<R>) -> Blocks<R> {
+fn watched<R: Send + 'static>(
+    handle: StageHandle,
+    file: Arc<str>,
+    mut blocks: Blocks<R>,
+) -> Blocks<R> {
     Box::pin(try_stream! {
         loop {
-            let listed = site.at(|| Subject::File(file.clone()));
+            let listed = handle.at(|| Subject::File(file.clone()));
             let Some(block) = blocks.try_next().await? else { break };
             drop(listed);
             yield block;
@@ -160,17 +164,17 @@ pub(super) fn amended<R: Send + 'static>(
 impl Shard {
     pub fn cut<C: Cutter>(self, cutter: C) -> Blocks<C::Record> {
         Box::pin(try_stream! {
-            let Self { split: Split { file, bytes, .. }, site, .. } = &self;
+            let Self { split: Split { file, bytes, .. }, handle, .. } = &self;
             let from = Restart { seek: self.from.seek.max(bytes.start), ..self.from };
             // With few files open, each must give more on a trip to keep the workers busy.
-            let among = site.listed::<Shards>().interleave * site.lanes();
+            let among = handle.listed::<Shards>().interleave * handle.lanes();
             let trip = BLOCK * (4 / among).max(1);
-            let read = |offset| file.blocks(offset..bytes.end, trip, among, &site.run.io);
+            let read = |offset| file.blocks(offset..bytes.end, trip, among, &handle.run.io);
 
             let mut input = match (from.is_top(), cutter.knows_header()) {
                 (true, _) => read(0),
-                (false, true) => file.steps(0..HEAD.min(file.size), BLOCK, &site.run.io),
-                (false, false) => file.steps(0..file.size, BLOCK, &site.run.io),
+                (false, true) => file.steps(0..HEAD.min(file.size), BLOCK, &handle.run.io),
+                (false, false) => file.steps(0..file.size, BLOCK, &handle.run.io),
             };
             let head = input.try_next().await?.unwrap_or_default();
             self.check_content(&head).await?;
@@ -180,11 +184,11 @@ impl Shard {
             if !from.is_top() {
                 while !decoding.cutter.knows_header() {
                     if decoding.ended {
-                        Err(file.blame(Error::fatal("the file has changed: its header cannot be read again")))?;
+                        Err(file.locate(Error::fatal("the file has changed: its header cannot be read again")))?;
                     } else if decoding.wants_input {
                         decoding.input = input.try_next().await?;
                     }
-                    decoding = site.run.cpu.run(move || Ok((decoding.cut(0), decoding).1)).await?;
+                    decoding = handle.run.cpu.run(move || Ok((decoding.cut(0), decoding).1)).await?;
                 }
                 (*decoding, input) = (Decoding::new(decoding.cutter, compression, from)?, read(from.seek));
             }
@@ -197,7 +201,7 @@ impl Shard {
                 let (shard, is_quick, block);
                 (shard, is_quick) = (this.clone(), decoding.is_quick());
                 let cut = move || -> Result<_> { Ok((shard.own_block(&mut decoding, trip), decoding)) };
-                (block, decoding) = if is_quick { cut()? } else { site.run.cpu.run(cut).await? };
+                (block, decoding) = if is_quick { cut()? } else { handle.run.cpu.run(cut).await? };
                 if !block.records.is_empty() {
                     yield block;
                 }
@@ -223,11 +227,11 @@ impl Shard {
         } else {
             let file = file.clone();
             let read = move || read_each(ranges.into_iter().map(|bytes| (&file, bytes)));
-            content::digest(&self.site.run.io.run(read).await?)
+            content::digest(&self.handle.run.io.run(read).await?)
         };
         match *self.content.get_or_init(|| digest as u32) == digest as u32 {
             true => Ok(()),
-            false => Err(file.blame(Error::checkpoint(
+            false => Err(file.locate(Error::checkpoint(
                 "the data has changed: this file has other bytes than at the checkpoint; restore it, or start afresh",
             ))),
         }
@@ -235,7 +239,7 @@ impl Shard {
 
     /// The next block, without what is another lane's, was given before, or is dropped.
     fn own_block<C: Cutter>(&self, decoding: &mut Decoding<C>, size: usize) -> Block<C::Record> {
-        let counters = self.site.counters();
+        let counters = self.handle.counters();
         let mut block = counters.work(|| decoding.cut(size));
         let (Split { first, stride, .. }, mut dropped) = (&self.split, 0);
         block.records.retain(|record| {

@@ -70,16 +70,16 @@ fn records(shard: Shard, options: Arc<Options>) -> Blocks<Bytes> {
 
 fn zlib_records(shard: Shard, mut cutter: ZlibCutter) -> Blocks<Bytes> {
     Box::pin(try_stream! {
-        let Shard { split, site, .. } = &shard;
-        let among = site.listed::<Shards>().interleave * site.lanes();
-        let mut blocks = split.file.blocks(0..split.file.size, BLOCK, among, &site.run.io);
+        let Shard { split, handle, .. } = &shard;
+        let among = handle.listed::<Shards>().interleave * handle.lanes();
+        let mut blocks = split.file.blocks(0..split.file.size, BLOCK, among, &handle.run.io);
         let ending = 'file: loop {
             let Some(mut input) = blocks.try_next().await? else { break cutter.finish() };
             loop {
                 let (counters, mut records, has_more);
-                (counters, records) = (site.counters().clone(), Vec::new());
+                (counters, records) = (handle.counters().clone(), Vec::new());
                 let cut = move || Ok((counters.work(|| cutter.cut(&mut input, &mut records)), cutter, input, records));
-                (has_more, cutter, input, records) = site.run.cpu.run(cut).await?;
+                (has_more, cutter, input, records) = handle.run.cpu.run(cut).await?;
                 if let Some(block) = shard.in_turn(Restart::default(), records) {
                     yield block;
                 }

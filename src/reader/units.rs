@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::format::names;
 use crate::format::options::Options;
 use crate::stats::counters::Counters;
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// The name and the unit of each column of dates, times, durations or wide integers.
 pub(super) type TimeUnits = Vec<(Arc<str>, Arc<str>)>;
@@ -90,7 +90,7 @@ pub(super) fn in_one_unit<R: Timed>(
     // Each copy of a pipeline lists the files for itself, and is known by its counters.
     let runs = Mutex::new(Vec::<(Weak<Counters>, Shared)>::new());
     move |shard, options| {
-        let (mut runs, run) = (lock(&runs), Arc::downgrade(shard.site.counters()));
+        let (mut runs, run) = (lock(&runs), Arc::downgrade(shard.handle.counters()));
         runs.retain(|(other, _)| other.strong_count() > 0);
         let at = runs.iter().position(|(other, _)| other.ptr_eq(&run)).unwrap_or_else(|| {
             runs.push((run, Shared::default()));
@@ -137,7 +137,7 @@ async fn compare<R: Timed>(
     let mut first = first.lock().await;
     while !first.knows(units)
         && let Some(Split { file, first: part, .. }) =
-            shard.site.listed::<Shards>().splits.get(first.seen)
+            shard.handle.listed::<Shards>().splits.get(first.seen)
     {
         if *part == 0 {
             let split = Split { file: file.clone(), bytes: 0..file.size, first: 0, stride: 1 };

@@ -79,7 +79,7 @@ impl Dataset for WholeFiles {
         let file = self.files.get(index).ok_or_else(|| out_of_range(index, self.len()))?.clone();
         let (path, whole) = (file.path.clone(), 0..file.size);
         let bytes = match &file.remote {
-            _ if file.size > self.limit as u64 => Err(file.blame(over_limit("file", self.limit))),
+            _ if file.size > self.limit as u64 => Err(file.locate(over_limit("file", self.limit))),
             Some(object) => file.read_object(object, whole).await,
             None => tokio::task::spawn_blocking(move || file.read_here(whole, &mut None))
                 .await

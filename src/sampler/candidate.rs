@@ -10,10 +10,10 @@ use super::alias::AliasTable;
 use super::draws::{independent, stage};
 use super::weights::{self, LEAST_WEIGHT};
 use crate::error::{Error, Result, positive};
-use crate::math::{exp, ln, ln_1p};
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::Length;
-use crate::rng::{SeededRng, unit};
+use crate::random::math::{exp, ln, ln_1p};
+use crate::random::rng::{SeededRng, unit};
 
 /// How far ready tables may be from their probabilities, in total. Tables of `f32` are well within it.
 const TOLERANCE: f64 = 1e-3;

@@ -6,8 +6,8 @@ use super::candidate::CandidateSampler;
 use super::weights::{exponential, race};
 use crate::data::element::with_room;
 use crate::error::{Error, Result};
-use crate::math::{exp_m1, ln_1p};
-use crate::rng::SeededRng;
+use crate::random::math::{exp_m1, ln_1p};
+use crate::random::rng::SeededRng;
 
 /// The result of [`CandidateSampler::sample_distinct`].
 #[derive(Clone, Debug)]

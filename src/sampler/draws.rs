@@ -5,22 +5,22 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use crate::error::origin::Trace;
 use crate::error::{Error, Result};
-use crate::origin::Trace;
 use crate::pipeline::Pipeline;
-use crate::pipeline::mark::{Mark, Marked};
-use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::site::Start;
-use crate::rng::SeededRng;
+use crate::pipeline::plan::{Description, Length};
+use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::mark::{Mark, Marked};
+use crate::random::rng::SeededRng;
 use crate::stream::flow::{BULK, Flow, Polled};
 
-pub(super) fn stage(name: &'static str, arguments: impl std::fmt::Display) -> Stage {
-    Stage { unit: "index", ..Stage::tagged(name, arguments).drawing(name) }
+pub(super) fn stage(name: &'static str, arguments: impl std::fmt::Display) -> Description {
+    Description { unit: "index", ..Description::tagged(name, arguments).drawing(name) }
 }
 
 /// A sampler whose draws each take the same number of random `words`, so that any can be sought.
 pub(super) fn independent(
-    stage: Stage,
+    stage: Description,
     length: Length,
     words: u128,
     draw: impl Fn(&mut SeededRng) -> usize + Send + Sync + 'static,
@@ -41,7 +41,7 @@ pub(super) fn independent(
 }
 
 /// The numbers from 0 on, for a source that computes each item from its origin.
-pub(crate) fn counting(stage: Stage) -> Pipeline<usize> {
+pub(crate) fn counting(stage: Description) -> Pipeline<usize> {
     Pipeline::source(stage, Length::Endless, |mut start| {
         Ok(Draws::new(start.epoch, numbers(&mut start, usize::MAX)?, |_, _| {}))
     })

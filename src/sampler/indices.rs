@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::permutation::Permutation;
-use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::rng::Key;
+use crate::random::digest::Digest;
+use crate::random::rng::Key;
 
 /// The indices that a sampler visits: all of a dataset's, or a subset.
 ///

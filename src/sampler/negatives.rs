@@ -6,15 +6,15 @@ use std::sync::Arc;
 use super::candidate::CandidateSampler;
 use super::distinct::{Counts, Distinct};
 use crate::data::element::with_room;
+use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, Result, positive};
-use crate::math::{exp, ln, ln_1p};
-use crate::origin::Trace;
-use crate::pipeline::mark::Marked;
-use crate::pipeline::plan::Stage;
-use crate::pipeline::ranks::layout::Pace;
-use crate::pipeline::site::Start;
-use crate::pipeline::stage::map::item_rng;
+use crate::pipeline::operators::map::item_rng;
+use crate::pipeline::plan::Description;
+use crate::pipeline::plan::sharing::Pace;
+use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::mark::Marked;
 use crate::pipeline::{Pipeline, SampleBatch};
+use crate::random::math::{exp, ln, ln_1p};
 use crate::stream::concurrency::Auto;
 use crate::stream::par_map::CpuPlan;
 
@@ -179,7 +179,7 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         count: usize,
         labels: impl Fn(&T) -> L + Send + Sync + 'static,
     ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
-        let stage = Stage { wants_members: true, ..Stage::new("negatives") };
+        let stage = Description { wants_members: true, ..Description::new("negatives") };
         let counts = Counts { sampler: sampler.clone(), kept: count, tries: count as f64 };
         self.add_negatives(stage, count, labels, move |start, _, examples| {
             let mut sampled = with_room(count.saturating_mul(examples.len()))?;
@@ -199,7 +199,7 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         count: usize,
         labels: impl Fn(&T) -> L + Send + Sync + 'static,
     ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
-        let stage = Stage::new("negatives").checked(sampler.check_distinct(count));
+        let stage = Description::new("negatives").checked(sampler.check_distinct(count));
         let sampler = sampler.clone();
         self.add_negatives(stage, count, labels, move |start, batch, _| {
             let draw = sampler.sample_distinct(count, &mut item_rng(start, batch))?;
@@ -211,7 +211,7 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
     /// `draw` gets the origins of the batch and of its examples.
     fn add_negatives<L: IntoIterator<Item = usize>>(
         self,
-        stage: Stage,
+        stage: Description,
         count: usize,
         labels: impl Fn(&T) -> L + Send + Sync + 'static,
         draw: impl Fn(&Start, &Trace, &[Trace]) -> Result<(Distinct, Option<Vec<f64>>)>
@@ -224,9 +224,9 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         let add = Arc::new(move |start: &Start, batch: Marked<B>| {
             let mut batch = batch.map(B::take_apart);
             let len = batch.value.as_ref().map_or(0, |(all, _)| all.len());
-            start.site.check_samples(batch.members(), Some(len))?;
+            start.handle.check_samples(batch.members(), Some(len))?;
             let members = batch.take_members(len);
-            let done = start.site.apply(batch, |(examples, stretch), trace| {
+            let done = start.handle.apply(batch, |(examples, stretch), trace| {
                 let (Distinct { classes: sampled, counts }, shared) = draw(start, trace, &members)?;
                 let (labels, offsets) =
                     gather_labels(&examples, &labels, counts.sampler.class_count())?;
@@ -235,16 +235,16 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
             });
             let mut batch = done?;
             batch.set_members(members);
-            start.site.weigh(&mut batch)?;
+            start.handle.weigh(&mut batch)?;
             Ok(batch)
         });
         self.then(stage, identity, move |start| {
-            let (add, at, site) = (add.clone(), start.clone(), &start.site);
+            let (add, at, handle) = (add.clone(), start.clone(), &start.handle);
             let plan = CpuPlan::new::<B, Negatives>(&Auto.into(), true);
             Ok(plan.start(
-                site.run.cpu.clone(),
-                site.counters().clone(),
-                site.sizing(),
+                handle.run.cpu.clone(),
+                handle.counters().clone(),
+                handle.sizing(),
                 move |batch| add(&at, batch),
             ))
         })

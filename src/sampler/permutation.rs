@@ -1,7 +1,7 @@
 //! A random permutation of `0..n` that needs no table.
 
-use crate::digest::{SPREAD, fold};
-use crate::rng::SeededRng;
+use crate::random::digest::{SPREAD, fold};
+use crate::random::rng::SeededRng;
 
 /// Pairs of Feistel rounds. `tests/sampler.rs` checks that small orders come out uniform.
 const PAIRS: usize = 4;

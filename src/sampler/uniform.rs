@@ -6,7 +6,7 @@ use super::permutation::Permutation;
 use crate::error::positive;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::Length;
-use crate::pipeline::site::Start;
+use crate::pipeline::run::handle::Start;
 
 /// The indices in order: `0..n` for a length `n`, or those of a [subset](Indices).
 ///

@@ -9,7 +9,7 @@ use super::draws::{drawn, independent, numbers, stage};
 use super::weights::{self, race};
 use crate::error::Error;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Length, Stage};
+use crate::pipeline::plan::{Description, Length};
 use crate::stream::flow::Generated;
 
 /// `draws` independent draws an epoch, of each index in proportion to its weight.
@@ -61,7 +61,7 @@ pub fn weighted_without_replacement(
         let (weights, numbers, mut rng) =
             (weights.clone(), numbers(&mut start, draws)?, start.shared_key().rng(0));
         Ok(Generated(Box::pin(try_stream! {
-            let order = start.site.run.cpu.run(move || Ok(race(weights.iter().copied(), draws, &mut rng))).await?;
+            let order = start.handle.run.cpu.run(move || Ok(race(weights.iter().copied(), draws, &mut rng))).await?;
             for number in numbers {
                 yield drawn(start.epoch, number, (order[number].1, 0));
             }
@@ -74,7 +74,7 @@ fn prepare(
     name: &'static str,
     weights: impl IntoIterator<Item: Into<f64>>,
     draws: usize,
-) -> (Stage, Vec<f64>) {
+) -> (Description, Vec<f64>) {
     let weights: Vec<f64> = weights.into_iter().map(Into::into).collect();
     let stage = stage(name, format_args!("{}, draws={draws}", weights::describe(&weights)));
     match weights::scaled(weights) {

@@ -2,10 +2,10 @@
 
 use rand::Rng;
 
-use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::math::ln;
-use crate::rng::unit;
+use crate::random::digest::Digest;
+use crate::random::math::ln;
+use crate::random::rng::unit;
 
 /// Relative to the largest. Less could round to 0, or make an infinite time in [`race`].
 pub(super) const LEAST_WEIGHT: f64 = 1e-300;

@@ -9,7 +9,7 @@ use tracing::Span;
 use super::gauge::Gauge;
 use super::left_out::LeftOut;
 use super::recording::{Place, Recording};
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// A sum that any thread may add to.
 #[derive(Debug, Default)]

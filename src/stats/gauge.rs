@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use tokio::time::Instant;
 
 use super::counters::Counters;
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// Each is from 0 to 1 for one opening of a stage.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]

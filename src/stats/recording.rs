@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 const MOST_EVENTS: usize = 250_000;
 

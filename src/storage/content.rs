@@ -7,9 +7,9 @@ use futures::future::try_join_all;
 
 use super::file::Listed;
 use super::local::BLOCK;
-use crate::digest::Digest;
 use crate::error::Result;
-use crate::sync::wait;
+use crate::random::digest::Digest;
+use crate::system::sync::wait;
 
 /// How much is taken from the start, the middle and the end of a larger file.
 const PIECE: u64 = 16 << 10;

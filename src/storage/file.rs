@@ -15,7 +15,7 @@ use super::pointer;
 use super::remote::Located;
 use crate::error::{Error, Result};
 use crate::stream::pool::Pool;
-use crate::sync::wait;
+use crate::system::sync::wait;
 
 /// How much of a file's top shows its compression.
 pub(crate) const HEAD: u64 = 512;
@@ -111,7 +111,7 @@ impl Listed {
         }
         let Range { start, end } = self.widened(&bytes);
         let read = read_block(self, open.take(), start, end - start);
-        let (block, file) = read.map_err(|error| self.blame(Error::fatal(error)))?;
+        let (block, file) = read.map_err(|error| self.locate(Error::fatal(error)))?;
         *open = Some(file);
         self.narrowed(block, bytes)
     }
@@ -138,7 +138,7 @@ impl Listed {
         if !self.may_be_pointer() {
             return Ok(read);
         }
-        pointer::check(&read).map_err(|error| self.blame(error))?;
+        pointer::check(&read).map_err(|error| self.locate(error))?;
         Ok(read.slice(bytes.start as usize..bytes.end as usize))
     }
 
@@ -161,7 +161,7 @@ impl Listed {
     }
 
     /// Puts the file's name before an error.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn locate(&self, error: Error) -> Error {
         error.context(self.path.display())
     }
 }

@@ -24,21 +24,21 @@ pub(crate) fn map(file: &File) -> io::Result<Bytes> {
 /// The content of a file that may be compressed.
 #[cfg(any(feature = "arrow", feature = "npy"))]
 pub(crate) fn map_unpacked(file: &Listed) -> Result<Bytes> {
-    map_content(file, Compression::of(&file.head()?).map_err(|error| file.blame(error))?)
+    map_content(file, Compression::of(&file.head()?).map_err(|error| file.locate(error))?)
 }
 
 /// The content of a file with this compression. Unless it is plain and local, that is first copied
 /// into a temporary file with no name.
 pub(crate) fn map_content(file: &Listed, compression: Compression) -> Result<Bytes> {
-    let failed = |error| file.blame(Error::fatal(error));
+    let failed = |error| file.locate(Error::fatal(error));
     if compression == Compression::Plain && file.remote.is_none() {
         let open = File::open(&file.path).map_err(failed)?;
         open.metadata().and_then(|now| check_unchanged(file, &now)).map_err(failed)?;
         let content = map(&open).map_err(failed)?;
-        return pointer::check(&content).map(|()| content).map_err(|error| file.blame(error));
+        return pointer::check(&content).map(|()| content).map_err(|error| file.locate(error));
     }
     let no_room = |error| failed(error).context("copying into the temporary folder");
-    let damaged = |error| file.blame(Error::bad(error).context("the file is damaged"));
+    let damaged = |error| file.locate(Error::bad(error).context("the file is damaged"));
     let mut copy = tempfile::tempfile().map_err(no_room)?;
     let mut decompressor = Decompressor::new(compression, 0).map_err(failed)?;
     for block in file.blocks_here(0) {

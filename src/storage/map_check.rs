@@ -62,7 +62,7 @@ impl MapCheck {
         let (before, metadata, after) = (self.now(), file.path.metadata(), self.now());
         // A file that was deleted stays whole in its map.
         if let Ok(metadata) = metadata {
-            check_unchanged(file, &metadata).map_err(|error| file.blame(Error::fatal(error)))?;
+            check_unchanged(file, &metadata).map_err(|error| file.locate(Error::fatal(error)))?;
         }
         let cost = self.quickest.fetch_min(after - before, Relaxed).min(after - before);
         let pause = if cost > SLOW { PAUSE_IF_SLOW.max(100 * cost) } else { 100 * cost };

@@ -8,25 +8,25 @@ use futures::Stream;
 use futures::stream::Fuse;
 use pin_project::pin_project;
 
-use super::flow::{Courtesy, Flow, Operator, Polled};
+use super::flow::{CoopBudget, Flow, Operator, Polled};
 use crate::error::Result;
 
 /// Any pinned stream as a flow.
 pub(crate) struct Plain<P, C> {
     pub stream: Pin<P>,
-    pub courtesy: C,
+    pub coop: C,
 }
 
 impl<P, C> Flow for Plain<P, C>
 where
     P: DerefMut<Target: Stream>,
-    C: std::borrow::BorrowMut<Courtesy>,
+    C: std::borrow::BorrowMut<CoopBudget>,
 {
     type Item = <P::Target as Stream>::Item;
 
     #[inline]
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Self::Item> {
-        ready!(self.courtesy.borrow_mut().poll(cx));
+        ready!(self.coop.borrow_mut().poll(cx));
         self.stream.as_mut().poll_next(cx).map(|item| item.map(Ok))
     }
 }
@@ -36,7 +36,7 @@ where
 pub(crate) struct Adapter<S, O> {
     #[pin]
     input: Fuse<S>,
-    courtesy: Courtesy,
+    coop: CoopBudget,
     /// `None` after the end.
     operator: Option<O>,
 }
@@ -44,7 +44,7 @@ pub(crate) struct Adapter<S, O> {
 impl<S: Stream, O> Adapter<S, O> {
     pub fn new(input: S, operator: O) -> Self {
         let input = futures::StreamExt::fuse(input);
-        Self { input, courtesy: Courtesy::default(), operator: Some(operator) }
+        Self { input, coop: CoopBudget::default(), operator: Some(operator) }
     }
 
     pub fn is_terminated(&self) -> bool {
@@ -59,7 +59,7 @@ impl<S: Stream, O: Operator<S::Item>> Stream for Adapter<S, O> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<O::Out>> {
         let this = self.project();
         let Some(operator) = this.operator else { return Poll::Ready(None) };
-        let mut input = Plain { stream: this.input, courtesy: this.courtesy };
+        let mut input = Plain { stream: this.input, coop: this.coop };
         let item = ready!(operator.poll(&mut input, cx));
         if !matches!(item, Some(Ok(_))) {
             *this.operator = None;

@@ -9,7 +9,7 @@ use super::bytes::{ByteLimit, Weight};
 use super::pool::runtime_gone;
 use crate::error::Error;
 use crate::stats::gauge::{Levels, Meter};
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// What a worker may have finished, where sizes are known. More would leave the cache.
 pub(super) const OUTPUT_BYTES: u64 = 1 << 20;

@@ -192,9 +192,9 @@ impl Ending {
 
 /// Spends tokio's cooperative budget, so that an input that is always ready cannot hold a thread.
 #[derive(Default)]
-pub(crate) struct Courtesy(usize);
+pub(crate) struct CoopBudget(usize);
 
-impl Courtesy {
+impl CoopBudget {
     /// A task has 128 units, so it yields at least once in 4,096 polls of a stage.
     const POLLS_PER_UNIT: usize = 32;
 

@@ -20,7 +20,7 @@ use crate::error::{Error, Result};
 use crate::stats::counters::{Counters, Role};
 use crate::stats::gauge::Meter;
 use crate::stats::recording::Place;
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 adapter! {
     /// The stream of [`map_async`](super::BatchStreamExt::map_async) and its other forms.

@@ -10,7 +10,6 @@ use super::adapter::{Adapter, adapter, or_panic};
 use super::board::{Board, Chunk, Done, OUTPUT_BYTES, OutputLimit, Shift};
 use super::bytes::{Sizing, by_type, counted};
 use super::concurrency::{Concurrency, Workers};
-use super::cores::cores;
 use super::limits::{Depth, default_limit};
 use super::parallel::{Crew, Intake, Parallel};
 use super::pool::Pool;
@@ -18,6 +17,7 @@ use super::threads::Threads;
 use crate::error::{Result, catch_panic};
 use crate::stats::counters::{Counters, Role};
 use crate::stats::gauge::Meter;
+use crate::system::cores::cores;
 
 /// The work in one chunk: long enough to hide a hand-over, short enough to share out evenly.
 const CHUNK_NANOS: u64 = 1_000_000;

@@ -10,7 +10,7 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
 
 use crate::error::{Error, Result, catch_panic};
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// How long a thread waits for another job.
 ///

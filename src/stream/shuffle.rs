@@ -5,7 +5,7 @@ use futures::Stream;
 use super::adapter::{Adapter, adapter, or_panic};
 use super::window::{Arrange, Arranged, Windows};
 use crate::error::{Result, positive};
-use crate::rng::Key;
+use crate::random::rng::Key;
 
 /// What the keys of shuffle windows are made for.
 pub(crate) const PURPOSE: &str = "shuffle";

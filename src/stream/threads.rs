@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, LazyLock, Mutex};
 
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 type Task = Box<dyn FnOnce() + Send>;
 

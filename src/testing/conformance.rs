@@ -9,7 +9,7 @@ use futures::FutureExt;
 use super::mock::Mock;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::pipeline::dataset::{Access, Dataset};
-use crate::pipeline::ranks::Lanes;
+use crate::pipeline::operators::lanes::Lanes;
 use crate::pipeline::source::Source;
 use crate::pipeline::{Checkpoint, Pipeline};
 use crate::sampler;

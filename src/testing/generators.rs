@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::data::{Sparse, check_offsets, offsets_of};
 use crate::error::{Error, Result, positive};
-use crate::rng::SeededRng;
+use crate::random::rng::SeededRng;
 
 /// A number from `0..n`, or 0 if `n` is 0.
 pub fn uniform(n: usize, rng: &mut SeededRng) -> usize {

@@ -9,7 +9,7 @@ use futures::{Stream, StreamExt};
 use crate::error::{BoxError, Error};
 use crate::pipeline::dataset::{Dataset, out_of_range};
 use crate::pipeline::source::{Entry, Opening, Source};
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 #[derive(Clone, Copy, Debug)]
 enum Fault {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use super::one::{Context, PURPOSE, Transform};
 use crate::data::{Record, Samples, Schema, StreamDescription};
-use crate::digest::Digest;
+use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::origin::Trace;
-use crate::pipeline::plan::Stage;
-use crate::pipeline::site::Start;
+use crate::pipeline::plan::Description;
+use crate::pipeline::run::handle::Start;
 use crate::pipeline::{Pipeline, SampleBatch};
+use crate::random::digest::Digest;
 use crate::stream::concurrency::Workers;
 
 /// An ordered list of transforms, each on one named stream. See [the module](super) for an example.
@@ -44,7 +44,7 @@ struct Step {
 }
 
 /// Says which transform an error is from.
-fn blame(error: Error, step: usize, stream: &str) -> Error {
+fn locate(error: Error, step: usize, stream: &str) -> Error {
     error.context(format_args!("transform {step}, on stream \"{stream}\""))
 }
 
@@ -61,7 +61,7 @@ impl Transforms {
     /// If there is no such stream, or the transform refuses it as the earlier ones leave it.
     pub fn then(mut self, stream: &str, transform: impl Transform) -> Result<Self> {
         let (id, mut streams) = (self.output.id(stream)?, self.output.streams().to_vec());
-        let refused = |cause: BoxError| blame(Error::setup(cause), self.steps.len(), stream);
+        let refused = |cause: BoxError| locate(Error::setup(cause), self.steps.len(), stream);
         let output = transform.describe(&streams[id]).map_err(refused)?;
         if output.name() != stream {
             return Err(refused(format!("it renames the stream to \"{}\"", output.name()).into()));
@@ -92,10 +92,10 @@ impl Transforms {
             context.stream = *stream;
             let done = transform.apply(samples, context);
             let done = done.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause));
-            *slot = done.map_err(|error| blame(error, at, output.name()))?;
+            *slot = done.map_err(|error| locate(error, at, output.name()))?;
             output.check(slot).map_err(|error| {
                 let error = Error::setup(error).context("its output is not as it describes");
-                blame(error, at, output.name())
+                locate(error, at, output.name())
             })?;
         }
         Ok(record)
@@ -107,7 +107,7 @@ impl Transforms {
         let list = self.clone();
         move |record, trace, start| {
             let (key, origin) =
-                (start.site.key(start.seed, trace.epoch), trace.add_to(Digest::default()));
+                (start.handle.key(start.seed, trace.epoch), trace.add_to(Digest::default()));
             Ok(list.apply(record, &mut Context::of_record(key, trace.epoch, origin))?)
         }
     }
@@ -119,8 +119,8 @@ impl fmt::Debug for Transforms {
     }
 }
 
-fn stage() -> Stage {
-    Stage::new("transform").drawing(PURPOSE)
+fn stage() -> Description {
+    Description::new("transform").drawing(PURPOSE)
 }
 
 /// # Transforms

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use crate::data::{Samples, StreamDescription};
-use crate::digest::Digest;
 use crate::error::BoxError;
-use crate::rng::{Key, SeededRng};
+use crate::random::digest::Digest;
+use crate::random::rng::{Key, SeededRng};
 
 /// What the generators of transforms are keyed by.
 pub(super) const PURPOSE: &str = "transform";

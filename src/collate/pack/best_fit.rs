@@ -5,20 +5,20 @@ use std::collections::BTreeSet;
 
 use super::Packing;
 use super::row::{OpenRow, PackedRow};
-use crate::pipeline::mark::Marked;
-use crate::pipeline::site::Site;
-use crate::rng::SeededRng;
+use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::mark::Marked;
+use crate::random::rng::SeededRng;
 
 /// The pool's bad records, and then its rows.
 pub(super) fn pack<E: Copy>(
     pool: Vec<Marked<Vec<E>>>,
     packing: &Packing,
-    site: &Site,
+    handle: &StageHandle,
     rng: &mut SeededRng,
 ) -> Vec<Marked<PackedRow<E>>> {
     let (width, mut outputs, mut documents) = (packing.width, Vec::new(), Vec::new());
     for mut document in pool {
-        packing.admit(&mut document, site);
+        packing.admit(&mut document, handle);
         match document.value {
             Ok(ids) => documents.push((ids, document.trace)),
             Err(bad) => outputs.push(Marked::unmarked(Err(bad), document.trace)),
@@ -36,7 +36,7 @@ pub(super) fn pack<E: Copy>(
         let fullest = open.range((piece.len(), 0)..).next().copied();
         let at = fullest.and_then(|row| open.take(&row)).map_or(rows.len(), |(_, at)| at);
         if at == rows.len() {
-            rows.push(OpenRow::new(width, site));
+            rows.push(OpenRow::new(width, handle));
         }
         rows[at].add(piece, trace, from);
         open.extend(Some((rows[at].room(), at)).filter(|(room, _)| *room > 0));

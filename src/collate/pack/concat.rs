@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Packing;
 use super::row::{OpenRow, PackedRow};
-use crate::digest::Digest;
 use crate::error::Result;
-use crate::origin::Trace;
-use crate::pipeline::group::changed;
-use crate::pipeline::mark::{Mark, Marked, rising};
-use crate::pipeline::site::{Site, Start};
-use crate::pipeline::stage::endless::{Drops, FEW};
+use crate::error::origin::Trace;
+use crate::pipeline::operators::endless::{Drops, FEW};
+use crate::pipeline::operators::group::changed;
+use crate::pipeline::run::handle::{StageHandle, Start};
+use crate::pipeline::run::mark::{Mark, Marked, rising};
+use crate::random::digest::Digest;
 use crate::stream::flow::{Flow, Operator, Polled};
 
 /// Where a row starts.
@@ -44,7 +44,7 @@ impl<E> Document<E> {
 
 pub(super) struct Concat<E> {
     packing: Packing,
-    site: Site,
+    handle: StageHandle,
     row: OpenRow<E>,
     start: (Mark, State),
     /// What a resume has still to pass over.
@@ -57,13 +57,13 @@ pub(super) struct Concat<E> {
 
 impl<E: Copy> Concat<E> {
     pub fn open(start: &mut Start, packing: Packing) -> Result<Self> {
-        let (state, site): (State, _) =
-            (start.take_state()?.unwrap_or_default(), start.site.clone());
+        let (state, handle): (State, _) =
+            (start.take_state()?.unwrap_or_default(), start.handle.clone());
         let (row, read) =
-            (OpenRow::new(packing.width, &site), Mark::new(start.position.clone(), 0));
+            (OpenRow::new(packing.width, &handle), Mark::new(start.position.clone(), 0));
         Ok(Self {
             packing,
-            site,
+            handle,
             row,
             start: (read.clone(), state),
             replay: state,
@@ -87,7 +87,7 @@ impl<E: Copy> Concat<E> {
         self.drops.reset();
         Poll::Ready(self.row.take().map(|mut row| {
             let bytes = self.packing.width * size_of::<E>();
-            row.set_weight(self.site.is_weighed().then(|| self.site.weight(bytes)));
+            row.set_weight(self.handle.is_weighed().then(|| self.handle.weight(bytes)));
             Ok(Marked { mark: self.mark(), ..row })
         }))
     }
@@ -116,7 +116,7 @@ impl<E: Copy> Operator<Marked<Vec<E>>> for Concat<E> {
                 }
             }
             let Some(mut item) = ready!(input.poll_item(cx)?) else { return self.give() };
-            self.packing.admit(&mut item, &self.site);
+            self.packing.admit(&mut item, &self.handle);
             let (before, trace) = (std::mem::replace(&mut self.read, item.mark), item.trace);
             match item.value {
                 Ok(ids) => {
@@ -134,7 +134,7 @@ impl<E: Copy> Operator<Marked<Vec<E>>> for Concat<E> {
                         return Poll::Ready(Some(Err(changed())));
                     }
                     if document.ids.is_empty() {
-                        self.drops.add(&trace, &self.site)?;
+                        self.drops.add(&trace, &self.handle)?;
                     }
                     self.document = Some(document).filter(|document| !document.ids.is_empty());
                 }

@@ -8,9 +8,9 @@ pub use row::{PackedBatch, PackedRow};
 
 use crate::error::{Error, positive};
 use crate::pipeline::Pipeline;
-use crate::pipeline::mark::Marked;
-use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::site::Site;
+use crate::pipeline::plan::{Description, Length};
+use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::mark::Marked;
 use crate::stream::sort_pool;
 
 /// Cumulative lengths are `i32`, as attention kernels take them, and a row is allocated whole.
@@ -57,13 +57,13 @@ impl Packing {
     }
 
     /// Applies the overflow rule. An empty document is counted as dropped, since no row has it.
-    fn admit<E>(&self, document: &mut Marked<Vec<E>>, site: &Site) {
+    fn admit<E>(&self, document: &mut Marked<Vec<E>>, handle: &StageHandle) {
         let Ok(ids) = &mut document.value else { return };
         let (len, width) = (ids.len(), self.width);
         match self.overflow {
-            _ if len == 0 => site.counters().dropped.add(1),
+            _ if len == 0 => handle.counters().dropped.add(1),
             Overflow::Truncate if len > width => {
-                site.counters().truncated.add((len - width) as u64);
+                handle.counters().truncated.add((len - width) as u64);
                 ids.truncate(width);
             }
             Overflow::Refuse if len > width => {
@@ -71,7 +71,7 @@ impl Packing {
                     "a document of {len} tokens is longer than a row of {width}: choose `Overflow::Split` \
                      or `Overflow::Truncate`, or wider rows"
                 );
-                document.value = Err(site.blame(Error::bad(message), &document.trace));
+                document.value = Err(handle.locate(Error::bad(message), &document.trace));
             }
             _ => {}
         }
@@ -110,17 +110,17 @@ impl<E: Copy + Send + 'static> Pipeline<Vec<E>> {
                 "the width of a row is {width}, but the most is {WIDEST}"
             ))),
         };
-        let stage = Stage::ordered("pack", format_args!("width={width}, {how}, {overflow}"))
+        let stage = Description::ordered("pack", format_args!("width={width}, {how}, {overflow}"))
             .remaking()
             .checked(fits);
         match pool {
-            None => self.then(stage, Length::blurred, move |start| {
+            None => self.then(stage, Length::unknown, move |start| {
                 concat::Concat::open(start, packing.clone())
             }),
             Some(pool) => {
                 let stage = stage.drawing("pack").checked(sort_pool::check(pool));
-                self.windows(stage, pool, 0, Length::blurred, move |documents, site, rng| {
-                    Ok(best_fit::pack(documents, &packing, site, rng))
+                self.windows(stage, pool, 0, Length::unknown, move |documents, handle, rng| {
+                    Ok(best_fit::pack(documents, &packing, handle, rng))
                 })
             }
         }

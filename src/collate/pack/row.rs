@@ -2,11 +2,11 @@
 
 use crate::data::Tensor;
 use crate::data::element::Values;
+use crate::error::origin::Trace;
 use crate::error::{Error, Result};
-use crate::origin::Trace;
-use crate::pipeline::mark::Marked;
-use crate::pipeline::site::Site;
-use crate::pipeline::stage::members::Members;
+use crate::pipeline::operators::members::Members;
+use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::mark::Marked;
 
 /// Whole documents and pieces of them, end to end. Each is a segment.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,10 +55,10 @@ pub(super) struct OpenRow<E> {
 }
 
 impl<E: Copy> OpenRow<E> {
-    pub fn new(width: usize, site: &Site) -> Self {
+    pub fn new(width: usize, handle: &StageHandle) -> Self {
         Self {
             row: PackedRow { ids: Vec::new(), bounds: vec![0], width },
-            documents: Members::new(site),
+            documents: Members::new(handle),
         }
     }
 

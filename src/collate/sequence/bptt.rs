@@ -8,8 +8,8 @@ use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Schema};
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::plan::{Fillers, Length, Stage};
-use crate::pipeline::ranks::layout::Pace;
+use crate::pipeline::plan::sharing::Pace;
+use crate::pipeline::plan::{Description, Fillers, Length};
 use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
 
@@ -50,7 +50,7 @@ impl Pipeline<Record> {
     ) -> Pipeline<Record<Grid>> {
         let wanted = schema.clone();
         let checked = self
-            .map_inline(Stage::new(CHECK).paced(Pace::MayFail), move |record, _, _| {
+            .map_inline(Description::new(CHECK).paced(Pace::MayFail), move |record, _, _| {
                 Ok((vec![admit(&wanted, record)?], Stretch::default()))
             });
         pack(checked, schema.clone(), samples, steps, |grids, _| grids)
@@ -72,7 +72,7 @@ impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
         let wanted = schema.clone();
         let join = |sequences, stretch| (sequences, stretch);
         let checked =
-            self.each_inline(Stage::new(CHECK), join, move |record| admit(&wanted, record));
+            self.each_inline(Description::new(CHECK), join, move |record| admit(&wanted, record));
         pack(checked, schema.clone(), samples, steps, B::put_together)
     }
 }
@@ -104,13 +104,13 @@ fn pack<Out: Send + 'static>(
     join: fn(Record<Grid>, Stretch) -> Out,
 ) -> Pipeline<Out> {
     let (rows, is_split) = ((samples / steps.max(1)).max(1), input.is_split());
-    let stage = Stage::ordered("truncated_bptt", format_args!("{rows} rows of {steps}"));
-    let stage = Stage { wants_members: true, fillers: Fillers::Loses, ..stage }
+    let stage = Description::ordered("truncated_bptt", format_args!("{rows} rows of {steps}"));
+    let stage = Description { wants_members: true, fillers: Fillers::Loses, ..stage }
         .checked(positive("the number of samples in a batch", samples))
         .checked(positive("the truncation length", steps))
         .checked(check(&schema, rows));
-    let layouts = input.then(stage, Length::blurred, move |start| {
-        let replica = start.site.run.replica;
+    let layouts = input.then(stage, Length::unknown, move |start| {
+        let replica = start.handle.run.replica;
         let (rank, world) = if is_split { (replica.rank(), replica.world_size()) } else { (0, 1) };
         if rows < world {
             return Err(Error::setup(format!(
@@ -123,7 +123,7 @@ fn pack<Out: Send + 'static>(
     let copy = move |layout: Layout, _: &_, _: &_| {
         Ok(join(copy(&schema, steps, &layout)?, layout.stretch))
     };
-    layouts.add_workers(Stage::new("pack_rows"), Auto.into(), copy)
+    layouts.add_workers(Description::new("pack_rows"), Auto.into(), copy)
 }
 
 fn check(schema: &Schema, rows: usize) -> Result<()> {

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Samples, Schema};
 use crate::error::{Error, Result};
-use crate::pipeline::plan::Stage;
+use crate::pipeline::plan::Description;
 use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
 
@@ -74,7 +74,7 @@ impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
         schema: Schema,
         pack: fn(&Schema, &[Record]) -> Result<Record<Grid>>,
     ) -> Pipeline<B::With<Record<Grid>>> {
-        self.add_workers(Stage::new(name), Auto.into(), move |batch, _, _| {
+        self.add_workers(Description::new(name), Auto.into(), move |batch, _, _| {
             let (records, stretch) = batch.take_apart();
             Ok(B::put_together(pack(&schema, &records)?, stretch))
         })

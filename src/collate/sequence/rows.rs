@@ -10,13 +10,13 @@ use std::task::{Context, Poll, ready};
 use serde::{Deserialize, Serialize};
 
 use crate::data::Record;
-use crate::digest::Digest;
 use crate::error::Result;
-use crate::origin::Trace;
-use crate::pipeline::group::changed;
-use crate::pipeline::mark::{Mark, Marked, rising};
+use crate::error::origin::Trace;
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::site::Start;
+use crate::pipeline::operators::group::changed;
+use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::mark::{Mark, Marked, rising};
+use crate::random::digest::Digest;
 use crate::stream::flow::{Flow, Operator, Polled};
 
 #[derive(Clone)]

@@ -49,7 +49,7 @@ impl EncodedImage {
         self.path.as_deref()
     }
 
-    pub(crate) fn blame(&self, error: Error) -> Error {
+    pub(crate) fn locate(&self, error: Error) -> Error {
         match &self.path {
             Some(path) => error.context(path.display()),
             None => error,

@@ -93,7 +93,7 @@ impl NpzCutter {
                     None if unpacker.to_give == 0 => return Err(unusable(cut_short(None))),
                     None => {}
                 }
-                let Some(piece) = unpacker.piece().map_err(|error| member.blame(error))? else {
+                let Some(piece) = unpacker.piece().map_err(|error| member.locate(error))? else {
                     return Ok(Step::Wants(self.arrays.len()));
                 };
                 content.push(piece);
@@ -126,7 +126,7 @@ impl NpzCutter {
             columns.arrays.iter().zip(&mut self.inputs).enumerate()
         {
             while content.len < needed(array) {
-                match unpacker.piece().map_err(|error| self.members[at].blame(error))? {
+                match unpacker.piece().map_err(|error| self.members[at].locate(error))? {
                     Some(piece) => content.push(piece),
                     None => return Ok(Step::Wants(at)),
                 }
@@ -150,7 +150,7 @@ impl NpzCutter {
 
 impl Member {
     /// Puts the array's name before an error.
-    pub fn blame(&self, error: Error) -> Error {
+    pub fn locate(&self, error: Error) -> Error {
         error.context(format_args!("array \"{}\"", self.name))
     }
 }

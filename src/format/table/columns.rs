@@ -15,7 +15,7 @@ use crate::data::{Element, ElementType, Tensor, volume};
 use crate::error::{Error, Result};
 use crate::format::cell::Cell;
 use crate::format::names;
-use crate::pages::prefer_huge_pages;
+use crate::system::pages::prefer_huge_pages;
 
 /// How many rows of a matrix are written at a time, so that they stay in the first cache.
 const TILE: usize = 128;

@@ -14,7 +14,7 @@ use super::cut::{Cut, Cutter};
 use super::options::{Options, over_limit};
 use super::pending::Pending;
 use crate::error::{BoxError, Error, Result};
-use crate::pipeline::stage::parse::Raw;
+use crate::pipeline::operators::parse::Raw;
 
 pub(crate) const BLOCK: usize = 512;
 const MOST_MEMBERS: usize = 10_000;

@@ -10,10 +10,10 @@ use bytes::Bytes;
 
 use super::header::is_header;
 use super::{BLOCK, Sample, TarCutter};
-use crate::digest::Digest;
 use crate::error::{Error, Result};
 use crate::format::cut::Cutter;
 use crate::format::options::Options;
+use crate::random::digest::Digest;
 
 /// Past this many keys, an even share of them is kept. A file that is not sorted splits most samples.
 const MOST_KEYS: usize = 1 << 18;

@@ -12,7 +12,7 @@ use burn_core::tensor::Device;
 use super::slices::Batches;
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 type Load<T, O> = dyn Fn(Pipeline<T>, Device) -> Pipeline<O> + Send + Sync;
 

@@ -1,7 +1,7 @@
 //! The variables in which launchers give a process its rank.
 
 use crate::error::{Error, Result};
-use crate::stream::slurm::Role;
+use crate::system::slurm::Role;
 
 /// It also gives the size for a launcher that has no variable for it.
 const WORLD: &str = "WORLD_SIZE";
@@ -39,7 +39,7 @@ const OTHER_RANKS: [&str; 4] = [SLURM[0], "PMI_ID", "LOCAL_RANK", "NODE_RANK"];
 const ALONE: &str = "if this process is to read all the data, set RANK=0 and WORLD_SIZE=1";
 
 /// What `make` gives for the rank and the world's size.
-pub(super) fn find<T>(
+pub(crate) fn find<T>(
     get: impl Fn(&str) -> Option<String>,
     role: impl FnOnce() -> Role,
     make: impl FnOnce(usize, usize) -> Result<T>,

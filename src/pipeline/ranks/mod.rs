@@ -1,19 +1,12 @@
 //! One global order, of which ranks take parts with no communication.
 
-mod deal;
-pub(super) mod fillers;
 #[cfg(feature = "burn")]
 pub(crate) mod items;
 pub(crate) mod lane;
-mod lanes;
 mod launcher;
-pub(crate) mod layout;
-pub(super) mod merge;
 mod replica;
-mod shard;
 mod vote;
 
-pub use lanes::Lanes;
 pub use replica::Replica;
 
 /// What [`shard`](crate::Pipeline::shard) and [`deal`](crate::Pipeline::deal) do with the items
@@ -39,7 +32,7 @@ pub enum Tail {
 
 impl Tail {
     /// As a checkpoint records it.
-    fn tag(self) -> &'static str {
+    pub(crate) fn tag(self) -> &'static str {
         match self {
             Self::Drop => "drop",
             Self::Pad => "pad",
@@ -49,7 +42,7 @@ impl Tail {
 
     /// Which of the last `left` items, fewer than there are ranks, goes to `rank`, and whether it
     /// is a filler there.
-    fn pick(self, left: usize, rank: usize) -> Option<(usize, bool)> {
+    pub(crate) fn pick(self, left: usize, rank: usize) -> Option<(usize, bool)> {
         match self {
             Self::Pad => Some((rank.checked_rem(left)?, rank >= left)),
             Self::Uneven if rank < left => Some((rank, false)),

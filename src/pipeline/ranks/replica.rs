@@ -1,8 +1,8 @@
 //! Which of the training processes this is.
 
-use super::launcher;
 use crate::error::{Error, Result};
-use crate::stream::slurm;
+use crate::pipeline::ranks::launcher;
+use crate::system::slurm;
 
 /// One of the data-parallel ranks that share a pipeline's data.
 ///

@@ -51,7 +51,7 @@ fn rows(shard: Shard, options: &Arc<Options>) -> Blocks<ArrayRow> {
     let options = options.clone();
     Box::pin(try_stream! {
         let file = &shard.split.file;
-        let head = file.read(0..MARK.min(file.size), &shard.site.run.io).await?;
+        let head = file.read(0..MARK.min(file.size), &shard.handle.run.io).await?;
         for await block in if is_zip(&head) { npz::streamed(shard, options) } else { shard.cut(ArrayCutter::new(&options)) } {
             yield block?;
         }
@@ -115,7 +115,7 @@ impl Arrays {
                 let (Part::Array(Array { rows, row, .. }, _)
                 | Part::Npz(Columns { rows, row, .. }, _)) = &part;
                 if *rows > 0 {
-                    units.add(&file.path, row.time_units()).map_err(|error| file.blame(error))?;
+                    units.add(&file.path, row.time_units()).map_err(|error| file.locate(error))?;
                     arrays.push(*rows as usize, (number, part));
                 }
             }
@@ -132,7 +132,7 @@ fn parts(file: &Listed, options: &Options) -> Result<Vec<Part>> {
     if is_zip(&file.head()?) {
         return npz::mapped(file, options).map(|(columns, data)| vec![Part::Npz(columns, data)]);
     }
-    arrays_in(map_unpacked(file)?).map_err(|error| file.blame(error))
+    arrays_in(map_unpacked(file)?).map_err(|error| file.locate(error))
 }
 
 fn arrays_in(content: Bytes) -> Result<Vec<Part>> {

@@ -79,8 +79,8 @@ struct Reading {
 
 impl Reading {
     async fn open(shard: Shard, options: Arc<Options>) -> Result<Self> {
-        let Shard { split, site, .. } = &shard;
-        let (file, io) = (split.file.clone(), &site.run.io);
+        let Shard { split, handle, .. } = &shard;
+        let (file, io) = (split.file.clone(), &handle.run.io);
         let list = move || {
             let size = file.size;
             let mut file = Seekable { file, position: 0, window: (0, Bytes::new()), failure: None };
@@ -88,7 +88,7 @@ impl Reading {
             file.failure.map_or(found, Err)
         };
         let members = io.run(list).await?;
-        let among = site.listed::<Shards>().interleave * site.lanes() * members.len();
+        let among = handle.listed::<Shards>().interleave * handle.lanes() * members.len();
         let read = |Member { place, .. }: &Member| match members.len() > MOST_AHEAD {
             true => split.file.steps(place.clone(), BLOCK, io),
             false => split.file.blocks(place.clone(), 4 * BLOCK, among, io),
@@ -104,9 +104,9 @@ impl Reading {
     ) -> Result<T> {
         loop {
             let mut cutter = self.cutter.take().expect("there is no step after an error");
-            let (step, counters) = (step.clone(), self.shard.site.counters().clone());
+            let (step, counters) = (step.clone(), self.shard.handle.counters().clone());
             let work = move || Ok((counters.work(|| step(&mut cutter))?, cutter));
-            let (outcome, cutter) = self.shard.site.run.cpu.run(work).await?;
+            let (outcome, cutter) = self.shard.handle.run.cpu.run(work).await?;
             let cutter = self.cutter.insert(cutter);
             match outcome {
                 Step::Done(done) => return Ok(done),
@@ -166,7 +166,7 @@ pub(super) fn mapped(file: &Listed, options: &Options) -> Result<(Columns, Vec<B
         let data = cutter.members.iter().zip(&columns.arrays).map(|(member, array)| {
             let content = match member.is_deflated {
                 true => {
-                    unpacked(member, stored(&member.place)).map_err(|error| member.blame(error))?
+                    unpacked(member, stored(&member.place)).map_err(|error| member.locate(error))?
                 }
                 false => stored(&member.place),
             };
@@ -174,7 +174,7 @@ pub(super) fn mapped(file: &Listed, options: &Options) -> Result<(Columns, Vec<B
         });
         data.collect::<Result<_>>().map(|data| (columns, data))
     };
-    open().map_err(|error| file.blame(error))
+    open().map_err(|error| file.locate(error))
 }
 
 fn unpacked(member: &Member, stored: Bytes) -> Result<Bytes> {

@@ -12,10 +12,10 @@ use super::description::{Description, describe};
 use super::files::Files;
 use super::on_thread;
 use crate::data::{Record, Schema};
-use crate::digest::Digest;
 use crate::error::{BoxError, Error, Result, positive};
 use crate::format::ctf::{Input, Line, Sequence};
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
+use crate::random::digest::Digest;
 use crate::sampler::Timeline;
 use crate::stats::left_out::LeftOut;
 

@@ -7,10 +7,10 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::CtfOptions;
+use crate::error::origin::Origin;
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::ctf::{Input, Line, Sequence, quote};
 use crate::format::options::over_limit;
-use crate::origin::Origin;
 
 /// How many errors of skipped samples are kept, and how many names an error lists.
 const KEPT: (usize, usize) = (100, 16);

@@ -5,14 +5,14 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::sync::Mutex;
 
+use crate::error::origin::Origin;
 use crate::error::{Error, Result};
 use crate::format::lines::LineCutter;
 use crate::format::options::Options;
-use crate::origin::Origin;
 use crate::reader::decode::{cut_here, is_plain_text};
 use crate::storage::file::Listed;
 use crate::storage::local::{BLOCK, read_block};
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 #[derive(Default)]
 pub(super) struct Texts {

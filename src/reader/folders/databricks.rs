@@ -33,7 +33,7 @@ pub(super) fn keep_committed(found: &mut Found, remote: &Remote) -> Result<()> {
     let mut removed = HashSet::new();
     for (file, text) in commits.iter().zip(read_records(&commits)?) {
         let commit: Commit = serde_json::from_slice(&text)
-            .map_err(|error| file.blame(Error::setup(error).context("it is damaged")))?;
+            .map_err(|error| file.locate(Error::setup(error).context("it is damaged")))?;
         removed.extend(commit.removed.iter().map(|name| folder_of(file).join(name)));
     }
     let markers = HashSet::<_>::from_iter(commits.iter().chain(&starts).map(|marker| &marker.path));

@@ -49,7 +49,7 @@ pub(super) fn keep_shards(found: &mut Found, remote: &Remote) -> Result<()> {
         _ if folders.is_empty() => return Ok(()),
         Some(splits) => {
             let advice = "this saved dataset comes in splits: name the folder of one";
-            return Err(splits.blame(Error::setup(advice)));
+            return Err(splits.locate(Error::setup(advice)));
         }
         None => {}
     }
@@ -78,10 +78,10 @@ pub(super) fn keep_shards(found: &mut Found, remote: &Remote) -> Result<()> {
             Err(error) if error.is_data() || text.first().is_some_and(|&first| first != b'{') => {
                 continue;
             }
-            Err(error) => return Err(file.blame(Error::setup(error).context("it is damaged"))),
+            Err(error) => return Err(file.locate(Error::setup(error).context("it is damaged"))),
         };
         if state.indices.is_some_and(|indices| !indices.is_empty()) {
-            return Err(file.blame(Error::setup(
+            return Err(file.locate(Error::setup(
                 "only some of this saved dataset's rows count: load it with `datasets`, and save it again",
             )));
         }
@@ -127,7 +127,7 @@ fn refuse_missing(state: &Listed, shards: &BTreeSet<String>, remote: &Remote) ->
     let present = look_up(&[(folder_of(state), "*.arrow")], remote)?.concat();
     let present = HashSet::<_>::from_iter(present.iter().map(name_of));
     match shards.iter().find(|name| !present.contains(name.as_str())) {
-        Some(name) => Err(state.blame(Error::setup(format!(
+        Some(name) => Err(state.locate(Error::setup(format!(
             "it lists the shard {name:?}, which is missing: restore it, or name the others in full"
         )))),
         None => Ok(()),
@@ -146,7 +146,7 @@ fn refuse_splits(info: &Listed, files: &[&Listed]) -> Result<()> {
     });
     match &Vec::from_iter(globs)[..] {
         [] | [_] => Ok(()),
-        globs => Err(info.blame(Error::setup(format!(
+        globs => Err(info.locate(Error::setup(format!(
             "this dataset comes in splits: name the files of one, with the glob {}",
             globs.join(" or ")
         )))),

@@ -79,7 +79,7 @@ fn places_to_look<'a, K: Ord>(
 /// The content of each of some folders' records.
 fn read_records(files: &[Listed]) -> Result<Vec<Bytes>> {
     match files.iter().find(|file| file.size > LONGEST_RECORD) {
-        Some(file) => Err(file.blame(Error::setup(format!(
+        Some(file) => Err(file.locate(Error::setup(format!(
             "a folder's record of its files can have at most {LONGEST_RECORD} bytes: name the data files in full"
         )))),
         None => read_each(files.iter().map(|file| (file, 0..file.size))),

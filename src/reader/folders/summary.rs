@@ -49,7 +49,7 @@ pub(super) fn refuse_unlisted(found: &Found, remote: &Remote) -> Result<()> {
         };
         for file in below.filter(|file| !is_listed(&file.path)) {
             if !places(file)?.is_empty() {
-                return Err(file.blame(Error::setup(format!(
+                return Err(file.locate(Error::setup(format!(
                     "{} does not list this file: delete the file if an earlier write left it, or delete that list \
                      if it is out of date",
                     summary.path.display()
@@ -59,7 +59,7 @@ pub(super) fn refuse_unlisted(found: &Found, remote: &Remote) -> Result<()> {
         let mut missing = if whole.contains(folder) { listed } else { continue };
         found.files.iter().for_each(|file| _ = missing.remove(&file.path));
         if let Some(path) = missing.iter().min() {
-            return Err(summary.blame(Error::setup(format!(
+            return Err(summary.locate(Error::setup(format!(
                 "it lists {}, which is missing: restore that file, or delete this list if it is out of date",
                 path.display()
             ))));

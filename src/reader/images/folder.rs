@@ -8,10 +8,10 @@ use std::sync::Arc;
 use super::classes::Tree;
 use super::list::ImageList;
 use super::splits;
-use crate::digest::Digest;
 use crate::error::{BoxError, Error, Result};
 use crate::format::image::EncodedImage;
 use crate::pipeline::dataset::Dataset;
+use crate::random::digest::Digest;
 use crate::reader::files::Files;
 use crate::stats::left_out::LeftOut;
 

@@ -20,11 +20,11 @@ use bytes::Bytes;
 use flate2::{Crc, CrcWriter};
 use serde::{Deserialize, Serialize};
 
-use crate::digest::Digest;
 use crate::error::{Error, Result};
-use crate::replace;
+use crate::random::digest::Digest;
 use crate::storage::file::Listed;
 use crate::storage::map::map;
+use crate::system::replace;
 
 const MARK: &[u8; 8] = b"BLINDEX\x01";
 const ENTRY: usize = 24;

@@ -88,7 +88,7 @@ impl IndexFormat {
         let options = &Options { keep_blank_lines: false, ..options.clone() };
         let hints = Hints::new(&file.path, Wanted::by::<T>());
         with_format!(self, file, options, JsonCutter::new(hints, options), |cutter, parse, _| {
-            self.check_encoding(options).map_err(|error| file.blame(error))?;
+            self.check_encoding(options).map_err(|error| file.locate(error))?;
             let head = file.head()?;
             check_plain(file, &head, &cutter)?;
             let may_be_array = self == Self::Jsonl && !Layout::starts_as_lines(&head);
@@ -153,7 +153,7 @@ impl IndexFormat {
 }
 
 fn refusal(file: &Listed, why: &str) -> Error {
-    file.blame(Error::setup(format!(
+    file.locate(Error::setup(format!(
         "it cannot be indexed, since it {why}: stream it, or store it plain"
     )))
 }
@@ -176,7 +176,7 @@ fn check_last_line(file: &Listed, start: u64, options: &Options) -> Result<()> {
         cutter.push(block?, &mut Vec::new())?;
     }
     match cutter.is_in_array() {
-        true => Err(file.blame(Error::bad("its last line is cut off"))),
+        true => Err(file.locate(Error::bad("its last line is cut off"))),
         false => Ok(()),
     }
 }

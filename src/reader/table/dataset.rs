@@ -12,13 +12,13 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::{for_type, request};
+use crate::error::origin::Origin;
 use crate::error::{BoxError, Error, Result};
 use crate::format::cut::Cutter;
 use crate::format::table::Table;
 use crate::format::table::group::Group;
 use crate::format::table::ipc::{self, Footer, StreamCutter};
 use crate::format::table::selection::Request;
-use crate::origin::Origin;
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::reader::description::{Description, describe};
 use crate::reader::files::Files;
@@ -29,7 +29,7 @@ use crate::stats::left_out::LeftOut;
 use crate::storage::file::Listed;
 use crate::storage::map::map_unpacked;
 use crate::storage::map_check::MapCheck;
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// The rows of Parquet or Arrow files as a [`Dataset`] of any `serde` type. Clones share its memory.
 ///
@@ -92,12 +92,12 @@ impl<T: DeserializeOwned> TableRows<T> {
             let (mut open, size) = (None, file.size);
             let tail = file.read_here(size.checked_sub(TAIL).unwrap_or(size)..size, &mut open)?;
             let range =
-                footer_range(&tail, size, &request.options).map_err(|error| file.blame(error))?;
+                footer_range(&tail, size, &request.options).map_err(|error| file.locate(error))?;
             let found = groups(&file.read_here(range, &mut open)?, size, &request);
             let found = found.and_then(|found| {
                 found.into_iter().filter(|(rows, _)| *rows > 0).map(|(_, group)| group).collect()
             });
-            Ok((found.map_err(|error| file.blame(error))?, Bytes::new()))
+            Ok((found.map_err(|error| file.locate(error))?, Bytes::new()))
         })
     }
 
@@ -106,7 +106,7 @@ impl<T: DeserializeOwned> TableRows<T> {
     pub fn arrow(files: impl Into<Files>) -> Result<Self> {
         Self::open(files.into(), |file, request| {
             let map = map_unpacked(file)?;
-            Ok((mapped_groups(&map, request).map_err(|error| file.blame(error))?, map))
+            Ok((mapped_groups(&map, request).map_err(|error| file.locate(error))?, map))
         })
     }
 
@@ -122,7 +122,7 @@ impl<T: DeserializeOwned> TableRows<T> {
             let ((groups, map), file, mut first_row) =
                 (find(file, request(file, &options))?, Arc::new(file.clone()), 1);
             for group in groups.into_iter().filter(|group| group.rows > 0) {
-                units.add(&file.path, group.time_units()).map_err(|error| file.blame(error))?;
+                units.add(&file.path, group.time_units()).map_err(|error| file.locate(error))?;
                 let (rows, mapped) =
                     (group.rows, map.as_ptr().addr()..map.as_ptr().addr() + map.len());
                 shared.parts.push(

@@ -49,7 +49,7 @@ impl Shard {
     }
 
     async fn read(&self, bytes: std::ops::Range<u64>) -> Result<bytes::Bytes> {
-        self.split.file.read(bytes, &self.site.run.io).await
+        self.split.file.read(bytes, &self.handle.run.io).await
     }
 
     async fn tail(&self, len: u64) -> Result<bytes::Bytes> {
@@ -60,8 +60,8 @@ impl Shard {
 
 #[cfg(feature = "parquet")]
 pub(super) fn of_parquet(shard: Shard, options: &Arc<Options>) -> Blocks<Group> {
-    use crate::digest::Digest;
     use crate::format::table::parquet::{TAIL, footer_range, groups};
+    use crate::random::digest::Digest;
 
     let options = options.clone();
     Box::pin(try_stream! {
@@ -69,7 +69,7 @@ pub(super) fn of_parquet(shard: Shard, options: &Arc<Options>) -> Blocks<Group> 
         let found = async {
             let (footer, size) = (shard.read(footer_range(&shard.tail(TAIL).await?, file.size, &options)?).await?, file.size);
             let request = request(file, &options);
-            shard.site.run.cpu.run(move || groups(&footer, size, &request)).await
+            shard.handle.run.cpu.run(move || groups(&footer, size, &request)).await
         };
         let mut all = match found.await {
             Ok(all) => {
@@ -133,7 +133,7 @@ fn of_arrow_file(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
             for (header, body) in std::mem::take(&mut footer.dictionaries) {
                 let (header, body) = (shard.read(header).await?, shard.read(body).await?);
                 let add = move || footer.decoder.add_dictionary(&header, body).map(|()| footer);
-                footer = shard.site.run.cpu.run(add).await?;
+                footer = shard.handle.run.cpu.run(add).await?;
             }
             Ok(footer)
         };

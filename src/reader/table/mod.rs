@@ -24,12 +24,12 @@ use crate::format::table::Table;
 use crate::format::table::group::Group;
 use crate::format::table::selection::{Request, Selection};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::Stage;
-use crate::pipeline::stage::parse::Raw;
+use crate::pipeline::operators::parse::Raw;
+use crate::pipeline::plan::Description;
 use crate::storage::file::Listed;
 use crate::stream::concurrency::{Auto, Concurrency};
-use crate::stream::cores::cores;
 use crate::stream::pool::Pool;
+use crate::system::cores::cores;
 
 /// How many rows are decoded at a time.
 const ROWS: usize = 1024;
@@ -140,7 +140,7 @@ async fn fetch(file: &Listed, group: &Group, pool: &Arc<Pool>) -> Result<Vec<Byt
 fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table> {
     let find = in_one_unit(find);
     let found = read_files(Kind::new(name, "the group at row"), files, move |shard, options| {
-        let place = Arc::new((shard.split.file.clone(), shard.site.run.io.clone()));
+        let place = Arc::new((shard.split.file.clone(), shard.handle.run.io.clone()));
         let locate = move |Block { restart, records }: Block<Group>| {
             let each = records.into_iter().map(|Cut { number, origin, end, value }| Cut {
                 origin: origin + value.as_ref().map_or(0, |group| group.own.start as u64),
@@ -160,9 +160,11 @@ fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table>
         },
     );
     let workers = Concurrency::from(Auto).in_flight(2 * cores());
-    read.named("read").add_workers(Stage::new("decode"), workers.into(), |(group, bytes), _, _| {
-        Ok(group.table(bytes)?.with_partition()?)
-    })
+    read.named("read").add_workers(
+        Description::new("decode"),
+        workers.into(),
+        |(group, bytes), _, _| Ok(group.table(bytes)?.with_partition()?),
+    )
 }
 
 fn rows<T: DeserializeOwned + Send + 'static>(
@@ -179,7 +181,7 @@ fn rows<T: DeserializeOwned + Send + 'static>(
 
 fn rows_of(
     groups: Blocks<Group>,
-    Shard { split, after, site, .. }: Shard,
+    Shard { split, after, handle, .. }: Shard,
 ) -> Blocks<(Arc<Table>, usize)> {
     Box::pin(try_stream! {
         for await block in groups {
@@ -198,11 +200,11 @@ fn rows_of(
                 if group.own.is_empty() {
                     continue;
                 }
-                let (mut done, mut tables) = (group.own.start as u64, Box::new(group.tables(fetch(&split.file, &group, &site.run.io).await?, Some(ROWS))));
+                let (mut done, mut tables) = (group.own.start as u64, Box::new(group.tables(fetch(&split.file, &group, &handle.run.io).await?, Some(ROWS))));
                 while done < group.own.end as u64 {
                     let (next, counters);
-                    counters = site.counters().clone();
-                    (next, tables) = site.run.cpu.run(move || {
+                    counters = handle.counters().clone();
+                    (next, tables) = handle.run.cpu.run(move || {
                         Ok((counters.work(|| tables.next()), tables))
                     })
                     .await?;

@@ -10,15 +10,15 @@ use bytes::Bytes;
 use super::description::{Description, describe};
 use super::files::Files;
 use super::spans::Spans;
-use crate::digest::Digest;
 use crate::error::{BoxError, Error, Result, positive};
-use crate::hint::{announce, announce_start, vectorised};
 use crate::pipeline::dataset::{Access, Dataset};
+use crate::random::digest::Digest;
 use crate::stats::left_out::LeftOut;
 use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
 use crate::storage::map::map_content;
 use crate::storage::map_check::MapCheck;
+use crate::system::processor::{announce, announce_start, vectorised};
 
 /// Checkpoints know this many of a file's first bytes, since token files are often cut to one size.
 const HEAD: usize = 256;
@@ -87,12 +87,12 @@ impl TokenFiles {
         // An index sorts after its tokens, which could take long to copy.
         for file in found.files.iter().filter(|file| file.path.extension() == Some("idx".as_ref()))
         {
-            check::refuse_index(&file.head()?).map_err(|error| file.blame(error))?;
+            check::refuse_index(&file.head()?).map_err(|error| file.locate(error))?;
         }
         let open = |file: &Listed| {
             let map = map_content(file, Compression::Plain)?;
             let start =
-                check::start_of_ids(file, &map, token).map_err(|error| file.blame(error))?;
+                check::start_of_ids(file, &map, token).map_err(|error| file.locate(error))?;
             Ok(map.slice(start..))
         };
         let maps: Arc<[Bytes]> = found.files.iter().map(open).collect::<Result<_>>()?;

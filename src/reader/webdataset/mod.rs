@@ -66,7 +66,7 @@ fn samples_of(shard: Shard, options: Arc<Options>, sound: Arc<Sound>) -> Blocks<
             if let Some(mut block) = shard.in_turn(restart, records) {
                 links.fill(&mut block.records).await?;
                 let samples = block.records.iter().flat_map(|cut| &cut.value);
-                shard.site.counters().dropped.add(samples.map(|sample| sample.left_out).sum());
+                shard.handle.counters().dropped.add(samples.map(|sample| sample.left_out).sum());
                 yield block;
             }
         }

@@ -15,12 +15,12 @@ use crate::format::cut::Cut;
 use crate::format::options::Options;
 use crate::format::webdataset::order::{Usual, last_samples};
 use crate::format::webdataset::{BLOCK, Sample, TarCutter};
-use crate::pipeline::stage::parse::Raw;
+use crate::pipeline::operators::parse::Raw;
 use crate::reader::decode::{Block, Restart, compression};
 use crate::reader::shard::{Blocks, Shard};
 use crate::storage::decompress::Compression;
 use crate::storage::file::HEAD;
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// The first samples end after this many, or this many bytes.
 const FIRST_SAMPLES: u64 = 16;
@@ -125,7 +125,7 @@ impl Order {
     /// Whether the last sample is in doubt, as it is if all pictures come before all captions.
     async fn doubts_end(&mut self) -> Result<bool> {
         let Some(usual) = &self.usual else { return Ok(false) };
-        let (file, io) = (&self.whole.split.file, &self.whole.site.run.io);
+        let (file, io) = (&self.whole.split.file, &self.whole.handle.run.io);
         // A server that has no ranges would send the whole file for its end.
         if file.remote.is_some() && !usual.is_single() {
             return Ok(false);

@@ -10,8 +10,8 @@ use super::cursor::{Cursor, Visit};
 use super::sweep::{Places, Shape};
 use crate::error::{BoxError, Error, Result};
 use crate::pipeline::dataset::{Access, Dataset};
-use crate::pipeline::site::Start;
-use crate::pipeline::stage::fetch::get_all;
+use crate::pipeline::operators::fetch::get_all;
+use crate::pipeline::run::handle::Start;
 use crate::stream::pool::runtime_gone;
 
 /// How many chunks are read at once, when a whole window is wanted.
@@ -89,11 +89,11 @@ impl<D: Dataset> Chunks<D> {
 
     /// Starts to read this rank's part of a chunk, if it has one.
     fn ask(&mut self, id @ (sweep, place): Id) {
-        let (shape, site) = (&self.shape, self.start.site.clone());
+        let (shape, handle) = (&self.shape, self.start.handle.clone());
         self.places.take_if(|(known, _)| *known != sweep);
-        let order = || (sweep, Places::new(shape, site.key(self.start.seed, sweep)));
+        let order = || (sweep, Places::new(shape, handle.key(self.start.seed, sweep)));
         let (_, places) = self.places.get_or_insert_with(order);
-        let replica = site.run.replica;
+        let replica = handle.run.replica;
         let is_own =
             |&index: &usize| shape.owner(index, place, replica.world_size()) == replica.rank();
         let indices: Vec<usize> = places.sequences(shape, place).filter(is_own).collect();
@@ -104,7 +104,7 @@ impl<D: Dataset> Chunks<D> {
         let (dataset, turns) = (self.dataset.clone(), self.turns.clone());
         self.loading.spawn(async move {
             let _turn = turns.acquire().await;
-            site.run.proceed().await;
+            handle.run.proceed().await;
             let (first, last) = (indices[0], indices[indices.len() - 1]);
             let named = |error: Error| {
                 error.context(format_args!("the chunk of sequences {first} to {last}"))

@@ -8,13 +8,13 @@ use futures::Stream;
 
 use super::sweep::{Shape, Sweep};
 use super::{Epochs, MinibatchSize, Timeline};
-use crate::digest::Digest;
+use crate::error::origin::Trace;
 use crate::error::{Error, Result};
-use crate::origin::Trace;
 use crate::pipeline::Minibatch;
-use crate::pipeline::mark::{Extra, Mark, Marked};
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::site::Start;
+use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::mark::{Extra, Mark, Marked};
+use crate::random::digest::Digest;
 
 /// About how many of this rank's sequences, and how many minibatches, one trip to a worker cuts.
 const TRIP: (usize, usize) = (4096, 256);
@@ -46,7 +46,7 @@ pub(super) struct Cursor {
 impl Cursor {
     pub fn open(mut start: Start, timeline: &Timeline, size: MinibatchSize) -> Result<Self> {
         let (shape, epoch_size) = (Arc::new(timeline.shape()), timeline.samples_an_epoch());
-        let world = start.site.run.replica.world_size();
+        let world = start.handle.run.replica.world_size();
         if size.is_local() && size.global == u64::MAX && shape.shares() < world {
             return Err(Error::setup(format!(
                 "{world} ranks cannot each fill a local budget from {} chunks or sequences: use smaller \
@@ -90,7 +90,7 @@ impl Cursor {
     /// The minibatches. They are cut on the workers, since a new window can be large.
     pub fn cuts(self) -> impl Stream<Item = Result<Cut>> + Send {
         try_stream! {
-            let (pool, mut cursor) = (self.start.site.run.cpu.clone(), Box::new(self));
+            let (pool, mut cursor) = (self.start.handle.run.cpu.clone(), Box::new(self));
             while cursor.position < cursor.end {
                 let cuts;
                 (cuts, cursor) = pool.run(move || Ok((cursor.cut_some(), cursor))).await?;
@@ -103,7 +103,7 @@ impl Cursor {
 
     fn cut_some(&mut self) -> Vec<Cut> {
         let (counters, mut cuts, mut sequences) =
-            (self.start.site.counters().clone(), Vec::new(), 0);
+            (self.start.handle.counters().clone(), Vec::new(), 0);
         counters.work(|| {
             self.find_sequence();
             while self.position < self.end && sequences < TRIP.0 && cuts.len() < TRIP.1 {
@@ -121,7 +121,7 @@ impl Cursor {
         let samples = self.shape.samples();
         while self.sweep.as_ref().is_none_or(|(_, sweep)| sweep.offset == samples) {
             let number = self.position / samples;
-            let key = self.start.site.key(self.start.seed, number);
+            let key = self.start.handle.key(self.start.seed, number);
             let sweep = Sweep::at(self.shape.clone(), key, self.position % samples);
             self.position = number * samples + sweep.offset;
             self.sweep = Some((number, sweep));
@@ -131,7 +131,7 @@ impl Cursor {
 
     /// The next minibatch, and the origin of its first sequence on any rank.
     fn cut(&mut self) -> (Trace, Minibatch<Vec<Visit>>) {
-        let (replica, shape) = (self.start.site.run.replica, self.shape.clone());
+        let (replica, shape) = (self.start.handle.run.replica, self.shape.clone());
         let (start, epoch) = (self.position, self.position / self.epoch_size);
         let epoch_end = (epoch + 1).saturating_mul(self.epoch_size).min(self.end);
         let (global, local) = (self.size.global, self.size.local_budget(replica));
@@ -160,13 +160,13 @@ impl Cursor {
     }
 
     fn marked(&self, first: Trace, minibatch: Minibatch<Vec<Visit>>) -> Cut {
-        let (site, Stretch { start, end, epoch, .. }) = (&self.start.site, minibatch.stretch);
+        let (handle, Stretch { start, end, epoch, .. }) = (&self.start.handle, minibatch.stretch);
         let member = |visit: &Visit| Trace {
             occurrence: visit.sweep as u32,
             ..Trace::new(epoch, visit.index as u64)
         };
-        let members = site.keeps_members().then(|| minibatch.data.iter().map(member).collect());
-        let share = Digest::default().word(start).word(site.run.replica.rank() as u64);
+        let members = handle.keeps_members().then(|| minibatch.data.iter().map(member).collect());
+        let share = Digest::default().word(start).word(handle.run.replica.rank() as u64);
         let (trace, mark) = (first.group(share), Mark { anchor: None, offset: end });
         Marked { value: Ok(minibatch), mark, trace, extra: Extra::of(members, None) }
     }

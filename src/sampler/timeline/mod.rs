@@ -17,14 +17,14 @@ use self::cursor::{Cursor, Cut, Visit};
 use self::sweep::Shape;
 use super::draws::stage;
 use crate::data::offsets_of;
-use crate::digest::Digest;
 use crate::error::{Error, Result, positive};
 use crate::pipeline::dataset::Dataset;
-use crate::pipeline::mark::{Marked, known_good};
-use crate::pipeline::plan::{Length, Stage};
-use crate::pipeline::ranks::layout::{End, Split};
-use crate::pipeline::stage::fetch::stage_for;
+use crate::pipeline::operators::fetch::stage_for;
+use crate::pipeline::plan::sharing::{End, Split};
+use crate::pipeline::plan::{Description, Length};
+use crate::pipeline::run::mark::{Marked, known_good};
 use crate::pipeline::{Minibatch, Pipeline, SampleBatch};
+use crate::random::digest::Digest;
 use crate::stream::concurrency::Auto;
 use crate::stream::flow::{Flow, Generated};
 
@@ -220,7 +220,7 @@ impl Timeline {
     ) -> Pipeline<T> {
         let end = if size.is_local() { End::Apart } else { End::Together };
         let split = Some(Split { lanes: None, batch: None, end });
-        let stage = Stage { split, ..stage("timeline", self.describe(size)) };
+        let stage = Description { split, ..stage("timeline", self.describe(size)) };
         let stage = stage.checked(self.check()).checked(size.check()).checked(check);
         let length =
             if matches!(self.epochs, Epochs::Endless) { Length::Endless } else { Length::Unknown };

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::ShuffleWindow;
-use crate::rng::Key;
+use crate::random::rng::Key;
 use crate::sampler::permutation::Permutation;
 
 /// What a timeline knows of its data.

@@ -15,7 +15,7 @@ use bytes::Bytes;
 use tokio::task::spawn_blocking;
 
 use crate::error::{Error, Result};
-use crate::replace;
+use crate::system::replace;
 
 const PAGE: usize = 16 << 10;
 /// It is the lock, and holds the bytes in use. After a kill that is too high, until the next count.

@@ -8,11 +8,11 @@ use futures::{FutureExt, StreamExt, stream};
 use super::network::{Tries, chance, spawn};
 use super::store::{Place, Prefix};
 use super::{Located, Object, Remote, redacted, split_scheme};
-use crate::digest::Digest;
 use crate::error::{Error, Result};
+use crate::random::digest::Digest;
 use crate::storage::file::Listed;
 use crate::storage::wildcards::{KeyPattern, is_pattern, names};
-use crate::sync::wait;
+use crate::system::sync::wait;
 
 /// An object that a URL stands for.
 pub(crate) struct Match {

@@ -11,8 +11,8 @@ use tokio::task::JoinSet;
 
 use super::Remote;
 use crate::error::{Error, Result};
-use crate::stream::cores::usable_cores;
 use crate::stream::pool::runtime_gone;
+use crate::system::cores::usable_cores;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -125,7 +125,8 @@ impl Tries {
         let pause = FIRST_PAUSE.saturating_mul(1 << self.failed.min(16)).min(LONGEST_PAUSE);
         self.failed += 1;
         // Ranks that failed together should not all come back together.
-        tokio::time::sleep(asked + pause.mul_f64(0.5 + crate::rng::unit(chance()) / 2.0)).await;
+        tokio::time::sleep(asked + pause.mul_f64(0.5 + crate::random::rng::unit(chance()) / 2.0))
+            .await;
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ pub(crate) use self::queue::{Bounds, Queue};
 use super::adapter::{Plain, or_panic};
 use super::bytes::{ByteLimit, known_bytes};
 use super::concurrency::PrefetchDepth;
-use super::flow::{Courtesy, Flow};
+use super::flow::{CoopBudget, Flow};
 use super::limits::{Depth, default_limit};
 use crate::error::{Result, positive};
 
@@ -34,7 +34,7 @@ pub struct Prefetch<T> {
     queue: Option<Queue<T>>,
     /// The input's size hint, less the items given since.
     hint: (usize, Option<usize>),
-    courtesy: Courtesy,
+    coop: CoopBudget,
 }
 
 impl<T: Send + 'static> Prefetch<T> {
@@ -47,7 +47,7 @@ impl<T: Send + 'static> Prefetch<T> {
         or_panic(check(limit));
         let hint = input.size_hint();
         let start = move || {
-            let input = Plain { stream: Box::pin(input.fuse()), courtesy: Courtesy::default() };
+            let input = Plain { stream: Box::pin(input.fuse()), coop: CoopBudget::default() };
             let (input, depth) = (Box::new(input), depth::<T>(limit, 1));
             if limit.0.is_some() {
                 return Queue::spawn(input, depth, None, move |item| Ok(weigh(item)));
@@ -56,7 +56,7 @@ impl<T: Send + 'static> Prefetch<T> {
             let bounds = Bounds { usual: USUAL_BYTES, most, defers_to_batcher: false };
             Queue::bounded(input, depth, bounds, None, known_bytes)
         };
-        Self { start: Some(Box::new(start)), queue: None, hint, courtesy: Courtesy::default() }
+        Self { start: Some(Box::new(start)), queue: None, hint, coop: CoopBudget::default() }
     }
 }
 
@@ -84,7 +84,7 @@ impl<T> Stream for Prefetch<T> {
         if let Some(start) = self.start.take() {
             self.queue = Some(start());
         }
-        std::task::ready!(self.courtesy.poll(cx));
+        std::task::ready!(self.coop.poll(cx));
         let Some(queue) = &mut self.queue else { return Poll::Ready(None) };
         let item = std::task::ready!(queue.poll_item(cx));
         if matches!(item, Some(Ok(_))) {

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use tokio::task::AbortHandle;
 
 use crate::error::{Result, catch_panic};
-use crate::hint::announce;
 use crate::stats::counters::Counters;
 use crate::stats::gauge::{Levels, Meter};
 use crate::stats::recording::Place;
@@ -19,7 +18,8 @@ use crate::stream::gaps::Gaps;
 use crate::stream::limits::Depth;
 use crate::stream::pool::runtime_gone;
 use crate::stream::timed::observe;
-use crate::sync::lock;
+use crate::system::processor::announce;
+use crate::system::sync::lock;
 
 /// Items that are ready together are handed over together, for about this long.
 const BURST: Duration = Duration::from_micros(400);

@@ -17,7 +17,7 @@ use tk_encode::pre_tokenizers::SplitPattern;
 
 use super::word_cache::{IDS, Key, WordCache};
 use crate::error::BoxError;
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 /// A long text is split this many bytes at a time, so that the buffers stay small.
 const PIECE: usize = 4096;

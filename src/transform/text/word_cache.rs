@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use crate::digest::{SPREAD, fold};
-use crate::hint::announce;
-use crate::pages::{HUGE, prefer_huge_pages};
+use crate::random::digest::{SPREAD, fold};
+use crate::system::pages::{HUGE, prefer_huge_pages};
+use crate::system::processor::announce;
 
 /// 4 MiB, for up to 131,072 words.
 const BUCKETS: usize = 1 << 16;

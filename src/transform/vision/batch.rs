@@ -8,8 +8,8 @@ use super::write::Pixel;
 use crate::data::element::zeros;
 use crate::data::{ElementType, Tensor};
 use crate::error::{Error, Result};
-use crate::pages::prefer_huge_pages;
-use crate::sync::lock;
+use crate::system::pages::prefer_huge_pages;
+use crate::system::sync::lock;
 
 /// The buffers of batches that were dropped. The allocator would give such large ones back to the
 /// system, and each page of the next would then be a fault.

@@ -7,8 +7,8 @@ use super::draft::Draft;
 use super::draws::Between;
 use crate::error::{Error, Result};
 use crate::format::image::Rgbx;
-use crate::hint::vectorised;
-use crate::rng::SeededRng;
+use crate::random::rng::SeededRng;
+use crate::system::processor::vectorised;
 
 /// `(x / 255 - mean) / std` for each channel, which is torchvision's `ToTensor` and `Normalize`.
 ///

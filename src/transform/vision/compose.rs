@@ -7,7 +7,7 @@ use super::draft::{Draft, refusal};
 use super::image::Image;
 use crate::error::{Error, Result, positive};
 use crate::format::image::{EncodedImage, Opened};
-use crate::rng::SeededRng;
+use crate::random::rng::SeededRng;
 
 /// One of this module's transforms, for [`Compose::then`]. It cannot be implemented elsewhere: give
 /// your own code to [`Compose::then_fn`].
@@ -115,7 +115,7 @@ impl Compose {
             let orientation = if self.obeys_exif { opened.orientation() } else { 1 };
             self.run(Draft::encoded(opened, orientation, self.max_pixels)?, rng)
         };
-        decode().map_err(|error| image.blame(error))
+        decode().map_err(|error| image.locate(error))
     }
 
     /// Transforms an image that is decoded already. It fails as [`decode`](Self::decode) does, but

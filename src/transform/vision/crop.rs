@@ -5,7 +5,7 @@ use super::draft::Draft;
 use super::image::Size;
 use crate::data::element::with_room;
 use crate::error::{Error, Result};
-use crate::rng::SeededRng;
+use crate::random::rng::SeededRng;
 
 /// What lies beyond the edge of an image, shown for a row `a b c`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,8 +3,8 @@
 use std::ops::RangeInclusive;
 
 use crate::error::{Error, Result};
-use crate::math::{exp, ln};
-use crate::rng::SeededRng;
+use crate::random::math::{exp, ln};
+use crate::random::rng::SeededRng;
 
 /// Refuses a value outside `bounds`, and NaN.
 pub(super) fn within(what: &str, value: f64, bounds: RangeInclusive<f64>) -> Result<()> {

@@ -7,7 +7,7 @@ use super::draft::Draft;
 use super::draws::{Between, draw_sides, normals, within};
 use crate::error::{Error, Result};
 use crate::format::image::Area;
-use crate::rng::SeededRng;
+use crate::random::rng::SeededRng;
 
 /// Overwrites a random rectangle, at random. If ten draws do not fit, it leaves the image alone.
 #[derive(Clone, Debug)]

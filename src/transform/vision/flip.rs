@@ -4,7 +4,7 @@ use super::compose::Step;
 use super::draft::Draft;
 use super::draws::within;
 use crate::error::Result;
-use crate::rng::SeededRng;
+use crate::random::rng::SeededRng;
 
 macro_rules! flip {
     ($(#[$doc:meta])* $name:ident, $axis:literal) => {

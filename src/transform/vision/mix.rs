@@ -6,9 +6,9 @@ use super::write::Pixel;
 use crate::data::Tensor;
 use crate::data::element::with_room;
 use crate::error::{Error, Result, positive};
-use crate::hint::vectorised;
-use crate::math::{exp, ln};
-use crate::rng::SeededRng;
+use crate::random::math::{exp, ln};
+use crate::random::rng::SeededRng;
+use crate::system::processor::vectorised;
 
 /// Blends each image of a batch with the one before it, and their labels alike.
 ///

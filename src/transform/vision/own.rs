@@ -6,7 +6,7 @@ use super::compose::{Compose, Step};
 use super::draft::Draft;
 use super::image::Image;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::rng::SeededRng;
+use crate::random::rng::SeededRng;
 
 impl Compose {
     /// Appends a transform of your own, which may change the size. Its error makes a bad record.

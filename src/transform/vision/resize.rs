@@ -13,7 +13,7 @@ use super::image::Size;
 use crate::data::element::with_room;
 use crate::error::{BoxError, Error, Result};
 use crate::format::image::{Area, Rgbx};
-use crate::rng::SeededRng;
+use crate::random::rng::SeededRng;
 
 /// How a resize finds each pixel. All but `Nearest` are antialiased, as Pillow's are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -7,7 +7,7 @@ use super::colour::Normalize;
 use super::image::Image;
 use crate::data::Element;
 use crate::format::image::Rgbx;
-use crate::hint::vectorised;
+use crate::system::processor::vectorised;
 
 /// A number type that a batch of images can hold: `f32`, [`f16`](crate::data::f16) or `u8`.
 pub trait Pixel: Element + Written {}

@@ -3,7 +3,7 @@
 use super::header::Header;
 use super::idct::Plane;
 use crate::format::image::{Area, Rgbx};
-use crate::hint::vectorised;
+use crate::system::processor::vectorised;
 
 /// Writes `area` of an image whose planes start at the pixel `corner`.
 pub(super) fn convert(

@@ -7,7 +7,7 @@ use std::num::Wrapping;
 
 use crate::data::element::with_room;
 use crate::error::Result;
-use crate::hint::vectorised;
+use crate::system::processor::vectorised;
 
 const LANES: usize = 16;
 

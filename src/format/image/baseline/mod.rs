@@ -17,7 +17,7 @@ use self::idct::Plane;
 use self::scan::Scan;
 use super::{Area, CUT, Rgbx};
 use crate::error::BoxError;
-use crate::hint::vectorised;
+use crate::system::processor::vectorised;
 
 const DAMAGED: &str = "the JPEG's data is damaged";
 

@@ -24,7 +24,7 @@ use tokio::sync::Mutex;
 
 use crate::error::{BoxError, Error, Result};
 use crate::storage::remote::failure::{Failure, causes, scrubbed};
-use crate::sync::wait;
+use crate::system::sync::wait;
 
 /// A profile with one of these has credentials, or says where to get them.
 const SOURCES: [&str; 6] = [

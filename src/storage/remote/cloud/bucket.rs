@@ -21,7 +21,7 @@ use crate::storage::remote::network::hear;
 use crate::storage::remote::objects::{Objects, object, path};
 use crate::storage::remote::store::{AnyStore, Page, Prefix};
 use crate::storage::remote::{Object, Store};
-use crate::sync::lock;
+use crate::system::sync::lock;
 
 pub(super) trait Client: ObjectStore + PaginatedListStore {}
 

@@ -1,0 +1,274 @@
+//! From the checkpoints of one set of ranks to the positions of another.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::error::{Error, Result};
+use crate::pipeline::checkpoint::identity::are_same;
+use crate::pipeline::checkpoint::{Checkpoint, Content, Part};
+use crate::pipeline::operators::lanes::State;
+use crate::pipeline::plan::sharing::Sharing;
+use crate::pipeline::ranks::Replica;
+use crate::pipeline::run::mark::{Position, to_state};
+
+/// No world has this size, so the next run shares the lanes out anew.
+const MERGED: usize = 0;
+
+impl Checkpoint {
+    /// Joins the checkpoints that all ranks took at one step, in any order. Every rank of the next
+    /// run then resumes from the result, however many they are.
+    ///
+    /// After `shard` or `deal` the ranks mostly hold the same checkpoint, so one is enough; merging
+    /// them all still checks that they agree. See [`lanes`](crate::Pipeline::lanes) for an example.
+    ///
+    /// # Errors
+    ///
+    /// If the checkpoints are from different runs or steps, or if all are needed and a rank is missing
+    /// or there twice.
+    pub fn merge(checkpoints: impl IntoIterator<Item = Self>) -> Result<Self> {
+        let mut checkpoints = checkpoints.into_iter();
+        let none = || Error::checkpoint("there are no checkpoints to merge");
+        let Self(mut all) = checkpoints.next().ok_or_else(none)?;
+        for Self(other) in checkpoints {
+            all.check_same_run(&other)?;
+            all.resized |= other.resized;
+            // A rank that has given nothing has not listed its data.
+            all.data.extend(other.data);
+            all.parts.extend(other.parts);
+        }
+        all.parts.sort_by_key(|part| part.rank);
+        if all.sharing != Sharing::Any {
+            all.check_complete()?;
+        }
+        match all.sharing {
+            Sharing::Any => {
+                all.parts = vec![Part { position: all.common_position()?, ..all.lead().clone() }]
+            }
+            Sharing::All if all.common_position().is_ok() => {}
+            // Each can still continue by itself, and only the counts can show a stale one.
+            Sharing::All | Sharing::Own(_) | Sharing::Apart => all.check_steps()?,
+        }
+        Ok(Self(all))
+    }
+}
+
+impl Content {
+    /// Where `replica` continues.
+    pub fn position_of(&self, replica: Replica) -> Result<Position> {
+        let (rank, now, then) = (replica.rank(), replica.world_size(), self.world);
+        let anothers = || {
+            Error::checkpoint(format!(
+                "the checkpoint is rank {}'s, and this is rank {rank}: give each rank its own, or all of them \
+                 through `Checkpoint::merge`",
+                self.lead().rank
+            ))
+        };
+        match (self.own_part(replica), &self.sharing) {
+            (Some(own), _) => Ok(own.position.clone()),
+            (None, Sharing::Own(stage)) if now != then => Err(Error::checkpoint(format!(
+                "the checkpoint is from {then} ranks and cannot continue on {now}, because stage \"{stage}\" \
+                 comes after the split and is not one-to-one: run on {then}, or move it before the split and \
+                 start afresh"
+            ))),
+            (None, Sharing::Apart) if now != then => Err(Error::checkpoint(format!(
+                "the checkpoint is from {then} ranks and cannot continue on {now}, because a local budget \
+                 puts each rank at its own place on the timeline: run on {then}, or start a new epoch"
+            ))),
+            (None, Sharing::Own(_) | Sharing::Apart) => Err(anothers()),
+            (None, Sharing::All) if now == then => Err(anothers()),
+            (None, Sharing::All) => self.check_complete().and_then(|()| self.common_position()),
+            (None, Sharing::Any) => self.common_position(),
+        }
+    }
+
+    /// The part whose counts `replica` continues.
+    pub fn part_of(&self, replica: Replica) -> &Part {
+        self.own_part(replica).unwrap_or_else(|| self.lead())
+    }
+
+    fn own_part(&self, replica: Replica) -> Option<&Part> {
+        self.parts
+            .iter()
+            .find(|part| part.rank == replica.rank() && self.world == replica.world_size())
+    }
+
+    /// The rank that has come furthest, of those still running if there are any.
+    pub fn lead(&self) -> &Part {
+        let lead = self.parts.iter().rev().max_by_key(|part| (!part.finished, part.steps));
+        lead.expect("a checkpoint has a part")
+    }
+
+    fn check_same_run(&self, other: &Self) -> Result<()> {
+        let data_differs = self
+            .data
+            .iter()
+            .any(|(scope, data)| other.data.get(scope).is_some_and(|other| !are_same(other, data)));
+        let mut stages = self.stages.iter().zip(&other.stages);
+        let stages_differ = self.stages.len() != other.stages.len()
+            || stages.any(|(one, other)| one.0 != other.0 || !are_same(one.1, other.1));
+        let differences = [
+            (self.seed != other.seed, format!("seeds ({} and {})", self.seed, other.seed)),
+            (
+                self.world != other.world,
+                format!("world sizes ({} and {})", self.world, other.world),
+            ),
+            (
+                self.order != other.order,
+                format!("order versions ({} and {})", self.order, other.order),
+            ),
+            (self.epoch != other.epoch, format!("epochs ({} and {})", self.epoch, other.epoch)),
+            (stages_differ || self.sharing != other.sharing, "stages".into()),
+            (data_differs, "data".into()),
+        ];
+        match differences.into_iter().find(|(differs, _)| *differs) {
+            Some((_, what)) => Err(Error::checkpoint(format!(
+                "the checkpoints have different {what}: merge those that the ranks of one run took at one step"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    /// The parts are sorted by rank.
+    fn check_complete(&self) -> Result<()> {
+        let world = self.world;
+        if let Some(pair) = self.parts.windows(2).find(|pair| pair[0].rank == pair[1].rank) {
+            let rank = pair[0].rank;
+            return Err(Error::checkpoint(format!(
+                "there are two checkpoints of rank {rank}: give one for each of the {world} ranks"
+            )));
+        }
+        let present =
+            self.parts.iter().zip(0..).take_while(|(part, rank)| part.rank == *rank).count();
+        if present < world {
+            return Err(Error::checkpoint(format!(
+                "the checkpoint of rank {present} is missing: merge those of all {world} ranks, from one step"
+            )));
+        }
+        Ok(())
+    }
+
+    fn check_steps(&self) -> Result<()> {
+        let steps = self.lead().steps;
+        let differs = |part: &&Part| part.steps > steps || (part.steps < steps && !part.finished);
+        self.parts.iter().find(differs).map_or(Ok(()), |part| Err(self.out_of_step(part)))
+    }
+
+    /// The one position that all parts add up to.
+    fn common_position(&self) -> Result<Position> {
+        let lead = self.lead();
+        let mut position = lead.position.clone();
+        let mut lanes = Vec::new();
+        for part in &self.parts {
+            // Where ranks may end unevenly, one that has ended can be behind.
+            let may_lag = self.uneven && part.finished && part.steps <= lead.steps;
+            // And a batch can be short, so one step need not be one number of items.
+            let mut gathered = Gathered {
+                all: &mut lanes,
+                met: 0,
+                may_differ: self.uneven && part.steps == lead.steps,
+            };
+            if !(fold(&mut position, &part.position, &mut gathered) || may_lag) {
+                return Err(self.out_of_step(part));
+            }
+        }
+        spread(&mut position, &mut lanes.into_iter())?;
+        Ok(position)
+    }
+
+    fn out_of_step(&self, part: &Part) -> Error {
+        let (lead, world) = (self.lead(), self.world);
+        let [one, other] = match self.sharing {
+            Sharing::Any => ["one rank", "another"].map(String::from),
+            _ => [part, lead].map(|part| format!("rank {}", part.rank)),
+        };
+        Error::checkpoint(match part.steps == lead.steps {
+            true => format!(
+                "{one} and {other} are at different places after {} items: the data or a closure differs \
+                 between them, or a bad record passed a stage after the split; continue on {world} ranks, each \
+                 from its own checkpoint",
+                part.steps
+            ),
+            false => format!(
+                "the checkpoints are not from one step: {one} is after {} items, and {other} after {}; \
+                 use those of a step that every rank saved",
+                part.steps, lead.steps
+            ),
+        })
+    }
+}
+
+fn lanes_in(value: &Value) -> Option<State> {
+    value.get("lanes").and_then(|_| State::deserialize(value).ok())
+}
+
+/// The state of each `lanes` stage, over all ranks so far.
+struct Gathered<'a> {
+    all: &'a mut Vec<State>,
+    /// How many of them have been passed in this rank's position.
+    met: usize,
+    /// Whether this rank may have taken another number of items than the lead.
+    may_differ: bool,
+}
+
+/// Adds `other` to `lead`, and says whether they are at one step.
+fn fold(lead: &mut [Value], other: &[Value], lanes: &mut Gathered) -> bool {
+    let mut in_step = lead.len() == other.len();
+    for (lead, other) in lead.iter_mut().zip(other) {
+        if let Some(theirs) = lanes_in(other) {
+            in_step &= lanes.may_differ || lead["step"] == theirs.step;
+            if lanes.all.len() == lanes.met {
+                lanes.all.push(State::default());
+            }
+            let known = &mut lanes.all[lanes.met].lanes;
+            for (lane, saved) in theirs.lanes {
+                // A rank that has given nothing since a resize still holds all lanes as they were.
+                if theirs.world != MERGED || !known.contains_key(&lane) {
+                    known.insert(lane, saved);
+                }
+            }
+            lanes.met += 1;
+        } else if let (Some(ours), Some(theirs)) =
+            (lead["$skipped"].as_u64(), other["$skipped"].as_u64())
+        {
+            lead["$skipped"] = ours.max(theirs).into();
+        } else if let (Value::Array(lead), Value::Array(other)) = (&mut *lead, other) {
+            in_step &= fold(lead, other, lanes);
+        } else {
+            in_step &= is_one_place(lead, other);
+        }
+    }
+    in_step
+}
+
+/// Whether two states are equal, but for how a file reader spells its place, and for whether a
+/// rank's pass has had a good item yet.
+fn is_one_place(one: &Value, other: &Value) -> bool {
+    let [one, other] = [one, other].map(|state| state.get("$bad_pass").unwrap_or(state));
+    match (one, other) {
+        _ if one.get("$taken").is_some() => one.get("$taken") == other.get("$taken"),
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len()
+                && one.iter().zip(other).all(|(one, other)| is_one_place(one, other))
+        }
+        (Value::Object(one), Value::Object(other)) => {
+            one.len() == other.len()
+                && one
+                    .iter()
+                    .all(|(key, one)| other.get(key).is_some_and(|other| is_one_place(one, other)))
+        }
+        _ => one == other,
+    }
+}
+
+/// Puts the gathered lanes in the place of one rank's.
+fn spread(position: &mut [Value], lanes: &mut impl Iterator<Item = State>) -> Result<()> {
+    for value in position {
+        if let Some(mut state) = lanes_in(value) {
+            (state.lanes, state.world) = (lanes.next().unwrap_or_default().lanes, MERGED);
+            *value = to_state(&state)?;
+        } else if let Value::Array(inner) = value {
+            spread(inner, lanes)?;
+        }
+    }
+    Ok(())
+}

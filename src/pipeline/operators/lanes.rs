@@ -1,0 +1,193 @@
+//! `lanes`: several openings of a stream, which any divisor of their number of ranks can share.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::task::{Context, Poll, ready};
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::{Error, Result, positive};
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::sharing::{End, Split, check_first_split};
+use crate::pipeline::plan::{Description, Length, Opener, Share};
+use crate::pipeline::ranks::lane::Lane;
+use crate::pipeline::run::driver::read_ahead;
+use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::input_marks::InputMarks;
+use crate::pipeline::run::mark::{Mark, Marked, Position, rising, to_state};
+use crate::stream::flow::{BoxFlow, Flow, Polled};
+
+const MOST_LANES: usize = 1 << 16;
+
+/// A number of [`lanes`](Pipeline::lanes), and how they end. A plain number serves in its place
+/// when the lanes never end, or there is one rank.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let mine = sampler::sequential(5).lanes(Lanes::uneven(2)).replica(Replica::new(1, 2)?);
+/// assert_eq!(mine.blocking().collect::<Result<Vec<_>, _>>()?, [1, 3]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Lanes {
+    count: usize,
+    end: End,
+}
+
+impl Lanes {
+    /// Each rank ends when its own lanes have, so every record is seen, in unequal numbers of
+    /// steps. That suits evaluation, and any loop with no collective in it.
+    pub fn uneven(count: usize) -> Self {
+        Self { count, end: End::Uneven }
+    }
+
+    /// All ranks stop when the first has no item, which they learn through
+    /// [`next_by_vote`](Pipeline::next_by_vote).
+    pub fn voted(count: usize) -> Self {
+        Self { count, end: End::Vote }
+    }
+}
+
+impl From<usize> for Lanes {
+    fn from(count: usize) -> Self {
+        Self { count, end: End::Unplanned }
+    }
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Splits a stream among the ranks, so that a run can continue on another number of them.
+    ///
+    /// The stages so far are opened once for each lane, on a part of each source's data. The global
+    /// order takes an item from each lane in turn, and the ranks take those in turn. The number of
+    /// ranks must divide the number of lanes, of which there can be up to 65,536.
+    ///
+    /// Any stage may sit inside the lanes. Its sizes and counts then hold for each lane, so windows
+    /// multiply. A bad record takes no turn. To continue on other ranks,
+    /// [merge](crate::Checkpoint::merge) the checkpoints of all.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let build = |rank, world| Replica::new(rank, world).map(|replica| {
+    ///     sampler::sequential(100).repeat().lanes(4).replica(replica)
+    /// });
+    /// let mut saved = Vec::new();
+    /// for rank in 0..2 {
+    ///     let mut items = build(rank, 2)?.blocking();
+    ///     assert_eq!(items.next().unwrap()?, rank);
+    ///     saved.push(items.checkpoint()?);
+    /// }
+    /// let mut last_of_four = build(3, 4)?.resume(Checkpoint::merge(saved)?).blocking();
+    /// assert_eq!(last_of_four.next().unwrap()?, 5);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn lanes(self, lanes: impl Into<Lanes>) -> Self {
+        let (Lanes { count, end }, before) = (lanes.into(), self.plan.length.clone());
+        let end = if before(Share::WHOLE) == Length::Endless { End::Together } else { end };
+        let few_enough = match count <= MOST_LANES {
+            true => positive("the number of lanes", count),
+            false => {
+                Err(Error::setup(format!("there are {count} lanes, but the most is {MOST_LANES}")))
+            }
+        };
+        let split = Some(Split { lanes: Some(count), batch: None, end });
+        let stage = Description { split, ..Description::tagged("lanes", count) };
+        let stage = stage.checked(few_enough).checked(check_first_split(&self.plan.stages));
+        let merged = self.wrap(stage, std::convert::identity, move |start, input| {
+            Turns::open(start, input, count)
+        });
+        merged.with_length(move |share| {
+            let own = (count / share.replica.world_size()) as u64;
+            before(Share { lanes: count, ..share })
+                .map(|len| len.checked_mul(own).filter(|_| end != End::Vote))
+        })
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct State {
+    /// One rank's lanes, or all after a merge. Those that are missing are at their start.
+    pub lanes: BTreeMap<usize, Saved>,
+    /// The items that this rank has given.
+    pub step: u64,
+    /// In a world of this size, rank `r` has the lanes that leave `r + shift` over.
+    pub world: usize,
+    shift: usize,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Saved {
+    #[serde(deserialize_with = "rising")]
+    taken: u64,
+    position: Position,
+}
+
+/// One rank's lanes. Item `k` of lane `i` has place `k * count + i` in the global order, and the
+/// item with the lowest place is next.
+struct Turns<T> {
+    flows: Vec<BoxFlow<Marked<T>>>,
+    /// The items taken from each lane that has not ended, and its place in `flows`, in order.
+    order: VecDeque<(u64, usize)>,
+    marks: InputMarks<(u64, Mark)>,
+}
+
+impl<T: Send + 'static> Turns<T> {
+    fn open(mut start: Start, input: &Opener<T>, count: usize) -> Result<Self> {
+        let (mut state, replica) =
+            (start.take_state::<State>()?.unwrap_or_default(), start.handle.run.replica);
+        let world = replica.world_size();
+        let taken = |lane: &usize| state.lanes.get(lane).map_or(0, |saved| saved.taken);
+        // The first rank takes the first item that nobody has had, even in the middle of a round.
+        let first = || (0..count).min_by_key(taken).unwrap_or(0);
+        let shift = if state.world == world { state.shift } else { first() } % world;
+        let own: Vec<usize> = ((shift + replica.rank()) % world..count).step_by(world).collect();
+
+        let (mut flows, mut marks) = (Vec::new(), Vec::new());
+        for &index in &own {
+            let Saved { taken, position } = state.lanes.remove(&index).unwrap_or_default();
+            marks.push((taken, Mark::new(position.clone(), 0)));
+            let start = Start { lane: Lane { index, count }, position, ..start.input(0) };
+            let handle = start.handle.clone();
+            flows.push(read_ahead(input.open(start)?, &handle, own.len()));
+        }
+        let mut order: VecDeque<_> = marks.iter().map(|(taken, _)| *taken).zip(0..).collect();
+        order.make_contiguous().sort_unstable();
+        let others = marks.iter().fold(state.step, |step, (taken, _)| step.wrapping_sub(*taken));
+        let marks = InputMarks::new(marks, move |marks| {
+            let step = marks.iter().fold(others, |step, (taken, _)| step.wrapping_add(*taken));
+            let saved = |(&lane, (taken, mark)): (_, &&(u64, Mark))| {
+                Ok((lane, Saved { taken: *taken, position: mark.position()? }))
+            };
+            let lanes = own.iter().zip(marks).map(saved).collect::<Result<_>>()?;
+            to_state(&State { lanes, step, world, shift })
+        });
+        Ok(Self { flows, order, marks })
+    }
+}
+
+impl<T> Flow for Turns<T> {
+    type Item = Marked<T>;
+
+    #[inline]
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        while let Some(&(taken, at)) = self.order.front() {
+            let item = ready!(self.flows[at].poll_item(cx)?);
+            self.order.pop_front();
+            let Some(mut item) = item else { continue };
+            let taken = taken + u64::from(item.value.is_ok());
+            match self.order.back() {
+                Some(&last) if last > (taken, at) => {
+                    self.order.insert(
+                        self.order.partition_point(|&turn| turn < (taken, at)),
+                        (taken, at),
+                    );
+                }
+                _ => self.order.push_back((taken, at)),
+            }
+            item.mark = self.marks.set(at, (taken, std::mem::take(&mut item.mark)));
+            return Poll::Ready(Some(Ok(item)));
+        }
+        Poll::Ready(None)
+    }
+}

@@ -1,0 +1,146 @@
+//! Opens a pipeline on a runtime, and stops it.
+
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::task::JoinHandle;
+
+use crate::error::{Error, Result};
+use crate::pipeline::plan::Plan;
+use crate::pipeline::run::handle::{StageHandle, Start};
+use crate::pipeline::run::mark::Marked;
+use crate::pipeline::run::shared::{Run, Scoped};
+use crate::stats::counters::Role;
+use crate::stream::bytes::ByteLimit;
+use crate::stream::flow::{BULK, BoxFlow, Polled};
+use crate::stream::limits::{Depth, default_limit};
+use crate::stream::pool::runtime_gone;
+use crate::stream::prefetch::{Bounds, Queue, USUAL_BYTES};
+use crate::system::cores::usable_cores;
+use crate::system::pages::keep_freed_memory;
+
+/// How much of the consumer's time is read ahead for, when the last stage is not a prefetch.
+const READ_AHEAD: Duration = Duration::from_millis(1);
+
+/// The running tasks of a pipeline, as the consumer sees them.
+pub(crate) struct Driver<T> {
+    /// The lock is never taken. It makes a `Pipeline` `Sync`.
+    state: Mutex<State<T>>,
+    run: Arc<Run>,
+    runtime: Option<Runtime>,
+}
+
+enum State<T> {
+    Opening(JoinHandle<Result<BoxFlow<Marked<T>>>>),
+    Open(BoxFlow<Marked<T>>),
+}
+
+impl<T: Send + 'static> Driver<T> {
+    /// Lists the sources, checks them against `identities`, and opens the stages, all on a task.
+    pub fn start(
+        plan: &Plan<T>,
+        start: Start,
+        identities: Scoped,
+        dedicated: bool,
+    ) -> Result<Self> {
+        keep_freed_memory();
+        let runtime = dedicated.then(|| own_runtime(&start.handle.run)).transpose()?;
+        let handle = match &runtime {
+            Some(runtime) => runtime.handle().clone(),
+            None => Handle::try_current().map_err(|_| {
+                Error::setup("the pipeline was polled outside a tokio runtime: use `blocking()` or `dedicated_runtime()`")
+            })?,
+        };
+        let (opener, run) = (plan.opener.clone(), start.handle.run.clone());
+        run.task_threads.get_or_init(|| handle.metrics().num_workers());
+        let opening = handle.spawn(async move {
+            let handle = start.handle.clone();
+            handle.run.list(&identities).await?;
+            Ok(read_ahead(opener.open(start)?, &handle, 1))
+        });
+        Ok(Self { state: Mutex::new(State::Opening(opening)), run, runtime })
+    }
+
+    #[inline]
+    pub fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+        loop {
+            match state {
+                State::Open(flow) => return flow.poll_item(cx),
+                State::Opening(task) => match ready!(Pin::new(task).poll(cx)) {
+                    Ok(flow) => *state = State::Open(flow?),
+                    Err(lost) => {
+                        let error =
+                            lost.try_into_panic().map_or_else(|_| runtime_gone(), Error::panic);
+                        return Poll::Ready(Some(Err(error)));
+                    }
+                },
+            }
+        }
+    }
+}
+
+/// Runs `flow`, which is the stage `handle`, on a task. The consumer takes from `among` such in turn.
+pub(crate) fn read_ahead<T: Send + 'static>(
+    flow: BoxFlow<Marked<T>>,
+    handle: &StageHandle,
+    among: usize,
+) -> BoxFlow<Marked<T>> {
+    if handle.node().stage.prefetches {
+        return flow;
+    }
+    let may_be_large = handle.run.nodes.iter().any(|node| node.stage.weighs)
+        || handle.run.nodes[..=handle.node].iter().any(|node| node.stage.is_on_device);
+    let whole = if may_be_large { 2 } else { default_limit::<T>() };
+    // Lanes share it, or their items would leave the processor's cache before they are taken.
+    let most = (whole / among).max(whole.min(BULK));
+    let (depth, counters) =
+        (Depth::between(2, most, READ_AHEAD * among as u32), &handle.node().queue);
+    let most = handle.byte_limit().unwrap_or(ByteLimit::NONE);
+    let bounds =
+        Bounds { usual: USUAL_BYTES / among.min(16) as u64, most, defers_to_batcher: true };
+    counters.declare(Role::Queue);
+    Box::new(Queue::bounded(flow, depth, bounds, Some(counters), Marked::bytes))
+}
+
+fn own_runtime(run: &Run) -> Result<Runtime> {
+    // A few threads pass items on and wait for I/O, but each lane can keep one busy with inline work.
+    let lanes = (0..run.nodes.len()).map(|node| run.copies(node)).max().unwrap_or(1);
+    let built = Builder::new_multi_thread()
+        .worker_threads(lanes.min(run.cpu.budget()).max(4).min(usable_cores()))
+        .thread_name("batchline")
+        .on_thread_start(never_interrupt)
+        .enable_all()
+        .build();
+    built.map_err(|error| Error::fatal(error).context("cannot start a runtime"))
+}
+
+/// Tells Linux that this thread, when it is woken, is not to take the core of one that is running.
+/// That would most often be the consumer, which has just woken it by taking an item.
+fn never_interrupt() {
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "std cannot set a scheduling policy")]
+    // SAFETY: the calls only concern this thread, and `sched_param` is plain numbers.
+    unsafe {
+        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
+            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
+        }
+    }
+}
+
+impl<T> Drop for Driver<T> {
+    fn drop(&mut self) {
+        // Workers see this at once, whereas an aborted task lives until its runtime next runs.
+        self.run.close();
+        if let Ok(State::Opening(task)) = self.state.get_mut() {
+            task.abort();
+        }
+        // A plain drop would wait for the workers, and panics inside another runtime.
+        if let Some(runtime) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}

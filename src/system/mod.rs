@@ -1,0 +1,8 @@
+//! What we ask of the processor, the operating system and the job scheduler.
+
+pub(crate) mod cores;
+pub(crate) mod pages;
+pub(crate) mod processor;
+pub(crate) mod replace;
+pub(crate) mod slurm;
+pub(crate) mod sync;
