@@ -1,7 +1,6 @@
 //! How many cores a pipeline may call its own.
 
-use std::sync::LazyLock;
-
+use super::fork::PerProcess;
 use super::slurm::{self, Role};
 
 /// How launchers say how many ranks share a machine, the innermost first.
@@ -18,18 +17,17 @@ const NEIGHBOURS: [&str; 8] = [
 
 /// The cores that this process may run on, within its cgroup's quota. Finding out reads files.
 pub(crate) fn usable_cores() -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
+    static CORES: PerProcess<usize> = PerProcess::new();
+    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
 /// Its share of those, beside the other ranks on this machine.
 pub(crate) fn cores() -> usize {
-    static CORES: LazyLock<usize> = LazyLock::new(|| {
+    static CORES: PerProcess<usize> = PerProcess::new();
+    *CORES.get_or_init(|| {
         let affinity = affinity(|path| std::fs::read_to_string(path).ok());
         share(usable_cores(), affinity, neighbours(|name| std::env::var(name).ok(), slurm::role))
-    });
-    *CORES
+    })
 }
 
 /// The cores that this process is bound to, and those of its container, job or machine.

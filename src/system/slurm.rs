@@ -5,7 +5,7 @@
 //! variable tells these apart. But `SLURM_TASK_PID` is always fresh, and names the process that Slurm
 //! started.
 
-use std::sync::LazyLock;
+use once_cell::race::OnceBox;
 
 const SHELLS: [&str; 8] = ["sh", "bash", "dash", "zsh", "fish", "ksh", "csh", "tcsh"];
 
@@ -20,12 +20,11 @@ pub(crate) enum Role {
     Unclear,
 }
 
-/// Found once, because the processes above this one can end.
+/// Found once, because the processes above this one can end. A forked child keeps the answer.
 pub(crate) fn role() -> Role {
-    static ROLE: LazyLock<Role> = LazyLock::new(|| {
-        role_of(std::process::id(), |name| std::env::var(name).ok(), Process::read)
-    });
-    *ROLE
+    static ROLE: OnceBox<Role> = OnceBox::new();
+    let variable = |name: &str| std::env::var(name).ok();
+    *ROLE.get_or_init(|| role_of(std::process::id(), variable, Process::read).into())
 }
 
 /// The first node's count in a list such as `4(x2),3`.

@@ -2,30 +2,25 @@
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::pin::Pin;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::time::{Instant, Sleep};
 
 use crate::error::origin::Trace;
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::pipeline::run::handle::StageHandle;
 use crate::pipeline::run::shared::Run;
+use crate::system::runtime::SharedRuntime;
 use crate::system::sync::lock;
 
 /// Threads note their calls in different lists, so that they seldom meet at a lock.
 const LISTS: usize = 16;
 
 /// A stalled stage may hold the very thread that would fire its runtime's timers.
-static TIMERS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread()
-        .worker_threads(1)
-        .thread_name("batchline-watch")
-        .enable_time()
-        .build()
-});
+static TIMERS: SharedRuntime = SharedRuntime::new("batchline-watch", || 1);
 
 thread_local! {
     static LIST: usize =
@@ -118,12 +113,9 @@ impl Alarm {
         // The clock of such a runtime may be paused, and is then the one that counts.
         let may_pause =
             |own: &Handle| !is_dedicated && own.runtime_flavor() == RuntimeFlavor::CurrentThread;
-        let timers = match (Handle::try_current().ok().filter(may_pause), || TIMERS.as_ref()) {
-            (Some(own), _) => own,
-            (None, shared) => shared()
-                .map_err(|error| Error::fatal(format!("cannot start a runtime: {error}")))?
-                .handle()
-                .clone(),
+        let timers = match Handle::try_current().ok().filter(may_pause) {
+            Some(own) => own,
+            None => TIMERS.handle()?.clone(),
         };
         Ok(Some(Self { limit, timers, sleep: None }))
     }

@@ -3,16 +3,15 @@
 use std::fmt;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind};
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use tokio::runtime::{Builder, Runtime};
 use tokio::task::JoinSet;
 
 use super::Remote;
 use crate::error::{Error, Result};
 use crate::stream::pool::runtime_gone;
 use crate::system::cores::usable_cores;
+use crate::system::runtime::SharedRuntime;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
@@ -20,24 +19,18 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 
 /// A connection dies with its runtime, and should outlive the pipeline of one epoch.
-static RUNTIME: LazyLock<io::Result<Runtime>> = LazyLock::new(|| {
-    // On few cores, a second thread would spend a fifth of the time on waking and being woken.
-    let threads = usable_cores().div_ceil(4).min(4);
-    Builder::new_multi_thread()
-        .worker_threads(threads)
-        .thread_name("batchline-net")
-        .enable_all()
-        .build()
-});
+/// On few cores, a second thread would spend a fifth of the time on waking and being woken.
+static RUNTIME: SharedRuntime =
+    SharedRuntime::new("batchline-net", || usable_cores().div_ceil(4).min(4));
 
 /// Starts `work` at once. It stops when the returned future is dropped.
 pub(super) fn spawn<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> impl Future<Output = Result<T>> + Send + 'static {
     let mut task = JoinSet::new();
-    let started = RUNTIME.as_ref().map(|runtime| task.spawn_on(work, runtime.handle()));
+    let started = RUNTIME.handle().map(|runtime| task.spawn_on(work, runtime));
     async move {
-        started.map_err(|error| Error::fatal(format!("cannot start a runtime: {error}")))?;
+        started?;
         let outcome = task.join_next().await.ok_or_else(runtime_gone)?;
         outcome
             .map_err(|lost| lost.try_into_panic().map_or_else(|_| runtime_gone(), Error::panic))?
