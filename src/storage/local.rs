@@ -15,12 +15,13 @@ use tokio::sync::Semaphore;
 use super::file::Listed;
 use crate::error::{Error, Result};
 use crate::stream::pool::Pool;
+use crate::system::fork::PerProcess;
 
 /// Large enough to hide two hand-overs, and small enough for many open files.
 pub(crate) const BLOCK: usize = 128 << 10;
 
 /// A file stays open between blocks only with one of these, so many lanes stay within `ulimit -n`.
-static KEPT_OPEN: Semaphore = Semaphore::const_new(128);
+static KEPT_OPEN: PerProcess<Semaphore> = PerProcess::new();
 
 /// What tells a file from another that has taken its place with the same size and time.
 #[derive(Clone, Copy, Debug, Default)]
@@ -83,7 +84,8 @@ pub(super) fn blocks(
 ) -> impl Stream<Item = Result<Bytes>> + Send {
     let (file, size) = (Arc::new(file), size as u64);
     try_stream! {
-        let (mut offset, mut handle, may_keep) = (bytes.start, None, KEPT_OPEN.try_acquire());
+        let may_keep = KEPT_OPEN.get_or_init(|| Semaphore::new(128)).try_acquire();
+        let (mut offset, mut handle) = (bytes.start, None);
         loop {
             let (file, open, keep) = (file.clone(), handle.take(), may_keep.is_ok());
             let wanted = (size - offset % size).min(bytes.end.saturating_sub(offset));

@@ -45,8 +45,7 @@ fn count_forks() {
     });
 }
 
-/// Like a `OnceLock`, but a forked child makes a value of its own, and neither uses nor drops the
-/// parent's.
+/// Like a `OnceLock`, but a forked child makes a value of its own, and never uses the parent's.
 ///
 /// It is a list with an entry for each process, and `OnceBox` extends that without a lock.
 pub(crate) struct PerProcess<T>(OnceBox<Entry<T>>);
@@ -64,29 +63,11 @@ impl<T> PerProcess<T> {
 
     pub fn get_or_init(&self, make: impl FnOnce() -> T) -> &T {
         let entry = self.0.get_or_init(|| {
-            Box::new(Entry {
-                process: Process::current(),
-                value: OnceLock::new(),
-                next: Self::new(),
-            })
+            Entry { process: Process::current(), value: OnceLock::new(), next: Self::new() }.into()
         });
         match entry.process.is_current() {
             true => entry.value.get_or_init(make),
             false => entry.next.get_or_init(make),
-        }
-    }
-}
-
-impl<T> Default for PerProcess<T> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl<T> Drop for Entry<T> {
-    fn drop(&mut self) {
-        if !self.process.is_current() {
-            std::mem::forget(std::mem::take(&mut self.value));
         }
     }
 }

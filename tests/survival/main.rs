@@ -1,9 +1,14 @@
-//! Kills, a full disk, few file handles and long use. Each test starts itself again as the victim.
+//! Kills, a full disk, few file handles, forks and long use. Each test starts itself again as the victim.
 #![cfg(target_os = "linux")]
 
 #[path = "../common/mod.rs"]
 mod common;
+mod fork;
 mod load;
+#[cfg(feature = "http")]
+#[path = "../storage/server.rs"]
+#[allow(dead_code, reason = "the tests of storage use the rest")]
+mod server;
 mod writes;
 
 use std::path::{Path, PathBuf};

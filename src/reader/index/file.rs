@@ -13,7 +13,6 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Once;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
@@ -24,6 +23,7 @@ use crate::error::{Error, Result};
 use crate::random::digest::Digest;
 use crate::storage::file::Listed;
 use crate::storage::map::map;
+use crate::system::fork::PerProcess;
 use crate::system::replace;
 
 const MARK: &[u8; 8] = b"BLINDEX\x01";
@@ -114,8 +114,8 @@ impl Index {
         let mut places = places.iter().filter_map(|path| {
             fs::create_dir_all(path.parent()?).ok()?;
             if is_in_users_cache(path) {
-                static ONCE: Once = Once::new();
-                ONCE.call_once(remove_unused);
+                static REMOVED: PerProcess<()> = PerProcess::new();
+                REMOVED.get_or_init(remove_unused);
             }
             Some((replace::begin(path).ok()?, path.clone()))
         });

@@ -65,9 +65,9 @@ impl Cache {
     }
 
     pub fn prepare(&self) -> Result<()> {
-        let usable = fs::create_dir_all(&self.folder).and_then(|()| self.lock());
+        let usable = fs::create_dir_all(&self.folder).and_then(|()| self.locked(|_| Ok(())));
         let place = format_args!("cannot use {} as a cache", self.folder.display());
-        usable.map(drop).map_err(|error| Error::setup(error).context(place))
+        usable.map_err(|error| Error::setup(error).context(place))
     }
 
     /// Some bytes of a part that has `len`, unless it is absent or damaged.
@@ -95,34 +95,36 @@ impl Cache {
     /// Keeps a part, if it can. A reader needs only the bytes, which it has.
     pub async fn put(&self, name: String, part: Bytes) {
         let cache = self.clone();
-        let _optional = spawn_blocking(move || cache.write(&(name + VERSION_2), &part)).await;
+        let write = move || cache.locked(|count| cache.write(count, &(name + VERSION_2), &part));
+        let _optional = spawn_blocking(write).await;
     }
 
-    fn lock(&self) -> io::Result<File> {
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(self.folder.join(USED))?;
+    /// Calls `work` with the count's file, locked.
+    fn locked(&self, work: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
+        let path = self.folder.join(USED);
+        let file =
+            File::options().read(true).write(true).create(true).truncate(false).open(path)?;
         let _unsupported = file.lock();
-        Ok(file)
+        let outcome = work(&file);
+        // Closing it would not be enough, since a child that was forked meanwhile keeps it open.
+        let _unsupported = file.unlock();
+        outcome
     }
 
-    fn write(&self, name: &str, part: &[u8]) -> io::Result<()> {
+    fn write(&self, mut count: &File, name: &str, part: &[u8]) -> io::Result<()> {
         let checksums = checksums(name, part);
         let Some(room) = self.limit.checked_sub(footprint((part.len() + checksums.len()) as u64))
         else {
             return Ok(());
         };
-        let (mut lock, mut word, size) = (self.lock()?, [0; 8], self.limit - room);
-        let known = lock.read_exact(&mut word).ok().map(|()| u64::from_le_bytes(word));
+        let (mut word, size) = ([0; 8], self.limit - room);
+        let known = count.read_exact(&mut word).ok().map(|()| u64::from_le_bytes(word));
         let step = self.limit.div_ceil(COUNTS);
         let used = known
             .filter(|&used| used <= room && used / step == (used + size) / step)
             .map_or_else(|| self.count_and_evict(room), Ok)?;
-        lock.rewind()?;
-        lock.write_all(&(used + size).to_le_bytes())?;
+        count.rewind()?;
+        count.write_all(&(used + size).to_le_bytes())?;
         let path = self.folder.join(name);
         let mut file = replace::begin_as(UNFINISHED, &path)?;
         file.write_all(part).and_then(|()| file.write_all(&checksums))?;

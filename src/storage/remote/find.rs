@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::random::digest::Digest;
 use crate::storage::file::Listed;
 use crate::storage::wildcards::{KeyPattern, is_pattern, names};
+use crate::system::fork::Process;
 use crate::system::sync::wait;
 
 /// An object that a URL stands for.
@@ -43,7 +44,7 @@ impl Finder {
         &mut self,
         urls: impl Iterator<Item = String>,
     ) -> impl Iterator<Item = (String, Result<Vec<Match>>)> {
-        let (at_once, mut urls) = (self.remote.requests.0, Vec::from_iter(urls));
+        let (at_once, mut urls) = (self.remote.max_requests, Vec::from_iter(urls));
         // Before any request, since the first could already go to the wrong server.
         let refused = self.remote.check_origins(&urls).err();
         let refused =
@@ -106,7 +107,7 @@ fn unlisted(error: io::Error) -> Error {
 impl Place {
     /// An object, or else the files below a folder or a glob's matches, as on a disk.
     async fn objects(self, remote: Arc<Remote>) -> Result<Vec<Match>> {
-        let _turn = remote.requests.1.acquire().await;
+        let _permit = remote.permit().await;
         let (key, is_glob) = (self.key.trim_end_matches('/'), is_pattern(&self.key));
         let is_name = !key.is_empty() && key == self.key && !key.contains('*');
         let named = if is_name { Some(self.stat(&remote).await) } else { None };
@@ -225,6 +226,7 @@ impl Place {
             name: name.clone(),
             id,
             url_id,
+            process: Process::current(),
         };
         Listed::new(name.into(), size, stamp, Some(Arc::new(located)))
     }

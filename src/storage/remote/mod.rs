@@ -36,6 +36,7 @@ pub(crate) use self::read::Located;
 use self::store::AnyStore;
 pub use self::store::{Object, Store};
 use crate::error::{Result, positive};
+use crate::system::fork::PerProcess;
 
 /// How to reach URLs, for [`Files::remote`](crate::reader::Files::remote).
 ///
@@ -60,7 +61,9 @@ pub struct Remote {
     headers: Vec<Header>,
     retries: u32,
     idle_timeout: Duration,
-    requests: (usize, Arc<Semaphore>),
+    max_requests: usize,
+    /// A forked child has its own, since requests of the parent would never give theirs back.
+    permits: Arc<PerProcess<Semaphore>>,
     cache: Option<Cache>,
 }
 
@@ -82,7 +85,8 @@ impl Remote {
             headers: Vec::new(),
             retries: 10,
             idle_timeout: Duration::from_secs(30),
-            requests: (128, Arc::new(Semaphore::new(128))),
+            max_requests: 128,
+            permits: PerProcess::new().into(),
             cache: None,
         }
     }
@@ -144,10 +148,7 @@ impl Remote {
     /// Keeps at most this many requests under way, over all clones. The default is 128.
     /// Those to a server that ignores ranges are not counted, since each lasts as long as its file.
     pub fn max_requests(self, count: usize) -> Self {
-        Self {
-            requests: (count, Arc::new(Semaphore::new(count.min(Semaphore::MAX_PERMITS)))),
-            ..self
-        }
+        Self { max_requests: count, permits: PerProcess::new().into(), ..self }
     }
 
     /// Keeps up to `bytes` of what was read in a folder, and drops what was least recently used.
@@ -174,8 +175,14 @@ impl Remote {
         own.max_by_key(|(prefix, _)| prefix.len())
     }
 
+    /// Waits until one more request may be under way.
+    async fn permit(&self) -> impl Sized {
+        let count = self.max_requests.min(Semaphore::MAX_PERMITS);
+        self.permits.get_or_init(|| Semaphore::new(count)).acquire().await
+    }
+
     fn check(&self) -> Result<()> {
-        positive("the limit on requests", self.requests.0)?;
+        positive("the limit on requests", self.max_requests)?;
         positive("the idle timeout", usize::from(!self.idle_timeout.is_zero()))?;
         self.cache.as_ref().map_or(Ok(()), Cache::prepare)
     }

@@ -15,11 +15,15 @@ use super::{Object, Remote};
 use crate::data::element::with_room;
 use crate::error::{Error, Result};
 use crate::storage::file::aligned;
+use crate::system::fork::Process;
 
 /// The bytes of one request, and of one file in the cache.
 const PART: u64 = 2 << 20;
 /// The parts under way for one long read, or shared among the files that are open.
 const AHEAD: usize = 8;
+
+const FORKED: &str = "it was listed before this process was forked, and its connections belong to \
+                      the parent: list the files, or open the dataset, after the fork";
 
 /// An object, and all that it takes to read it.
 pub(crate) struct Located {
@@ -32,6 +36,8 @@ pub(crate) struct Located {
     pub id: String,
     /// Stands for the whole URL alone.
     pub url_id: u64,
+    /// The one that listed it, and owns the connections of `store`.
+    pub(super) process: Process,
 }
 
 impl fmt::Debug for Located {
@@ -135,7 +141,7 @@ impl Located {
     }
 
     async fn fetch(self: &Arc<Self>, bytes: Range<u64>) -> Result<Bytes> {
-        let _turn = self.remote.requests.1.acquire().await;
+        let _permit = self.remote.permit().await;
         let len = (bytes.end - bytes.start) as usize;
         joined(self.clone().pieces(bytes), len).await
     }
@@ -143,6 +149,9 @@ impl Located {
     /// Exactly `bytes`, as they arrive.
     fn pieces(self: Arc<Self>, mut bytes: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Send {
         try_stream! {
+            if !self.process.is_current() {
+                Err(Error::setup(FORKED).context(&self.name))?;
+            }
             let mut tries = Tries::new(&self.remote);
             while !bytes.is_empty() {
                 let (mut body, first) = (self.store.read(&self.object, bytes.clone()), bytes.start);
