@@ -2,9 +2,12 @@
 
 mod common;
 
-use batchline::data::ElementType::{F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
+use batchline::data::ElementType::{
+    BF16, Bool, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64,
+};
 use batchline::data::{
-    Element, Ragged, Record, Samples, Schema, Sparse, Storage, StreamDescription, Tensor, f16,
+    Element, Ragged, Record, Samples, Schema, Sparse, Storage, StreamDescription, Tensor, Value,
+    bf16, f16,
 };
 use batchline::testing::{self, RandomSparse, assert_sparse_eq};
 use batchline::{ErrorKind, SeededRng};
@@ -35,6 +38,87 @@ fn a_tensor_lends_and_gives_back_its_own_buffer() {
     assert_says(tensor.values_mut::<f32>().unwrap_err(), &["i16, not f32"]);
     let back = tensor.cast(I16).unwrap().into_values::<i16>().unwrap();
     assert_eq!((back.as_ptr(), back), (address, vec![1, 2, 3, 4, 5, -6]));
+}
+
+#[test]
+fn clones_and_slices_share_their_values_until_one_is_changed() {
+    let whole = tensor(&[3, 2], &[1u8, 2, 3, 4, 5, 6]);
+    let address = |tensor: &Tensor| tensor.values::<u8>().unwrap().as_ptr().addr();
+    let (mut clone, mut tail) = (whole.clone(), whole.slice(1..3).unwrap());
+    let last = tail.slice(1..2).unwrap();
+    assert_eq!([&clone, &tail, &last].map(|it| address(it) - address(&whole)), [0, 2, 4]);
+    clone.values_mut::<u8>().unwrap()[2] = 30;
+    tail.values_mut::<u8>().unwrap()[3] = 60;
+    assert_eq!(clone, tensor(&[3, 2], &[1u8, 2, 30, 4, 5, 6]));
+    assert_eq!(tail, tensor(&[2, 2], &[3u8, 4, 5, 60]));
+    assert_eq!(whole.slice(3..3).unwrap().shape(), [0, 2]);
+    assert_says(whole.slice(2..4).unwrap_err(), &["[3, 2]", "2..4"]);
+    assert_says(tensor(&[], &[1u8]).slice(0..0).unwrap_err(), &["no rows"]);
+    assert_eq!(whole.into_values::<u8>().unwrap(), [1, 2, 3, 4, 5, 6]);
+    // It is now the only owner, but of more than its own values.
+    assert_eq!(last.into_values::<u8>().unwrap(), [5, 6]);
+}
+
+#[test]
+fn the_tensors_that_we_fill_are_aligned_and_become_vecs_without_their_padding() {
+    for len in 1..20 {
+        let ids = Vec::from_iter(0..len as i16);
+        let [padded, _] = batchline::Padding::typed(0i16).pad(&[&ids]).unwrap().into_tensors();
+        let made = [
+            padded,
+            Tensor::from(ids.clone()).cast(F32).unwrap().cast(I16).unwrap(),
+            Tensor::stack(&[ids.clone().into()]).unwrap(),
+            Tensor::from(ids.clone()).to_sparse().to_dense().unwrap(),
+            Ragged::new(ids.clone(), vec![0, len]).unwrap().to_padded().unwrap(),
+            Tensor::from([&[9], &ids[..]].concat())
+                .slice(1..len + 1)
+                .unwrap()
+                .into_aligned()
+                .unwrap(),
+        ];
+        for tensor in made {
+            let address = tensor.values::<i16>().unwrap().as_ptr();
+            assert_eq!(address.addr() % 64, 0);
+            let same = tensor.into_aligned().unwrap();
+            assert_eq!(same.values::<i16>().unwrap().as_ptr(), address);
+            assert_eq!(same.into_values::<i16>().unwrap(), ids);
+        }
+    }
+}
+
+#[test]
+fn casts_to_bf16_round_once_and_only_0_and_1_are_booleans() {
+    let tie = 1.0 + 2f64.powi(-8);
+    assert_eq!(
+        [tie, tie + 2f64.powi(-7), tie.next_up(), 1e39].map(|x| cast(x).map(bf16::to_bits)),
+        [Some(0x3f80), Some(0x3f82), Some(0x3f81), None]
+    );
+    // Just over half-way, by a bit that an `f64` has no room for.
+    assert_eq!(cast((1u64 << 60) + (1 << 52) + 1).map(bf16::to_bits), Some(0x5d81));
+    assert_eq!(cast(bf16::from_bits(0xc040)), Some(-3i8));
+    assert_eq!([0.0, 1.0, 0.5, 2.0].map(cast), [Some(false), Some(true), None, None]);
+    assert_eq!([false, true].map(cast), [Some(0f32), Some(1.0)]);
+    assert_eq!(
+        [BF16, Bool].map(|it| (it.to_string(), it.size())),
+        [("bf16".into(), 2), ("bool".into(), 1)]
+    );
+}
+
+#[test]
+fn a_record_of_values_keeps_its_order_and_prints_tensors_as_lists() {
+    let record: Record<Value> = serde_json::from_str(r#"{"z": 1, "a": [null, "b"]}"#).unwrap();
+    let record = record
+        .with("mask", Value::Tensor(tensor(&[2, 1], &[true, false])))
+        .with("empty", Value::Tensor(tensor::<u8>(&[2, 0], &[])))
+        .with("sparse", Samples::from(sparse(&[2, 9], &[0, 0, 1], &[4], &[7])));
+    let sparse = r#"[{"indices":[],"values":[]},{"indices":[4],"values":[7]}]"#;
+    assert_eq!(
+        serde_json::to_string(&record).unwrap(),
+        format!(
+            r#"{{"z":1,"a":[null,"b"],"mask":[[true],[false]],"empty":[[],[]],"sparse":{sparse}}}"#
+        )
+    );
+    assert!(serde_json::from_str::<Record<Value>>("[1]").is_err());
 }
 
 #[test]

@@ -97,6 +97,23 @@ fn ten_billion_indices_are_shuffled_in_under_a_megabyte() {
 }
 
 #[test]
+fn dropped_batches_are_reused_while_a_pipeline_runs_and_freed_when_it_ends() {
+    measure(async |meter| {
+        let mut running = sampler::sequential(10);
+        running.try_next().await.unwrap();
+        // The ids and the mask have 8 MB each.
+        let batch = |id| Padding::new(id).multiple_of(MB).pad(&[[1u8]]).unwrap();
+        drop(batch(7));
+        assert_eq!(meter.live() / MB, 16);
+        let second = batch(0);
+        assert_eq!(meter.take_peak() / MB, 16);
+        assert_eq!([second.ids(), second.mask()].map(|all| all.iter().sum::<i64>()), [1, 1]);
+        drop((second, running));
+        assert_eq!(meter.live() / MB, 0);
+    });
+}
+
+#[test]
 fn a_shuffle_without_a_table_is_still_a_permutation() {
     measure(async |_| {
         for len in [0, 1, 2, 65_536, 65_537] {

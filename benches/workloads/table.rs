@@ -31,6 +31,22 @@ pub const WORKLOAD: Workload = Workload {
 /// Features and labels.
 type Arrays = (Vec<f32>, Vec<i64>);
 
+trait Labelled {
+    fn features_and_labels(&self) -> (&[f32], &[i64]);
+}
+
+impl Labelled for Arrays {
+    fn features_and_labels(&self) -> (&[f32], &[i64]) {
+        (&self.0, &self.1)
+    }
+}
+
+impl Labelled for Record {
+    fn features_and_labels(&self) -> (&[f32], &[i64]) {
+        (self["x"].values().expect("they are f32"), self["y"].values().expect("they are i64"))
+    }
+}
+
 fn pipeline(job: &Job) -> Result<Value, BoxError> {
     job.measure::<Rows, _, _, _>(|| {
         let names = Vec::from_iter((0..FEATURES).map(|at| format!("f{at}")));
@@ -42,12 +58,7 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
             })
             .shuffle_samples(MIX, BATCH)
             .filter(|batch| batch.longest() == BATCH);
-        Ok(job.finish(batches).map(|batch| -> Result<Arrays, BoxError> {
-            let mut batch = batch?;
-            let mut take = |name| batch.remove(name).ok_or("a stream is missing");
-            let (x, y) = (take("x")?.into_dense()?, take("y")?.into_dense()?);
-            Ok((x.into_values()?, y.into_values()?))
-        }))
+        Ok(job.finish(batches))
     })
 }
 
@@ -118,12 +129,14 @@ struct Rows {
     groups: Vec<usize>,
 }
 
-impl Tally<Arrays> for Rows {
-    fn check((x, y): &Arrays) {
+impl<B: Labelled> Tally<B> for Rows {
+    fn check(batch: &B) {
+        let (x, y) = batch.features_and_labels();
         assert_eq!((x.len(), y.len()), (BATCH * FEATURES, BATCH));
     }
 
-    fn add(&mut self, (_, labels): &Arrays) -> usize {
+    fn add(&mut self, batch: &B) -> usize {
+        let (_, labels) = batch.features_and_labels();
         if self.batches.is_multiple_of(16) {
             self.groups
                 .push(HashSet::<i64>::from_iter(labels.iter().map(|row| row / GROUP_ROWS)).len());

@@ -28,6 +28,22 @@ pub const WORKLOAD: Workload = Workload {
 /// Ids and mask.
 type Arrays = (Vec<i64>, Vec<i64>);
 
+trait Padded {
+    fn ids_and_mask(&self) -> (&[i64], &[i64]);
+}
+
+impl Padded for Arrays {
+    fn ids_and_mask(&self) -> (&[i64], &[i64]) {
+        (&self.0, &self.1)
+    }
+}
+
+impl Padded for PaddedBatch {
+    fn ids_and_mask(&self) -> (&[i64], &[i64]) {
+        (self.ids(), self.mask())
+    }
+}
+
 fn pipeline(job: &Job) -> Result<Value, BoxError> {
     #[derive(Deserialize)]
     struct Doc {
@@ -41,10 +57,7 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
             .try_par_map(job.workers(), move |doc| tokenizer.encode(&doc.text))
             .batch_sorted(POOL, Budget::items(BATCH), Vec::len)
             .par_map(job.workers(), pad(PAD));
-        Ok(job.finish(batches).map(|batch| {
-            let (ids, mask, _lengths) = batch?.into_parts();
-            Ok::<_, BoxError>((ids, mask))
-        }))
+        Ok(job.finish(batches))
     })
 }
 
@@ -106,14 +119,16 @@ struct Tokens {
     cells: usize,
 }
 
-impl Tally<Arrays> for Tokens {
-    fn check((ids, mask): &Arrays) {
+impl<B: Padded> Tally<B> for Tokens {
+    fn check(batch: &B) {
+        let (ids, mask) = batch.ids_and_mask();
         assert!(ids.len() == mask.len() && ids.len() % BATCH == 0);
         assert!(ids.len() <= BATCH * MAX_TOKENS);
         assert!(ids.iter().zip(mask).all(|(&id, &mask)| mask == 1 || id == PAD));
     }
 
-    fn add(&mut self, (_, mask): &Arrays) -> usize {
+    fn add(&mut self, batch: &B) -> usize {
+        let (_, mask) = batch.ids_and_mask();
         self.tokens += mask.iter().sum::<i64>();
         self.cells += mask.len();
         BATCH

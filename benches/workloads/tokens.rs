@@ -4,6 +4,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use batchline::SeededRng;
+use batchline::data::Tensor;
 use batchline::prelude::*;
 use batchline::reader::{TokenFiles, TokenType, TokenWindow};
 use serde_json::Value;
@@ -32,7 +33,7 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
             .repeat()
             .fetch(windows, Auto)
             .batch(BATCH)
-            .par_map(job.workers(), |windows| TokenWindow::stack::<i64>(&windows));
+            .try_par_map(job.workers(), |windows| TokenWindow::tensor::<i64>(&windows));
         Ok(job.finish(batches))
     })
 }
@@ -68,9 +69,23 @@ fn ceiling<const GROUP: usize, const QUEUE: usize>(job: &Job) -> Result<Value, B
 #[derive(Default)]
 struct Windows;
 
+fn check(ids: &[i64]) {
+    assert!(ids.len() == BATCH * WINDOW && ids.iter().all(|id| (0..=50256).contains(id)));
+}
+
+impl Tally<Tensor> for Windows {
+    fn check(batch: &Tensor) {
+        check(batch.values().expect("the ids are i64"));
+    }
+
+    fn add(&mut self, _: &Tensor) -> usize {
+        BATCH
+    }
+}
+
 impl Tally<Vec<i64>> for Windows {
     fn check(batch: &Vec<i64>) {
-        assert!(batch.len() == BATCH * WINDOW && batch.iter().all(|id| (0..=50256).contains(id)));
+        check(batch);
     }
 
     fn add(&mut self, _: &Vec<i64>) -> usize {

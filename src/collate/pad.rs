@@ -1,5 +1,6 @@
 //! Padding rows of different lengths into one array.
 
+use crate::data::buffer::Buffer;
 use crate::data::{Element, Tensor};
 use crate::error::{Error, Result, positive};
 use crate::system::processor::announce;
@@ -7,8 +8,8 @@ use crate::system::processor::announce;
 /// Rows padded to one width, as contiguous row-major arrays that any framework can take over.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PaddedBatch<E = i64> {
-    ids: Vec<E>,
-    mask: Vec<E>,
+    ids: Buffer<E>,
+    mask: Buffer<E>,
     lengths: Vec<usize>,
     width: usize,
     left: bool,
@@ -48,9 +49,9 @@ impl<E> PaddedBatch<E> {
         self.truncated
     }
 
-    /// `(ids, mask, lengths)`, with no copy.
+    /// `(ids, mask, lengths)` in their own memory, as [`Tensor::into_values`] gives them.
     pub fn into_parts(self) -> (Vec<E>, Vec<E>, Vec<usize>) {
-        (self.ids, self.mask, self.lengths)
+        (self.ids.into_vec(), self.mask.into_vec(), self.lengths)
     }
 }
 
@@ -58,7 +59,7 @@ impl<E: Element> PaddedBatch<E> {
     /// `[ids, mask]` with their shape, and no copy.
     pub fn into_tensors(self) -> [Tensor; 2] {
         let shape = self.shape();
-        [self.ids, self.mask].map(|values| Tensor { shape: shape.into(), values: E::wrap(values) })
+        [self.ids, self.mask].map(|values| Tensor::from_buffer(shape.into(), values))
     }
 }
 
@@ -79,11 +80,7 @@ pub fn pad<T: Copy + Into<i64>>(
     id: impl Into<i64>,
 ) -> impl Fn(Vec<Vec<T>>) -> PaddedBatch + Copy + Send + Sync + 'static {
     let padding = Padding::new(id);
-    move |rows| {
-        let width = rows.iter().map(Vec::len).max().unwrap_or(0);
-        let cells = rows.len() * width;
-        padding.write(&rows, width, Vec::with_capacity(cells), Vec::with_capacity(cells))
-    }
+    move |rows| padding.pad(&rows).unwrap_or_else(|no_memory| panic!("{no_memory}"))
 }
 
 /// How to pad a batch.
@@ -119,7 +116,7 @@ impl Padding {
     }
 }
 
-impl<E: Copy + From<bool>> Padding<E> {
+impl<E: Copy + Default + From<bool> + Send + 'static> Padding<E> {
     /// [`new`](Padding::new), into arrays of the type of `id`.
     ///
     /// ```
@@ -164,25 +161,13 @@ impl<E: Copy + From<bool>> Padding<E> {
         // Even empty rows get one multiple, so that a fixed width is always kept.
         let width = self.multiple.map_or(longest, |step| longest.max(1).next_multiple_of(step));
         let array = || {
-            let mut array = Vec::new();
-            let reserved = array.try_reserve_exact(rows.len().saturating_mul(width));
             let what = format_args!("cannot pad {} rows to a width of {width}", rows.len());
-            reserved.map(|()| array).map_err(|error| Error::setup(error).context(what))
+            let array = Buffer::with_room(rows.len().saturating_mul(width));
+            array.map_err(|error| Error::setup(error.to_string()).context(what))
         };
-        Ok(self.write(rows, width, array()?, array()?))
-    }
-
-    /// Writes each cell of the two empty arrays once.
-    fn write<T: Copy + Into<E>>(
-        &self,
-        rows: &[impl AsRef<[T]>],
-        width: usize,
-        ids: Vec<E>,
-        mask: Vec<E>,
-    ) -> PaddedBatch<E> {
         let mut batch = PaddedBatch {
-            ids,
-            mask,
+            ids: array()?,
+            mask: array()?,
             lengths: Vec::with_capacity(rows.len()),
             width,
             left: self.left,
@@ -206,6 +191,6 @@ impl<E: Copy + From<bool>> Padding<E> {
             batch.lengths.push(len);
             batch.truncated += row.len() - len;
         }
-        batch
+        Ok(batch)
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::data::Record;
-use crate::data::gather::Form;
+use crate::data::gather::SampleType;
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::Pipeline;
 use crate::pipeline::operators::members::Members;
@@ -102,7 +102,7 @@ fn gather((window, places): &Picks) -> Result<Record> {
             .map(|record| record.get(name).ok_or_else(|| Error::setup(record.lacks(name))));
         let all = all.collect::<Result<Vec<_>>>()?;
         let named = |error| Error::setup(error).context(format_args!("stream \"{name}\""));
-        Ok((name.clone(), Form::of(like).pick(&all, places).map_err(named)?))
+        Ok((name.clone(), SampleType::of(like).pick(&all, places).map_err(named)?))
     });
     streams.collect::<Result<_>>().map(Record)
 }

@@ -1,32 +1,29 @@
-//! The types of numbers, and a buffer of any one of them.
+//! The types of the values in a tensor, and the conversions among them.
 
 use std::fmt::{self, Debug, Display};
+use std::panic::RefUnwindSafe;
+use std::str::FromStr;
 
-use crate::error::{Error, Result};
+use half::{bf16, f16};
 
-/// A number type that a [`Tensor`](super::Tensor) can hold. It cannot be implemented elsewhere.
+/// A type that a [`Tensor`](super::Tensor) can hold: a number or `bool`. It cannot be implemented
+/// elsewhere.
 pub trait Element:
-    Stored + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static
+    Numeric + Copy + Default + PartialEq + Debug + Display + Send + Sync + 'static
 {
     /// Its name as a value.
     const TYPE: ElementType;
 }
 
-/// Any element, without loss.
+/// Any element, without loss. A `bool` is 0 or 1.
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
-    Whole(i128),
-    Real(f64),
+    Integer(i128),
+    Float(f64),
 }
 
 /// The private half of [`Element`].
-pub trait Stored: Sized + std::str::FromStr {
-    #[doc(hidden)]
-    fn wrap(values: Vec<Self>) -> Values;
-    #[doc(hidden)]
-    fn view(values: &Values) -> Option<&[Self]>;
-    #[doc(hidden)]
-    fn view_mut(values: &mut Values) -> Option<&mut Vec<Self>>;
+pub trait Numeric: Sized + FromStr + RefUnwindSafe {
     #[doc(hidden)]
     fn widen(self) -> Number;
     /// `None` if the number is out of range. A fraction is cut off towards 0.
@@ -34,75 +31,109 @@ pub trait Stored: Sized + std::str::FromStr {
     fn narrow(number: Number) -> Option<Self>;
     #[doc(hidden)]
     fn plus(self, other: Self) -> Option<Self>;
+    /// There must be exactly as many bytes as it takes.
+    #[doc(hidden)]
+    fn from_bytes(bytes: &[u8], is_big_endian: bool) -> Self;
 }
 
-macro_rules! arithmetic {
-    (whole) => {
-        #[inline]
-        fn widen(self) -> Number {
-            Number::Whole(self.into())
-        }
+/// Implements [`Numeric`] for types that widen to one kind of [`Number`].
+macro_rules! numeric {
+    ($($type:ty),*: $kind:ident, $narrow:expr, $plus:expr) => {$(
+        impl Numeric for $type {
+            #[inline]
+            fn widen(self) -> Number {
+                Number::$kind(self.into())
+            }
 
-        #[inline]
-        fn narrow(number: Number) -> Option<Self> {
-            match number {
-                Number::Whole(whole) => whole.try_into().ok(),
-                Number::Real(real) => (real as i128).try_into().ok().filter(|_| !real.is_nan()),
+            #[inline]
+            fn narrow(number: Number) -> Option<Self> {
+                $narrow(number)
+            }
+
+            #[inline]
+            fn plus(self, other: Self) -> Option<Self> {
+                $plus(self, other)
+            }
+
+            #[inline]
+            fn from_bytes(bytes: &[u8], is_big_endian: bool) -> Self {
+                let bytes = bytes.try_into().expect("the caller has cut them to size");
+                if is_big_endian { Self::from_be_bytes(bytes) } else { Self::from_le_bytes(bytes) }
             }
         }
+    )*};
+}
 
-        #[inline]
-        fn plus(self, other: Self) -> Option<Self> {
-            self.checked_add(other)
+numeric!(u8, u16, u32, u64, i8, i16, i32, i64: Integer, to_integer, Self::checked_add);
+numeric!(
+    f32, f64: Float,
+    |number| match number {
+        Number::Integer(integer) => Some(integer as Self),
+        Number::Float(float) => Some(float as Self).filter(|x| x.is_finite() || !float.is_finite()),
+    },
+    |a, b| Some(a + b)
+);
+numeric!(
+    f16, bf16: Float,
+    |number| {
+        let float = with_sticky_bit(number);
+        Some(Self::from_f64_const(float)).filter(|x| x.is_finite() || !float.is_finite())
+    },
+    |a, b| Some(a + b)
+);
+
+#[inline]
+fn to_integer<E: TryFrom<i128>>(number: Number) -> Option<E> {
+    match number {
+        Number::Integer(integer) => integer.try_into().ok(),
+        Number::Float(float) => (float as i128).try_into().ok().filter(|_| !float.is_nan()),
+    }
+}
+
+/// A float that rounds to 16 bits as `number` does. `half` ignores the lower 32 bits of an `f64`, and
+/// would take what is just over half-way for a tie, so the next bit is set if any below it was.
+#[inline]
+fn with_sticky_bit(number: Number) -> f64 {
+    let float = match number {
+        Number::Float(float) => float,
+        Number::Integer(integer) if integer.unsigned_abs() < 1 << 53 => integer as i64 as f64,
+        // The same for the bits that an `f64` has no room for.
+        Number::Integer(integer) => {
+            (integer & !0xffff | i128::from(integer as u16 != 0) << 16) as f64
         }
     };
-    (half) => {
-        #[inline]
-        fn widen(self) -> Number {
-            Number::Real(self.into())
-        }
+    f64::from_bits(float.to_bits() | u64::from(float.to_bits() as u32 != 0) << 32)
+}
 
-        #[inline]
-        fn narrow(number: Number) -> Option<Self> {
-            let real = f64::narrow(number)?;
-            // `half` ignores the lower 32 bits, and would take what is just over half-way for a tie.
-            let sticky = u64::from(real.to_bits() as u32 != 0) << 32;
-            Some(Self::from_f64_const(f64::from_bits(real.to_bits() | sticky)))
-                .filter(|narrow| narrow.is_finite() || !real.is_finite())
-        }
+impl Numeric for bool {
+    #[inline]
+    fn widen(self) -> Number {
+        Number::Integer(self.into())
+    }
 
-        #[inline]
-        fn plus(self, other: Self) -> Option<Self> {
-            Some(self + other)
+    #[inline]
+    fn narrow(number: Number) -> Option<Self> {
+        match number {
+            Number::Integer(0) | Number::Float(0.0) => Some(false),
+            Number::Integer(1) | Number::Float(1.0) => Some(true),
+            _ => None,
         }
-    };
-    (real) => {
-        #[inline]
-        fn widen(self) -> Number {
-            Number::Real(self.into())
-        }
+    }
 
-        #[inline]
-        fn narrow(number: Number) -> Option<Self> {
-            match number {
-                Number::Whole(whole) => Some(whole as Self),
-                Number::Real(real) => {
-                    Some(real as Self).filter(|narrow| narrow.is_finite() || !real.is_finite())
-                }
-            }
-        }
+    fn plus(self, other: Self) -> Option<Self> {
+        Some(self | other)
+    }
 
-        #[inline]
-        fn plus(self, other: Self) -> Option<Self> {
-            Some(self + other)
-        }
-    };
+    #[inline]
+    fn from_bytes(bytes: &[u8], _: bool) -> Self {
+        bytes[0] != 0
+    }
 }
 
 /// `$d` is a dollar sign, for the inner macro's own variables.
 macro_rules! elements {
-    ($d:tt $($name:ident: $type:ty as $text:literal, $kind:ident;)*) => {
-        /// The type of the numbers in a tensor.
+    ($d:tt $($name:ident: $type:ty as $text:literal;)*) => {
+        /// The type of the values in a tensor.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum ElementType {
@@ -115,49 +146,15 @@ macro_rules! elements {
             }
         }
 
-        /// A buffer of one element type.
-        #[derive(Clone, Debug, PartialEq)]
-        pub enum Values {
-            $($name(Vec<$type>),)*
-        }
-
-        impl Values {
-            pub fn element_type(&self) -> ElementType {
-                match self { $(Self::$name(_) => ElementType::$name,)* }
-            }
-
-            pub fn len(&self) -> usize {
-                match self { $(Self::$name(values) => values.len(),)* }
-            }
-        }
-
-        $(
-            impl Element for $type {
-                const TYPE: ElementType = ElementType::$name;
-            }
-
-            impl Stored for $type {
-                fn wrap(values: Vec<Self>) -> Values {
-                    Values::$name(values)
-                }
-
-                fn view(values: &Values) -> Option<&[Self]> {
-                    if let Values::$name(values) = values { Some(values) } else { None }
-                }
-
-                fn view_mut(values: &mut Values) -> Option<&mut Vec<Self>> {
-                    if let Values::$name(values) = values { Some(values) } else { None }
-                }
-
-                arithmetic!($kind);
-            }
-        )*
+        $(impl Element for $type {
+            const TYPE: ElementType = ElementType::$name;
+        })*
 
         /// Evaluates an expression with `$alias` as the Rust type of an [`ElementType`].
         macro_rules! typed {
             ($d element:expr, $d alias:ident => $d body:expr) => {
                 match $d element {
-                    $($crate::data::ElementType::$name => {
+                    $($crate::data::element::ElementType::$name => {
                         type $d alias = $type;
                         $d body
                     })*
@@ -169,73 +166,24 @@ macro_rules! elements {
 }
 
 elements! { $
-    U8: u8 as "u8", whole;
-    U16: u16 as "u16", whole;
-    U32: u32 as "u32", whole;
-    U64: u64 as "u64", whole;
-    I8: i8 as "i8", whole;
-    I16: i16 as "i16", whole;
-    I32: i32 as "i32", whole;
-    I64: i64 as "i64", whole;
-    F16: half::f16 as "f16", half;
-    F32: f32 as "f32", real;
-    F64: f64 as "f64", real;
+    U8: u8 as "u8";
+    U16: u16 as "u16";
+    U32: u32 as "u32";
+    U64: u64 as "u64";
+    I8: i8 as "i8";
+    I16: i16 as "i16";
+    I32: i32 as "i32";
+    I64: i64 as "i64";
+    F16: half::f16 as "f16";
+    F32: f32 as "f32";
+    F64: f64 as "f64";
+    BF16: half::bf16 as "bf16";
+    Bool: bool as "bool";
 }
 
 impl ElementType {
-    /// Whether transforms can compute with it.
-    pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+    /// The size of one value, in bytes.
+    pub fn size(self) -> usize {
+        typed!(self, E => size_of::<E>())
     }
-}
-
-impl Values {
-    pub fn get<E: Element>(&self) -> Result<&[E]> {
-        E::view(self).ok_or_else(|| other_type::<E>(self.element_type()))
-    }
-
-    pub fn get_mut<E: Element>(&mut self) -> Result<&mut Vec<E>> {
-        let found = self.element_type();
-        E::view_mut(self).ok_or_else(|| other_type::<E>(found))
-    }
-
-    pub fn cast(self, to: ElementType) -> Result<Self> {
-        if self.element_type() == to {
-            return Ok(self);
-        }
-        typed!(self.element_type(), From => {
-            let values = self.get::<From>()?;
-            typed!(to, To => cast::<From, To>(values).map(To::wrap))
-        })
-    }
-}
-
-fn cast<From: Element, To: Element>(values: &[From]) -> Result<Vec<To>> {
-    // Two loops with no early exit in the second, which can then be vectorised.
-    match values.iter().find(|value| To::narrow(value.widen()).is_none()) {
-        Some(value) => Err(Error::bad(format!("{value:?} does not fit in {}", To::TYPE))),
-        None => {
-            Ok(values.iter().map(|value| To::narrow(value.widen()).unwrap_or_default()).collect())
-        }
-    }
-}
-
-fn other_type<E: Element>(found: ElementType) -> Error {
-    Error::bad(format!("the values are {found}, not {}", E::TYPE))
-}
-
-/// An empty buffer with room for `len` values. A size that a file claims may be far too large.
-pub(crate) fn with_room<E>(len: usize) -> Result<Vec<E>> {
-    let mut values = Vec::new();
-    let full =
-        |error| Error::fatal(error).context(format_args!("there is no room for {len} values"));
-    values.try_reserve_exact(len).map_err(full)?;
-    Ok(values)
-}
-
-/// [`with_room`] for `len` zeros, whose pages the system need not supply until they are written.
-#[cfg(feature = "image")]
-pub(crate) fn zeros<E: Clone + Default>(len: usize) -> Result<Vec<E>> {
-    drop(with_room::<E>(len)?);
-    Ok(vec![E::default(); len])
 }

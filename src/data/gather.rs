@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
-use super::element::{Element, ElementType, typed, with_room};
-use super::samples::Samples;
-use super::schema::{Storage, StreamDescription};
+use super::buffer::{Buffer, with_room};
+use super::element::{Element, ElementType, typed};
+use super::samples::{Samples, Storage};
+use super::shape::volume;
+use super::shared::SharedBuffer;
 use super::sparse::Sparse;
 use super::tensor::Tensor;
-use super::volume;
 use crate::error::{Error, Result};
 use crate::system::processor::announce_start;
 
@@ -31,30 +32,19 @@ impl<'a> Run<'a> {
 }
 
 /// What all the samples of an array have in common.
-pub(crate) struct Form<'a> {
+pub(crate) struct SampleType<'a> {
     pub storage: Storage,
     pub element: ElementType,
     pub shape: &'a [usize],
 }
 
-impl<'a> Form<'a> {
+impl<'a> SampleType<'a> {
     pub fn of(samples: &'a Samples) -> Self {
         let (storage, element) = (samples.storage(), samples.element_type());
         Self { storage, element, shape: samples.sample_shape() }
     }
 
-    /// A stream's form, with what varies taken from the first of its samples.
-    pub fn described(stream: &'a StreamDescription, first: Option<&'a Samples>) -> Self {
-        let element = stream.element_type().or(first.map(Samples::element_type));
-        let shape = stream.sample_shape().or(first.map(Samples::sample_shape));
-        Self {
-            storage: stream.storage(),
-            element: element.unwrap_or(ElementType::F32),
-            shape: shape.unwrap_or_default(),
-        }
-    }
-
-    fn admit(&self, samples: &Samples) -> Result<()> {
+    fn check(&self, samples: &Samples) -> Result<()> {
         match (samples.element_type(), samples.sample_shape()) {
             form if form == (self.element, self.shape) => Ok(()),
             (element, shape) => Err(Error::bad(format!(
@@ -66,7 +56,7 @@ impl<'a> Form<'a> {
 
     /// Single samples, each by its place in `all` and its row there. All must fit, picked or not.
     pub fn pick(&self, all: &[&Samples], places: &[(u32, u32)]) -> Result<Samples> {
-        all.iter().try_for_each(|samples| self.admit(samples))?;
+        all.iter().try_for_each(|samples| self.check(samples))?;
         if self.storage == Storage::Dense
             && all.iter().all(|samples| samples.storage() == Storage::Dense)
         {
@@ -83,7 +73,7 @@ impl<'a> Form<'a> {
     pub fn gather(&self, runs: &[Run<'_>]) -> Result<Samples> {
         for run in runs {
             if let Run::Of(samples, _) = run {
-                self.admit(samples)?;
+                self.check(samples)?;
             }
         }
         let count = runs.iter().map(Run::len).try_fold(0, usize::checked_add);
@@ -103,7 +93,7 @@ fn pick_dense<E: Element>(
 ) -> Result<Tensor> {
     /// Rows lie far apart, so the processor is told of this many before they are copied.
     const AHEAD: usize = 12;
-    let (mut values, width) = (with_room::<E>(volume(&shape)?)?, volume(&shape[1..])?);
+    let (mut values, width) = (Buffer::with_room(volume(&shape)?)?, volume(&shape[1..])?);
     let all = all.iter().map(|samples| samples.values::<E>()).collect::<Result<Vec<_>>>()?;
     let row = |&(at, row): &(u32, u32)| &all[at as usize][row as usize * width..][..width];
     if width == 1 {
@@ -115,11 +105,11 @@ fn pick_dense<E: Element>(
             values.extend_from_slice(row(place));
         }
     }
-    Ok(Tensor { shape, values: E::wrap(values) })
+    Ok(Tensor::from_buffer(shape, values))
 }
 
 fn dense<E: Element>(shape: Vec<usize>, runs: &[Run<'_>]) -> Result<Tensor> {
-    let (mut values, width) = (with_room::<E>(volume(&shape)?)?, volume(&shape[1..])?);
+    let (mut values, width) = (Buffer::<E>::with_room(volume(&shape)?)?, volume(&shape[1..])?);
     for run in runs {
         match run {
             Run::Zeros(count) => values.resize(values.len() + count * width, E::default()),
@@ -129,7 +119,7 @@ fn dense<E: Element>(shape: Vec<usize>, runs: &[Run<'_>]) -> Result<Tensor> {
             Run::Of(Samples::Sparse(from), range) => from.expand(range.clone(), &mut values)?,
         }
     }
-    Ok(Tensor { shape, values: E::wrap(values) })
+    Ok(Tensor::from_buffer(shape, values))
 }
 
 fn sparse<E: Element>(shape: Vec<usize>, runs: &[Run<'_>]) -> Result<Sparse> {
@@ -151,5 +141,5 @@ fn sparse<E: Element>(shape: Vec<usize>, runs: &[Run<'_>]) -> Result<Sparse> {
             }
         }
     }
-    Ok(Sparse { shape, offsets, indices, values: E::wrap(values) })
+    Ok(Sparse { shape, offsets, indices, values: SharedBuffer::new(values) })
 }

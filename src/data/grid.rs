@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::gather::{Form, Run};
+use super::buffer::with_room;
+use super::gather::{Run, SampleType};
 use super::samples::Samples;
 use crate::error::{Error, Result};
 
@@ -72,7 +73,11 @@ pub(crate) struct Piece<'a> {
 
 impl Grid {
     /// Cuts each row at `steps`. No piece may be empty.
-    pub(crate) fn lay(form: &Form<'_>, steps: usize, rows: &[Vec<Piece<'_>>]) -> Result<Self> {
+    pub(crate) fn from_rows(
+        form: &SampleType<'_>,
+        steps: usize,
+        rows: &[Vec<Piece<'_>>],
+    ) -> Result<Self> {
         let (mut spans, mut filled) = (Vec::new(), vec![0; rows.len()]);
         for (row, (pieces, filled)) in rows.iter().zip(&mut filled).enumerate() {
             for &Piece { samples, from, sequence } in pieces {
@@ -84,8 +89,7 @@ impl Grid {
         let used = filled.iter().copied().max().unwrap_or(0);
         let mut cells: Vec<_> =
             rows.iter().map(|pieces| pieces.iter().flat_map(Piece::each)).collect();
-        let mut runs =
-            super::element::with_room(used.saturating_mul(rows.len()).saturating_add(1))?;
+        let mut runs = with_room(used.saturating_mul(rows.len()).saturating_add(1))?;
         for _ in 0..used {
             runs.extend(cells.iter_mut().map(|row| row.next().unwrap_or(Run::Zeros(1))));
         }

@@ -1,10 +1,9 @@
 //! Sequences of different lengths in one flat array.
 
-use super::gather::{Form, Run};
-use super::samples::Samples;
-use super::schema::Storage;
+use super::gather::{Run, SampleType};
+use super::samples::{Samples, Storage};
+use super::shape::{check_offsets, offsets_of};
 use super::tensor::Tensor;
-use super::{check_offsets, offsets_of};
 use crate::error::{Error, Result};
 
 /// The samples of several sequences, one after another, with one or two levels of offsets.
@@ -41,7 +40,7 @@ impl Ragged {
     /// Copies sequences together. There must be at least one, and all of one type and sample shape.
     pub fn from_sequences(sequences: &[Samples]) -> Result<Self> {
         let first = sequences.first().ok_or_else(|| Error::bad("there are no sequences"))?;
-        Self::join(&Form::of(first), sequences.iter())
+        Self::join(&SampleType::of(first), sequences.iter())
     }
 
     /// Takes the first `lengths[i]` samples of each row `i` of a `[rows, longest, ..]` tensor.
@@ -62,7 +61,7 @@ impl Ragged {
         let (width, flat) = (shape.0, Samples::Dense(padded.reshape(shape.1)?));
         let row = |(row, len)| Run::Of(&flat, row * width..row * width + len);
         let runs: Vec<_> = lengths.iter().copied().enumerate().map(row).collect();
-        Self::new(Form::of(&flat).gather(&runs)?, offsets_of(lengths.iter().copied()))
+        Self::new(SampleType::of(&flat).gather(&runs)?, offsets_of(lengths.iter().copied()))
     }
 
     /// Groups these sequences into longer ones, by offsets that count sequences.
@@ -142,7 +141,7 @@ impl Ragged {
 
     /// A copy of each sequence, or an error if memory runs out.
     pub fn to_sequences(&self) -> Result<Vec<Samples>> {
-        let (form, offsets) = (Form::of(&self.samples), self.offsets());
+        let (form, offsets) = (SampleType::of(&self.samples), self.offsets());
         let copy = |ends: &[usize]| form.gather(&[Run::Of(&self.samples, ends[0]..ends[1])]);
         offsets.windows(2).map(copy).collect()
     }
@@ -155,12 +154,12 @@ impl Ragged {
             [Run::Of(&self.samples, ends[0]..ends[1]), Run::Zeros(longest - (ends[1] - ends[0]))]
         };
         let runs: Vec<_> = offsets.windows(2).flat_map(row).collect();
-        let form = Form { storage: Storage::Dense, ..Form::of(&self.samples) };
+        let form = SampleType { storage: Storage::Dense, ..SampleType::of(&self.samples) };
         form.gather(&runs)?.into_dense()?.reshape([&[self.len(), longest], form.shape].concat())
     }
 
     pub(super) fn join<'a>(
-        form: &Form<'_>,
+        form: &SampleType<'_>,
         sequences: impl Iterator<Item = &'a Samples> + Clone,
     ) -> Result<Self> {
         let runs: Vec<_> = sequences.clone().map(Run::all).collect();

@@ -1,4 +1,4 @@
-//! Named streams.
+//! Named fields.
 
 use std::ops::Index;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use super::samples::Samples;
 ///
 /// A batch is a record too: of [`Ragged`](super::Ragged) streams after
 /// [`Schema::collate`](super::Schema::collate), and of [`Grid`](super::Grid)s after a packer.
+/// A `Record<`[`Value`](super::Value)`>` holds the fields of a record in any format, and is a `serde` type.
 ///
 /// ```
 /// use batchline::data::Record;
@@ -70,13 +71,29 @@ impl<D> Record<D> {
         self.0.iter().map(|(name, data)| (&**name, data))
     }
 
-    fn place(&self, name: &str) -> Option<usize> {
+    pub(crate) fn place(&self, name: &str) -> Option<usize> {
         self.0.iter().position(|(known, _)| &**known == name)
     }
 
     pub(crate) fn lacks(&self, name: &str) -> String {
         let names: Vec<_> = self.iter().map(|(name, _)| name).collect();
         format!("there is no stream \"{name}\" (the record has: {})", names.join(", "))
+    }
+}
+
+/// Keeps the fields in their order. Of several with one name, [`get`](Record::get) finds the first.
+impl<N: Into<Arc<str>>, D> FromIterator<(N, D)> for Record<D> {
+    fn from_iter<I: IntoIterator<Item = (N, D)>>(fields: I) -> Self {
+        Self(fields.into_iter().map(|(name, data)| (name.into(), data)).collect())
+    }
+}
+
+impl<D> IntoIterator for Record<D> {
+    type Item = (Arc<str>, D);
+    type IntoIter = std::vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
     }
 }
 

@@ -1,10 +1,28 @@
 //! The data of one stream.
 
-use super::element::{Element, ElementType, Values};
-use super::schema::Storage;
+use std::fmt::{self, Display};
+
+use super::element::{Element, ElementType};
+use super::shared::SharedBuffer;
 use super::sparse::Sparse;
 use super::tensor::Tensor;
 use crate::error::Result;
+
+/// How a stream's samples are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Storage {
+    /// As a [`Tensor`](super::Tensor).
+    Dense,
+    /// As a [`Sparse`](super::Sparse) array.
+    Sparse,
+}
+
+impl Display for Storage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(if *self == Self::Dense { "dense" } else { "sparse" })
+    }
+}
 
 /// Samples of one shape, dense or sparse, counted along the first axis.
 ///
@@ -53,9 +71,9 @@ impl Samples {
         self.buffer().get()
     }
 
-    /// [`values`](Self::values), to be changed.
+    /// [`values`](Self::values), to be changed. They are copied first if a clone shares them.
     pub fn values_mut<E: Element>(&mut self) -> Result<&mut [E]> {
-        self.parts().1.get_mut().map(Vec::as_mut_slice)
+        self.parts().1.get_mut()
     }
 
     /// The dense form, with no copy if they are dense. It fails as [`Sparse::to_dense`] does.
@@ -74,23 +92,18 @@ impl Samples {
         }
     }
 
-    /// A stand-in that takes no memory, for samples that are being worked on.
-    pub(crate) fn none() -> Self {
-        Self::Dense(Tensor { shape: Vec::new(), values: Values::U8(Vec::new()) })
-    }
-
     fn shape(&self) -> &[usize] {
         let (Self::Dense(Tensor { shape, .. }) | Self::Sparse(Sparse { shape, .. })) = self;
         shape
     }
 
-    pub(crate) fn buffer(&self) -> &Values {
+    pub(crate) fn buffer(&self) -> &SharedBuffer {
         let (Self::Dense(Tensor { values, .. }) | Self::Sparse(Sparse { values, .. })) = self;
         values
     }
 
     /// The shape and the buffer, whose sizes must not change.
-    pub(crate) fn parts(&mut self) -> (&mut Vec<usize>, &mut Values) {
+    pub(crate) fn parts(&mut self) -> (&mut Vec<usize>, &mut SharedBuffer) {
         let (Self::Dense(Tensor { shape, values }) | Self::Sparse(Sparse { shape, values, .. })) =
             self;
         (shape, values)

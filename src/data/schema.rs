@@ -5,28 +5,12 @@ use std::fmt::{self, Display, Write};
 use std::sync::Arc;
 
 use super::element::ElementType;
-use super::gather::Form;
+use super::gather::SampleType;
 use super::ragged::Ragged;
 use super::record::Record;
-use super::samples::Samples;
-use super::volume;
+use super::samples::{Samples, Storage};
+use super::shape::volume;
 use crate::error::{Error, Printable, Result};
-
-/// How a stream's samples are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Storage {
-    /// As a [`Tensor`](super::Tensor).
-    Dense,
-    /// As a [`Sparse`](super::Sparse) array.
-    Sparse,
-}
-
-impl Display for Storage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Dense { "dense" } else { "sparse" })
-    }
-}
 
 /// One stream: its name, its storage, and the element type and shape of its samples.
 ///
@@ -103,6 +87,17 @@ impl StreamDescription {
                 "the samples are {} {element} {shape:?}, but the schema has {self}",
                 samples.storage()
             ))),
+        }
+    }
+
+    /// The type of this stream's samples, with what varies taken from the first of them.
+    pub(crate) fn sample_type<'a>(&'a self, first: Option<&'a Samples>) -> SampleType<'a> {
+        let element = self.element.or(first.map(Samples::element_type));
+        let shape = self.sample_shape().or(first.map(Samples::sample_shape));
+        SampleType {
+            storage: self.storage,
+            element: element.unwrap_or(ElementType::F32),
+            shape: shape.unwrap_or_default(),
         }
     }
 
@@ -192,18 +187,18 @@ impl Schema {
     pub(crate) fn each_stream<'a, D>(
         &self,
         records: impl IntoIterator<Item = &'a Record> + Clone,
-        mut join: impl FnMut(&Form<'_>, &[&Samples]) -> Result<D>,
+        mut join: impl FnMut(&SampleType<'_>, &[&Samples]) -> Result<D>,
     ) -> Result<Record<D>> {
         let each = self.0.iter().map(|stream| {
             let sequences = records.clone().into_iter().enumerate().map(|(at, record)| {
                 stream.of(record).map_err(|error| error.context(format_args!("sequence {at}")))
             });
             let sequences = sequences.collect::<Result<Vec<_>>>()?;
-            let data = join(&Form::described(stream, sequences.first().copied()), &sequences);
+            let data = join(&stream.sample_type(sequences.first().copied()), &sequences);
             let named = |error: Error| error.context(format_args!("stream \"{}\"", stream.name));
             Ok((stream.name.clone(), data.map_err(named)?))
         });
-        each.collect::<Result<_>>().map(Record)
+        each.collect()
     }
 }
 

@@ -4,36 +4,54 @@ use std::any::Any;
 
 use bytes::Bytes;
 
-use super::element::{Values, typed};
-use super::{Record, Samples, Tensor};
+use super::record::Record;
+use super::samples::Samples;
+use super::shared::SharedBuffer;
+use super::tensor::Tensor;
+use super::value::Value;
 
 /// The bytes behind `item`, or 0. The compiler picks the case, so the others cost nothing.
 #[inline]
 pub(crate) fn heap_bytes<T: Any>(item: &T) -> usize {
     let item: &dyn Any = item;
-    let of_values =
-        |values: &Values| values.len() * typed!(values.element_type(), E => size_of::<E>());
     macro_rules! lists_of {
         ($($number:ty),*) => {
             None$(.or_else(|| item.downcast_ref::<Vec<$number>>().map(|list| size_of_val(&**list))))*
         };
     }
-    lists_of!(u8, u16, u32, u64, usize, i8, i16, i32, i64, half::f16, f32, f64)
+    lists_of!(u8, u16, u32, u64, usize, i8, i16, i32, i64, half::f16, half::bf16, f32, f64, bool)
         .or_else(|| item.downcast_ref().map(String::len))
         .or_else(|| item.downcast_ref().map(Bytes::len))
-        .or_else(|| item.downcast_ref().map(|tensor: &Tensor| of_values(&tensor.values)))
-        .or_else(|| {
-            let record: &Record = item.downcast_ref()?;
-            let of_places = |samples: &Samples| match samples {
-                Samples::Sparse(rows) => size_of_val(rows.indices()) + size_of_val(rows.offsets()),
-                Samples::Dense(_) => 0,
-            };
-            Some(
-                record
-                    .iter()
-                    .map(|(_, samples)| of_values(samples.buffer()) + of_places(samples))
-                    .sum(),
-            )
-        })
+        .or_else(|| item.downcast_ref().map(|tensor: &Tensor| of_buffer(&tensor.values)))
+        .or_else(|| item.downcast_ref().map(of_value))
+        .or_else(|| item.downcast_ref().map(|record| of_record(record, of_samples)))
+        .or_else(|| item.downcast_ref().map(|record| of_record(record, of_value)))
         .unwrap_or(0)
+}
+
+fn of_buffer(values: &SharedBuffer) -> usize {
+    values.len() * values.element_type().size()
+}
+
+fn of_record<D>(record: &Record<D>, of_field: fn(&D) -> usize) -> usize {
+    record.iter().map(|(_, field)| of_field(field)).sum()
+}
+
+fn of_samples(samples: &Samples) -> usize {
+    let places = match samples {
+        Samples::Sparse(rows) => size_of_val(rows.indices()) + size_of_val(rows.offsets()),
+        Samples::Dense(_) => 0,
+    };
+    of_buffer(samples.buffer()) + places
+}
+
+fn of_value(value: &Value) -> usize {
+    match value {
+        Value::Text(text) => text.len(),
+        Value::Bytes(bytes) => bytes.len(),
+        Value::Tensor(tensor) => of_buffer(&tensor.values),
+        Value::List(values) => size_of_val(&**values) + values.iter().map(of_value).sum::<usize>(),
+        Value::Fields(fields) => fields.iter().map(|(_, value)| of_value(value)).sum(),
+        _ => 0,
+    }
 }

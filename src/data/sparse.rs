@@ -2,15 +2,18 @@
 
 use std::ops::Range;
 
-use super::element::{Element, ElementType, Stored, Values, typed, with_room};
+use super::buffer::Buffer;
+use super::element::{Element, ElementType, typed};
+use super::shape::{check_offsets, volume};
+use super::shared::SharedBuffer;
 use super::tensor::Tensor;
-use super::{check_offsets, volume};
 use crate::error::{Error, Result};
 
 /// A sparse array in CSR form, with a row for each place on the first axis.
 ///
 /// Row `r` has the entries `offsets[r]..offsets[r + 1]`. An index counts through the other axes in
 /// row-major order. A row's indices may come in any order, and repeats add up, as in SciPy.
+/// For `bool`, the sum is true if any repeat is.
 ///
 /// ```
 /// use batchline::data::Sparse;
@@ -25,7 +28,7 @@ pub struct Sparse {
     pub(crate) shape: Vec<usize>,
     pub(crate) offsets: Vec<usize>,
     pub(crate) indices: Vec<usize>,
-    pub(crate) values: Values,
+    pub(super) values: SharedBuffer,
 }
 
 impl Sparse {
@@ -57,7 +60,7 @@ impl Sparse {
         if let Some(index) = indices.iter().find(|&&index| index >= width) {
             return Err(Error::bad(format!("index {index} is not below the width, {width}")));
         }
-        Ok(Self { shape, offsets, indices, values: E::wrap(values) })
+        Ok(Self { shape, offsets, indices, values: SharedBuffer::new(values) })
     }
 
     /// The length of each axis of the dense form.
@@ -91,16 +94,19 @@ impl Sparse {
     ///
     /// If it is too large for memory, or integers at one index add up to more than their type holds.
     pub fn to_dense(&self) -> Result<Tensor> {
-        let values = typed!(self.element_type(), E => {
-            let mut values = with_room::<E>(volume(&self.shape)?)?;
+        typed!(self.element_type(), E => {
+            let mut values = Buffer::<E>::with_room(volume(&self.shape)?)?;
             self.expand(0..self.shape[0], &mut values)?;
-            E::wrap(values)
-        });
-        Ok(Tensor { shape: self.shape.clone(), values })
+            Ok(Tensor::from_buffer(self.shape.clone(), values))
+        })
     }
 
     /// Appends the dense form of some rows.
-    pub(super) fn expand<E: Element>(&self, rows: Range<usize>, dense: &mut Vec<E>) -> Result<()> {
+    pub(super) fn expand<E: Element>(
+        &self,
+        rows: Range<usize>,
+        dense: &mut Buffer<E>,
+    ) -> Result<()> {
         let (width, values) = (volume(&self.shape[1..])?, self.values::<E>()?);
         for row in rows {
             let (start, entries) = (dense.len(), self.offsets[row]..self.offsets[row + 1]);
@@ -116,5 +122,40 @@ impl Sparse {
             }
         }
         Ok(())
+    }
+}
+
+impl Tensor {
+    /// The values that are not zero, with a row for each place on the first axis.
+    pub fn to_sparse(&self) -> Sparse {
+        let shape = if self.shape.is_empty() { vec![1] } else { self.shape.clone() };
+        let (mut offsets, mut indices) = (vec![0], Vec::new());
+        let values = typed!(self.element_type(), E => {
+            let mut values = Vec::<E>::new();
+            self.compress(0..shape[0], &mut offsets, &mut indices, &mut values);
+            SharedBuffer::new(values)
+        });
+        Sparse { shape, offsets, indices, values }
+    }
+
+    /// Appends some rows to the arrays of a sparse form. `E` is this tensor's element type.
+    pub(super) fn compress<E: Element>(
+        &self,
+        rows: Range<usize>,
+        offsets: &mut Vec<usize>,
+        indices: &mut Vec<usize>,
+        values: &mut Vec<E>,
+    ) {
+        let width: usize = self.shape.iter().skip(1).product();
+        let all = self.values::<E>().expect("the caller has matched the type");
+        for row in rows {
+            for (index, &value) in all[row * width..][..width].iter().enumerate() {
+                if value != E::default() {
+                    indices.push(index);
+                    values.push(value);
+                }
+            }
+            offsets.push(values.len());
+        }
     }
 }

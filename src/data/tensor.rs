@@ -2,12 +2,16 @@
 
 use std::ops::Range;
 
-use super::element::{Element, ElementType, Stored, Values, typed, with_room};
-use super::sparse::Sparse;
-use super::volume;
+use super::buffer::Buffer;
+use super::element::{Element, ElementType, typed};
+use super::shape::volume;
+use super::shared::SharedBuffer;
 use crate::error::{Error, Result};
 
 /// A dense array in row-major order. It only carries numbers; compute on its [`values`](Self::values).
+///
+/// Clones and [slices](Self::slice) share the values, until one of them is changed. The tensors that
+/// this crate fills start at a multiple of 64 bytes; [`into_aligned`](Self::into_aligned) has the details.
 ///
 /// ```
 /// use batchline::data::{ElementType, Tensor};
@@ -19,8 +23,8 @@ use crate::error::{Error, Result};
 /// ```
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tensor {
-    pub(crate) shape: Vec<usize>,
-    pub(crate) values: Values,
+    pub(super) shape: Vec<usize>,
+    pub(super) values: SharedBuffer,
 }
 
 impl Tensor {
@@ -31,6 +35,11 @@ impl Tensor {
     /// If `shape` has another number of elements.
     pub fn new<E: Element>(shape: impl Into<Vec<usize>>, values: Vec<E>) -> Result<Self> {
         Self::from(values).reshape(shape)
+    }
+
+    /// The caller has filled the buffer for this shape.
+    pub(crate) fn from_buffer<E: Element>(shape: Vec<usize>, values: impl Into<Buffer<E>>) -> Self {
+        Self { shape, values: SharedBuffer::new(values) }
     }
 
     /// Tensors of one shape and type as one, with a new first axis.
@@ -50,11 +59,11 @@ impl Tensor {
         }
         let shape = [&[tensors.len()], first.shape()].concat();
         typed!(first.element_type(), E => {
-            let mut values = with_room::<E>(volume(&shape)?)?;
+            let mut values = Buffer::<E>::with_room(volume(&shape)?)?;
             for tensor in tensors {
                 values.extend_from_slice(tensor.values()?);
             }
-            Ok(Self { shape, values: E::wrap(values) })
+            Ok(Self::from_buffer(shape, values))
         })
     }
 
@@ -73,14 +82,50 @@ impl Tensor {
         self.values.get()
     }
 
-    /// [`values`](Self::values), to be changed.
+    /// [`values`](Self::values), to be changed. They are copied first if another tensor shares them.
     pub fn values_mut<E: Element>(&mut self) -> Result<&mut [E]> {
-        self.values.get_mut().map(Vec::as_mut_slice)
+        self.values.get_mut()
     }
 
-    /// [`values`](Self::values) as their buffer, with no copy.
-    pub fn into_values<E: Element>(mut self) -> Result<Vec<E>> {
-        self.values.get_mut().map(std::mem::take)
+    /// [`values`](Self::values) as a `Vec`, in the tensor's own memory unless it is a slice or is shared.
+    ///
+    /// A `Vec` starts where its memory does, so aligned values are moved forward by a few bytes, and
+    /// the memory is not reused for a later batch. Borrowing the values avoids both.
+    pub fn into_values<E: Element>(self) -> Result<Vec<E>> {
+        self.into_buffer().map(Buffer::into_vec)
+    }
+
+    pub(crate) fn into_buffer<E: Element>(self) -> Result<Buffer<E>> {
+        self.values.into_buffer()
+    }
+
+    /// The same tensor with its values at a multiple of 64 bytes, as JAX needs them.
+    ///
+    /// Most are there already, and are not copied. Those that may not be are a slice, a tensor that
+    /// was made of a `Vec`, and one that was made of the clone of a batch.
+    pub fn into_aligned(self) -> Result<Self> {
+        Ok(Self { values: self.values.into_aligned()?, ..self })
+    }
+
+    /// These places on the first axis, with no copy. The slice keeps all of this tensor's memory alive.
+    ///
+    /// ```
+    /// let matrix = batchline::data::Tensor::new([3, 2], vec![1u8, 2, 3, 4, 5, 6])?;
+    /// assert_eq!(matrix.slice(1..3)?.values::<u8>()?, [3, 4, 5, 6]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If there are no such places, or no axes.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
+        match self.shape() {
+            [len, row @ ..] if rows.start <= rows.end && rows.end <= *len => {
+                let (shape, width) = ([&[rows.len()], row].concat(), volume(row)?);
+                Ok(Self { shape, values: self.values.slice(rows.start * width..rows.end * width) })
+            }
+            shape => Err(Error::bad(format!("a tensor of shape {shape:?} has no rows {rows:?}"))),
+        }
     }
 
     /// The same values in another shape, or an error if it has another number of elements.
@@ -95,6 +140,7 @@ impl Tensor {
     }
 
     /// The values as another type. Integers cut fractions off, and floats round to the nearest.
+    /// A `bool` is 0 or 1, and no other number becomes one.
     ///
     /// # Errors
     ///
@@ -102,45 +148,12 @@ impl Tensor {
     pub fn cast(self, to: ElementType) -> Result<Self> {
         Ok(Self { values: self.values.cast(to)?, ..self })
     }
-
-    /// The values that are not zero, with a row for each place on the first axis.
-    pub fn to_sparse(&self) -> Sparse {
-        let shape = if self.shape.is_empty() { vec![1] } else { self.shape.clone() };
-        let (mut offsets, mut indices) = (vec![0], Vec::new());
-        let values = typed!(self.element_type(), E => {
-            let mut values = Vec::<E>::new();
-            self.compress(0..shape[0], &mut offsets, &mut indices, &mut values);
-            E::wrap(values)
-        });
-        Sparse { shape, offsets, indices, values }
-    }
-
-    /// Appends some rows to the arrays of a sparse form. `E` is this tensor's element type.
-    pub(super) fn compress<E: Element>(
-        &self,
-        rows: Range<usize>,
-        offsets: &mut Vec<usize>,
-        indices: &mut Vec<usize>,
-        values: &mut Vec<E>,
-    ) {
-        let width: usize = self.shape.iter().skip(1).product();
-        let all = E::view(&self.values).expect("the caller has matched the type");
-        for row in rows {
-            for (index, &value) in all[row * width..][..width].iter().enumerate() {
-                if value != E::default() {
-                    indices.push(index);
-                    values.push(value);
-                }
-            }
-            offsets.push(values.len());
-        }
-    }
 }
 
 /// A tensor with one axis.
 impl<E: Element> From<Vec<E>> for Tensor {
     fn from(values: Vec<E>) -> Self {
-        Self { shape: vec![values.len()], values: E::wrap(values) }
+        Self::from_buffer(vec![values.len()], values)
     }
 }
 

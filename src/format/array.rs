@@ -4,11 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
+use serde::de::{Deserialize, DeserializeOwned};
 
 use super::cell::{self, Cell, Fields, NO_UNIT};
 use super::names;
-use crate::data::{Element, Tensor};
+use crate::data::buffer::Buffer;
+use crate::data::element::{Numeric, typed};
+use crate::data::{ElementType, Record, Tensor, Value};
 use crate::error::{Error, ErrorKind, Result};
 
 /// How NumPy stores NaT, a date or a duration that is missing.
@@ -16,12 +18,9 @@ const NOT_A_TIME: i64 = i64::MIN;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scalar {
-    Bool,
-    Signed,
-    /// A date or a duration, as a count of this unit.
+    Number(ElementType),
+    /// A date or a duration, as an `i64` that counts this unit.
     Time(npyz::TimeUnits),
-    Unsigned,
-    Float,
     /// UTF-32, and bytes, both padded with zeros.
     Text,
     Bytes,
@@ -41,6 +40,10 @@ impl Type {
         let (Self::Scalar { size, .. } | Self::Axis { size, .. } | Self::Struct { size, .. }) =
             self;
         *size
+    }
+
+    pub fn number(element: ElementType, is_big_endian: bool) -> Self {
+        Self::Scalar { kind: Scalar::Number(element), size: element.size(), is_big_endian }
     }
 
     /// `len` of these. No axis may be empty, since an empty one would let another be of any length.
@@ -70,7 +73,7 @@ impl Type {
                 Type::Scalar { kind: Scalar::Time(unit), .. } => {
                     out.push((name.into(), format!("[{unit}]").into()));
                 }
-                Type::Scalar { kind: Scalar::Signed, size: 8, .. } => {
+                Type::Scalar { kind: Scalar::Number(ElementType::I64), .. } => {
                     out.push((name.into(), NO_UNIT.into()));
                 }
                 Type::Scalar { .. } => {}
@@ -93,27 +96,19 @@ impl Type {
             Self::Struct { .. } => return Cell::Fields(cells(self.fields(bytes))),
             Self::Scalar { kind, is_big_endian, .. } => (kind, *is_big_endian),
         };
-        let word = |bytes: &[u8]| {
-            let add = |word: u64, &byte: &u8| word << 8 | u64::from(byte);
-            if is_big_endian { bytes.iter().fold(0, add) } else { bytes.iter().rfold(0, add) }
-        };
-        match (kind, bytes.len()) {
-            (Scalar::Bool, _) => Cell::Bool(word(bytes) != 0),
-            (Scalar::Unsigned, _) => Cell::Whole(word(bytes).into()),
-            (Scalar::Time(_), _) if word(bytes) as i64 == NOT_A_TIME => Cell::Null,
-            (Scalar::Signed | Scalar::Time(_), size) => {
-                Cell::Whole(((word(bytes) << (64 - 8 * size)) as i64 >> (64 - 8 * size)).into())
-            }
-            (Scalar::Float, 2) => Cell::Real(half::f16::from_bits(word(bytes) as u16).into()),
-            (Scalar::Float, 4) => Cell::Real(f32::from_bits(word(bytes) as u32).into()),
-            (Scalar::Float, _) => Cell::Real(f64::from_bits(word(bytes))),
-            (Scalar::Raw, _) => Cell::Bytes(bytes),
-            (Scalar::Bytes, _) => Cell::Bytes(
+        match kind {
+            Scalar::Number(of) => typed!(of, E => E::from_bytes(bytes, is_big_endian).into()),
+            Scalar::Time(_) => match i64::from_bytes(bytes, is_big_endian) {
+                NOT_A_TIME => Cell::Null,
+                count => count.into(),
+            },
+            Scalar::Raw => Cell::Bytes(bytes),
+            Scalar::Bytes => Cell::Bytes(
                 &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)],
             ),
-            (Scalar::Text, _) => match bytes
+            Scalar::Text => match bytes
                 .chunks(4)
-                .map(|unit| char::from_u32(word(unit) as u32))
+                .map(|unit| char::from_u32(u32::from_bytes(unit, is_big_endian)))
                 .collect::<Option<String>>()
             {
                 Some(text) => Cell::Text(text.trim_end_matches('\0').to_owned().into()),
@@ -123,48 +118,32 @@ impl Type {
     }
 
     fn tensor(&self, bytes: &[u8]) -> Result<Tensor> {
-        fn read<const N: usize, E: Element>(
-            bytes: &[u8],
-            is_big_endian: bool,
-            value: impl Fn([u8; N]) -> E,
-        ) -> Tensor {
-            let words = bytes.as_chunks::<N>().0.iter().copied();
-            let swapped = |word: [u8; N]| std::array::from_fn(|at| word[N - 1 - at]);
-            Tensor::from(if is_big_endian {
-                words.map(swapped).map(value).collect()
-            } else {
-                Vec::from_iter(words.map(value))
-            })
-        }
-
         let (mut shape, mut inner) = (Vec::new(), self);
         while let Self::Axis { len, of, .. } = inner {
             shape.push(*len);
             inner = of;
         }
-        let &Self::Scalar { kind, size, is_big_endian: big } = inner else {
+        let &Self::Scalar { kind, size, is_big_endian } = inner else {
             return Err(Error::bad("these are structs: name one of their fields"));
         };
-        if let Scalar::Time(_) = kind
-            && bytes.chunks(size).any(|time| matches!(inner.cell(time), Cell::Null))
-        {
-            return Err(Error::bad("it holds NaT, a missing time: use `parse`, with an `Option`"));
-        }
-        match (kind, size) {
-            (Scalar::Bool | Scalar::Unsigned, 1) => Tensor::from(bytes.to_vec()),
-            (Scalar::Unsigned, 2) => read(bytes, big, u16::from_le_bytes),
-            (Scalar::Unsigned, 4) => read(bytes, big, u32::from_le_bytes),
-            (Scalar::Unsigned, _) => read(bytes, big, u64::from_le_bytes),
-            (Scalar::Signed, 1) => read(bytes, big, i8::from_le_bytes),
-            (Scalar::Signed, 2) => read(bytes, big, i16::from_le_bytes),
-            (Scalar::Signed, 4) => read(bytes, big, i32::from_le_bytes),
-            (Scalar::Signed | Scalar::Time(_), _) => read(bytes, big, i64::from_le_bytes),
-            (Scalar::Float, 2) => read(bytes, big, half::f16::from_le_bytes),
-            (Scalar::Float, 4) => read(bytes, big, f32::from_le_bytes),
-            (Scalar::Float, _) => read(bytes, big, f64::from_le_bytes),
+        let element = match kind {
+            Scalar::Number(element) => element,
+            Scalar::Time(_)
+                if bytes.chunks(size).any(|time| matches!(inner.cell(time), Cell::Null)) =>
+            {
+                return Err(Error::bad(
+                    "it holds NaT, a missing time: use `parse`, with an `Option`",
+                ));
+            }
+            Scalar::Time(_) => ElementType::I64,
             _ => return Err(Error::bad("these are text or bytes, and no numbers: use `parse`")),
-        }
-        .reshape(shape)
+        };
+        typed!(element, E => {
+            let mut values = Buffer::<E>::with_room(bytes.len() / size)?;
+            let words = bytes.as_chunks::<{ size_of::<E>() }>().0;
+            values.extend(words.iter().map(|word| E::from_bytes(word, is_big_endian)));
+            Ok(Tensor::from_buffer(shape, values))
+        })
     }
 }
 
@@ -194,7 +173,8 @@ pub struct ArrayRow {
 }
 
 impl ArrayRow {
-    /// The field `data` as a tensor, in row-major order. Booleans become `u8`.
+    /// The field `data` as a tensor, in row-major order. Booleans become `u8`;
+    /// [`to_record`](Self::to_record) keeps them.
     pub fn to_tensor(&self) -> Result<Tensor> {
         self.field("data")
     }
@@ -210,7 +190,25 @@ impl ArrayRow {
         };
         let (_, of, bytes) =
             fields[names::find(name, fields.iter().map(|(name, ..)| *name)).ok_or_else(lacks)?];
-        of.tensor(bytes)
+        let tensor = of.tensor(bytes)?;
+        match tensor.element_type() {
+            ElementType::Bool => tensor.cast(ElementType::U8),
+            _ => Ok(tensor),
+        }
+    }
+
+    /// All the fields. Those of numbers or booleans are tensors of the file's own type, and any other
+    /// is as [`parse`](Self::parse) gives it.
+    pub fn to_record(&self) -> Result<Record<Value>> {
+        let field = |(name, of, bytes): Field<'_>| {
+            let value = match of.tensor(bytes) {
+                Err(no_numbers) if !no_numbers.is_fatal() => Value::deserialize(of.cell(bytes))
+                    .map_err(|error| Error::bad(format!("field \"{name}\": {error}"))),
+                tensor => tensor.map(Value::Tensor),
+            };
+            Ok((Arc::from(name), value?))
+        };
+        self.fields().into_iter().map(field).collect()
     }
 
     /// The fields as any `serde` type. Axes are nested lists.

@@ -1,4 +1,6 @@
-//! A view of any format's data, from which `serde` fills a user's type.
+//! A borrowed view of any format's data, from which `serde` fills a user's type or a `Value`.
+//!
+//! Building a `Value` first would copy each text and list once more, even those that nobody wants.
 
 use std::any::type_name;
 use std::borrow::Cow;
@@ -10,6 +12,7 @@ use serde::de::{
 
 use super::text::shorten;
 use super::{jsonl, names, text};
+use crate::data::element::{Element, ElementType, Number};
 use crate::error::BoxError;
 
 /// A type that asks under this name gets a member of an archive as `{bytes, path}`, with its key.
@@ -26,8 +29,8 @@ pub(crate) type Fields<'a> = Vec<(&'a str, Cell<'a>)>;
 pub(crate) enum Cell<'a> {
     Null,
     Bool(bool),
-    Whole(i128),
-    Real(f64),
+    Integer(i128),
+    Float(f64),
     Text(Cow<'a, str>),
     Bytes(&'a [u8]),
     List(Cells<'a>),
@@ -63,6 +66,17 @@ pub(crate) fn parse<T: DeserializeOwned>(
         .into(),
         other => other.into(),
     })
+}
+
+impl<E: Element> From<E> for Cell<'_> {
+    #[inline]
+    fn from(element: E) -> Self {
+        match element.widen() {
+            Number::Integer(bit) if E::TYPE == ElementType::Bool => Self::Bool(bit != 0),
+            Number::Integer(integer) => Self::Integer(integer),
+            Number::Float(float) => Self::Float(float),
+        }
+    }
 }
 
 impl<'a> Cell<'a> {
@@ -106,8 +120,8 @@ impl<'a> Cell<'a> {
         let word = spelled.trim();
         let truth = || word.to_lowercase().parse().map(Self::Bool);
         word.parse()
-            .map(Self::Whole)
-            .or_else(|_| word.parse().map(Self::Real))
+            .map(Self::Integer)
+            .or_else(|_| word.parse().map(Self::Float))
             .or_else(|_| truth())
             .map_err(|_| {
                 let hint = match word {
@@ -121,7 +135,7 @@ impl<'a> Cell<'a> {
             })
     }
 
-    fn whole(self) -> Result<Self, Error> {
+    fn integer(self) -> Result<Self, Error> {
         let is_spelled = matches!(
             self,
             Self::Spelled(_) | Self::WithComma(_) | Self::Decimal(_) | Self::Member { .. }
@@ -135,23 +149,25 @@ impl<'a> Cell<'a> {
         }
         Ok(match self.number("a number")? {
             // pandas writes integers so in a column with gaps.
-            Self::Real(real) if is_spelled && real.fract() == 0.0 && real.abs() < 2f64.powi(53) => {
-                Self::Whole(real as i128)
+            Self::Float(float)
+                if is_spelled && float.fract() == 0.0 && float.abs() < 2f64.powi(53) =>
+            {
+                Self::Integer(float as i128)
             }
             other => other,
         })
     }
 
-    fn real(self) -> Result<Self, Error> {
+    fn float(self) -> Result<Self, Error> {
         Ok(match self.number("a number")? {
-            Self::Whole(whole) => Self::Real(whole as f64),
+            Self::Integer(integer) => Self::Float(integer as f64),
             other => other,
         })
     }
 
-    fn truth(self) -> Result<Self, Error> {
+    fn boolean(self) -> Result<Self, Error> {
         Ok(match self.number("true, false, 1 or 0")? {
-            Self::Whole(bit @ (0 | 1)) => Self::Bool(bit == 1),
+            Self::Integer(bit @ (0 | 1)) => Self::Bool(bit == 1),
             other => other,
         })
     }
@@ -202,12 +218,12 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         match self {
             Self::Null => visitor.visit_unit(),
             Self::Bool(value) => visitor.visit_bool(value),
-            Self::Whole(value) => match (value.try_into(), value.try_into()) {
+            Self::Integer(value) => match (value.try_into(), value.try_into()) {
                 (Ok(value), _) => visitor.visit_i64(value),
                 (_, Ok(value)) => visitor.visit_u64(value),
                 _ => visitor.visit_i128(value),
             },
-            Self::Real(value) => visitor.visit_f64(value),
+            Self::Float(value) => visitor.visit_f64(value),
             Self::Text(text) | Self::Spelled(text) => visitor.visit_str(&text),
             Self::WithComma(text) => visitor.visit_str(text),
             Self::Decimal(digits) => visitor.visit_string(digits),
@@ -223,10 +239,10 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     }
 
     wanting! {
-        truth: deserialize_bool;
-        whole: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128;
-        whole: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128;
-        real: deserialize_f32 deserialize_f64;
+        boolean: deserialize_bool;
+        integer: deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64 deserialize_i128;
+        integer: deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64 deserialize_u128;
+        float: deserialize_f32 deserialize_f64;
         text: deserialize_char deserialize_str deserialize_string deserialize_identifier;
         single: deserialize_bytes deserialize_byte_buf deserialize_unit;
     }

@@ -1,6 +1,9 @@
 //! CNTK's text format: the lines of one sequence in, a record out.
 
-use crate::data::element::{Number, Stored, Values, typed, with_room};
+use std::any::Any;
+
+use crate::data::buffer::with_room;
+use crate::data::element::{ElementType, Number, typed};
 use crate::data::{Element, Record, Samples, Sparse, Storage, StreamDescription, Tensor, volume};
 use crate::error::{Error, Result};
 use crate::random::digest::Digest;
@@ -128,15 +131,17 @@ fn number<E: Element>(word: &[u8]) -> Result<E, String> {
     // An integer may be written as `3.0`, as far as a float holds it exactly.
     let is_exact = |real: &f64| real.fract() == 0.0 && real.abs() < (1u64 << 53) as f64;
     let value =
-        text.parse().ok().or_else(|| E::narrow(Number::Real(text.parse().ok().filter(is_exact)?)));
+        text.parse().ok().or_else(|| E::narrow(Number::Float(text.parse().ok().filter(is_exact)?)));
     let value = value
-        .filter(|value: &E| !matches!(value.widen(), Number::Real(real) if real.is_infinite()));
+        .filter(|value: &E| !matches!(value.widen(), Number::Float(real) if real.is_infinite()));
     value.ok_or_else(|| format!("{} does not fit in {}", quote(word), E::TYPE))
 }
 
 /// One stream's samples so far, as the file has them: short dense ones are not yet padded.
 struct Column {
-    values: Values,
+    element: ElementType,
+    /// A `Vec` of that type.
+    values: Box<dyn Any + Send>,
     indices: Vec<usize>,
     offsets: Vec<usize>,
     /// The samples, bad ones included, and the last line that had one.
@@ -147,7 +152,8 @@ struct Column {
 impl Column {
     /// Appends a sample, or else nothing.
     fn push<E: Element>(&mut self, input: &Input, numbers: &[u8]) -> Result<(), String> {
-        let values = E::view_mut(&mut self.values).expect("the caller has matched the type");
+        let values: &mut Vec<E> =
+            self.values.downcast_mut().expect("the caller has matched the type");
         let (before, dim) = (values.len(), input.dim);
         let mut words = numbers.split(is_space).filter(|word| !word.is_empty());
         let pushed = words.try_for_each(|word| {
@@ -186,8 +192,8 @@ impl Column {
         pushed
     }
 
-    fn finish<E: Element>(mut self, input: &Input) -> Result<Samples> {
-        let mut values = std::mem::take(self.values.get_mut::<E>()?);
+    fn finish<E: Element>(self, input: &Input) -> Result<Samples> {
+        let mut values: Vec<E> = *self.values.downcast().expect("the caller has matched the type");
         let shape =
             [&[self.offsets.len() - 1], input.stream.sample_shape().unwrap_or_default()].concat();
         if input.stream.storage() == Storage::Sparse {
@@ -218,8 +224,8 @@ impl<'a> Sequence<'a> {
     pub fn new(inputs: &'a [Input]) -> Self {
         let column = |input: &Input| {
             let element = input.stream.element_type().expect("an input has a type");
-            let values = typed!(element, E => E::wrap(Vec::new()));
-            Column { values, indices: Vec::new(), offsets: vec![0], written: 0, line: 0 }
+            let values: Box<dyn Any + Send> = typed!(element, E => Box::new(Vec::<E>::new()));
+            Column { element, values, indices: Vec::new(), offsets: vec![0], written: 0, line: 0 }
         };
         let columns = inputs.iter().map(column).collect();
         Self { inputs, columns, lines: 0, digest: Digest::default() }
@@ -246,7 +252,7 @@ impl<'a> Sequence<'a> {
                 Err("it comes twice on the line".into())
             } else {
                 (self.lines, column.line, column.written) = (number, number, column.written + 1);
-                typed!(column.values.element_type(), E => column.push::<E>(input, numbers))
+                typed!(column.element, E => column.push::<E>(input, numbers))
             };
             pushed.or_else(|fault| skip(format!("stream \"{}\": {fault}", input.label)))?;
         }
@@ -268,11 +274,10 @@ impl<'a> Sequence<'a> {
         const STREAM: usize = 128;
         const INDEX: usize = 8;
         let each = self.inputs.iter().zip(&self.columns).map(|(input, column)| {
-            let (samples, element) =
-                (column.offsets.len(), typed!(column.values.element_type(), E => size_of::<E>()));
+            let (samples, element) = (column.offsets.len(), column.element.size());
             STREAM.saturating_add(match input.stream.storage() {
                 Storage::Dense => input.dim.saturating_mul(element * (samples - 1)),
-                Storage::Sparse => column.values.len() * (element + INDEX) + samples * INDEX,
+                Storage::Sparse => column.indices.len() * (element + INDEX) + samples * INDEX,
             })
         });
         each.fold(0, usize::saturating_add)
@@ -280,7 +285,7 @@ impl<'a> Sequence<'a> {
 
     pub fn finish(self) -> Result<Record> {
         let streams = self.inputs.iter().zip(self.columns).map(|(input, column)| {
-            let samples = typed!(column.values.element_type(), E => column.finish::<E>(input))?;
+            let samples = typed!(column.element, E => column.finish::<E>(input))?;
             Ok((input.stream.name.clone(), samples))
         });
         streams.collect::<Result<_>>().map(Record)

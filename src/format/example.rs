@@ -59,12 +59,8 @@ impl Feature {
     fn cell(&self) -> Cell<'_> {
         Cell::Feature(match &self.0 {
             Some(Kind::Bytes(list)) => Box::new(list.0.iter().map(|bytes| Cell::Bytes(bytes))),
-            Some(Kind::Floats(list)) => {
-                Box::new(list.0.iter().map(|&real| Cell::Real(real.into())))
-            }
-            Some(Kind::Integers(list)) => {
-                Box::new(list.0.iter().map(|&whole| Cell::Whole(whole.into())))
-            }
+            Some(Kind::Floats(list)) => Box::new(list.0.iter().copied().map(Cell::from)),
+            Some(Kind::Integers(list)) => Box::new(list.0.iter().copied().map(Cell::from)),
             None => Box::new(std::iter::empty()),
         })
     }

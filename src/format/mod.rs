@@ -24,6 +24,5 @@ pub(crate) mod table;
 pub(crate) mod text;
 #[cfg(feature = "tfrecord")]
 pub(crate) mod tfrecord;
-pub(crate) mod value;
 #[cfg(feature = "webdataset")]
 pub(crate) mod webdataset;

@@ -1,15 +1,16 @@
 //! Batches as candle's tensors.
 
 pub use candle_core;
-use candle_core::Device;
+use candle_core::{Device, WithDType};
 
-use crate::data::element::Values;
-use crate::data::{ElementType, Tensor};
+use crate::data::ElementType::*;
+use crate::data::{Element, Tensor, bf16, f16};
 use crate::error::{Error, Result};
 
-/// A batch as a tensor on `device`. On the CPU that takes no copy.
+/// A batch as a tensor on `device`. On the CPU that takes no copy, unless the batch is a slice or is shared.
 ///
-/// candle lacks three types: `u16` becomes `u32`, `i8` becomes `i16`, and `u64` becomes `i64`.
+/// candle lacks four types: `bool` becomes `u8`, `u16` becomes `u32`, `i8` becomes `i16`, and `u64`
+/// becomes `i64`.
 ///
 /// ```
 /// use batchline::interop::candle::{candle_core::Device, tensor};
@@ -27,19 +28,29 @@ use crate::error::{Error, Result};
 /// # Ok::<(), BoxError>(())
 /// ```
 pub fn tensor(batch: impl Into<Tensor>, device: &Device) -> Result<candle_core::Tensor> {
-    let Tensor { shape, values } = batch.into();
-    let made = match values {
-        Values::U8(values) => candle_core::Tensor::from_vec(values, shape, device),
-        Values::U32(values) => candle_core::Tensor::from_vec(values, shape, device),
-        Values::I16(values) => candle_core::Tensor::from_vec(values, shape, device),
-        Values::I32(values) => candle_core::Tensor::from_vec(values, shape, device),
-        Values::I64(values) => candle_core::Tensor::from_vec(values, shape, device),
-        Values::F16(values) => candle_core::Tensor::from_vec(values, shape, device),
-        Values::F32(values) => candle_core::Tensor::from_vec(values, shape, device),
-        Values::F64(values) => candle_core::Tensor::from_vec(values, shape, device),
-        Values::U16(_) => return tensor(Tensor { shape, values }.cast(ElementType::U32)?, device),
-        Values::I8(_) => return tensor(Tensor { shape, values }.cast(ElementType::I16)?, device),
-        Values::U64(_) => return tensor(Tensor { shape, values }.cast(ElementType::I64)?, device),
-    };
-    made.map_err(Error::fatal)
+    let batch: Tensor = batch.into();
+    match batch.element_type() {
+        Bool | U8 => convert::<u8>(batch, device),
+        U16 | U32 => convert::<u32>(batch, device),
+        I8 | I16 => convert::<i16>(batch, device),
+        I32 => convert::<i32>(batch, device),
+        U64 | I64 => convert::<i64>(batch, device),
+        F16 => convert::<f16>(batch, device),
+        BF16 => convert::<bf16>(batch, device),
+        F32 => convert::<f32>(batch, device),
+        F64 => convert::<f64>(batch, device),
+    }
+}
+
+fn convert<E: Element + WithDType>(batch: Tensor, device: &Device) -> Result<candle_core::Tensor> {
+    let (shape, batch) = (batch.shape().to_vec(), batch.cast(E::TYPE)?);
+    let len = batch.values::<E>()?.len();
+    // An upload leaves the memory with us, for the next batch.
+    if !device.is_cpu() || len == 0 {
+        return candle_core::Tensor::from_slice(batch.values::<E>()?, shape, device)
+            .map_err(Error::fatal);
+    }
+    let (memory, start) = batch.into_buffer::<E>()?.into_padded_vec();
+    let padded = candle_core::Tensor::from_vec(memory, start + len, device);
+    padded.and_then(|padded| padded.narrow(0, start, len)?.reshape(shape)).map_err(Error::fatal)
 }

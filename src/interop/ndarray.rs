@@ -1,12 +1,12 @@
 //! Batches as `ndarray`'s arrays.
 
 pub use ndarray;
-use ndarray::{Array, ArrayD, Dimension};
+use ndarray::{Array, Axis, Dimension};
 
 use crate::data::{Element, Tensor};
 use crate::error::{Error, Result};
 
-/// A batch as an array, with no copy.
+/// A batch as an array, with no copy unless it is a slice or is shared.
 ///
 /// # Errors
 ///
@@ -25,8 +25,11 @@ pub fn array<E: Element, D: Dimension>(batch: impl Into<Tensor>) -> Result<Array
     let batch: Tensor = batch.into();
     super::check_axes(&batch, D::NDIM)?;
     let shape = batch.shape().to_vec();
-    let values = batch.into_values().map_err(|error| Error::setup(error.to_string()))?;
-    ArrayD::from_shape_vec(shape, values)
-        .and_then(ArrayD::into_dimensionality)
+    let buffer = batch.into_buffer().map_err(|error| Error::setup(error.to_string()))?;
+    let (memory, start) = buffer.into_padded_vec();
+    Array::from_vec(memory)
+        .slice_axis_move(Axis(0), (start..).into())
+        .into_shape_with_order(shape)
+        .and_then(Array::into_dimensionality)
         .map_err(Error::setup)
 }

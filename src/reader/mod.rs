@@ -71,10 +71,10 @@ pub use tokens::{TokenFiles, TokenType, TokenWindow, TokenWindows};
 pub use webdataset::webdataset;
 pub use whole::{WholeFile, WholeFiles};
 
+pub use crate::data::Value;
 #[cfg(feature = "npy")]
 pub use crate::format::array::ArrayRow;
 #[cfg(feature = "arrow")]
 pub use crate::format::table::Table;
-pub use crate::format::value::Value;
 #[doc(no_inline)]
 pub use bytes::Bytes;

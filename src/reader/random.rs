@@ -2,7 +2,7 @@
 
 use rand::Rng;
 
-use crate::data::element::with_room;
+use crate::data::buffer::Buffer;
 use crate::data::{Tensor, volume};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
@@ -85,8 +85,9 @@ impl RandomData {
 
     /// One read from your own generator, or an error if memory runs out.
     pub fn sample(&self, rng: &mut SeededRng) -> Result<Vec<Tensor>> {
-        let tensor =
-            |shape: &Vec<usize>| Tensor::new(shape.clone(), self.values(volume(shape)?, rng)?);
+        let tensor = |shape: &Vec<usize>| {
+            Ok(Tensor::from_buffer(shape.clone(), self.values(volume(shape)?, rng)?))
+        };
         self.shapes.iter().map(tensor).collect()
     }
 
@@ -118,8 +119,9 @@ impl RandomData {
         }
     }
 
-    fn values(&self, len: usize, rng: &mut SeededRng) -> Result<Vec<f32>> {
-        let (mut values, mut words, value) = (with_room(len)?, [[0; 4]; 512], self.scaler());
+    fn values(&self, len: usize, rng: &mut SeededRng) -> Result<Buffer<f32>> {
+        let (mut values, mut words, value) =
+            (Buffer::with_room(len)?, [[0; 4]; 512], self.scaler());
         while values.len() < len {
             let words = &mut words[..512.min(len - values.len())];
             rng.fill_bytes(words.as_flattened_mut());

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::candidate::CandidateSampler;
 use super::weights::{exponential, race};
-use crate::data::element::with_room;
+use crate::data::buffer::with_room;
 use crate::error::{Error, Result};
 use crate::random::math::{exp_m1, ln_1p};
 use crate::random::rng::SeededRng;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::candidate::CandidateSampler;
 use super::distinct::{Counts, Distinct};
-use crate::data::element::with_room;
+use crate::data::buffer::with_room;
 use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::operators::map::item_rng;

@@ -1,4 +1,4 @@
-//! Hints to the kernel and the allocator, which spare large buffers their page faults.
+//! Hints to the kernel, which spare large buffers their page faults.
 
 /// The size of a huge page, where we ask for them.
 pub(crate) const HUGE: usize = 2 << 20;
@@ -19,7 +19,6 @@ fn advise<T>(buffer: &Vec<T>, advice: libc::c_int) {
 }
 
 /// Asks Linux to back a new buffer with huge pages, which takes 512 times fewer faults.
-#[cfg(any(feature = "arrow", feature = "image", feature = "tokenizer"))]
 pub(crate) fn prefer_huge_pages<T>(buffer: Vec<T>) -> Vec<T> {
     #[cfg(target_os = "linux")]
     advise(&buffer, libc::MADV_HUGEPAGE);
@@ -39,18 +38,4 @@ pub(crate) fn move_into_huge_pages<T>(buffer: Vec<T>) -> Vec<T> {
         advise(&buffer, MADV_COLLAPSE);
     }
     buffer
-}
-
-/// Keeps glibc from giving the memory of each dropped batch back, only to fault it in for the next.
-///
-/// It keeps twice the size of the largest block that was freed, so one free is all it takes. That
-/// has no effect if the user has set glibc's thresholds, or uses another allocator.
-pub(crate) fn keep_freed_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    {
-        static ONCE: std::sync::Once = std::sync::Once::new();
-        #[expect(unsafe_code, reason = "the program's own allocator may not be glibc's")]
-        // SAFETY: the block is freed at once, and `free` takes a null pointer too.
-        ONCE.call_once(|| unsafe { libc::free(std::hint::black_box(libc::malloc(8 * HUGE))) });
-    }
 }

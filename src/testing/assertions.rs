@@ -8,13 +8,14 @@ use crate::data::{Element, ElementType, Sparse, Tensor};
 const ULPS: u64 = 4;
 
 fn is_close<E: Element>(left: E, right: E) -> bool {
-    let (Number::Real(a), Number::Real(b)) = (left.widen(), right.widen()) else {
+    let (Number::Float(a), Number::Float(b)) = (left.widen(), right.widen()) else {
         return left == right;
     };
     // The number of floats between 0 and `x`, with its sign.
     let place = |x: f64| {
         let steps: u64 = match E::TYPE {
             ElementType::F16 => half::f16::from_f64(x.abs()).to_bits().into(),
+            ElementType::BF16 => half::bf16::from_f64(x.abs()).to_bits().into(),
             ElementType::F32 => (x.abs() as f32).to_bits().into(),
             _ => x.abs().to_bits(),
         };

@@ -1,15 +1,15 @@
 //! Transforms of the values.
 
 use super::one::{Context, Transform, from_fn};
-use crate::data::element::Values;
-use crate::data::{ElementType, Samples, Storage, StreamDescription};
+use crate::data::ElementType::{self, F32, F64};
+use crate::data::{Samples, Storage, StreamDescription};
 use crate::error::BoxError;
 
 /// Converts the values as [`Tensor::cast`](crate::data::Tensor::cast) does, dense or sparse.
 pub fn cast(to: ElementType) -> impl Transform {
     let apply = from_fn(move |mut samples, _| {
         let (_, values) = samples.parts();
-        *values = std::mem::replace(values, Values::U8(Vec::new())).cast(to)?;
+        *values = values.cast(to)?;
         Ok(samples)
     });
     apply.describing(move |input| Ok(input.clone().with_element_type(to)))
@@ -18,12 +18,13 @@ pub fn cast(to: ElementType) -> impl Transform {
 /// Multiplies floats by a finite factor, dense or sparse.
 pub fn scale(factor: f64) -> impl Transform {
     let apply = from_fn(move |mut samples, _| {
-        match samples.parts().1 {
-            Values::F32(values) => {
-                values.iter_mut().for_each(|x| *x = (f64::from(*x) * factor) as f32)
-            }
-            Values::F64(values) => values.iter_mut().for_each(|x| *x *= factor),
-            other => return Err(needs_floats("scale", other.element_type())),
+        match samples.element_type() {
+            F32 => samples
+                .values_mut()?
+                .iter_mut()
+                .for_each(|x: &mut f32| *x = (f64::from(*x) * factor) as f32),
+            F64 => samples.values_mut()?.iter_mut().for_each(|x: &mut f64| *x *= factor),
+            other => return Err(needs_floats("scale", other)),
         }
         Ok(samples)
     });
@@ -31,8 +32,8 @@ pub fn scale(factor: f64) -> impl Transform {
         _ if !factor.is_finite() => {
             Err(format!("the factor is {factor}, but must be finite").into())
         }
-        Some(whole) if !whole.is_float() => Err(needs_floats("scale", whole)),
-        _ => Ok(input.clone()),
+        Some(F32 | F64) | None => Ok(input.clone()),
+        Some(other) => Err(needs_floats("scale", other)),
     })
 }
 
@@ -110,20 +111,20 @@ impl Transform for Normalize {
         self.check(input.storage())?;
         input.sample_shape().map(|shape| self.run_in(shape)).transpose()?;
         match input.element_type() {
-            Some(whole) if !whole.is_float() => Err(needs_floats("normalize", whole)),
-            _ => Ok(input.clone()),
+            Some(F32 | F64) | None => Ok(input.clone()),
+            Some(other) => Err(needs_floats("normalize", other)),
         }
     }
 
     fn apply(&self, mut samples: Samples, _: &mut Context) -> Result<Samples, BoxError> {
         self.check(samples.storage())?;
         let run = self.run_in(samples.sample_shape())?;
-        match samples.parts().1 {
-            Values::F32(values) => {
-                self.each(values, run, |x, mean, std| ((f64::from(x) - mean) / std) as f32)
-            }
-            Values::F64(values) => self.each(values, run, |x, mean, std| (x - mean) / std),
-            other => return Err(needs_floats("normalize", other.element_type())),
+        match samples.element_type() {
+            F32 => self.each(samples.values_mut::<f32>()?, run, |x, mean, std| {
+                ((f64::from(x) - mean) / std) as f32
+            }),
+            F64 => self.each(samples.values_mut::<f64>()?, run, |x, mean, std| (x - mean) / std),
+            other => return Err(needs_floats("normalize", other)),
         }
         Ok(samples)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::one::{Context, PURPOSE, Transform};
-use crate::data::{Record, Samples, Schema, StreamDescription};
+use crate::data::{Record, Schema, StreamDescription};
 use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::pipeline::plan::Description;
@@ -87,16 +87,16 @@ impl Transforms {
     pub fn apply(&self, mut record: Record, context: &mut Context) -> Result<Record> {
         self.input.check(&record)?;
         for (at, Step { transform, output, stream }) in self.steps.iter().enumerate() {
-            let slot = record.get_mut(output.name()).expect("the record fits the schema");
-            let samples = std::mem::replace(slot, Samples::none());
+            let place = record.place(output.name()).expect("the record fits the schema");
+            let (name, samples) = record.0.remove(place);
             context.stream = *stream;
-            let done = transform.apply(samples, context);
-            let done = done.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause));
-            *slot = done.map_err(|error| locate(error, at, output.name()))?;
-            output.check(slot).map_err(|error| {
-                let error = Error::setup(error).context("its output is not as it describes");
-                locate(error, at, output.name())
+            let done = transform
+                .apply(samples, context)
+                .map_err(|cause| locate(Error::adopt(ErrorKind::BadRecord, cause), at, &name))?;
+            output.check(&done).map_err(|error| {
+                locate(Error::setup(error).context("its output is not as it describes"), at, &name)
             })?;
+            record.0.insert(place, (name, done));
         }
         Ok(record)
     }

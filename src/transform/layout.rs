@@ -89,8 +89,8 @@ fn hot_indices<E: Element>(
 ) -> Result<Vec<usize>, String> {
     let index = |(value, label): (&E, usize)| {
         let class = match value.widen() {
-            Number::Whole(whole) => usize::try_from(whole).ok(),
-            Number::Real(real) => (real >= 0.0 && real.fract() == 0.0).then_some(real as usize),
+            Number::Integer(whole) => usize::try_from(whole).ok(),
+            Number::Float(real) => (real >= 0.0 && real.fract() == 0.0).then_some(real as usize),
         };
         let class = class.filter(|&class| class < classes);
         class

@@ -1,6 +1,6 @@
 //! NPY and IDX, streamed and mapped.
 
-use batchline::data::{Tensor, f16};
+use batchline::data::{Record, Tensor, bf16, f16};
 use batchline::prelude::*;
 use batchline::reader::{ArrayRow, Arrays, Value, arrays};
 use batchline::testing::{assert_tensor_eq, check_dataset};
@@ -38,7 +38,7 @@ async fn check(content: Vec<u8>, expected: &str) {
 
 #[tokio::test]
 async fn every_type_is_read_in_both_byte_orders() {
-    let cases: [(&str, &[u8], &str, Tensor); 12] = [
+    let cases: [(&str, &[u8], &str, Tensor); 13] = [
         ("b1", &[1], "true", vec![1u8].into()),
         ("u1", &[0xfe], "254", vec![254u8].into()),
         ("i1", &[0xfe], "-2", vec![-2i8].into()),
@@ -49,6 +49,7 @@ async fn every_type_is_read_in_both_byte_orders() {
         ("u8", &[0x80, 0, 0, 0, 0, 0, 0, 1], "9223372036854775809", vec![(1u64 << 63) + 1].into()),
         ("i8", &[0x80, 0, 0, 0, 0, 0, 0, 1], "-9223372036854775807", vec![-i64::MAX].into()),
         ("f2", &[0xbe, 0], "-1.5", vec![f16::from_f32(-1.5)].into()),
+        ("V2", &[0xbf, 0xc0], "-1.5", vec![bf16::from_f32(-1.5)].into()),
         ("f4", &[0xbf, 0xc0, 0, 0], "-1.5", vec![-1.5f32].into()),
         ("f8", &[0xbf, 0xf8, 0, 0, 0, 0, 0, 0], "-1.5", vec![-1.5f64].into()),
     ];
@@ -60,6 +61,18 @@ async fn every_type_is_read_in_both_byte_orders() {
             check(content, &format!("[{expected}]")).await;
         }
     }
+}
+
+#[tokio::test]
+async fn a_row_as_a_record_has_tensors_of_the_files_own_types() {
+    let content =
+        npy("[('mask', '|b1', (2,)), ('n', '<u2'), ('s', '|S1')]", "(1,)", b"\x01\0\x07\0a");
+    let expected = Record::from_iter([
+        ("mask", Value::Tensor(vec![true, false].into())),
+        ("n", Value::Tensor(Tensor::new([], vec![7u16]).unwrap())),
+        ("s", Value::Bytes("a".into())),
+    ]);
+    assert_eq!(rows(&content).await[0].to_record().unwrap(), expected);
 }
 
 #[tokio::test]

@@ -64,9 +64,15 @@ async fn windows_are_the_bytes_of_one_file() {
 async fn windows_stack_row_by_row_and_end_where_they_say() {
     let folder = tempdir().unwrap();
     let path = write(&folder, "ids.bin", &narrow([1, 2, 65_535, 4, 5]));
-    let windows = TokenFiles::open(path, TokenType::U16).unwrap().windows(3, 2).unwrap();
+    let files = TokenFiles::open(path, TokenType::U16).unwrap();
+    let windows = files.windows(3, 2).unwrap();
     let both = [windows.get(1).await.unwrap(), windows.get(0).await.unwrap()];
     assert_eq!(TokenWindow::stack::<i64>(&both), [65_535, 4, 5, 1, 2, 65_535]);
+    let tensor = TokenWindow::tensor::<u32>(&both).unwrap();
+    assert_eq!(tensor.shape(), [2, 3]);
+    assert_eq!(tensor.values::<u32>().unwrap(), [65_535, 4, 5, 1, 2, 65_535]);
+    let uneven = [both[0].clone(), files.windows(2, 2).unwrap().get(0).await.unwrap()];
+    assert_says(TokenWindow::tensor::<i64>(&uneven).unwrap_err(), &["3 and 2 tokens"]);
     for index in [2, usize::MAX] {
         assert_says(windows.get(index).await.unwrap_err(), &[&index.to_string()]);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow_array::types::*;
 use arrow_array::*;
 use arrow_schema::Field;
-use batchline::data::{Element, Tensor};
+use batchline::data::{Element, Record, Tensor, Value};
 use batchline::reader::Table;
 use batchline::{Lanes, Replica};
 
@@ -32,6 +32,34 @@ fn decimals(values: [i128; 2], scale: i8) -> ArrayRef {
 
 async fn table<const N: usize>(format: Format, columns: [(&str, ArrayRef); N]) -> Table {
     all(format.tables(Served::new(format.write(&[batch(columns)])).files())).await.remove(0)
+}
+
+#[tokio::test]
+async fn a_table_as_a_record_has_tensors_of_its_own_types_and_lists_for_the_rest() {
+    for format in PLAIN {
+        let columns = [
+            ("truth", array(BooleanArray::from(vec![true, false]))),
+            ("small", array(UInt16Array::from(vec![1, 2]))),
+            ("real", array(Float32Array::from(vec![0.5, 2.0]))),
+            ("day", array(Date32Array::from(vec![3, 4]))),
+            ("pairs", lists(&[&[1, 2], &[3, 4]])),
+            ("ragged", lists(&[&[1], &[]])),
+            ("gap", array(Int64Array::from(vec![Some(1), None]))),
+            ("price", decimals([150, -25], 2)),
+        ];
+        let list = |values: &[Value]| Value::List(values.into());
+        let expected = Record::from_iter([
+            ("truth", Value::Tensor(tensor(&[2], &[true, false]))),
+            ("small", Value::Tensor(tensor(&[2], &[1u16, 2]))),
+            ("real", Value::Tensor(tensor(&[2], &[0.5f32, 2.0]))),
+            ("day", Value::Tensor(tensor(&[2], &[3, 4]))),
+            ("pairs", Value::Tensor(tensor(&[2, 2], &[1, 2, 3, 4]))),
+            ("ragged", list(&[list(&[Value::Integer(1)]), list(&[])])),
+            ("gap", list(&[Value::Integer(1), Value::Null])),
+            ("price", list(&["1.50", "-0.25"].map(|text| Value::Text(text.into())))),
+        ]);
+        assert_eq!(table(format, columns).await.to_record().unwrap(), expected);
+    }
 }
 
 #[tokio::test]

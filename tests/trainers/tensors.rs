@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use batchline::data::{Element, ElementType, Tensor, f16};
+use batchline::data::{Element, ElementType, Tensor, bf16, f16};
 use batchline::interop::{arrow, burn as to_burn, candle, ndarray::array};
 use batchline::prelude::*;
 use batchline::reader::arrow_tables;
@@ -29,7 +29,8 @@ fn in_candle<E: WithDType>(batch: impl Into<Tensor>) -> (*const E, Vec<usize>, V
     let tensor = candle::tensor(batch, &Cpu).unwrap();
     let Storage::Cpu(storage) = &*tensor.storage_and_layout().0 else { panic!("not on the CPU") };
     let values = tensor.flatten_all().unwrap().to_vec1().unwrap();
-    (storage.as_slice::<E>().unwrap().as_ptr(), tensor.dims().into(), values)
+    let start = tensor.layout().start_offset();
+    (storage.as_slice::<E>().unwrap()[start..].as_ptr(), tensor.dims().into(), values)
 }
 
 fn in_burn<E: burn::tensor::Element>(batch: impl Into<Tensor>) -> (*const E, Vec<usize>, Vec<E>) {
@@ -55,8 +56,10 @@ fn every_type_that_a_library_has_reaches_it_with_no_copy() {
             assert_no_copy!($bridges, batch(values.into()), [2, 3], values);
         )*};
     }
-    check!([in_ndarray, in_candle, in_burn]: u8, u32, i16, i32, i64, f16, f32, f64);
+    check!([in_ndarray, in_candle, in_burn]: u8, u32, i16, i32, i64, f16, bf16, f32, f64);
     check!([in_ndarray, in_burn]: u16, u64, i8);
+    let mask = |values: Vec<bool>| (values.as_ptr(), values);
+    assert_no_copy!([in_ndarray, in_burn], mask(vec![true, false]), [2], [true, false]);
 }
 
 #[test]
@@ -101,6 +104,7 @@ async fn each_part_of_a_padded_or_packed_batch_reaches_each_library_with_no_copy
 
 #[test]
 fn the_types_that_candle_lacks_become_others_that_hold_their_values() {
+    assert_eq!(in_candle::<u8>(vec![true, false]).2, [1, 0]);
     assert_eq!(in_candle::<u32>(vec![u16::MAX]).2, [65535]);
     assert_eq!(in_candle::<i16>(vec![i8::MIN]).2, [-128]);
     assert_eq!(in_candle::<i64>(counting(ElementType::U64)).1, [2, 3]);
@@ -112,7 +116,7 @@ fn the_types_that_candle_lacks_become_others_that_hold_their_values() {
 fn every_type_becomes_a_burn_tensor_of_each_kind() {
     use ElementType::*;
     let device = Device::default();
-    for element in [U8, U16, U32, U64, I8, I16, I32, I64, F16, F32, F64] {
+    for element in [U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64] {
         let floats = to_burn::tensor::<2, Float>(counting(element), &device).unwrap();
         assert_eq!(floats.dims(), [2, 3]);
         assert_eq!(floats.into_data().as_slice::<f32>().unwrap(), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);

@@ -78,6 +78,9 @@ fn flips_after_normalize_also_move_what_was_erased() {
 
 #[test]
 fn a_dropped_batchs_memory_is_used_again_and_shows_nothing_old() {
+    // All tests share the pool, and no other has batches of this size.
+    const SIZE: [usize; 2] = [700, 900];
+    const PIXELS: usize = SIZE[0] * SIZE[1];
     let (stack, images) = (Stack::<f32>::new(), vec![picture(SIZE); 4]);
     let mut old = stack.images(&images).unwrap();
     let (place, held) = (old.values().as_ptr(), stack.images(&images).unwrap());
@@ -90,7 +93,7 @@ fn a_dropped_batchs_memory_is_used_again_and_shows_nothing_old() {
     assert_eq!(new.values(), &held.values()[..9 * PIXELS]);
     drop(new);
     assert_eq!(stack.images(&images).unwrap(), held);
-    assert_eq!(stack.images(&[grid([1, 1])]).unwrap().into_values().capacity(), 3);
+    assert!(stack.images(&[grid([1, 1])]).unwrap().into_values().capacity() < 3 + 16);
 }
 
 #[test]

@@ -2,11 +2,10 @@
 
 use std::path::PathBuf;
 
-use batchline::data::StreamDescription;
+use batchline::data::{Record, StreamDescription, Value};
 use batchline::prelude::*;
-use batchline::reader::{self, Value, WholeFiles};
+use batchline::reader::{self, WholeFiles};
 use clap::Args;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor, value::MapAccessDeserializer};
 
 use crate::format::Format;
 use crate::{ctf, remote, size};
@@ -176,12 +175,12 @@ impl Input {
         format: Format,
         shuffled: bool,
         max_errors: u64,
-    ) -> Result<(Pipeline<Value>, Skipped), BoxError> {
+    ) -> Result<(Pipeline<Record<Value>>, Skipped), BoxError> {
         let order = |len| if shuffled { sampler::random(len) } else { sampler::sequential(len) };
-        let one = |name: &str, value| Value::Fields(vec![(name.into(), value)]);
+        let one = |name: &str, value| Record::from_iter([(name, value)]);
         let records = match format {
             Format::Text => lines(files).map(move |text| one("text", Value::Text(text))),
-            Format::Jsonl => jsonl(files).map(|Object(fields)| fields),
+            Format::Jsonl => jsonl(files),
             Format::Csv => reader::csv(files),
             Format::Parquet => reader::parquet(files),
             Format::Arrow => reader::arrow(files),
@@ -190,15 +189,14 @@ impl Input {
                 reader::tfrecord_raw(files).map(move |bytes| one("record", Value::Bytes(bytes)))
             }
             Format::Tfrecord => reader::tfrecord(files),
-            Format::Npy | Format::Idx => reader::arrays(files).try_par_map(Auto, |row| row.parse()),
+            Format::Npy | Format::Idx => {
+                reader::arrays(files).try_par_map(Auto, |row| row.to_record())
+            }
             Format::Files => {
                 let all = WholeFiles::open(files)?;
-                order(all.len()).fetch(all, Auto).map(|file| {
-                    let (path, bytes) = (
-                        Value::Text(file.path().to_string_lossy().into()),
-                        Value::Bytes(file.bytes().clone()),
-                    );
-                    Value::Fields(vec![("path".into(), path), ("bytes".into(), bytes)])
+                order(all.len()).fetch(all, Auto).map(move |file| {
+                    let path = Value::Text(file.path().to_string_lossy().into());
+                    one("path", path).with("bytes", Value::Bytes(file.bytes().clone()))
                 })
             }
             Format::Ctf => {
@@ -206,35 +204,12 @@ impl Input {
                 let (count, first) = (all.skipped(), all.skipped_errors());
                 let skipped =
                     Skipped { count, first: first.iter().map(ToString::to_string).collect() };
-                return Ok((
-                    order(all.len())
-                        .fetch(all, Auto)
-                        .try_par_map(Auto, |record| ctf::value(&record)),
-                    skipped,
-                ));
+                let records = order(all.len()).fetch(all, Auto).map(|record| {
+                    record.into_iter().map(|(name, samples)| (name, samples.into())).collect()
+                });
+                return Ok((records, skipped));
             }
         };
         Ok((records, Skipped::default()))
-    }
-}
-
-/// A JSON object. Unlike a `Value`, it tells the reader that an array around objects is no record.
-struct Object(Value);
-
-impl<'de> Deserialize<'de> for Object {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Value::Null))
-    }
-}
-
-impl<'de> Visitor<'de> for Object {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a JSON object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self, A::Error> {
-        Value::deserialize(MapAccessDeserializer::new(fields)).map(Self)
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 
+use batchline::data::{Record, Value};
 use batchline::prelude::*;
-use batchline::reader::Value;
 use clap::Args;
 use indicatif::HumanBytes;
 
@@ -50,7 +50,7 @@ struct Field {
     lengths: Lengths,
 }
 
-/// A list has the type of its first value that is not null.
+/// A list has the type of its first value that is not null. A tensor shows as lists of its element type.
 fn type_of(value: &Value) -> String {
     match value {
         Value::Bool(_) => "bool".into(),
@@ -70,18 +70,24 @@ fn type_of(value: &Value) -> String {
                 if fields.len() > MOST_TYPES { ", ..." } else { "" }
             )
         }
+        Value::Tensor(tensor) => {
+            let axes = tensor.shape().len();
+            format!("{}{}{}", "[".repeat(axes), tensor.element_type(), "]".repeat(axes))
+        }
         _ => "null".into(),
     }
 }
 
-fn glances(options: &Options, records: Pipeline<Value>) -> Result<Pipeline<Vec<Glance>>, BoxError> {
+fn glances(
+    options: &Options,
+    records: Pipeline<Record<Value>>,
+) -> Result<Pipeline<Vec<Glance>>, BoxError> {
     #[cfg(feature = "tokenizer")]
     let tokenizer = options.tokenizer.as_ref().map(Tokenizer::from_file).transpose()?;
     #[cfg(not(feature = "tokenizer"))]
     let tokenizer = None::<Tokenizer>;
     let (wanted, measured) = (options.input.fields(), options.lengths.clone());
     Ok(records.try_par_map(Auto, move |record| -> Result<_, BoxError> {
-        let Value::Fields(fields) = record else { return Ok(Vec::new()) };
         let glance = |(name, value): (String, Value)| {
             let len =
                 match (&value, tokenizer.as_ref().filter(|_| measured.as_ref() == Some(&name))) {
@@ -90,8 +96,9 @@ fn glances(options: &Options, records: Pipeline<Value>) -> Result<Pipeline<Vec<G
                 };
             Ok((name, type_of(&value), len))
         };
-        fields
+        record
             .into_iter()
+            .map(|(name, value)| (name.to_string(), value))
             .filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
             .map(glance)
             .collect()

@@ -8,13 +8,15 @@ use batchline::reader::Value;
 const POOLS: [usize; 5] = [1, 4, 16, 64, 256];
 const WIDEST_BAR: u64 = 40;
 
-/// The bytes of text or bytes, or the values of a list. TFRecord wraps single ones in a list.
+/// The bytes of text or bytes, the values of a list, or the rows of a tensor. TFRecord wraps single
+/// values in a list.
 pub fn length(value: &Value) -> Option<usize> {
     match value {
         Value::Text(text) => Some(text.len()),
         Value::Bytes(bytes) => Some(bytes.len()),
         Value::List(values) if matches!(values[..], [Value::Bytes(_)]) => length(&values[0]),
         Value::List(values) => Some(values.len()),
+        Value::Tensor(tensor) => tensor.shape().first().copied(),
         _ => None,
     }
 }

@@ -28,7 +28,7 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     }
     let (mut good, mut bad, mut first) = (0, skipped.count, skipped.first.into_iter().next());
     let mut records =
-        records.try_par_map(Auto, |record| images::check(&record)).replicated().blocking();
+        records.try_par_map(Auto, |record| images::check(&record.into())).replicated().blocking();
     for record in records.by_ref() {
         match record {
             Ok(()) => good += 1,

@@ -1,7 +1,7 @@
 //! Packed rows, and batches of them.
 
 use crate::data::Tensor;
-use crate::data::element::Values;
+use crate::data::buffer::Buffer;
 use crate::error::origin::Trace;
 use crate::error::{Error, Result};
 use crate::pipeline::operators::members::Members;
@@ -99,9 +99,9 @@ impl<E: Copy> OpenRow<E> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PackedBatch {
     shape: [usize; 2],
-    ids: Vec<i64>,
-    segment_ids: Vec<i64>,
-    positions: Vec<i64>,
+    ids: Buffer<i64>,
+    segment_ids: Buffer<i64>,
+    positions: Buffer<i64>,
     bounds: Vec<i32>,
 }
 
@@ -124,7 +124,8 @@ impl PackedBatch {
                 "{count} rows of {width} tokens are too many for one batch"
             )));
         }
-        let [mut ids, mut segment_ids, mut positions] = [(); 3].map(|()| Vec::with_capacity(cells));
+        let array = || Buffer::<i64>::with_room(cells);
+        let (mut ids, mut segment_ids, mut positions) = (array()?, array()?, array()?);
         let mut bounds = vec![0];
         for (row, number) in rows.iter().zip(1..) {
             for (segment, id) in row.segments().zip(1..) {
@@ -170,12 +171,13 @@ impl PackedBatch {
 
     /// `[ids, segment ids, positions]` with their shape, and no copy.
     pub fn into_tensors(self) -> [Tensor; 3] {
-        let tensor = |values| Tensor { shape: self.shape.into(), values: Values::I64(values) };
+        let tensor = |values: Buffer<i64>| Tensor::from_buffer(self.shape.into(), values);
         [self.ids, self.segment_ids, self.positions].map(tensor)
     }
 
-    /// `(ids, segment ids, positions, cumulative lengths)`, with no copy.
+    /// `(ids, segment ids, positions, cumulative lengths)` in their own memory, as
+    /// [`Tensor::into_values`] gives them.
     pub fn into_parts(self) -> (Vec<i64>, Vec<i64>, Vec<i64>, Vec<i32>) {
-        (self.ids, self.segment_ids, self.positions, self.bounds)
+        (self.ids.into_vec(), self.segment_ids.into_vec(), self.positions.into_vec(), self.bounds)
     }
 }

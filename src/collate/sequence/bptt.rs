@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use super::rows::{Layout, Rows, Sequence};
-use crate::data::gather::Form;
 use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Schema};
 use crate::error::{BoxError, Error, Result, positive};
@@ -149,7 +148,7 @@ fn copy(schema: &Schema, steps: usize, layout: &Layout) -> Result<Record<Grid>> 
             });
             pieces.collect()
         });
-        let grid = Grid::lay(&Form::described(stream, None), steps, &rows.collect::<Vec<_>>())?;
+        let grid = Grid::from_rows(&stream.sample_type(None), steps, &rows.collect::<Vec<_>>())?;
         Ok((stream.name.clone(), grid))
     });
     grids.collect::<Result<_>>().map(Record)

@@ -26,7 +26,11 @@ impl Schema {
                     "sequence {sequence} has {len} samples, but a frame has 1: use `pack_sequences`"
                 ))),
             };
-            Grid::lay(form, 1, &sequences.iter().enumerate().map(row).collect::<Result<Vec<_>>>()?)
+            Grid::from_rows(
+                form,
+                1,
+                &sequences.iter().enumerate().map(row).collect::<Result<Vec<_>>>()?,
+            )
         })
     }
 
@@ -49,7 +53,7 @@ impl Schema {
                 room[*row] -= samples.len();
                 rows[*row].push(Piece { samples, from: 0, sequence });
             }
-            Grid::lay(form, steps, &rows)
+            Grid::from_rows(form, steps, &rows)
         })
     }
 }

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::format::value::Value;
+use crate::data::Value;
 
 const FLOATS: [(&[u8], f64); 3] =
     [(b"NaN", f64::NAN), (b"Infinity", f64::INFINITY), (b"-Infinity", f64::NEG_INFINITY)];

@@ -12,6 +12,7 @@ use super::array::{ArrayRow, Content, Scalar, Type};
 use super::cut::{Cut, Cutter, MOST_RECORDS};
 use super::options::{Options, over_limit};
 use super::pending::Pending;
+use crate::data::ElementType::*;
 use crate::error::{Error, Result, catch_panic};
 
 /// Limits of an NPY header. NumPy's own are 10,000 bytes and 64 axes.
@@ -47,15 +48,15 @@ impl Array {
                     .iter()
                     .map(|&dim| u32::from_be_bytes(dim).into())
                     .collect();
-                let (kind, size) = match kind {
-                    0x08 => (Scalar::Unsigned, 1),
-                    0x09 => (Scalar::Signed, 1),
-                    0x0b => (Scalar::Signed, 2),
-                    0x0c => (Scalar::Signed, 4),
-                    0x0d => (Scalar::Float, 4),
-                    _ => (Scalar::Float, 8),
+                let element = match kind {
+                    0x08 => U8,
+                    0x09 => I8,
+                    0x0b => I16,
+                    0x0c => I32,
+                    0x0d => F32,
+                    _ => F64,
                 };
-                Self::new(Type::Scalar { kind, size, is_big_endian: true }, &shape, false).map(Some)
+                Self::new(Type::number(element, true), &shape, false).map(Some)
             }
             _ if input.position > 0 => Err(Error::bad("there are more bytes than the header says")),
             _ => Err(Error::bad("this is neither an NPY nor an IDX file")),
@@ -183,29 +184,35 @@ fn type_of(dtype: &DType) -> Result<Type> {
         DType::Plain(plain) => plain,
     };
     let size = plain.num_bytes().unwrap_or(0);
+    let is_big_endian = plain.endianness() == Endianness::Big;
+    let by_size = |types: [_; 4]| Scalar::Number(types[size.ilog2() as usize]);
     let kind = match (plain.type_char(), size) {
         (TypeChar::Object, _) => {
             return Err(Error::bad(
                 "it holds pickled Python objects: save an array of numbers or text",
             ));
         }
-        (TypeChar::Bool, 1) => Scalar::Bool,
-        (TypeChar::Int, 1 | 2 | 4 | 8) => Scalar::Signed,
+        (TypeChar::Bool, 1) => Scalar::Number(Bool),
+        (TypeChar::Int, 1 | 2 | 4 | 8) => by_size([I8, I16, I32, I64]),
         (TypeChar::DateTime | TypeChar::TimeDelta, 8) => {
-            plain.time_units().map_or(Scalar::Signed, Scalar::Time)
+            plain.time_units().map_or(Scalar::Number(I64), Scalar::Time)
         }
-        (TypeChar::Uint, 1 | 2 | 4 | 8) => Scalar::Unsigned,
-        (TypeChar::Float, 2 | 4 | 8) => Scalar::Float,
-        (TypeChar::Complex, 8 | 16) => {
-            let is_big_endian = plain.endianness() == Endianness::Big;
-            return Type::Scalar { kind: Scalar::Float, size: size / 2, is_big_endian }.times(2);
+        (TypeChar::Uint, 1 | 2 | 4 | 8) => by_size([U8, U16, U32, U64]),
+        (TypeChar::Float, 2) => Scalar::Number(F16),
+        (TypeChar::Float, 4) => Scalar::Number(F32),
+        (TypeChar::Float, 8) => Scalar::Number(F64),
+        (TypeChar::Complex, 8) => return Type::number(F32, is_big_endian).times(2),
+        (TypeChar::Complex, 16) => return Type::number(F64, is_big_endian).times(2),
+        // NumPy saves the `bfloat16` of JAX and `ml_dtypes` so. Raw bytes have no byte order.
+        (TypeChar::RawData, 2) if plain.endianness() != Endianness::Irrelevant => {
+            Scalar::Number(BF16)
         }
         (TypeChar::UnicodeStr, 1..) => Scalar::Text,
         (TypeChar::ByteStr, 1..) => Scalar::Bytes,
         (TypeChar::RawData, 1..) => Scalar::Raw,
         _ => return Err(Error::bad(format!("values of the type {plain} cannot be read"))),
     };
-    Ok(Type::Scalar { kind, size, is_big_endian: plain.endianness() == Endianness::Big })
+    Ok(Type::Scalar { kind, size, is_big_endian })
 }
 
 /// The error for a file that ends in a header, or before its last `missing` bytes.

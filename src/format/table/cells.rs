@@ -10,7 +10,6 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 
 use super::tensors::Layout;
-use crate::data::element::{Number, Stored};
 use crate::format::cell::Cell;
 
 /// Evaluates `$body` with `$values` as the numbers of an array, if that is what it holds. Dates and
@@ -22,7 +21,8 @@ macro_rules! numbers {
         $crate::format::table::cells::numbers! { @ $array, $values, $body, $other;
             D::Int8 => Int8Type, D::Int16 => Int16Type, D::Int32 => Int32Type, D::Int64 => Int64Type,
             D::UInt8 => UInt8Type, D::UInt16 => UInt16Type, D::UInt32 => UInt32Type, D::UInt64 => UInt64Type,
-            D::Float32 => Float32Type, D::Float64 => Float64Type, D::Date32 => Date32Type, D::Date64 => Date64Type,
+            D::Float16 => Float16Type, D::Float32 => Float32Type, D::Float64 => Float64Type,
+            D::Date32 => Date32Type, D::Date64 => Date64Type,
             D::Time32(Second) => Time32SecondType, D::Time32(Millisecond) => Time32MillisecondType,
             D::Time64(Microsecond) => Time64MicrosecondType, D::Time64(Nanosecond) => Time64NanosecondType,
             D::Timestamp(Second, _) => TimestampSecondType, D::Timestamp(Millisecond, _) => TimestampMillisecondType,
@@ -42,13 +42,6 @@ macro_rules! numbers {
     };
 }
 pub(super) use numbers;
-
-fn number<'a>(value: impl Stored) -> Cell<'a> {
-    match value.widen() {
-        Number::Whole(whole) => Cell::Whole(whole),
-        Number::Real(real) => Cell::Real(real),
-    }
-}
 
 /// The values of all lists, and which of them are one row's.
 pub(super) fn list(array: &dyn Array, row: usize) -> Option<(&ArrayRef, Range<usize>)> {
@@ -107,7 +100,7 @@ pub(super) fn cell<'a>(array: &'a dyn Array, layout: &'a Layout, row: usize) -> 
     if array.is_null(row) {
         return Cell::Null;
     }
-    numbers!(array, values => number(values[row]), _ => other(array, layout, row))
+    numbers!(array, values => values[row].into(), _ => other(array, layout, row))
 }
 
 fn other<'a>(array: &'a dyn Array, layout: &'a Layout, row: usize) -> Cell<'a> {
@@ -123,7 +116,7 @@ fn other<'a>(array: &'a dyn Array, layout: &'a Layout, row: usize) -> Cell<'a> {
         return match values.null_count() {
             // Token ids come so, by the thousand.
             0 => {
-                numbers!(values, all => Cell::List(Box::new(all[rows].iter().map(|&value| number(value)))), _ => each())
+                numbers!(values, all => Cell::List(Box::new(all[rows].iter().copied().map(Cell::from))), _ => each())
             }
             _ => each(),
         };
@@ -131,7 +124,6 @@ fn other<'a>(array: &'a dyn Array, layout: &'a Layout, row: usize) -> Cell<'a> {
     match array.data_type() {
         DataType::Null => Cell::Null,
         DataType::Boolean => Cell::Bool(array.as_boolean().value(row)),
-        DataType::Float16 => Cell::Real(array.as_primitive::<Float16Type>().value(row).into()),
         DataType::Utf8 => Cell::Text(array.as_string::<i32>().value(row).into()),
         DataType::LargeUtf8 => Cell::Text(array.as_string::<i64>().value(row).into()),
         DataType::Utf8View => Cell::Text(array.as_string_view().value(row).into()),

@@ -2,20 +2,22 @@
 
 use std::any::Any;
 use std::ops::Range;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrowPrimitiveType};
+use serde::Deserialize;
 
 use super::Table;
 use super::cells::{cell, encoded, list, numbers};
 use super::tensors::Layout;
-use crate::data::element::{Number, Stored, with_room};
-use crate::data::{Element, ElementType, Tensor, volume};
+use crate::data::buffer::Buffer;
+use crate::data::element::{Number, Numeric, typed};
+use crate::data::{Element, ElementType, Record, Tensor, Value, volume};
 use crate::error::{Error, Result};
 use crate::format::cell::Cell;
 use crate::format::names;
-use crate::system::pages::prefer_huge_pages;
 
 /// How many rows of a matrix are written at a time, so that they stay in the first cache.
 const TILE: usize = 128;
@@ -30,9 +32,30 @@ impl Table {
     /// If it is missing, holds a null or anything but numbers and booleans, has lists or tensors of
     /// different shapes, or has a value that `E` cannot hold.
     pub fn column<E: Element>(&self, name: &str) -> Result<Tensor> {
-        let (mut shape, mut values) = (vec![self.len()], Vec::<E>::new());
-        self.find(name)?.append(0..self.len(), &mut shape, &mut values)?;
-        Tensor::new(shape, values)
+        let (column, mut shape) = (self.find(name)?, vec![self.len()]);
+        column.append::<E>(0..self.len().min(1), &mut shape, &mut Vec::new().into())?;
+        // If there is no room for rows like the first, the likely cause is that the others differ.
+        let room = volume(&shape).and_then(|len| Buffer::<E>::with_room(len));
+        let mut values = room.unwrap_or_else(|_| Vec::new().into());
+        column.append(0..self.len(), &mut shape, &mut values)?;
+        Tensor::from_buffer(vec![values.len()], values).reshape(shape)
+    }
+
+    /// All the columns. One of numbers or booleans is a tensor of its own type, shaped as by
+    /// [`column`](Self::column). Any other is a list with a value for each row, and so is one that
+    /// holds a null or lists of different lengths in this table.
+    pub fn to_record(&self) -> Result<Record<Value>> {
+        let field = |name: &str| {
+            let Column { array, layout, .. } = self.find(name)?;
+            let tensor = layout
+                .element_type(array.data_type())
+                .and_then(|element| typed!(element, E => self.column::<E>(name)).ok());
+            let rows = Cell::List(Box::new((0..self.len()).map(|row| cell(array, layout, row))));
+            let value = tensor.map_or_else(|| Value::deserialize(rows), |it| Ok(Value::Tensor(it)));
+            let named = |error| Error::bad(format!("column \"{name}\": {error}"));
+            Ok((Arc::from(name), value.map_err(named)?))
+        };
+        self.column_names().map(field).collect()
     }
 
     fn find(&self, name: &str) -> Result<Column<'_>> {
@@ -50,14 +73,15 @@ impl Table {
     /// These columns side by side, as a row-major tensor of `[rows, features]`. A column of lists
     /// or tensors gives a feature for each of its values. It fails as [`column`](Self::column) does.
     pub fn matrix<E: Element>(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Tensor> {
-        let (rows, mut columns, mut values) = (self.len(), Vec::new(), Vec::<E>::new());
+        let (rows, mut columns, mut values) =
+            (self.len(), Vec::new(), Buffer::<E>::from(Vec::new()));
         for name in names {
             let (column, mut shape) = (self.find(name.as_ref())?, vec![rows]);
             column.append(0..rows.min(1), &mut shape, &mut values)?;
             columns.push((volume(&shape[1..])?, shape, column));
         }
         let features = columns.iter().map(|(width, ..)| width).sum();
-        let mut matrix = prefer_huge_pages(with_room(volume(&[rows, features])?)?);
+        let mut matrix = Buffer::<E>::with_room(volume(&[rows, features])?)?;
         let arrays = Vec::from_iter(columns.iter().map(|(.., column)| column.array));
         let copy_four = match E::TYPE {
             ElementType::F64 => copy_four::<Float64Type>,
@@ -77,11 +101,11 @@ impl Table {
                     continue;
                 }
                 let tile = matrix[start..].chunks_mut(features.max(1));
-                values.clear();
+                values.resize(0, E::default());
                 column.append(first..end, shape, &mut values)?;
                 match width {
                     0 => {}
-                    1 => tile.zip(&values).for_each(|(row, &value)| row[0] = value),
+                    1 => tile.zip(&*values).for_each(|(row, &value)| row[0] = value),
                     _ => tile
                         .zip(values.chunks(width))
                         .for_each(|(row, values)| row[..width].copy_from_slice(values)),
@@ -89,7 +113,7 @@ impl Table {
                 (feature, at) = (feature + width, at + 1);
             }
         }
-        Tensor::new([rows, features], matrix)
+        Ok(Tensor::from_buffer(vec![rows, features], matrix))
     }
 }
 
@@ -100,7 +124,7 @@ fn copy_four<T: ArrowPrimitiveType>(
     rows: Range<usize>,
     (matrix, at, features): (&mut dyn Any, usize, usize),
 ) -> Option<()> {
-    let matrix = matrix.downcast_mut::<Vec<T::Native>>()?;
+    let matrix = matrix.downcast_mut::<Buffer<T::Native>>()?;
     let [a, b, c, d] = columns.map(|column| {
         Some(
             &column.as_primitive_opt::<T>().filter(|_| column.null_count() == 0)?.values()
@@ -126,7 +150,7 @@ impl Column<'_> {
         &self,
         rows: Range<usize>,
         shape: &mut Vec<usize>,
-        out: &mut Vec<E>,
+        out: &mut Buffer<E>,
     ) -> Result<()> {
         append(self.array, self.layout, rows, 1, shape, out)
             .map_err(|why| Error::bad(format!("column \"{}\" {why}", self.name)))
@@ -137,7 +161,7 @@ impl Column<'_> {
 fn decimal(spelled: &str) -> Option<Number> {
     let (whole, fraction) = spelled.split_once('.').unwrap_or((spelled, ""));
     let exact = whole.parse().ok().filter(|_| fraction.bytes().all(|digit| digit == b'0'));
-    exact.map(Number::Whole).or_else(|| spelled.parse().ok().map(Number::Real))
+    exact.map(Number::Integer).or_else(|| spelled.parse().ok().map(Number::Float))
 }
 
 /// Appends the numbers in some rows, whose lists make axis number `axis` of `shape`.
@@ -147,10 +171,9 @@ fn append<E: Element>(
     rows: Range<usize>,
     axis: usize,
     shape: &mut Vec<usize>,
-    out: &mut Vec<E>,
+    out: &mut Buffer<E>,
 ) -> Result<(), String> {
     let misfit = || format!("has a value that does not fit in {}", E::TYPE);
-    let narrow = |number: Number| E::narrow(number).ok_or_else(misfit);
     if array.null_count() == 0 {
         numbers!(array, values => {
             // Two loops with no early exit, which can then be vectorised.
@@ -189,14 +212,15 @@ fn append<E: Element>(
             append(values, layout, at..at + 1, axis, shape, out)?;
             continue;
         }
-        out.push(narrow(match cell(array, layout, row) {
-            Cell::Bool(truth) => Number::Whole(truth.into()),
-            Cell::Whole(whole) => Number::Whole(whole),
-            Cell::Real(real) => Number::Real(real),
+        let number = match cell(array, layout, row) {
+            Cell::Bool(truth) => truth.widen(),
+            Cell::Integer(integer) => Number::Integer(integer),
+            Cell::Float(float) => Number::Float(float),
             Cell::Decimal(digits) => decimal(&digits).ok_or("holds a malformed decimal")?,
             Cell::Null => return Err(NULL.into()),
             _ => return Err(format!("holds {}, and no numbers", array.data_type())),
-        })?);
+        };
+        out.extend([E::narrow(number).ok_or_else(misfit)?]);
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ pub(super) fn cell(column: &PartitionColumn, is_spelled: bool) -> Cell<'_> {
         (None, _) => Cell::Null,
         (Some(text), _) if is_spelled => Cell::Spelled(text.into()),
         (Some(text), None) => Cell::Text(text.into()),
-        (_, Some(integer)) => Cell::Whole(integer.into()),
+        (_, Some(integer)) => Cell::Integer(integer.into()),
     }
 }
 

@@ -5,11 +5,13 @@ use std::rc::Rc;
 
 use arrow_array::Array;
 use arrow_array::cast::AsArray;
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field};
 use serde::Deserialize;
 
 use super::cells::{cell, list};
 use super::types::children;
+use crate::data::buffer::Buffer;
+use crate::data::{Element, ElementType};
 use crate::format::cell::Cell;
 use crate::format::text::shorten;
 
@@ -66,6 +68,24 @@ impl Layout {
         }
     }
 
+    /// The type of the innermost values, if a tensor can hold them. Dates and times are integers.
+    pub fn element_type(&self, of: &DataType) -> Option<ElementType> {
+        use ElementType::*;
+        let size = of.primitive_width().map(|bytes| bytes.ilog2() as usize);
+        match of {
+            DataType::Boolean => Some(Bool),
+            DataType::Dictionary(_, of) => self.element_type(of),
+            DataType::Struct(parts) if matches!(self, Self::Tensors(_)) => {
+                Self::Plain.element_type(parts.find("data")?.1.data_type())
+            }
+            DataType::Struct(_) | DataType::Map(..) | DataType::Union(..) => None,
+            _ if of.is_floating() => Some([F16, F32, F64][size? - 1]),
+            _ if of.is_unsigned_integer() => Some([U8, U16, U32, U64][size?]),
+            _ if of.is_integer() || of.is_temporal() => [I8, I16, I32, I64].get(size?).copied(),
+            _ => self.child(0).element_type(children(of).first()?.data_type()),
+        }
+    }
+
     /// The tensor in a row that is not null, if the rows hold tensors. An error says what it holds.
     #[inline]
     pub fn tensor<'a>(&self, array: &'a dyn Array, row: usize) -> Option<Result<View<'a>, String>> {
@@ -82,7 +102,7 @@ impl Tensors {
                 let (lens, axes) = list(parts.column_by_name("shape")?, row)?;
                 let shape =
                     axes.take(MOST_AXES + 1).map(|at| match cell(lens, &Layout::Plain, at) {
-                        Cell::Whole(len) => usize::try_from(len).ok(),
+                        Cell::Integer(len) => usize::try_from(len).ok(),
                         _ => None,
                     });
                 Some((list(parts.column_by_name("data")?, row)?, shape.collect::<Option<_>>()?))
@@ -152,8 +172,8 @@ impl<'a> View<'a> {
     }
 
     /// Puts the last of `out`, which are the tensor's values as they are stored, in row-major order.
-    pub fn reorder<E: Copy>(&self, out: &mut Vec<E>) {
-        fn gather<E: Copy>(stored: &[E], axes: &[Axis], out: &mut Vec<E>) {
+    pub fn reorder<E: Element>(&self, out: &mut Buffer<E>) {
+        fn gather<E: Element>(stored: &[E], axes: &[Axis], out: &mut Buffer<E>) {
             match axes {
                 [] => {}
                 [Axis { len, step }] => out.extend((0..*len).map(|n| stored[n * step])),
@@ -163,7 +183,10 @@ impl<'a> View<'a> {
             }
         }
         if !self.range.is_empty() && !self.axes.is_sorted_by(|a, b| a.step >= b.step) {
-            gather(&out.split_off(out.len() - self.range.len()), &self.axes, out);
+            let start = out.len() - self.range.len();
+            let stored = out[start..].to_vec();
+            out.resize(start, E::default());
+            gather(&stored, &self.axes, out);
         }
     }
 }

@@ -48,7 +48,7 @@ fn integers_of(device: &Device) -> ElementType {
     }
 }
 
-/// A batch as burn's buffer and shape, with no copy.
+/// A batch as burn's buffer and shape, with no copy unless it is a slice or is shared.
 ///
 /// ```
 /// let labels = batchline::interop::burn::data(vec![3usize, 1]);
@@ -56,8 +56,17 @@ fn integers_of(device: &Device) -> ElementType {
 /// ```
 pub fn data(batch: impl Into<Tensor>) -> TensorData {
     let batch: Tensor = batch.into();
-    let shape = batch.shape().to_vec();
-    typed!(batch.element_type(), E => {
-        TensorData::new(batch.into_values::<E>().expect("that is its type"), shape)
-    })
+    let (shape, size) = (batch.shape().to_vec(), batch.element_type().size());
+    let (padded, start) = typed!(batch.element_type(), E => {
+        let (memory, start) = batch.into_buffer::<E>().expect("that is its type").into_padded_vec();
+        let len = memory.len();
+        (TensorData::new(memory, [len]), start)
+    });
+    let (mut bytes, _, dtype) = padded.into_parts();
+    // burn copies a view before it writes to it, so only padding is worth one.
+    if start > 0 {
+        let end = bytes.len();
+        bytes = bytes.shared().view(start * size, end).expect("shared bytes have views");
+    }
+    TensorData::from_bytes(bytes, shape, dtype)
 }

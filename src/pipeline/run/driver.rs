@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
+use crate::data::pool::BufferPool;
 use crate::error::{Error, Result};
 use crate::pipeline::plan::Plan;
 use crate::pipeline::run::handle::{StageHandle, Start};
@@ -20,7 +21,6 @@ use crate::stream::limits::{Depth, default_limit};
 use crate::stream::pool::runtime_gone;
 use crate::stream::prefetch::{Bounds, Queue, USUAL_BYTES};
 use crate::system::cores::usable_cores;
-use crate::system::pages::keep_freed_memory;
 
 /// How much of the consumer's time is read ahead for, when the last stage is not a prefetch.
 const READ_AHEAD: Duration = Duration::from_millis(1);
@@ -31,6 +31,7 @@ pub(crate) struct Driver<T> {
     state: Mutex<State<T>>,
     run: Arc<Run>,
     runtime: Option<Runtime>,
+    _buffers: Arc<BufferPool>,
 }
 
 enum State<T> {
@@ -46,7 +47,6 @@ impl<T: Send + 'static> Driver<T> {
         identities: Scoped,
         dedicated: bool,
     ) -> Result<Self> {
-        keep_freed_memory();
         let runtime = dedicated.then(|| own_runtime(&start.handle.run)).transpose()?;
         let handle = match &runtime {
             Some(runtime) => runtime.handle().clone(),
@@ -61,7 +61,12 @@ impl<T: Send + 'static> Driver<T> {
             handle.run.list(&identities).await?;
             Ok(read_ahead(opener.open(start)?, &handle, 1))
         });
-        Ok(Self { state: Mutex::new(State::Opening(opening)), run, runtime })
+        Ok(Self {
+            state: Mutex::new(State::Opening(opening)),
+            run,
+            runtime,
+            _buffers: BufferPool::hold(),
+        })
     }
 
     #[inline]

@@ -10,6 +10,8 @@ use bytes::Bytes;
 use super::description::{Description, describe};
 use super::files::Files;
 use super::spans::Spans;
+use crate::data::buffer::Buffer;
+use crate::data::{Element, Tensor};
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::random::digest::Digest;
@@ -60,8 +62,8 @@ impl TokenType {
 /// // Each window has two inputs, and one token more for the targets.
 /// let windows = TokenFiles::open(&path, TokenType::U16)?.windows(3, 2)?;
 /// let batches = sampler::sequential(windows.len()).batch(8).fetch(windows, Auto);
-/// let mut batches = batches.par_map(Auto, |batch| TokenWindow::stack::<i64>(&batch)).blocking();
-/// assert_eq!(batches.next().unwrap()?, [1, 2, 3, 3, 4, 5]);
+/// let mut batches = batches.try_par_map(Auto, |batch| TokenWindow::tensor::<i64>(&batch)).blocking();
+/// assert_eq!(batches.next().unwrap()?.values::<i64>()?, [1, 2, 3, 3, 4, 5]);
 /// # Ok::<(), BoxError>(())
 /// ```
 #[derive(Clone)]
@@ -215,11 +217,36 @@ impl TokenWindow {
         Self::stack(std::slice::from_ref(self))
     }
 
-    /// The ids of all the windows, as one row-major array.
+    /// The ids of all the windows, as one row-major array. [`tensor`](Self::tensor) is faster for
+    /// batches, because it writes into the memory of those that were dropped.
     pub fn stack<E: From<u32>>(windows: &[Self]) -> Vec<E> {
-        let mut ids = Vec::with_capacity(
-            windows.iter().map(|window| window.bytes.len() / window.token.bytes()).sum(),
-        );
+        let mut ids = Vec::with_capacity(windows.iter().map(Self::len).sum()).into();
+        Self::append(windows, &mut ids);
+        ids.into_vec()
+    }
+
+    /// The ids of all the windows, as a tensor of `[windows, tokens]`.
+    ///
+    /// # Errors
+    ///
+    /// If the windows differ in length, or memory runs out.
+    pub fn tensor<E: Element + From<u32>>(windows: &[Self]) -> Result<Tensor> {
+        let len = windows.first().map_or(0, Self::len);
+        if let Some(other) = windows.iter().map(Self::len).find(|&other| other != len) {
+            return Err(Error::setup(format!(
+                "windows of {len} and {other} tokens cannot be stacked"
+            )));
+        }
+        let mut ids = Buffer::<E>::with_room(windows.len().saturating_mul(len))?;
+        Self::append(windows, &mut ids);
+        Ok(Tensor::from_buffer(vec![windows.len(), len], ids))
+    }
+
+    fn len(&self) -> usize {
+        self.bytes.len() / self.token.bytes()
+    }
+
+    fn append<E: From<u32>>(windows: &[Self], ids: &mut Buffer<E>) {
         // Windows lie far apart, and each starts with a walk through the page tables.
         windows.iter().for_each(|window| announce_start(&window.bytes));
         vectorised(
@@ -246,6 +273,5 @@ impl TokenWindow {
                 }
             },
         );
-        ids
     }
 }

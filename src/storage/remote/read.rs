@@ -12,7 +12,7 @@ use futures::{Stream, StreamExt, TryStreamExt, stream};
 use super::network::{Tries, hear, spawn};
 use super::store::AnyStore;
 use super::{Object, Remote};
-use crate::data::element::with_room;
+use crate::data::buffer::with_room;
 use crate::error::{Error, Result};
 use crate::storage::file::aligned;
 use crate::system::fork::Process;

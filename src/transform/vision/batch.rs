@@ -1,26 +1,21 @@
 //! Images stacked into one array.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, Weak};
+use std::marker::PhantomData;
+use std::sync::Arc;
 
 use super::image::Image;
 use super::write::Pixel;
-use crate::data::element::zeros;
+use crate::data::buffer::Buffer;
+use crate::data::pool::BufferPool;
 use crate::data::{ElementType, Tensor};
 use crate::error::{Error, Result};
-use crate::system::pages::prefer_huge_pages;
-use crate::system::sync::lock;
 
-/// The buffers of batches that were dropped. The allocator would give such large ones back to the
-/// system, and each page of the next would then be a fault.
-type Spares<E> = Mutex<Vec<Vec<E>>>;
-
-const MOST_SPARES: usize = 4;
-
-/// Stacks images of one size into batches of `f32`, [`f16`](crate::data::f16) or `u8`.
+/// Stacks images of one size into batches of `f32`, [`f16`](crate::data::f16),
+/// [`bf16`](crate::data::bf16) or `u8`.
 ///
 /// Floats go from 0 to 1, unless the images are [normalized](super::Normalize). It writes into the
-/// memory of its batches that were dropped, of which it keeps up to four. Clones share those.
+/// memory of batches that were dropped, also as tensors, and keeps up to four large ones or 64 MiB.
 ///
 /// ```
 /// use batchline::vision::{Image, Stack};
@@ -31,11 +26,18 @@ const MOST_SPARES: usize = 4;
 /// assert_eq!(Stack::<f32>::new().channels_last().images(&[image])?.shape(), [1, 1, 2, 3]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone, Default)]
+#[derive(Clone)]
 #[must_use]
 pub struct Stack<E = f32> {
     channels_last: bool,
-    spares: Arc<Spares<E>>,
+    _pool: Arc<BufferPool>,
+    of: PhantomData<E>,
+}
+
+impl<E> Default for Stack<E> {
+    fn default() -> Self {
+        Self { channels_last: false, _pool: BufferPool::hold(), of: PhantomData }
+    }
 }
 
 impl<E: Pixel> Stack<E> {
@@ -68,12 +70,11 @@ impl<E: Pixel> Stack<E> {
         }
         images.iter().try_for_each(|image| Self::check(image.finish.normalize.is_some()))?;
         let (each, mut floats) = (3 * size[0] * size[1], Vec::new());
-        let mut values = self.buffer(images.len() * each)?;
+        let mut values = Buffer::to_overwrite(images.len() * each)?;
         for (image, out) in images.iter().zip(values.chunks_exact_mut(each.max(1))) {
             E::write(image, self.channels_last, out, &mut floats);
         }
-        let (channels_last, spares) = (self.channels_last, Arc::downgrade(&self.spares));
-        Ok(ImageBatch { values, len: images.len(), size, channels_last, spares })
+        Ok(ImageBatch { values, len: images.len(), size, channels_last: self.channels_last })
     }
 
     /// [`images`](Self::images) for samples that each come with a label.
@@ -84,25 +85,15 @@ impl<E: Pixel> Stack<E> {
 
     pub(super) fn check(is_normalized: bool) -> Result<()> {
         match is_normalized && E::TYPE == ElementType::U8 {
-            true => Err(Error::setup("normalized images need `f32` or `f16`, and not `u8`")),
+            true => {
+                Err(Error::setup("normalized images need `f32`, `f16` or `bf16`, and not `u8`"))
+            }
             false => Ok(()),
         }
     }
 
     pub(super) fn sample_shape(&self, size: [usize; 2]) -> [usize; 3] {
         sample_shape(size, self.channels_last)
-    }
-
-    /// `len` values, which are all still to be written.
-    fn buffer(&self, len: usize) -> Result<Vec<E>> {
-        let spare = lock(&self.spares).pop();
-        match spare.filter(|spare| (len..=len.saturating_mul(2)).contains(&spare.capacity())) {
-            Some(mut spare) => {
-                spare.resize(len, E::default());
-                Ok(spare)
-            }
-            None => zeros(len).map(prefer_huge_pages),
-        }
     }
 }
 
@@ -120,11 +111,10 @@ impl<E: Pixel> fmt::Debug for Stack<E> {
 /// Images as one contiguous array, from a [`Stack`]. It becomes a [`Tensor`] with no copy.
 #[derive(Clone)]
 pub struct ImageBatch<E = f32> {
-    values: Vec<E>,
+    values: Buffer<E>,
     len: usize,
     pub(super) size: [usize; 2],
     pub(super) channels_last: bool,
-    spares: Weak<Spares<E>>,
 }
 
 impl<E> ImageBatch<E> {
@@ -144,33 +134,23 @@ impl<E> ImageBatch<E> {
         &mut self.values
     }
 
-    /// [`values`](Self::values) as their buffer, with no copy. The next batch then needs a new one.
-    pub fn into_values(mut self) -> Vec<E> {
-        std::mem::take(&mut self.values)
-    }
-}
-
-impl<E> Drop for ImageBatch<E> {
-    fn drop(&mut self) {
-        if let Some(spares) = self.spares.upgrade().filter(|_| !self.values.is_empty()) {
-            let mut spares = lock(&spares);
-            if spares.len() < MOST_SPARES {
-                spares.push(std::mem::take(&mut self.values));
-            }
-        }
+    /// [`values`](Self::values) in their own memory, as [`Tensor::into_values`] gives them. The next
+    /// batch then needs new memory.
+    pub fn into_values(self) -> Vec<E> {
+        self.values.into_vec()
     }
 }
 
 impl<E: Pixel> From<ImageBatch<E>> for Tensor {
     fn from(batch: ImageBatch<E>) -> Self {
-        Self { shape: batch.shape().into(), values: E::wrap(batch.into_values()) }
+        Self::from_buffer(batch.shape().into(), batch.values)
     }
 }
 
 impl<E: PartialEq> PartialEq for ImageBatch<E> {
     fn eq(&self, other: &Self) -> bool {
         let form = |batch: &Self| (batch.shape(), batch.channels_last);
-        form(self) == form(other) && self.values == other.values
+        form(self) == form(other) && self.values() == other.values()
     }
 }
 

@@ -3,7 +3,7 @@
 use super::compose::Step;
 use super::draft::Draft;
 use super::image::Size;
-use crate::data::element::with_room;
+use crate::data::buffer::with_room;
 use crate::error::{Error, Result};
 use crate::random::rng::SeededRng;
 

@@ -10,7 +10,7 @@ use fast_image_resize::Resizer;
 use super::image::{Finish, Image};
 use super::resize::Interpolation;
 use super::view::View;
-use crate::data::element::zeros;
+use crate::data::buffer::zeros;
 use crate::error::{Error, Result};
 use crate::format::image::{Area, Opened, Rgbx, Workspace};
 

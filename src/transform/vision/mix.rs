@@ -4,7 +4,7 @@ use super::batch::ImageBatch;
 use super::draws::{normals, within};
 use super::write::Pixel;
 use crate::data::Tensor;
-use crate::data::element::with_room;
+use crate::data::buffer::Buffer;
 use crate::error::{Error, Result, positive};
 use crate::random::math::{exp, ln};
 use crate::random::rng::SeededRng;
@@ -140,13 +140,13 @@ impl Mixing {
 
     fn targets(&self, labels: &[usize], kept: f32) -> Result<Tensor> {
         let len = labels.len().saturating_mul(self.classes);
-        let mut targets = with_room(len)?;
-        targets.resize(len, 0f32);
+        let mut targets = Buffer::<f32>::with_room(len)?;
+        targets.resize(len, 0.0);
         for (at, row) in targets.chunks_exact_mut(self.classes).enumerate() {
             row[labels[at]] += kept;
             row[labels[at.checked_sub(1).unwrap_or(labels.len() - 1)]] += 1.0 - kept;
         }
-        Tensor::new([labels.len(), self.classes], targets)
+        Ok(Tensor::from_buffer(vec![labels.len(), self.classes], targets))
     }
 }
 

@@ -10,7 +10,7 @@ use super::compose::Step;
 use super::draft::Draft;
 use super::draws::{Between, draw_sides};
 use super::image::Size;
-use crate::data::element::with_room;
+use crate::data::buffer::with_room;
 use crate::error::{BoxError, Error, Result};
 use crate::format::image::{Area, Rgbx};
 use crate::random::rng::SeededRng;

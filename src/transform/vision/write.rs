@@ -1,7 +1,7 @@
 //! The one pass that flips an image, normalizes it, and writes it into a batch.
 
-use half::f16;
 use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
 
 use super::colour::Normalize;
 use super::image::Image;
@@ -9,7 +9,8 @@ use crate::data::Element;
 use crate::format::image::Rgbx;
 use crate::system::processor::vectorised;
 
-/// A number type that a batch of images can hold: `f32`, [`f16`](crate::data::f16) or `u8`.
+/// A number type that a batch of images can hold: `f32`, [`f16`](crate::data::f16),
+/// [`bf16`](crate::data::bf16) or `u8`.
 pub trait Pixel: Element + Written {}
 
 impl<E: Element + Written> Pixel for E {}
@@ -106,20 +107,26 @@ impl Written for f32 {
     }
 }
 
-impl Written for f16 {
-    fn write(image: &Image, channels_last: bool, out: &mut [f16], floats: &mut Vec<f32>) {
-        floats.resize(out.len(), 0.0);
-        f32::write(image, channels_last, floats, &mut Vec::new());
-        out.convert_from_f32_slice(floats);
-    }
+macro_rules! through_f32 {
+    ($($type:ty),*) => {$(
+        impl Written for $type {
+            fn write(image: &Image, channels_last: bool, out: &mut [Self], floats: &mut Vec<f32>) {
+                floats.resize(out.len(), 0.0);
+                f32::write(image, channels_last, floats, &mut Vec::new());
+                out.convert_from_f32_slice(floats);
+            }
 
-    #[inline]
-    fn to_float(self) -> f32 {
-        self.to_f32()
-    }
+            #[inline]
+            fn to_float(self) -> f32 {
+                self.to_f32()
+            }
 
-    #[inline]
-    fn from_float(value: f32) -> f16 {
-        f16::from_f32(value)
-    }
+            #[inline]
+            fn from_float(value: f32) -> Self {
+                Self::from_f32(value)
+            }
+        }
+    )*};
 }
+
+through_f32!(f16, bf16);

@@ -5,7 +5,7 @@
 
 use std::num::Wrapping;
 
-use crate::data::element::with_room;
+use crate::data::buffer::with_room;
 use crate::error::Result;
 use crate::system::processor::vectorised;
 

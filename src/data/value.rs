@@ -1,4 +1,4 @@
-//! A record of any shape, from any format.
+//! The one dynamic value, and records of such values.
 
 use std::fmt::{self, Write};
 
@@ -6,11 +6,17 @@ use bytes::Bytes;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 
+use super::element::{Element, ElementType, Number, typed};
+use super::record::Record;
+use super::samples::Samples;
+use super::tensor::Tensor;
+
 /// Any record or field, for data with no fixed type. Unlike [`Json`](crate::reader::Json), it holds
-/// bytes and NaN, and keeps fields in their order.
+/// bytes, NaN and tensors, and keeps fields in their order. To insist on named fields, ask a reader
+/// for a [`Record<Value>`].
 ///
-/// It serialises as `batchline cat` prints: bytes as `{"hex": "00ff"}`, and floats that are not
-/// finite as `{"float": "nan"}`.
+/// It serialises as `batchline cat` prints: bytes as `{"hex": "00ff"}`, floats that are not
+/// finite as `{"float": "nan"}`, and tensors as nested lists.
 ///
 /// ```
 /// use batchline::reader::{Value, csv};
@@ -39,8 +45,10 @@ pub enum Value {
     Bytes(Bytes),
     /// A list, or one axis of an array.
     List(Vec<Self>),
-    /// A record or a struct.
+    /// A map or a struct.
     Fields(Vec<(String, Self)>),
+    /// Numbers or booleans with their type and shape. `serde` has no tensors, so it gives lists.
+    Tensor(Tensor),
 }
 
 impl Value {
@@ -48,6 +56,41 @@ impl Value {
     pub fn get(&self, name: &str) -> Option<&Self> {
         let Self::Fields(fields) = self else { return None };
         fields.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+}
+
+impl<E: Element> From<E> for Value {
+    fn from(element: E) -> Self {
+        match element.widen() {
+            Number::Integer(bit) if E::TYPE == ElementType::Bool => Self::Bool(bit != 0),
+            Number::Integer(integer) => Self::Integer(integer),
+            Number::Float(float) => Self::Float(float),
+        }
+    }
+}
+
+/// Dense samples are a tensor. Sparse ones are a list, with the tensors `indices` and `values` for each.
+impl From<Samples> for Value {
+    fn from(samples: Samples) -> Self {
+        let sparse = match samples {
+            Samples::Dense(tensor) => return Self::Tensor(tensor),
+            Samples::Sparse(sparse) => sparse,
+        };
+        let indices = Tensor::from(sparse.indices).values;
+        let sample = |&[start, end]: &[usize; 2]| {
+            let parts = [("indices", &indices), ("values", &sparse.values)].map(|(name, all)| {
+                let part = Tensor { shape: vec![end - start], values: all.slice(start..end) };
+                (name.into(), Self::Tensor(part))
+            });
+            Self::Fields(parts.into())
+        };
+        Self::List(sparse.offsets.array_windows().map(sample).collect())
+    }
+}
+
+impl<D: Into<Self>> From<Record<D>> for Value {
+    fn from(record: Record<D>) -> Self {
+        Self::Fields(record.into_iter().map(|(name, data)| ((*name).into(), data.into())).collect())
     }
 }
 
@@ -74,7 +117,51 @@ impl Serialize for Value {
             Self::Fields(fields) => {
                 serializer.collect_map(fields.iter().map(|(name, value)| (name, value)))
             }
+            Self::Tensor(tensor) => typed!(tensor.element_type(), E => {
+                let values = tensor.values::<E>().map_err(serde::ser::Error::custom)?;
+                NestedLists(tensor.shape(), values).serialize(serializer)
+            }),
         }
+    }
+}
+
+/// The shape and the values of a tensor, or of a part of one.
+struct NestedLists<'a, E>(&'a [usize], &'a [E]);
+
+impl<E: Element> Serialize for NestedLists<'_, E> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Self([len, row @ ..], values) = *self else {
+            return Value::from(self.1[0]).serialize(serializer);
+        };
+        let width: usize = row.iter().product();
+        serializer.collect_seq((0..*len).map(|at| Self(row, &values[at * width..][..width])))
+    }
+}
+
+impl Serialize for Record<Value> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+/// Asking for a map also tells a reader of JSON that an array around objects is no record.
+impl<'de> Deserialize<'de> for Record<Value> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(AnyFields)
+    }
+}
+
+struct AnyFields;
+
+impl<'de> Visitor<'de> for AnyFields {
+    type Value = Record<Value>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("named fields, such as a JSON object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Self::Value, A::Error> {
+        std::iter::from_fn(|| fields.next_entry::<String, _>().transpose()).collect()
     }
 }
 
