@@ -6,7 +6,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::CUT;
+use super::baseline::CUT;
 use crate::error::BoxError;
 
 pub(super) struct Jpeg<'a> {

@@ -4,11 +4,11 @@ mod baseline;
 mod depth;
 mod encoded;
 mod jpeg;
+mod pixels;
 mod png;
 mod webp;
 
 use std::io::Cursor;
-use std::ops::Range;
 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
@@ -17,15 +17,8 @@ use self::baseline::Header;
 pub(crate) use self::baseline::Workspace;
 pub use self::encoded::EncodedImage;
 use self::jpeg::Jpeg;
+pub(crate) use self::pixels::{Area, Rgbx};
 use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
-
-/// Red, green, blue, and a byte with no meaning. Four suit vector instructions better than three.
-pub(crate) type Rgbx = [u8; 4];
-
-/// Rows, and then columns.
-pub(crate) type Area = [Range<usize>; 2];
-
-const CUT: &str = "the JPEG is cut short";
 
 /// An image whose header has been read.
 pub(crate) struct Opened<'a> {

@@ -68,7 +68,7 @@ impl<E: Pixel> Stack<E> {
                 other.height()
             )));
         }
-        images.iter().try_for_each(|image| Self::check(image.finish.normalize.is_some()))?;
+        images.iter().try_for_each(|image| Self::check(image.deferred.normalize.is_some()))?;
         let (each, mut floats) = (3 * size[0] * size[1], Vec::new());
         let mut values = Buffer::to_overwrite(images.len() * each)?;
         for (image, out) in images.iter().zip(values.chunks_exact_mut(each.max(1))) {

@@ -2,9 +2,9 @@
 
 use std::ops::RangeInclusive;
 
-use super::compose::Step;
-use super::draft::Draft;
-use super::draws::Between;
+use super::lazy::LazyImage;
+use super::random::Interval;
+use super::step::Step;
 use crate::error::{Error, Result};
 use crate::format::image::Rgbx;
 use crate::random::rng::SeededRng;
@@ -22,8 +22,6 @@ pub struct Normalize {
 impl Normalize {
     /// The means and standard deviations of ImageNet.
     pub const IMAGENET: Self = Self::new([0.485, 0.456, 0.406], [0.229, 0.224, 0.225]);
-    /// Only from bytes to the range from 0 to 1.
-    pub(super) const UNIT: Self = Self::new([0.0; 3], [1.0; 3]);
 
     /// For red, green and blue, on the scale from 0 to 1.
     pub const fn new(mean: [f32; 3], std: [f32; 3]) -> Self {
@@ -31,7 +29,7 @@ impl Normalize {
     }
 
     /// For each channel, what a byte is multiplied by, and what is then added.
-    pub(super) fn lines(&self) -> [[f32; 2]; 3] {
+    fn coefficients(&self) -> [[f32; 2]; 3] {
         [0, 1, 2].map(|channel| {
             let (mean, std) = (f64::from(self.mean[channel]), f64::from(self.std[channel]));
             [(1.0 / (255.0 * std)) as f32, (0.0 - mean / std) as f32]
@@ -42,7 +40,7 @@ impl Normalize {
 impl Step for Normalize {
     fn check(&self) -> Result<()> {
         let Self { mean, std } = self;
-        match self.lines().iter().all(|&[factor, shift]| factor.is_normal() && shift.is_finite()) {
+        match self.coefficients().iter().all(|[by, add]| by.is_normal() && add.is_finite()) {
             true => Ok(()),
             false => Err(Error::setup(format!(
                 "the mean {mean:?} and the deviation {std:?} must be finite, and the deviation not 0"
@@ -50,12 +48,12 @@ impl Step for Normalize {
         }
     }
 
-    fn apply(&self, image: &mut Draft<'_>, _: &mut SeededRng) -> Result<()> {
-        image.finish.normalize = Some(*self);
+    fn apply(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
+        image.deferred.normalize = Some(self.coefficients());
         Ok(())
     }
 
-    fn follow(&self, is_normalized: bool) -> Result<bool> {
+    fn check_order(&self, is_normalized: bool) -> Result<bool> {
         match is_normalized {
             true => Err(Error::setup("the image is normalized already")),
             false => Ok(true),
@@ -66,15 +64,15 @@ impl Step for Normalize {
 /// Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct ColorJitter([Between; 4]);
+pub struct ColorJitter([Interval; 4]);
 
 impl ColorJitter {
     /// Draws each of three factors within that much of 1, and a turn of the hue within that much of
     /// 0, where 0.5 is half the circle. An amount of 0 changes nothing.
     pub fn new(brightness: f64, contrast: f64, saturation: f64, hue: f64) -> Self {
-        let around_one = |amount: f64| Between((1.0 - amount).max(0.0), 1.0 + amount);
+        let around_one = |amount: f64| Interval((1.0 - amount).max(0.0), 1.0 + amount);
         let [brightness, contrast, saturation] = [brightness, contrast, saturation].map(around_one);
-        Self([brightness, contrast, saturation, Between(-hue, hue)])
+        Self([brightness, contrast, saturation, Interval(-hue, hue)])
     }
 
     /// Gives the range of the factor on brightness.
@@ -98,7 +96,7 @@ impl ColorJitter {
     }
 
     fn with(mut self, which: usize, range: RangeInclusive<f64>) -> Self {
-        self.0[which] = Between::of(range);
+        self.0[which] = Interval::of(range);
         self
     }
 }
@@ -110,7 +108,7 @@ impl Step for ColorJitter {
         self.0[3].check("the hue", -0.5..=0.5)
     }
 
-    fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
+    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
         let (mut order, amounts) = ([0, 1, 2, 3], self.0.map(|range| range.draw(rng) as f32));
         rng.shuffle(&mut order);
         for which in

@@ -1,53 +1,18 @@
 //! A list of image transforms.
 
-use std::fmt::Debug;
+use std::fmt;
 use std::sync::Arc;
 
-use super::draft::{Draft, refusal};
 use super::image::Image;
-use crate::error::{Error, Result, positive};
+use super::lazy::{LazyImage, size_error};
+use super::step::{ImageTransform, Step};
+use crate::error::{BoxError, Error, ErrorKind, Result, positive};
 use crate::format::image::{EncodedImage, Opened};
 use crate::random::rng::SeededRng;
 
-/// One of this module's transforms, for [`Compose::then`]. It cannot be implemented elsewhere: give
-/// your own code to [`Compose::then_fn`].
-#[diagnostic::on_unimplemented(note = "give a transform of your own to `Compose::then_fn`")]
-pub trait ImageTransform: Step {}
-
-impl<T: Step> ImageTransform for T {}
-
-/// The private half of [`ImageTransform`].
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not one of batchline's image transforms",
-    note = "give a transform of your own to `Compose::then_fn`"
-)]
-pub trait Step: Debug + Send + Sync + 'static {
-    /// Refuses its arguments, if they make no sense.
-    #[doc(hidden)]
-    fn check(&self) -> Result<()>;
-
-    #[doc(hidden)]
-    fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()>;
-
-    /// The size of its output, if that is known.
-    #[doc(hidden)]
-    fn size(&self, input: Option<[usize; 2]>) -> Option<[usize; 2]> {
-        input
-    }
-
-    /// Whether the image is normalized after it, or why it cannot come here.
-    #[doc(hidden)]
-    fn follow(&self, is_normalized: bool) -> Result<bool> {
-        match is_normalized {
-            true => Err(Error::setup("only flips and `RandomErasing` can follow `Normalize`")),
-            false => Ok(false),
-        }
-    }
-}
-
 /// Decodes images, and passes them through a list of transforms. Clones share the transforms.
 ///
-/// It finds the quick way by itself, and gives the same pixels as one transform after another.
+/// It decodes only the part that a crop needs, and gives the same pixels as one transform after another.
 /// See [the module](crate::vision) for a whole pipeline.
 ///
 /// ```
@@ -85,6 +50,30 @@ impl Compose {
         self
     }
 
+    /// Appends a transform of your own, which may change the size. Its error makes a bad record.
+    ///
+    /// It works on bytes, so it must come before any [`Normalize`](super::Normalize). It needs all
+    /// its pixels, so put crops first.
+    ///
+    /// ```
+    /// use batchline::SeededRng;
+    /// use batchline::vision::{Compose, Image};
+    ///
+    /// let invert = Compose::new().then_fn(|image, _rng| {
+    ///     let rgb: Vec<u8> = image.to_rgb().iter().map(|value| 255 - value).collect();
+    ///     Ok(Image::from_rgb([image.height(), image.width()], &rgb)?)
+    /// });
+    /// let image = Image::from_rgb(1, &[0, 55, 255])?;
+    /// assert_eq!(invert.apply(image, &mut SeededRng::new(0))?.to_rgb(), [255, 200, 0]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn then_fn<F>(self, transform: F) -> Self
+    where
+        F: Fn(Image, &mut SeededRng) -> Result<Image, BoxError> + Send + Sync + 'static,
+    {
+        self.then(Custom(transform))
+    }
+
     /// Whether each image is turned upright before the transforms, as its EXIF orientation says.
     /// By default it is, as in an image viewer. With `false`, the pixels stay as they are stored, as
     /// in torchvision.
@@ -113,7 +102,7 @@ impl Compose {
         let mut decode = || {
             let mut opened = Opened::new(image.bytes())?;
             let orientation = if self.obeys_exif { opened.orientation() } else { 1 };
-            self.run(Draft::encoded(opened, orientation, self.max_pixels)?, rng)
+            self.run(LazyImage::encoded(opened, orientation, self.max_pixels)?, rng)
         };
         decode().map_err(|error| image.locate(error))
     }
@@ -121,11 +110,11 @@ impl Compose {
     /// Transforms an image that is decoded already. It fails as [`decode`](Self::decode) does, but
     /// the image that is given may have any size.
     pub fn apply(&self, image: Image, rng: &mut SeededRng) -> Result<Image> {
-        self.check(image.finish.normalize.is_some())?;
-        self.run(Draft::decoded(image, self.max_pixels), rng)
+        self.check(image.deferred.normalize.is_some())?;
+        self.run(LazyImage::decoded(image, self.max_pixels), rng)
     }
 
-    fn run(&self, mut image: Draft<'_>, rng: &mut SeededRng) -> Result<Image> {
+    fn run(&self, mut image: LazyImage<'_>, rng: &mut SeededRng) -> Result<Image> {
         self.steps.iter().try_for_each(|step| step.apply(&mut image, rng))?;
         image.take_image()
     }
@@ -137,9 +126,9 @@ impl Compose {
             let check = || {
                 step.check()?;
                 // A size that is too large whatever the image would make every record bad.
-                match step.size(None).and_then(|size| refusal(size, self.max_pixels)) {
+                match step.size(None).and_then(|size| size_error(size, self.max_pixels)) {
                     Some(why) => Err(Error::setup(why)),
-                    None => step.follow(is_normalized),
+                    None => step.check_order(is_normalized),
                 }
             };
             check().map_err(|error| {
@@ -157,5 +146,34 @@ impl Image {
     /// Decodes a whole image, as an empty [`Compose`] does.
     pub fn decode(image: &EncodedImage) -> Result<Self> {
         Compose::new().decode(image, &mut SeededRng::new(0))
+    }
+}
+
+/// A user's function as a step.
+struct Custom<F>(F);
+
+impl<F> fmt::Debug for Custom<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("then_fn")
+    }
+}
+
+impl<F> Step for Custom<F>
+where
+    F: Fn(Image, &mut SeededRng) -> Result<Image, BoxError> + Send + Sync + 'static,
+{
+    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
+        let made = self.0(image.take_image()?, rng);
+        let made = made.map_err(|error| Error::adopt(ErrorKind::BadRecord, error))?;
+        if made.deferred.normalize.is_some() {
+            return Err(Error::setup(
+                "`then_fn` gave a normalized image: put `Normalize` after it",
+            ));
+        }
+        image.replace(made)
+    }
+
+    fn size(&self, _: Option<[usize; 2]>) -> Option<[usize; 2]> {
+        None
     }
 }

@@ -1,8 +1,9 @@
 //! Transforms that crop, and pad where they must.
 
-use super::compose::Step;
-use super::draft::Draft;
-use super::image::Size;
+use super::image::{Image, Size};
+use super::lazy::LazyImage;
+use super::random::check_range;
+use super::step::Step;
 use crate::data::buffer::with_room;
 use crate::error::{Error, Result};
 use crate::random::rng::SeededRng;
@@ -43,7 +44,7 @@ impl PaddingMode {
     /// Crops to `size`. `source` gives, for an axis and a place on it, the pixel that is seen there.
     fn crop(
         self,
-        image: &mut Draft<'_>,
+        image: &mut LazyImage<'_>,
         size: [usize; 2],
         source: impl Fn(usize, i64) -> Option<usize>,
     ) -> Result<()> {
@@ -66,13 +67,12 @@ impl PaddingMode {
                 None => [red, green, blue, 0],
             }));
         }
-        image.replace(size, padded);
-        Ok(())
+        image.replace(Image::new(size, padded))
     }
 }
 
 /// Crops from `corner`, with black where the image has no pixel.
-fn crop_at(image: &mut Draft<'_>, corner: [i64; 2], size: [usize; 2]) -> Result<()> {
+fn crop_at(image: &mut LazyImage<'_>, corner: [i64; 2], size: [usize; 2]) -> Result<()> {
     let had = image.size();
     BLACK.crop(image, size, |axis, at| BLACK.source(corner[axis].saturating_add(at), had[axis]))
 }
@@ -96,7 +96,7 @@ impl Step for Crop {
         self.size.check()
     }
 
-    fn apply(&self, image: &mut Draft<'_>, _: &mut SeededRng) -> Result<()> {
+    fn apply(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
         crop_at(image, self.corner.map(|at| at.try_into().unwrap_or(i64::MAX)), self.size.sides)
     }
 
@@ -121,7 +121,7 @@ impl Step for CenterCrop {
         self.0.check()
     }
 
-    fn apply(&self, image: &mut Draft<'_>, _: &mut SeededRng) -> Result<()> {
+    fn apply(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
         let corner = [0, 1].map(|axis| {
             let margin = (image.size()[axis] as f64 - self.0.sides[axis] as f64) / 2.0;
             (if margin < 0.0 { margin } else { margin.round_ties_even() }) as i64
@@ -169,15 +169,11 @@ impl RandomCrop {
 
 impl Step for RandomCrop {
     fn check(&self) -> Result<()> {
-        super::draws::within(
-            "the padding",
-            self.padding[0].max(self.padding[1]) as f64,
-            0.0..=1e9,
-        )?;
+        check_range("the padding", self.padding[0].max(self.padding[1]) as f64, 0.0..=1e9)?;
         self.size.check()
     }
 
-    fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
+    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
         let (had, size) = (image.size(), self.size.sides);
         let padded = [0, 1].map(|axis| had[axis] + 2 * self.padding[axis]);
         let lacking = [0, 1].map(|axis| size[axis].saturating_sub(padded[axis]));

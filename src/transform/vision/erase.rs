@@ -2,9 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use super::compose::Step;
-use super::draft::Draft;
-use super::draws::{Between, draw_sides, normals, within};
+use super::deferred::{Erased, Fill};
+use super::lazy::LazyImage;
+use super::random::{Interval, check_range, draw_sides};
+use super::step::Step;
 use crate::error::{Error, Result};
 use crate::format::image::Area;
 use crate::random::rng::SeededRng;
@@ -14,8 +15,8 @@ use crate::random::rng::SeededRng;
 #[must_use]
 pub struct RandomErasing {
     probability: f64,
-    scale: Between,
-    ratio: Between,
+    scale: Interval,
+    ratio: Interval,
     /// `None` is noise.
     value: Option<[f32; 3]>,
 }
@@ -23,18 +24,18 @@ pub struct RandomErasing {
 impl RandomErasing {
     /// With this probability, a scale from 0.02 to 0.33, a ratio from 0.3 to 3.3, and the value 0.
     pub fn new(probability: f64) -> Self {
-        let (scale, ratio) = (Between(0.02, 0.33), Between(0.3, 3.3));
+        let (scale, ratio) = (Interval(0.02, 0.33), Interval(0.3, 3.3));
         Self { probability, scale, ratio, value: Some([0.0; 3]) }
     }
 
     /// Sets the rectangle's share of the area, which is drawn uniformly.
     pub fn scale(self, scale: RangeInclusive<f64>) -> Self {
-        Self { scale: Between::of(scale), ..self }
+        Self { scale: Interval::of(scale), ..self }
     }
 
     /// Sets the rectangle's height over its width, whose logarithm is drawn uniformly.
     pub fn ratio(self, ratio: RangeInclusive<f64>) -> Self {
-        Self { ratio: Between::of(ratio), ..self }
+        Self { ratio: Interval::of(ratio), ..self }
     }
 
     /// Sets what is written for red, green and blue. After [`Normalize`](super::Normalize) that is
@@ -61,76 +62,34 @@ impl RandomErasing {
 
 impl Step for RandomErasing {
     fn check(&self) -> Result<()> {
-        within("the probability", self.probability, 0.0..=1.0)?;
+        check_range("the probability", self.probability, 0.0..=1.0)?;
         self.scale.check("the scale", 0.0..=1.0)?;
-        self.ratio.check("the ratio", Between::RATIOS)
+        self.ratio.check("the ratio", Interval::RATIOS)
     }
 
-    fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
+    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
         let (size, happens) = (image.size(), rng.uniform() < self.probability);
         let Some(area) = happens.then(|| self.draw(size, rng)).flatten() else { return Ok(()) };
-        if let Some(value) = self.value.filter(|_| image.finish.normalize.is_none()) {
+        if let Some(value) = self.value.filter(|_| image.deferred.normalize.is_none()) {
             let ([rows, columns], pixels) = (area, image.pixels()?);
             let [red, green, blue] = value.map(|x| (x * 255.0).round() as u8);
             rows.for_each(|y| pixels[y * size[1]..][columns.clone()].fill([red, green, blue, 0]));
         } else {
             let fill = self.value.map_or_else(|| Fill::Noise(rng.next_u64()), Fill::Value);
-            image.finish.erased.push(Erased { area, fill, reversed: [false; 2] });
+            image.deferred.erased.push(Erased { area, fill, reversed: [false; 2] });
         }
         Ok(())
     }
 
-    fn follow(&self, is_normalized: bool) -> Result<bool> {
+    fn check_order(&self, is_normalized: bool) -> Result<bool> {
         let bounds = if is_normalized { -65_504.0..=65_504.0 } else { 0.0..=1.0 };
         match self.value {
             None if !is_normalized => return Err(Error::setup("noise must follow `Normalize`")),
             value => value
                 .iter()
                 .flatten()
-                .try_for_each(|&x| within("the value", x.into(), bounds.clone()))?,
+                .try_for_each(|&x| check_range("the value", x.into(), bounds.clone()))?,
         }
         Ok(is_normalized)
-    }
-}
-
-/// A rectangle to overwrite once the image is floats.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Erased {
-    area: Area,
-    fill: Fill,
-    /// The flips since.
-    reversed: [bool; 2],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Fill {
-    Value([f32; 3]),
-    /// With this seed.
-    Noise(u64),
-}
-
-impl Erased {
-    pub fn flip(&mut self, axis: usize, side: usize) {
-        self.area[axis] = side - self.area[axis].end..side - self.area[axis].start;
-        self.reversed[axis] ^= true;
-    }
-
-    /// Writes into an image whose rows, columns and channels lie `strides` apart.
-    pub fn write(&self, image: &mut [f32], strides: [usize; 3]) {
-        let mut rng = SeededRng::new(if let Fill::Noise(seed) = self.fill { seed } else { 0 });
-        let mut noise = std::iter::repeat_with(|| normals(&mut rng)).flatten();
-        let places = |axis: usize| {
-            let (range, is_reversed) = (self.area[axis].clone(), self.reversed[axis]);
-            let mirror = (range.start + range.end).saturating_sub(1);
-            range.map(move |at| strides[axis] * if is_reversed { mirror - at } else { at })
-        };
-        for pixel in places(0).flat_map(|row| places(1).map(move |column| row + column)) {
-            for channel in 0..3 {
-                image[pixel + channel * strides[2]] = match self.fill {
-                    Fill::Value(value) => value[channel],
-                    Fill::Noise(_) => noise.next().unwrap_or_default() as f32,
-                };
-            }
-        }
     }
 }

@@ -1,8 +1,8 @@
 //! Transforms that flip.
 
-use super::compose::Step;
-use super::draft::Draft;
-use super::draws::within;
+use super::lazy::LazyImage;
+use super::random::check_range;
+use super::step::Step;
 use crate::error::Result;
 use crate::random::rng::SeededRng;
 
@@ -21,17 +21,17 @@ macro_rules! flip {
 
         impl Step for $name {
             fn check(&self) -> Result<()> {
-                within("the probability", self.0, 0.0..=1.0)
+                check_range("the probability", self.0, 0.0..=1.0)
             }
 
-            fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
+            fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
                 if rng.uniform() < self.0 {
                     image.flip($axis);
                 }
                 Ok(())
             }
 
-            fn follow(&self, is_normalized: bool) -> Result<bool> {
+            fn check_order(&self, is_normalized: bool) -> Result<bool> {
                 Ok(is_normalized)
             }
         }

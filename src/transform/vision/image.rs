@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use super::colour::Normalize;
-use super::erase::Erased;
-use super::view::View;
+use super::deferred::Deferred;
 use crate::error::{Error, Result, positive};
 use crate::format::image::Rgbx;
 
@@ -36,8 +34,8 @@ impl Size {
 
 /// An RGB image, with a byte for each channel.
 ///
-/// A [`Normalize`], and an erasure that follows it, are only noted here. [`Stack`](super::Stack)
-/// carries them out as it writes the batch.
+/// A [`Normalize`](super::Normalize), and an erasure that follows it, need floats, so they are only
+/// recorded here. [`Stack`](super::Stack) applies them as it writes the batch.
 ///
 /// ```
 /// use batchline::vision::Image;
@@ -51,16 +49,7 @@ impl Size {
 pub struct Image {
     pub(super) size: [usize; 2],
     pub(super) pixels: Vec<Rgbx>,
-    /// Whether the rows, and the columns, are stored in reverse.
-    pub(super) reversed: [bool; 2],
-    pub(super) finish: Finish,
-}
-
-/// What happens to the numbers once they are no longer bytes.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Finish {
-    pub normalize: Option<Normalize>,
-    pub erased: Vec<Erased>,
+    pub(super) deferred: Deferred,
 }
 
 impl Image {
@@ -82,7 +71,7 @@ impl Image {
     }
 
     pub(super) fn new(size: [usize; 2], pixels: Vec<Rgbx>) -> Self {
-        Self { size, pixels, reversed: [false; 2], finish: Finish::default() }
+        Self { size, pixels, deferred: Deferred::default() }
     }
 
     /// The number of rows.
@@ -95,20 +84,17 @@ impl Image {
         self.size[1]
     }
 
-    /// The bytes as [`from_rgb`](Self::from_rgb) takes them, from before any [`Normalize`].
+    /// The bytes as [`from_rgb`](Self::from_rgb) takes them, from before any [`Normalize`](super::Normalize).
     pub fn to_rgb(&self) -> Vec<u8> {
-        let seen = self.view().copy(&self.pixels, self.width());
-        seen.into_iter().flat_map(|[red, green, blue, _]| [red, green, blue]).collect()
-    }
-
-    pub(super) fn view(&self) -> View {
-        View { reversed: self.reversed, ..View::whole(self.size) }
+        self.pixels.iter().flat_map(|&[red, green, blue, _]| [red, green, blue]).collect()
     }
 }
 
 impl PartialEq for Image {
     fn eq(&self, other: &Self) -> bool {
-        self.size == other.size && self.finish == other.finish && self.to_rgb() == other.to_rgb()
+        self.size == other.size
+            && self.deferred == other.deferred
+            && self.to_rgb() == other.to_rgb()
     }
 }
 

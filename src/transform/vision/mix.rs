@@ -1,7 +1,7 @@
 //! Mixup and cutmix: each image of a batch is mixed with the one before it, and the first with the last.
 
 use super::batch::ImageBatch;
-use super::draws::{normals, within};
+use super::random::{check_range, normals};
 use super::write::Pixel;
 use crate::data::Tensor;
 use crate::data::buffer::Buffer;
@@ -88,9 +88,9 @@ impl CutMix {
         rng: &mut SeededRng,
     ) -> Result<Tensor> {
         let kept = self.0.draw(images, labels, rng).map_err(|error| error.context("CutMix"))?;
-        let reach = 0.5 * (1.0 - kept).sqrt();
+        let radius = 0.5 * (1.0 - kept).sqrt();
         let [rows, columns] = images.size.map(|side| {
-            let (centre, half) = (rng.below(side), (reach * side as f64) as usize);
+            let (centre, half) = (rng.below(side), (radius * side as f64) as usize);
             centre.saturating_sub(half)..(centre + half).min(side)
         });
         let [height, width] = images.size;
@@ -126,7 +126,7 @@ impl Mixing {
         labels: &[usize],
         rng: &mut SeededRng,
     ) -> Result<f64> {
-        within("alpha", self.alpha, 1e-6..=1e6)?;
+        check_range("alpha", self.alpha, 1e-6..=1e6)?;
         positive("the number of classes", self.classes)?;
         let ([count, ..], given, classes) = (images.shape(), labels.len(), self.classes);
         if count != given {

@@ -2,75 +2,14 @@
 
 use std::ops::RangeInclusive;
 
-use fast_image_resize::images::{TypedCroppedImage, TypedImage, TypedImageRef};
-use fast_image_resize::pixels::U8x4;
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
-
-use super::compose::Step;
-use super::draft::Draft;
-use super::draws::{Between, draw_sides};
 use super::image::Size;
-use crate::data::buffer::with_room;
-use crate::error::{BoxError, Error, Result};
-use crate::format::image::{Area, Rgbx};
+use super::interpolation::Interpolation;
+use super::lazy::LazyImage;
+use super::random::{Interval, draw_sides};
+use super::step::Step;
+use crate::error::{Error, Result};
+use crate::format::image::Area;
 use crate::random::rng::SeededRng;
-
-/// How a resize finds each pixel. All but `Nearest` are antialiased, as Pillow's are.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Interpolation {
-    /// The pixel under its centre: Pillow's `NEAREST`, and torchvision's `NEAREST_EXACT`.
-    Nearest,
-    /// A triangle filter.
-    #[default]
-    Bilinear,
-    /// Catmull and Rom's cubic.
-    Bicubic,
-    /// Lanczos' filter with three lobes.
-    Lanczos,
-}
-
-impl Interpolation {
-    /// How far it looks, in the larger of the old and the new pixels.
-    pub(super) fn reach(self) -> f64 {
-        match self {
-            Self::Nearest | Self::Bilinear => 1.0,
-            Self::Bicubic => 2.0,
-            Self::Lanczos => 3.0,
-        }
-    }
-
-    /// An `area` of `pixels`, which have `width` in a row, at another size. Nothing outside it counts.
-    pub(super) fn resize(
-        self,
-        resizer: &mut Resizer,
-        pixels: &[Rgbx],
-        width: usize,
-        area: &Area,
-        size: [usize; 2],
-    ) -> Result<Vec<Rgbx>> {
-        let options = ResizeOptions::new().use_alpha(false).resize_alg(match self {
-            Self::Nearest => ResizeAlg::Nearest,
-            Self::Bilinear => ResizeAlg::Convolution(FilterType::Bilinear),
-            Self::Bicubic => ResizeAlg::Convolution(FilterType::CatmullRom),
-            Self::Lanczos => ResizeAlg::Convolution(FilterType::Lanczos3),
-        });
-        let mut out = with_room(size[0] * size[1])?;
-        out.resize(size[0] * size[1], Rgbx::default());
-        let mut resize = || -> Result<(), BoxError> {
-            let [rows, columns] =
-                area.clone().map(|range| (range.start as u32, range.len() as u32));
-            let (width, height) = (width.try_into()?, (pixels.len() / width).try_into()?);
-            let whole = TypedImageRef::<U8x4>::from_buffer(width, height, pixels.as_flattened())?;
-            let from = TypedCroppedImage::from_ref(&whole, columns.0, rows.0, columns.1, rows.1)?;
-            let mut to =
-                TypedImage::from_buffer(size[1] as u32, size[0] as u32, out.as_flattened_mut())?;
-            Ok(resizer.resize_typed(&from, &mut to, &options)?)
-        };
-        resize().map_err(|cause| Error::bad(cause).context("the image cannot be resized"))?;
-        Ok(out)
-    }
-}
 
 /// Resizes to `[height, width]`. One number is the shorter side, and keeps the aspect ratio.
 ///
@@ -136,7 +75,7 @@ impl Step for Resize {
         }
     }
 
-    fn apply(&self, image: &mut Draft<'_>, _: &mut SeededRng) -> Result<()> {
+    fn apply(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
         image.resize(self.output(image.size()), self.filter)
     }
 
@@ -153,26 +92,26 @@ impl Step for Resize {
 #[must_use]
 pub struct RandomResizedCrop {
     size: Size,
-    scale: Between,
-    ratio: Between,
+    scale: Interval,
+    ratio: Interval,
     filter: Interpolation,
 }
 
 impl RandomResizedCrop {
     /// With a scale from 0.08 to 1, a ratio from 3/4 to 4/3, and the bilinear filter.
     pub fn new(size: impl Into<Size>) -> Self {
-        let (scale, ratio) = (Between(0.08, 1.0), Between(3.0 / 4.0, 4.0 / 3.0));
+        let (scale, ratio) = (Interval(0.08, 1.0), Interval(3.0 / 4.0, 4.0 / 3.0));
         Self { size: size.into(), scale, ratio, filter: Interpolation::default() }
     }
 
     /// Sets the part's share of the area, which is drawn uniformly.
     pub fn scale(self, scale: RangeInclusive<f64>) -> Self {
-        Self { scale: Between::of(scale), ..self }
+        Self { scale: Interval::of(scale), ..self }
     }
 
     /// Sets the part's width over its height, whose logarithm is drawn uniformly.
     pub fn ratio(self, ratio: RangeInclusive<f64>) -> Self {
-        Self { ratio: Between::of(ratio), ..self }
+        Self { ratio: Interval::of(ratio), ..self }
     }
 
     /// Chooses another filter.
@@ -200,10 +139,10 @@ impl Step for RandomResizedCrop {
     fn check(&self) -> Result<()> {
         self.size.check()?;
         self.scale.check("the scale", 0.0..=100.0)?;
-        self.ratio.check("the ratio", Between::RATIOS)
+        self.ratio.check("the ratio", Interval::RATIOS)
     }
 
-    fn apply(&self, image: &mut Draft<'_>, rng: &mut SeededRng) -> Result<()> {
+    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
         image.crop(self.draw(image.size(), rng));
         image.resize(self.size.sides, self.filter)
     }

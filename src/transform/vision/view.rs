@@ -1,5 +1,7 @@
 //! A part of some pixels, turned in one of eight ways, with no copy.
 
+use std::borrow::Cow;
+
 use crate::format::image::{Area, Rgbx};
 
 #[derive(Clone, Debug)]
@@ -43,20 +45,26 @@ impl View {
         }
     }
 
-    /// What is seen of `pixels`, which have `width` in a row.
-    pub fn copy(&self, pixels: &[Rgbx], width: usize) -> Vec<Rgbx> {
+    /// What is seen of `pixels`, which have `width` in a row. If that is all of a `Vec`, it is reused.
+    pub fn extract(&self, pixels: Cow<'_, [Rgbx]>, width: usize) -> Vec<Rgbx> {
         let ([rows, columns], [height, seen_width]) = (self.area.clone(), self.size());
-        let mut out = Vec::with_capacity(height * seen_width);
-        let stored = || pixels[rows.start * width..rows.end * width].chunks_exact(width);
-        for row in (0..height).map(|y| if self.reversed[0] { height - 1 - y } else { y }) {
+        let mut out = if !self.is_transposed && height * seen_width == pixels.len() {
+            pixels.into_owned()
+        } else {
+            let mut out = Vec::with_capacity(height * seen_width);
+            let stored = pixels[rows.start * width..rows.end * width].chunks_exact(width);
             match self.is_transposed {
-                true => out.extend(stored().map(|stored| stored[columns.start + row])),
-                false => out.extend(&pixels[(rows.start + row) * width..][columns.clone()]),
+                true => columns.for_each(|x| out.extend(stored.clone().map(|row| row[x]))),
+                false => stored.for_each(|row| out.extend(&row[columns.clone()])),
             }
-            if self.reversed[1] {
-                let start = out.len() - seen_width;
-                out[start..].reverse();
-            }
+            out
+        };
+        // This reverses the columns too.
+        if self.reversed[0] {
+            out.reverse();
+        }
+        if self.reversed[0] != self.reversed[1] {
+            out.chunks_exact_mut(seen_width).for_each(<[_]>::reverse);
         }
         out
     }

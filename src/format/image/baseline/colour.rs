@@ -1,8 +1,8 @@
-//! From planes of brightness and colour to RGB.
+//! From planes of luma and chroma to RGB.
 
 use super::header::Header;
 use super::idct::Plane;
-use crate::format::image::{Area, Rgbx};
+use crate::format::image::pixels::{Area, Rgbx};
 use crate::system::processor::vectorised;
 
 /// Writes `area` of an image whose planes start at the pixel `corner`.
@@ -40,8 +40,8 @@ pub(super) fn convert(
 
 /// JFIF's conversion, with 16 bits of fraction. Whole parts are split off, so the factors are short.
 #[inline(always)]
-fn to_rgb(brightness: &[u8], blue: &[u8], red: &[u8], out: &mut [Rgbx]) {
-    for (((out, &y), &blue), &red) in out.iter_mut().zip(brightness).zip(blue).zip(red) {
+fn to_rgb(luma: &[u8], blue: &[u8], red: &[u8], out: &mut [Rgbx]) {
+    for (((out, &y), &blue), &red) in out.iter_mut().zip(luma).zip(blue).zip(red) {
         let (y, blue, red) = (i32::from(y), i32::from(blue) - 128, i32::from(red) - 128);
         let byte = |whole: i32, fraction: i32| {
             (whole + ((fraction + (1 << 15)) >> 16)).clamp(0, 255) as u32
@@ -53,7 +53,7 @@ fn to_rgb(brightness: &[u8], blue: &[u8], red: &[u8], out: &mut [Rgbx]) {
     }
 }
 
-/// Doubles the resolution of colour: each pixel is 3/4 of the nearest sample and 1/4 of the next.
+/// Doubles the resolution of chroma: each pixel is 3/4 of the nearest sample and 1/4 of the next.
 #[derive(Default)]
 struct Upsampler {
     sums: Vec<u16>,
@@ -61,7 +61,7 @@ struct Upsampler {
 }
 
 impl Upsampler {
-    /// The colour of each pixel in a part of one row.
+    /// The chroma of each pixel in a part of one row.
     #[inline(always)]
     fn row(
         &mut self,

@@ -1,15 +1,15 @@
-//! The headers of a JPEG, if it is of the ordinary kind.
+//! The headers of a JPEG, if it is a baseline one.
 
-/// One scan of Huffman codes with 8 bits of grey or YCbCr, whose colour has the full resolution or
+/// One scan of Huffman codes with 8 bits of grey or YCbCr, whose chroma has the full resolution or
 /// half of it across, or across and down.
 pub(in crate::format::image) struct Header<'a> {
     /// Height and width.
     pub size: [usize; 2],
     pub exif: Option<&'a [u8]>,
-    /// The pixels for each sample of colour, down and across.
+    /// The pixels for each sample of chroma, down and across.
     pub(super) sampling: [usize; 2],
     pub(super) components: Vec<Component<'a>>,
-    /// In units.
+    /// In minimum coded units.
     pub(super) restart_interval: usize,
     /// All that follows the headers.
     pub(super) scan: &'a [u8],
@@ -106,7 +106,7 @@ impl<'a> Segments<'a> {
             }
             _ => return None,
         };
-        // libjpeg does not interpolate the colour of the very narrowest images.
+        // libjpeg does not interpolate the chroma of the very narrowest images.
         let is_plain = !size.contains(&0) && (sampling == [1, 1] || size[1] > 4);
         if !is_plain || [count.into(), scanned.into(), tables.len()] != [declared.len(); 3] {
             return None;

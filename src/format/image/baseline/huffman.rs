@@ -11,7 +11,7 @@ const ENTRIES: usize = 1 << WINDOW;
 
 /// One Huffman table.
 #[derive(Default)]
-pub(super) struct Codes {
+pub(super) struct HuffmanTable {
     /// As the file has it: the number of codes of each length, and then the symbols.
     definition: Vec<u8>,
     /// For each window, its first code's length and symbol. The length is 0 if the code is longer.
@@ -28,7 +28,7 @@ impl<T: Copy + Default> Default for Table<T> {
     }
 }
 
-impl Codes {
+impl HuffmanTable {
     /// `None` if there are more codes than their lengths allow.
     pub fn load(&mut self, definition: &[u8]) -> Option<()> {
         if self.definition == definition {
@@ -87,7 +87,7 @@ const LONGEST_VALUE: u32 = 10;
 /// A table of the coefficients after a block's first, which takes several symbols at a time.
 #[derive(Default)]
 pub(super) struct Lookahead {
-    codes: Codes,
+    codes: HuffmanTable,
     entries: Table<Entry>,
 }
 
@@ -116,7 +116,7 @@ impl Lookahead {
 }
 
 /// Fills the windows that start with the `depth` whole symbols of `before`.
-fn fill(entries: &mut [Entry], codes: &Codes, before: Entry, depth: usize) {
+fn fill(entries: &mut [Entry], codes: &HuffmanTable, before: Entry, depth: usize) {
     let (used, mut at) = (u32::from(before.skip_bits), 0);
     while at < entries.len() {
         let [len, symbol] = codes.short.0[at << used];
@@ -158,7 +158,7 @@ fn fill(entries: &mut [Entry], codes: &Codes, before: Entry, depth: usize) {
 
 /// Reads the bits of one restart interval. Beyond its end it goes on, and says so when asked.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Bits<'a> {
+pub(super) struct BitReader<'a> {
     data: &'a [u8],
     len: usize,
     /// The bytes that have gone into `word`, whose top `count` bits are the next.
@@ -167,7 +167,7 @@ pub(super) struct Bits<'a> {
     count: u32,
 }
 
-impl<'a> Bits<'a> {
+impl<'a> BitReader<'a> {
     pub fn new(data: &'a [u8], len: usize) -> Self {
         Self { data, len, ..Self::default() }
     }
@@ -199,7 +199,7 @@ impl<'a> Bits<'a> {
 
     /// Any one symbol, and its value.
     #[inline(always)]
-    fn symbol(&mut self, codes: &Codes) -> Option<(u8, i16)> {
+    fn symbol(&mut self, codes: &HuffmanTable) -> Option<(u8, i16)> {
         self.refill();
         let [len, symbol] = match codes.short.0[self.window()] {
             [0, _] => codes.long((self.word >> 48) as u32)?,
@@ -212,7 +212,7 @@ impl<'a> Bits<'a> {
 
     /// A block's first coefficient, less that of the block before it.
     #[inline(always)]
-    pub fn difference(&mut self, codes: &Codes) -> Option<i16> {
+    pub fn difference(&mut self, codes: &HuffmanTable) -> Option<i16> {
         self.symbol(codes).and_then(|(symbol, value)| (symbol < 16).then_some(value))
     }
 

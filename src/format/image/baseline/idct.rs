@@ -5,7 +5,7 @@
 
 use std::num::Wrapping;
 
-use crate::data::buffer::with_room;
+use crate::data::buffer::zeros;
 use crate::error::Result;
 use crate::system::processor::vectorised;
 
@@ -15,19 +15,16 @@ const LANES: usize = 16;
 pub(super) type Coefficients = [[i16; LANES]; 64];
 
 /// Where each row and column of a block comes in the zigzag order.
-const ZIGZAG: [[usize; 8]; 8] = {
-    let (mut order, mut place, mut diagonal) = ([[0; 8]; 8], 0, 0usize);
-    while diagonal < 15 {
-        let mut step = diagonal.saturating_sub(7);
-        while step <= diagonal && step < 8 {
-            let row = if diagonal % 2 == 1 { step } else { diagonal - step };
-            order[row][diagonal - row] = place;
-            (place, step) = (place + 1, step + 1);
-        }
-        diagonal += 1;
-    }
-    order
-};
+const ZIGZAG: [[usize; 8]; 8] = [
+    [0, 1, 5, 6, 14, 15, 27, 28],
+    [2, 4, 7, 13, 16, 26, 29, 42],
+    [3, 8, 12, 17, 25, 30, 41, 43],
+    [9, 11, 18, 24, 31, 40, 44, 53],
+    [10, 19, 23, 32, 39, 45, 52, 54],
+    [20, 22, 33, 38, 46, 51, 55, 60],
+    [21, 34, 37, 47, 50, 56, 59, 61],
+    [35, 36, 48, 49, 57, 58, 62, 63],
+];
 
 #[repr(align(64))]
 struct Aligned<T>(T);
@@ -60,8 +57,7 @@ impl Plane {
     /// Makes room for these rows and columns of blocks.
     pub fn prepare(&mut self, [rows, columns]: [usize; 2], steps: [u16; 64]) -> Result<()> {
         if self.pixels.len() < 64 * rows * columns {
-            self.pixels = with_room(64 * rows * columns)?;
-            self.pixels.resize(64 * rows * columns, 0);
+            self.pixels = zeros(64 * rows * columns)?;
         }
         (self.stride, self.steps, self.count) = (8 * columns, steps, 0);
         self.waiting.0.fill([0; LANES]);
@@ -118,7 +114,7 @@ fn inverse(coefficients: &Coefficients, steps: &[u16; 64]) -> [[[u32; 2]; LANES]
         }
         for lane in 0..LANES {
             let input = |y: usize| Wrapping(i32::from(inputs[y][lane]) * factors[y]);
-            let outputs = one_way(
+            let outputs = inverse_1d(
                 [input(0), input(1), input(2), input(3), input(4), input(5), input(6), input(7)],
                 1 << 10,
             );
@@ -131,7 +127,7 @@ fn inverse(coefficients: &Coefficients, steps: &[u16; 64]) -> [[[u32; 2]; LANES]
     for (y, row) in rows.iter_mut().enumerate() {
         for (lane, words) in row.iter_mut().enumerate() {
             let input = |x: usize| half_done.0[x][y][lane];
-            let outputs = one_way(
+            let outputs = inverse_1d(
                 [input(0), input(1), input(2), input(3), input(4), input(5), input(6), input(7)],
                 (128 << 18) + (1 << 17),
             );
@@ -145,7 +141,7 @@ fn inverse(coefficients: &Coefficients, steps: &[u16; 64]) -> [[[u32; 2]; LANES]
 /// Loeffler, Ligtenberg and Moschytz's transform of eight values, with 13 bits of fraction and
 /// `bias` added to each result.
 #[inline(always)]
-fn one_way(v: [Sum; 8], bias: i32) -> [Sum; 8] {
+fn inverse_1d(v: [Sum; 8], bias: i32) -> [Sum; 8] {
     let times = |value: Sum, factor: i32| value * Wrapping(factor);
     let (sum, difference) =
         (((v[0] + v[4]) << 13) + Wrapping(bias), ((v[0] - v[4]) << 13) + Wrapping(bias));

@@ -1,7 +1,7 @@
-//! One box of an ordinary JPEG.
+//! Decoding one rectangle of a baseline JPEG.
 //!
-//! No Rust decoder can leave out what lies above and beside a crop, which is half of the work. The
-//! arithmetic is libjpeg's, so the pixels are Pillow's. Other kinds of JPEG go to `zune-jpeg`.
+//! The blocks above and beside a crop are skipped, which makes it quicker than the Rust libraries.
+//! The arithmetic is libjpeg's, so the pixels are Pillow's. Other kinds of JPEG go to `zune-jpeg`.
 
 mod colour;
 mod header;
@@ -9,16 +9,15 @@ mod huffman;
 mod idct;
 mod scan;
 
-use std::ops::Range;
-
 pub(super) use self::header::Header;
-use self::huffman::{Bits, Codes, Lookahead};
+use self::huffman::{BitReader, HuffmanTable, Lookahead};
 use self::idct::Plane;
 use self::scan::Scan;
-use super::{Area, CUT, Rgbx};
+use super::pixels::{Area, Rgbx};
 use crate::error::BoxError;
 use crate::system::processor::vectorised;
 
+pub(super) const CUT: &str = "the JPEG is cut short";
 const DAMAGED: &str = "the JPEG's data is damaged";
 
 /// Buffers and tables that serve one image after another.
@@ -26,7 +25,7 @@ const DAMAGED: &str = "the JPEG's data is damaged";
 pub(crate) struct Workspace {
     scan: Scan,
     planes: [Plane; 3],
-    dc: [Codes; 4],
+    dc: [HuffmanTable; 4],
     ac: [Lookahead; 4],
 }
 
@@ -45,9 +44,9 @@ impl Header<'_> {
         stride: usize,
         workspace: &mut Workspace,
     ) -> Result<(), BoxError> {
-        // Blocks come in units, which hold one of each colour and one to four of brightness.
+        // A minimum coded unit holds one block of each chroma component, and one to four of luma.
         let units: Area = [0, 1].map(|axis| {
-            // Colour at half the resolution is interpolated, and needs its neighbours.
+            // Chroma at half the resolution is interpolated, and needs its neighbours.
             let (side, margin) = (8 * self.sampling[axis], self.sampling[axis] - 1);
             let end = (area[axis].end + margin).min(self.size[axis]);
             area[axis].start.saturating_sub(margin) / side..end.div_ceil(side)
@@ -87,30 +86,32 @@ impl Header<'_> {
 
     /// Fills the planes with the `wanted` units, and passes over those before and between them.
     #[inline(always)]
-    fn read_blocks(&self, wanted: &[Range<usize>; 2], workspace: &mut Workspace) -> Option<()> {
+    fn read_blocks(&self, wanted: &Area, workspace: &mut Workspace) -> Option<()> {
         let (Workspace { scan, planes, dc, ac }, [down, across]) = (workspace, self.units());
         // Without its end mark the file may be cut, which must not depend on the crop to be seen.
         let rows = if scan.has_end { wanted[0].end } else { down };
-        let (mut intervals, mut bits, mut left, mut levels) =
-            (scan.intervals(), Bits::default(), 0, [0; 3]);
+        let (mut intervals, mut bits, mut left, mut predictions) =
+            (scan.intervals(), BitReader::default(), 0, [0; 3]);
         for (row, column) in (0..rows).flat_map(|row| (0..across).map(move |column| (row, column)))
         {
             if left == 0 {
-                (bits, left, levels) = (intervals.next()?, self.restart_interval, [0; 3]);
+                (bits, left, predictions) = (intervals.next()?, self.restart_interval, [0; 3]);
             }
             left -= 1;
             let is_wanted = wanted[0].contains(&row) && wanted[1].contains(&column);
-            for ((at, component), level) in self.components.iter().enumerate().zip(&mut levels) {
+            for ((at, component), prediction) in
+                self.components.iter().enumerate().zip(&mut predictions)
+            {
                 let (dc, ac, [high, wide]) =
                     (&dc[component.dc.0], &ac[component.ac.0], self.blocks(at));
                 for block in 0..high * wide {
-                    *level = bits.difference(dc)?.wrapping_add(*level);
+                    *prediction = bits.difference(dc)?.wrapping_add(*prediction);
                     if !is_wanted {
                         bits.skip_block(ac)?;
                         continue;
                     }
                     let (coefficients, lane) = planes[at].next_block();
-                    coefficients[0][lane] = *level;
+                    coefficients[0][lane] = *prediction;
                     bits.read_block(ac, coefficients, lane)?;
                     planes[at].place_block([
                         (row - wanted[0].start) * high + (block >> (wide - 1)),

@@ -1,6 +1,6 @@
 //! A scan's bits, without the bytes that escape and divide them.
 
-use super::huffman::Bits;
+use super::huffman::BitReader;
 
 #[derive(Default)]
 pub(super) struct Scan {
@@ -42,8 +42,10 @@ impl Scan {
         self.data.capacity() + self.ends.capacity() * size_of::<usize>()
     }
 
-    pub fn intervals(&self) -> impl Iterator<Item = Bits<'_>> {
+    pub fn intervals(&self) -> impl Iterator<Item = BitReader<'_>> {
         let starts = std::iter::once(&0).chain(&self.ends);
-        starts.zip(&self.ends).map(|(&start, &end)| Bits::new(&self.data[start..], end - start))
+        starts
+            .zip(&self.ends)
+            .map(|(&start, &end)| BitReader::new(&self.data[start..], end - start))
     }
 }

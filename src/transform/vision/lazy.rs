@@ -1,21 +1,23 @@
 //! An image on its way through a list of transforms.
 //!
-//! Crops, flips and one resize are only noted. Pixels are made when a transform needs them, or at
+//! Crops, flips and one resize are only recorded. Pixels are made when a transform needs them, or at
 //! the end, so a decoder knows which are wanted. The result is that of doing each at once.
 
+use std::borrow::Cow;
 use std::cell::Cell;
 
 use fast_image_resize::Resizer;
 
-use super::image::{Finish, Image};
-use super::resize::Interpolation;
+use super::deferred::Deferred;
+use super::image::Image;
+use super::interpolation::Interpolation;
 use super::view::View;
 use crate::data::buffer::zeros;
 use crate::error::{Error, Result};
 use crate::format::image::{Area, Opened, Rgbx, Workspace};
 
 /// A thread keeps its scratch buffers for the next image, unless they have grown beyond this.
-const MOST_SCRATCH: usize = 64 << 20;
+const MAX_SCRATCH_BYTES: usize = 64 << 20;
 /// The pixels from which a resize changes the width first, which rounds differently.
 const WIDE_STRIP: usize = 16 << 20;
 
@@ -44,38 +46,38 @@ struct Resized {
 }
 
 #[expect(missing_debug_implementations, reason = "users cannot name it")]
-pub struct Draft<'a> {
+pub struct LazyImage<'a> {
     source: Source<'a>,
     /// The source's.
     width: usize,
     view: View,
     resized: Option<Resized>,
-    pub(super) finish: Finish,
+    pub(super) deferred: Deferred,
     max_pixels: usize,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> LazyImage<'a> {
     pub(super) fn encoded(image: Opened<'a>, orientation: u8, max_pixels: usize) -> Result<Self> {
-        let draft = Self {
+        let lazy = Self {
             width: image.size[1],
             view: View::oriented(image.size, orientation),
             source: Source::Encoded(image),
             resized: None,
-            finish: Finish::default(),
+            deferred: Deferred::default(),
             max_pixels,
         };
-        draft.allow(draft.size())?;
-        Ok(draft)
+        lazy.check_size(lazy.size())?;
+        Ok(lazy)
     }
 
-    pub(super) fn decoded(image: Image, max_pixels: usize) -> Self {
-        let (width, view, Image { pixels, finish, .. }) = (image.width(), image.view(), image);
-        Self { source: Source::Pixels(pixels), width, view, resized: None, finish, max_pixels }
+    pub(super) fn decoded(Image { size, pixels, deferred }: Image, max_pixels: usize) -> Self {
+        let (width, view) = (size[1], View::whole(size));
+        Self { source: Source::Pixels(pixels), width, view, resized: None, deferred, max_pixels }
     }
 
     /// Refuses an image of this size, if it is empty or too large.
-    fn allow(&self, size: [usize; 2]) -> Result<()> {
-        refusal(size, self.max_pixels).map_or(Ok(()), |why| Err(Error::bad(why)))
+    fn check_size(&self, size: [usize; 2]) -> Result<()> {
+        size_error(size, self.max_pixels).map_or(Ok(()), |why| Err(Error::bad(why)))
     }
 
     pub(super) fn size(&self) -> [usize; 2] {
@@ -93,20 +95,20 @@ impl<'a> Draft<'a> {
     /// Reverses the rows (0) or the columns (1).
     pub(super) fn flip(&mut self, axis: usize) {
         let side = self.size()[axis];
-        self.finish.erased.iter_mut().for_each(|erased| erased.flip(axis, side));
+        self.deferred.erased.iter_mut().for_each(|erased| erased.flip(axis, side));
         self.last_view().reversed[axis] ^= true;
     }
 
     pub(super) fn resize(&mut self, size: [usize; 2], filter: Interpolation) -> Result<()> {
         let had = self.size();
         if size != had {
-            self.allow(size)?;
+            self.check_size(size)?;
             // The resizer changes the height first, so a wide strip would be huge in between.
             if size[0] > had[0] && size[1] < had[1] && size[0] * had[1] > WIDE_STRIP {
                 self.resize([had[0], size[1]], filter)?;
             }
             if self.resized.is_some() {
-                self.settle()?;
+                self.pixels()?;
             }
             self.resized = Some(Resized { size, filter, view: View::whole(size) });
         }
@@ -115,56 +117,37 @@ impl<'a> Draft<'a> {
 
     /// The pixels as they are seen, row by row.
     pub(super) fn pixels(&mut self) -> Result<&mut [Rgbx]> {
-        let mut image = self.take_image()?;
-        if image.reversed != [false; 2] {
-            image.pixels = image.view().copy(&image.pixels, image.width());
-        }
-        self.replace(image.size, image.pixels);
-        self.finish = image.finish;
+        *self = Self::decoded(self.take_image()?, self.max_pixels);
         let Source::Pixels(pixels) = &mut self.source else {
             unreachable!("they were just put in")
         };
         Ok(pixels)
     }
 
-    /// Puts other pixels in its place.
-    pub(super) fn replace(&mut self, size: [usize; 2], pixels: Vec<Rgbx>) {
-        *self = Self::decoded(Image::new(size, pixels), self.max_pixels);
-    }
-
     /// Puts another image in its place, unless that is too large.
-    pub(super) fn go_on_with(&mut self, image: Image) -> Result<()> {
-        self.allow(image.size)?;
+    pub(super) fn replace(&mut self, image: Image) -> Result<()> {
+        self.check_size(image.size)?;
         *self = Self::decoded(image, self.max_pixels);
         Ok(())
     }
 
-    fn settle(&mut self) -> Result<()> {
-        *self = Self::decoded(self.take_image()?, self.max_pixels);
-        Ok(())
-    }
-
-    /// Does all that was noted, except the last flips.
+    /// Does all that was recorded, and takes the pixels out.
     pub(super) fn take_image(&mut self) -> Result<Image> {
         let mut scratch = SCRATCH.take().unwrap_or_default();
-        let made = self.make(&mut scratch);
+        let made = self.render(&mut scratch);
         let Scratch { decoder, decoded, resizer } = &*scratch;
         if decoder.bytes() + size_of_val(&**decoded) + resizer.size_of_internal_buffers()
-            <= MOST_SCRATCH
+            <= MAX_SCRATCH_BYTES
         {
             SCRATCH.set(Some(scratch));
         }
-        Ok(Image { finish: std::mem::take(&mut self.finish), ..made? })
+        Ok(Image { deferred: std::mem::take(&mut self.deferred), ..made? })
     }
 
-    fn make(&mut self, Scratch { decoder, decoded, resizer }: &mut Scratch) -> Result<Image> {
+    fn render(&mut self, Scratch { decoder, decoded, resizer }: &mut Scratch) -> Result<Image> {
         let (mut view, mut width, needed) = (self.view.clone(), self.width, self.needed());
-        let mut owned = Vec::new();
         let pixels = match std::mem::replace(&mut self.source, Source::Pixels(Vec::new())) {
-            Source::Pixels(pixels) => {
-                owned = pixels;
-                &owned[..]
-            }
+            Source::Pixels(pixels) => Cow::Owned(pixels),
             Source::Encoded(image) => {
                 let [top, left] = [0, 1].map(|axis| needed[axis].start - view.area[axis].start);
                 view.area = view.area.map(|range| 0..range.len());
@@ -176,24 +159,21 @@ impl<'a> Draft<'a> {
                 }
                 // The others keep what an earlier image left, and reach no pixel that is kept.
                 image.decode(&needed, &mut decoded[top * width + left..len], width, decoder)?;
-                &decoded[..len]
+                Cow::Borrowed(&decoded[..len])
             }
         };
         let Some(Resized { size, filter, view: kept }) = self.resized.take() else {
-            return Ok(match owned.is_empty() {
-                true => Image::new(view.size(), view.copy(pixels, width)),
-                false => part_of(owned, width, &view),
-            });
+            return Ok(Image::new(view.size(), view.extract(pixels, width)));
         };
         // Rounding makes a resize differ a little from that of the turned image.
         let resized = match view.is_upright() {
-            true => filter.resize(resizer, pixels, width, &view.area, size)?,
+            true => filter.resize(resizer, &pixels, width, &view.area, size)?,
             false => {
-                let (turned, whole) = (view.copy(pixels, width), View::whole(view.size()));
+                let (turned, whole) = (view.extract(pixels, width), View::whole(view.size()));
                 filter.resize(resizer, &turned, view.size()[1], &whole.area, size)?
             }
         };
-        Ok(part_of(resized, size[1], &kept))
+        Ok(Image::new(kept.size(), kept.extract(resized.into(), size[1])))
     }
 
     /// The pixels of the source that can affect the result.
@@ -204,16 +184,16 @@ impl<'a> Draft<'a> {
         [0, 1].map(|axis| {
             let (all, kept) = (&self.view.area[axis], &resized.view.area[axis]);
             let scale = all.len() as f64 / resized.size[axis] as f64;
-            let reach = resized.filter.reach() * scale.max(1.0) + 1.0;
-            let start = (kept.start as f64 * scale - reach) as usize;
-            let end = ((kept.end as f64 * scale + reach).ceil() as usize).min(all.len());
+            let radius = resized.filter.radius() * scale.max(1.0) + 1.0;
+            let start = (kept.start as f64 * scale - radius) as usize;
+            let end = ((kept.end as f64 * scale + radius).ceil() as usize).min(all.len());
             all.start + start..all.start + end
         })
     }
 }
 
 /// Why there can be no image of this size.
-pub(super) fn refusal([height, width]: [usize; 2], limit: usize) -> Option<String> {
+pub(super) fn size_error([height, width]: [usize; 2], limit: usize) -> Option<String> {
     let fault = match height.saturating_mul(width) {
         0 => "no pixels".into(),
         pixels if pixels > limit => {
@@ -223,13 +203,4 @@ pub(super) fn refusal([height, width]: [usize; 2], limit: usize) -> Option<Strin
         _ => return None,
     };
     Some(format!("an image of {width} x {height} has {fault}"))
-}
-
-/// What `view` sees, with no copy if that is all of the pixels.
-fn part_of(pixels: Vec<Rgbx>, width: usize, view: &View) -> Image {
-    let size = view.size();
-    match !view.is_transposed && size[0] * size[1] == pixels.len() {
-        true => Image { reversed: view.reversed, ..Image::new(size, pixels) },
-        false => Image::new(size, view.copy(&pixels, width)),
-    }
 }

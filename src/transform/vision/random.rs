@@ -1,4 +1,4 @@
-//! Ranges of arguments, and the draws from them.
+//! The ranges that random transforms take, and the draws from them.
 
 use std::ops::RangeInclusive;
 
@@ -7,7 +7,7 @@ use crate::random::math::{exp, ln};
 use crate::random::rng::SeededRng;
 
 /// Refuses a value outside `bounds`, and NaN.
-pub(super) fn within(what: &str, value: f64, bounds: RangeInclusive<f64>) -> Result<()> {
+pub(super) fn check_range(what: &str, value: f64, bounds: RangeInclusive<f64>) -> Result<()> {
     let (least, most) = (bounds.start(), bounds.end());
     match bounds.contains(&value) {
         true => Ok(()),
@@ -19,9 +19,9 @@ pub(super) fn within(what: &str, value: f64, bounds: RangeInclusive<f64>) -> Res
 
 /// A range to draw from.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Between(pub f64, pub f64);
+pub(super) struct Interval(pub f64, pub f64);
 
-impl Between {
+impl Interval {
     /// The aspect ratios that make sense.
     pub(super) const RATIOS: RangeInclusive<f64> = 1e-6..=1e6;
 
@@ -30,8 +30,8 @@ impl Between {
     }
 
     pub(super) fn check(self, what: &str, bounds: RangeInclusive<f64>) -> Result<()> {
-        within(what, self.0, bounds.clone())?;
-        within(what, self.1, bounds)?;
+        check_range(what, self.0, bounds.clone())?;
+        check_range(what, self.1, bounds)?;
         match self.0 <= self.1 {
             true => Ok(()),
             false => Err(Error::setup(format!("{what} falls from {} to {}", self.0, self.1))),
@@ -47,12 +47,12 @@ impl Between {
 /// to the second.
 pub(super) fn draw_sides(
     size: [usize; 2],
-    share: Between,
-    ratio: Between,
+    share: Interval,
+    ratio: Interval,
     rng: &mut SeededRng,
 ) -> [usize; 2] {
     let area = (size[0] * size[1]) as f64 * share.draw(rng);
-    let ratio = exp(Between(ln(ratio.0), ln(ratio.1)).draw(rng));
+    let ratio = exp(Interval(ln(ratio.0), ln(ratio.1)).draw(rng));
     [area * ratio, area / ratio].map(|square| square.sqrt().round_ties_even() as usize)
 }
 
