@@ -179,8 +179,7 @@ mod from_file {
     }
 
     /// A byte-level model in which any two bytes of `texts` merge, so that its ids show where words end.
-    /// The `longer` merges come after those.
-    fn byte_pairs(texts: &[String], longer: &[[&str; 2]], pre_tokenizer: Json) -> Json {
+    fn byte_pairs(texts: &[String], added: &[Json], pre_tokenizer: Json) -> Json {
         let is_shown = |byte: &u8| matches!(byte, b'!'..=b'~' | 0xa1..=0xac | 0xae..);
         let letter = |byte: u8| match is_shown(&byte) {
             true => char::from(byte).to_string(),
@@ -189,14 +188,14 @@ mod from_file {
         let used =
             std::collections::BTreeSet::from_iter(texts.iter().flat_map(|text| text.bytes()));
         let pairs = used.iter().flat_map(|&a| used.iter().map(move |&b| [a, b].map(letter)));
-        let longer = longer.iter().map(|pair| pair.map(String::from));
-        let merges: Vec<_> = pairs.filter(|pair| pair != &["<", "a"]).chain(longer).collect();
+        let merges: Vec<_> = pairs.filter(|pair| pair != &["<", "a"]).collect();
         let tokens = (0..=255).map(letter).chain(merges.iter().map(|pair| pair.concat()));
         let vocab: serde_json::Map<_, _> = tokens.zip((0..).map(Json::from)).collect();
-        let added = ["<|endoftext|>", "<a", "<a b>"].into_iter().zip(vocab.len() as u32..);
+        let mut added = added.to_vec();
+        added.iter_mut().zip(vocab.len()..).for_each(|(token, id)| token["id"] = id.into());
         json!({
             "version": "1.0", "truncation": null, "padding": null, "normalizer": null,
-            "added_tokens": Vec::from_iter(added.map(|(token, id)| special(id, token))),
+            "added_tokens": added,
             "pre_tokenizer": pre_tokenizer, "post_processor": null, "decoder": byte_level(true),
             "model": {"type": "BPE", "vocab": vocab, "merges": merges},
         })
@@ -219,12 +218,31 @@ mod from_file {
         let splits = [CL100K, &qwen, QWEN35, O200K, TEKKEN, KIMI_K2].map(split_by);
         let mut spaced = byte_level(true);
         spaced["add_prefix_space"] = true.into();
-        // With these, words up to and beyond the longest that the cache keeps have few enough ids for it.
-        let longer = [["xx", "xx"], ["xxxx", "xxxx"]];
+        let added = ["<|endoftext|>", "<a"].map(|token| special(0, token));
         for split in splits.into_iter().chain([byte_level(true), spaced]) {
             let path = folder.path().join("bpe.json");
-            std::fs::write(&path, byte_pairs(&texts, &longer, split).to_string()).unwrap();
+            std::fs::write(&path, byte_pairs(&texts, &added, split).to_string()).unwrap();
             library::assert_same_ids(&path, &texts);
+        }
+    }
+
+    #[test]
+    fn an_added_token_is_found_wherever_a_long_text_is_cut() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, texts) = (folder.path().join("bpe.json"), library::awkward_texts());
+        for (content, option) in [
+            ("<a b>", "normalized"),
+            ("<a", "rstrip"),
+            ("<|endoftext|>", "rstrip"),
+            ("<a", "lstrip"),
+            ("<a", "single_word"),
+            (" it", "single_word"),
+        ] {
+            let mut token = special(0, content);
+            token[option] = true.into();
+            let file = byte_pairs(&texts, &[token], byte_level(true));
+            std::fs::write(&path, file.to_string()).unwrap();
+            library::assert_same_ids(&path, &texts[..100]);
         }
     }
 

@@ -61,7 +61,7 @@ fn pipeline(job: &Job) -> Result<Value, BoxError> {
     })
 }
 
-/// Each thread does the whole job on its own shards. It uses our tokenizer, which is the quickest.
+/// Each thread does the whole job on its own shards. It uses our tokenizer, which stops at the last token that is kept.
 fn ceiling(job: &Job) -> Result<Value, BoxError> {
     #[derive(Deserialize)]
     struct Doc<'a> {

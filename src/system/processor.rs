@@ -32,25 +32,9 @@ pub(crate) fn announce_start<T>(items: &[T]) {
 
 /// Runs `work` with the widest vector instructions that the processor has, as far as it is inlined.
 ///
-/// Rust never fuses or reorders operations on floats, so the result is the same with any.
-#[inline(always)]
+/// Rust never fuses or reorders operations on floats, so the result is the same with any. AVX-512 is
+/// used only with VBMI2, since the processors before that slow their clock for it.
+#[multiversion::multiversion(targets("x86_64+avx512vbmi2+avx512vl+bmi2", "x86_64+avx2+bmi2"))]
 pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    macro_rules! try_with {
-        ($($feature:tt),*) => {
-            #[cfg(target_arch = "x86_64")]
-            if $(is_x86_feature_detected!($feature))&&* {
-                $(#[target_feature(enable = $feature)])*
-                fn widely<R>(work: impl FnOnce() -> R) -> R {
-                    work()
-                }
-                #[expect(unsafe_code, reason = "instructions that are picked at run time need it")]
-                // SAFETY: the processor has all that the function needs.
-                return unsafe { widely(work) };
-            }
-        };
-    }
-    // The first processors with AVX-512, which lack VBMI2, slow their clock for it.
-    try_with!("avx512vbmi2", "avx512bw", "avx512vl", "bmi2");
-    try_with!("avx2", "bmi2");
     work()
 }

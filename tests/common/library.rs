@@ -1,9 +1,9 @@
-//! Comparing our quick path and our early stop with the library alone.
+//! Comparing our early stop with the library alone.
 
 use std::path::Path;
 
 use batchline::{SeededRng, Tokenizer};
-use tk_encode::pipeline::EncodeOptions;
+use tokenizers::EncodeOptions;
 
 /// Random rows of the pieces on which word patterns and added tokens turn.
 pub fn awkward_texts() -> Vec<String> {
@@ -42,16 +42,14 @@ pub fn awkward_texts() -> Vec<String> {
     ];
     let mut rng = SeededRng::new(1);
     let text = |row: usize| {
-        // Most rows have no added token, since one sends the whole row to the library.
-        let kinds = if row.is_multiple_of(4) { pieces.len() } else { pieces.len() - 4 };
         let len = rng.below(if row.is_multiple_of(7) { 3000 } else { 30 });
-        (0..len).map(|_| pieces[rng.below(kinds)]).collect()
+        (0..len).map(|_| pieces[rng.below(pieces.len())]).collect()
     };
     (0..400).map(text).collect()
 }
 
 pub fn assert_same_ids(path: &Path, texts: &[String]) {
-    let theirs = tk_serialize::from_json(&tk_convert::canonicalize_file(path).unwrap()).unwrap();
+    let theirs = tokenizers::from_file(path).unwrap();
     let ours = Tokenizer::from_file(path).unwrap();
     for text in texts {
         let mut tokens = Vec::new();

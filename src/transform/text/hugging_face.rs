@@ -1,19 +1,23 @@
-//! `tokenizer.json`, through the crates that `tokenizers` is made of.
+//! `tokenizer.json`, through the crate `tokenizers`.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use tk_encode::TruncationParams;
-use tk_encode::pipeline::{DecodeOptions, EncodeOptions, Tokenizer};
+use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer, TruncationParams};
 
-use super::by_words::ByWords;
+use super::pieces::{allows_cuts, cut_after_word};
 use crate::error::{BoxError, Error, Result, catch_panic};
+
+/// A guess, which is about right for English.
+const BYTES_PER_TOKEN: usize = 4;
+/// The library keeps its buffers, so a long text is given to it in pieces of about this many bytes.
+const LONGEST_PIECE: usize = 4096;
 
 #[derive(Clone)]
 pub(super) struct Model {
     tokenizer: Arc<Tokenizer>,
     options: Arc<EncodeOptions>,
-    by_words: Option<Arc<ByWords>>,
+    allows_cuts: bool,
     pub vocab_size: usize,
 }
 
@@ -21,8 +25,7 @@ impl Model {
     pub fn load(path: &Path) -> Result<Self> {
         let read = || -> Result<Tokenizer, BoxError> {
             let json = std::fs::read_to_string(path)?;
-            let json = tk_convert::canonicalize_str(json.trim_start_matches('\u{feff}'))?;
-            tk_serialize::from_json(&json)
+            tokenizers::from_str(json.trim_start_matches('\u{feff}'))
         };
         let tokenizer = catch_panic(|| read().map_err(Error::setup)).flatten();
         let tokenizer = tokenizer.map_err(|error| {
@@ -32,7 +35,7 @@ impl Model {
         let highest = tokenizer.get_vocab(true).map(|(_, id)| id).max();
         Ok(Self {
             vocab_size: highest.map_or(0, |id| id as usize + 1),
-            by_words: ByWords::new(&tokenizer).map(Arc::new),
+            allows_cuts: allows_cuts(&tokenizer),
             tokenizer: Arc::new(tokenizer),
             options: Arc::new(options),
         })
@@ -44,21 +47,26 @@ impl Model {
     }
 
     /// At most `longest` ids.
-    pub fn encode(&self, text: &str, longest: usize) -> Result<Vec<u32>> {
+    pub fn encode(&self, mut text: &str, longest: usize) -> Result<Vec<u32>> {
         let specials = self.tokenizer.get_post_processor().single().n_special();
-        let adds_specials = self.options.add_special_tokens && specials > 0;
-        if let Some(quick) =
-            self.by_words.as_ref().filter(|quick| !adds_specials && quick.suits(text))
-        {
-            return quick.encode(&self.tokenizer, text, longest).map_err(Error::bad);
+        let mut tokens = Vec::with_capacity((text.len() / BYTES_PER_TOKEN).min(longest));
+        let encode = |text, options: &EncodeOptions, tokens: &mut _| {
+            self.tokenizer.encode_into(text, options, tokens).map_err(Error::bad)
+        };
+        if self.options.add_special_tokens && specials > 0 {
+            // The library knows which special tokens close a text, and keeps them.
+            let options = (*self.options).clone().with_truncation(TruncationParams::new(longest));
+            encode(text, &options, &mut tokens)?;
+        } else if self.allows_cuts {
+            while tokens.len() < longest && !text.is_empty() {
+                let bytes = (longest - tokens.len()).saturating_mul(BYTES_PER_TOKEN);
+                let (piece, rest) = cut_after_word(text, bytes.clamp(64, LONGEST_PIECE));
+                encode(piece, &self.options, &mut tokens)?;
+                text = rest;
+            }
+        } else {
+            encode(text, &self.options, &mut tokens)?;
         }
-        let mut options = (*self.options).clone();
-        if adds_specials {
-            options = options.with_truncation(TruncationParams::new(longest));
-        }
-        // A token is about four bytes of English.
-        let mut tokens = Vec::with_capacity(text.len() / 4);
-        self.tokenizer.encode_into(text, &options, &mut tokens).map_err(Error::bad)?;
         Ok(tokens.iter().take(longest).map(|token| token.id()).collect())
     }
 

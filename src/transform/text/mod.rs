@@ -1,11 +1,9 @@
 //! Text to token ids.
 
 #[cfg(feature = "tokenizer")]
-mod by_words;
-#[cfg(feature = "tokenizer")]
 mod hugging_face;
-mod tokenizer;
 #[cfg(feature = "tokenizer")]
-mod word_cache;
+mod pieces;
+mod tokenizer;
 
 pub use tokenizer::Tokenizer;
