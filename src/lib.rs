@@ -59,7 +59,7 @@
 //! |---|---|
 //! | read files, on disk or behind a URL | [`reader`], [`storage`] |
 //! | visit indices in some order | [`sampler`] |
-//! | plug in your own data | [`Dataset`], [`Source`] |
+//! | plug in your own data | [`Dataset`], [`Source`], [`reader::Format`] |
 //! | map, shuffle, batch and prefetch | [`Pipeline`] |
 //! | do that on any other `Stream` | [`BatchStreamExt`] |
 //! | tokenize and pad | [`Tokenizer`], [`Padding`] |

@@ -1,11 +1,9 @@
-//! What formats that are read from the top have in common.
+//! Driving a format over one file, and numbering what it finds.
 
-use bytes::Bytes;
-use encoding_rs::Encoding;
+use super::{Format, Input, Next};
+use crate::error::{BoxError, Error, ErrorKind, Result};
 
-use crate::error::Result;
-
-/// About the most records to cut at once. A short one takes many times its own size.
+/// The most records to cut at once. A short one takes many times its own size.
 pub(crate) const MOST_RECORDS: usize = 2048;
 
 /// A record, or a bad one.
@@ -14,8 +12,7 @@ pub(crate) struct Cut<R> {
     pub number: u64,
     /// The line, sample or row at which it starts, as users are told.
     pub origin: u64,
-    /// The bytes up to its end, since the start or the [jump](Cutter::jump). It is 0 if cutting
-    /// could not begin there.
+    /// The [position](Input::position) of its end. It is 0 if cutting could not begin there.
     pub end: u64,
     pub value: Result<R>,
 }
@@ -27,60 +24,79 @@ impl<R> Cut<R> {
     }
 }
 
-/// Cuts one file's content into records, in the same way however it arrives.
-///
-/// An `Err` means that nothing more can be read. A record that is merely bad is a [`Cut`].
-pub(crate) trait Cutter: Send + 'static {
-    type Record: Send + 'static;
-    /// Whether UTF-16 is to be turned into UTF-8 first.
-    const IS_TEXT: bool = false;
-    /// Whether cutting takes less time than a trip to a worker.
-    const IS_QUICK: bool = false;
+impl<R> Cut<Option<R>> {
+    /// The record, unless it is dropped.
+    #[inline]
+    pub fn kept(self) -> Option<Cut<R>> {
+        let Self { number, origin, end, value } = self;
+        Some(Cut { number, origin, end, value: value.transpose()? })
+    }
+}
 
-    /// Appends the records that end in `piece`.
-    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<Self::Record>>) -> Result<()>;
+/// A format at work on a file. After an `Err`, nothing more can be read.
+pub(crate) struct Cutter<F> {
+    pub format: F,
+    pub input: Input,
+}
 
-    /// Appends what the end of the file completes.
-    fn finish(&mut self, out: &mut Vec<Cut<Self::Record>>) -> Result<()>;
-
-    /// The number for an error that follows all the records so far.
-    fn next_number(&self) -> u64;
-
-    /// Drops what has been pushed, but for the header. The next byte follows record `number`.
-    fn jump(&mut self, number: u64);
-
-    /// [`IS_QUICK`](Self::IS_QUICK), for a format in which that depends on the file.
-    fn is_quick(&self) -> bool {
-        Self::IS_QUICK
+impl<F: Format> Cutter<F> {
+    pub fn new(format: F) -> Self {
+        Self { format, input: Input::new() }
     }
 
-    /// The encoding of its text, if the user has named one other than UTF-8.
-    fn encoding(&self) -> Option<&'static Encoding> {
-        None
+    /// For the bytes that follow record `number`. The format must have seen its header.
+    pub fn after(format: F, number: u64) -> Self {
+        Self { format, input: Input::after(number) }
     }
 
-    /// Whether it has held records back, which a push of nothing gives.
-    fn has_more(&self) -> bool {
-        false
+    /// Cuts the top of the file, and says whether the format has now seen its header.
+    pub fn cut_header(&mut self) -> Result<bool> {
+        Ok(!matches!(self.format.cut(&mut self.input).map_err(bad)?, Next::More))
     }
 
-    /// Whether it has seen enough of the file's top to jump.
-    fn knows_header(&self) -> bool {
-        true
+    /// The next record that has arrived. A dropped one has the value `None`.
+    #[inline]
+    pub fn cut(&mut self) -> Result<Option<Cut<Option<F::Record>>>> {
+        let input = &mut self.input;
+        let value = loop {
+            match self.format.cut(input).map_err(bad)? {
+                Next::Record(record) => break Ok(Some(record)),
+                Next::Bad(cause) => break Err(bad(cause)),
+                Next::Dropped => break Ok(None),
+                Next::Header => {}
+                Next::More if input.is_last() && !input.is_empty() => return Err(Error::bad(CUT)),
+                Next::More => return Ok(None),
+            }
+        };
+        let ((origin, number), end) = (input.numbers, input.end.take().unwrap_or(input.position()));
+        input.last_end = if end > 0 { end } else { input.position() };
+        let next = number.saturating_add(1);
+        (input.last_number, input.numbers, input.taken) = (number, (next, next), 0);
+        Ok(Some(Cut { number, origin, end, value }))
     }
 
-    /// How much of `piece` holds about [`MOST_RECORDS`] or fewer.
-    fn portion(&self, piece: &[u8]) -> usize {
-        piece.len()
+    /// The next record that has arrived, and is not dropped.
+    pub fn cut_kept(&mut self) -> Result<Option<Cut<F::Record>>> {
+        while let Some(cut) = self.cut()? {
+            if let Some(cut) = cut.kept() {
+                return Ok(Some(cut));
+            }
+        }
+        Ok(None)
     }
 
-    /// Whether a file that starts so is not compressed, whatever it looks like.
-    fn is_plain(_head: &[u8]) -> bool {
-        false
+    /// An error that ends the file, as a record that follows all the others.
+    pub fn damage<R>(&self, error: Error) -> Cut<R> {
+        let error = match error.is_fatal() {
+            true => error,
+            false => error.context("the file cannot be read from here on"),
+        };
+        Cut::new(self.input.numbers.0.max(self.input.last_number.saturating_add(1)), 0, Err(error))
     }
+}
 
-    /// Whether a record is to be left out, and counted as dropped.
-    fn is_dropped(&self, _record: &Self::Record) -> bool {
-        false
-    }
+pub(super) const CUT: &str = "it ends in the middle of a record";
+
+pub(crate) fn bad(cause: BoxError) -> Error {
+    Error::adopt(ErrorKind::BadRecord, cause)
 }

@@ -3,22 +3,23 @@
 #[cfg(feature = "npy")]
 pub(crate) mod array;
 pub(crate) mod cell;
+mod contract;
 pub(crate) mod csv;
 pub(crate) mod ctf;
 pub(crate) mod cut;
 pub(crate) mod encoding;
 #[cfg(feature = "tfrecord")]
 pub(crate) mod example;
+pub(crate) mod guard;
 #[cfg(feature = "image")]
 pub(crate) mod image;
+mod input;
 pub(crate) mod jsonl;
 pub(crate) mod lines;
 pub(crate) mod names;
 #[cfg(feature = "npy")]
 pub(crate) mod npy;
 pub(crate) mod options;
-#[cfg(any(feature = "arrow", feature = "npy", feature = "tfrecord", feature = "webdataset"))]
-pub(crate) mod pending;
 #[cfg(feature = "arrow")]
 pub(crate) mod table;
 pub(crate) mod text;
@@ -26,3 +27,6 @@ pub(crate) mod text;
 pub(crate) mod tfrecord;
 #[cfg(feature = "webdataset")]
 pub(crate) mod webdataset;
+
+pub use contract::{Format, Next};
+pub use input::Input;

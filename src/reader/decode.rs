@@ -3,11 +3,14 @@
 use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes};
+use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::format::cut::{Cut, Cutter, MOST_RECORDS};
+use crate::error::{BoxError, Error, Result};
+use crate::format::Format;
+use crate::format::cut::{Cut, Cutter, MOST_RECORDS, bad};
 use crate::format::encoding::Transcoder;
+use crate::format::options::Options;
 use crate::pipeline::run::mark::rising;
 use crate::storage::decompress::{Compression, Decompressor, Piece};
 use crate::storage::file::Listed;
@@ -40,11 +43,11 @@ pub(super) struct Block<R> {
     pub records: Vec<Cut<R>>,
 }
 
-pub(super) fn compression<C: Cutter>(file: &Listed, head: &[u8]) -> Result<Compression> {
-    if C::is_plain(head) {
-        Ok(Compression::Plain)
-    } else {
-        Compression::of(head).map_err(|error| file.locate(error))
+pub(super) fn compression<F: Format>(file: &Listed, head: &[u8]) -> Result<Compression> {
+    match (F::is_start(head), head) {
+        (Some(true), _) => Ok(Compression::Plain),
+        (Some(false), [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..]) => Ok(Compression::Zlib),
+        _ => Compression::of(head).map_err(|error| file.locate(error)),
     }
 }
 
@@ -53,15 +56,27 @@ pub(super) fn is_plain_text(head: &[u8]) -> bool {
     matches!(Compression::of(head), Ok(Compression::Plain)) && Transcoder::for_utf16(head).is_none()
 }
 
+/// The records of a file that a lane wants: every `stride`th from `first` on, after number `after`.
+#[derive(Clone, Copy)]
+pub(super) struct Wanted {
+    pub first: u64,
+    pub stride: u64,
+    pub after: u64,
+}
+
+impl Wanted {
+    const ALL: Self = Self { first: 0, stride: 1, after: 0 };
+}
+
 /// Decompresses and cuts a block at a time.
-pub(super) struct Decoding<C> {
-    pub cutter: C,
+pub(super) struct Decoding<F> {
+    pub cutter: Cutter<F>,
     /// `None` at the end of the file.
     pub input: Option<Bytes>,
     pub wants_input: bool,
     pub ended: bool,
-    /// What was decoded, but had too many records for the last block.
-    rest: Option<Bytes>,
+    /// How many of the wanted records the format has dropped.
+    pub dropped: u64,
     decompressor: Decompressor,
     is_plain: bool,
     /// The text's first byte, until the second shows whether it is UTF-16.
@@ -71,119 +86,156 @@ pub(super) struct Decoding<C> {
     decoded: u64,
     /// The frames since the last restart: how much was decoded before each, and its offset.
     frames: VecDeque<(u64, u64)>,
-    restart: Restart,
+    /// The end of the last record that has one. Its `skip` counts from `from.seek`.
+    last: Restart,
     turns: u64,
 }
 
-impl<C: Cutter> Decoding<C> {
-    /// For input that starts at `from`.
-    pub fn new(mut cutter: C, compression: Compression, from: Restart) -> Result<Self> {
-        if !from.is_top() {
-            cutter.jump(from.lines);
-        }
-        let transcoder = cutter.encoding().map(Transcoder::new);
+impl<F: Format> Decoding<F> {
+    /// For input that starts at `from`. An `encoding` applies only to a format of text.
+    pub fn new(
+        format: F,
+        compression: Compression,
+        encoding: Option<&'static Encoding>,
+        from: Restart,
+    ) -> Result<Self> {
+        let transcoder = encoding.filter(|_| F::IS_TEXT).map(Transcoder::new);
         Ok(Self {
-            cutter,
+            cutter: if from.is_top() {
+                Cutter::new(format)
+            } else {
+                Cutter::after(format, from.lines)
+            },
             input: None,
             wants_input: true,
             ended: false,
-            rest: None,
+            dropped: 0,
             decompressor: Decompressor::new(compression, from.seek).map_err(Error::fatal)?,
             is_plain: compression == Compression::Plain,
-            head: (C::IS_TEXT && from.is_top() && transcoder.is_none()).then(Vec::new),
+            head: (F::IS_TEXT && from.is_top() && transcoder.is_none()).then(Vec::new),
             transcoder,
             from,
             decoded: 0,
             frames: [(0, from.seek)].into(),
-            restart: from,
+            last: from,
             turns: from.turns,
         })
     }
 
     /// Whether the next cut takes less time than a trip to a worker.
     pub fn is_quick(&self) -> bool {
-        self.cutter.is_quick() && self.is_plain && self.head.is_none() && self.transcoder.is_none()
+        self.cutter.format.is_quick()
+            && self.is_plain
+            && self.head.is_none()
+            && self.transcoder.is_none()
     }
 
-    /// The records in about `size` more bytes, or up to the header if `size` is 0.
+    /// Shows the format more of the file's top, and says whether it has now seen its header.
+    pub fn cut_header(&mut self) -> Result<bool, BoxError> {
+        while !self.cutter.cut_header()? {
+            if self.is_starved() {
+                return Ok(false);
+            }
+            self.feed()?;
+        }
+        Ok(true)
+    }
+
+    /// The wanted records in about `size` more bytes.
     ///
     /// Damage is one last bad record, so that `skip_errors` can go on to other files.
-    pub fn cut(&mut self, size: usize) -> Block<C::Record> {
-        let (restart, mut records) = (self.restart, Vec::new());
-        if let Err(damage) = self.cut_into(size, &mut records) {
-            let error = Error::adopt(ErrorKind::BadRecord, damage);
-            let error = if error.is_fatal() {
-                error
-            } else {
-                error.context("the file cannot be read from here on")
-            };
-            records.push(Cut::new(self.cutter.next_number(), 0, Err(error)));
+    pub fn cut(&mut self, size: usize, wanted: Wanted) -> Block<F::Record> {
+        let mut block = Block { restart: self.restart(), records: Vec::new() };
+        if let Err(damage) = self.cut_into(size, wanted, &mut block.records) {
+            self.add(self.cutter.damage(bad(damage)), wanted, &mut block.records);
             self.ended = true;
+        }
+        block
+    }
+
+    /// The end of the last record that has one, from the start of its frame.
+    fn restart(&mut self) -> Restart {
+        let at = self.last.skip;
+        self.frames.drain(..self.frames.partition_point(|&(before, _)| before <= at) - 1);
+        let (seek, skip) = (self.frames[0].1, at - self.frames[0].0);
+        let (seek, skip) = if self.is_plain { (seek + skip, 0) } else { (seek, skip) };
+        Restart { seek, skip, ..self.last }
+    }
+
+    fn cut_into(
+        &mut self,
+        size: usize,
+        wanted: Wanted,
+        records: &mut Vec<Cut<F::Record>>,
+    ) -> Result<(), BoxError> {
+        let (mut count, mut fed) = (0, 0);
+        self.wants_input = false;
+        while count < MOST_RECORDS {
+            if let Some(cut) = self.cutter.cut()? {
+                self.add(cut, wanted, records);
+                count += 1;
+            } else if self.is_starved() || fed >= size {
+                break;
+            } else {
+                fed += self.feed()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Appends a record, unless it is another lane's, was given before, or is dropped.
+    #[inline]
+    fn add(
+        &mut self,
+        mut cut: Cut<Option<F::Record>>,
+        wanted: Wanted,
+        records: &mut Vec<Cut<F::Record>>,
+    ) {
+        let (is_dropped, mut is_wanted) =
+            (matches!(cut.value, Ok(None)), cut.number > wanted.after);
+        if wanted.stride > 1 {
+            is_wanted &= self.turns % wanted.stride == wanted.first;
+            self.turns += u64::from(!is_dropped);
         }
         // Offsets in UTF-8 are not offsets in another encoding, so a resume reads that from the top.
         if self.transcoder.is_some() {
-            records.iter_mut().for_each(|record| record.end = 0);
+            cut.end = 0;
+        } else if cut.end > 0 {
+            let skip = self.from.skip + cut.end;
+            self.last = Restart { skip, lines: cut.number, turns: self.turns, ..self.from };
         }
-        if let Some(last) = records.iter().rfind(|record| record.end > 0) {
-            let at = self.from.skip + last.end;
-            self.frames.drain(..self.frames.partition_point(|&(before, _)| before <= at) - 1);
-            let (seek, skip) = (self.frames[0].1, at - self.frames[0].0);
-            let (seek, skip) = if self.is_plain { (seek + skip, 0) } else { (seek, skip) };
-            self.restart = Restart { seek, skip, lines: last.number, turns: 0 };
-        }
-        Block { restart, records }
-    }
-
-    /// How many records came before this one, not counting the dropped. Ask for each, in order.
-    pub fn turn_of(&mut self, record: &Cut<C::Record>, is_dropped: bool) -> u64 {
-        let turn = self.turns;
-        self.turns += u64::from(!is_dropped);
-        if record.end > 0 {
-            self.restart.turns = self.turns;
-        }
-        turn
-    }
-
-    #[inline]
-    pub fn is_dropped(&self, record: &Cut<C::Record>) -> bool {
-        record.value.as_ref().is_ok_and(|record| self.cutter.is_dropped(record))
-    }
-
-    fn cut_into(&mut self, size: usize, records: &mut Vec<Cut<C::Record>>) -> Result<(), BoxError> {
-        let Some(mut input) = self.input.take() else {
-            self.ended = true;
-            self.decompressor.finish()?;
-            let last = self.transcoder.as_mut().map(|transcoder| transcoder.decode(&[], true));
-            self.cutter
-                .push(last.or(self.head.take().map(Bytes::from)).unwrap_or_default(), records)?;
-            return Ok(self.cutter.finish(records)?);
-        };
-        let mut pushed = 0;
-        while (pushed < size && records.len() < MOST_RECORDS)
-            || (size == 0 && !self.cutter.knows_header())
+        self.dropped += u64::from(is_wanted && is_dropped);
+        if (is_wanted || cut.value.as_ref().is_err_and(Error::is_fatal))
+            && let Some(cut) = cut.kept()
         {
-            if self.cutter.has_more() {
-                self.cutter.push(Bytes::new(), records)?;
-                continue;
-            }
-            let mut bytes = match self.rest.take() {
-                Some(rest) => rest,
-                None => match self.decompressor.next(&mut input)? {
-                    Some(piece) => self.content(piece),
-                    None => break,
-                },
-            };
-            let rest = bytes.split_off(self.cutter.portion(&bytes).min(bytes.len()));
-            self.rest = Some(rest).filter(|rest| !rest.is_empty());
-            // What a resume passes over counts too, or one trip could take any time.
-            pushed += if bytes.is_empty() { BLOCK / 8 } else { bytes.len() };
-            self.cutter.push(bytes, records)?;
+            records.push(cut);
         }
-        let has_more =
-            self.decompressor.has_more() || self.rest.is_some() || self.cutter.has_more();
-        self.wants_input = input.is_empty() && !has_more;
-        self.input = Some(input);
-        Ok(())
+    }
+
+    /// Whether there is nothing to give a format that needs more, until input comes or for good.
+    fn is_starved(&mut self) -> bool {
+        self.ended = self.cutter.input.is_last();
+        self.wants_input =
+            self.input.as_ref().is_some_and(Bytes::is_empty) && !self.decompressor.has_more();
+        self.ended || self.wants_input
+    }
+
+    /// Gives the cutter the next piece or the end of the file, and says how much work that was.
+    fn feed(&mut self) -> Result<usize, BoxError> {
+        let bytes = match &mut self.input {
+            Some(input) => self.decompressor.next(input)?.map(|piece| self.content(piece)),
+            None => {
+                self.decompressor.finish()?;
+                self.cutter.input.close();
+                let last = self.transcoder.as_mut().map(|transcoder| transcoder.decode(&[], true));
+                last.or(self.head.take().map(Bytes::from))
+            }
+        }
+        .unwrap_or_default();
+        // What a resume passes over counts too, or one trip could take any time.
+        let work = if bytes.is_empty() { BLOCK / 8 } else { bytes.len() };
+        self.cutter.input.push(bytes);
+        Ok(work)
     }
 
     /// What the cutter is to see of a piece.
@@ -205,23 +257,23 @@ impl<C: Cutter> Decoding<C> {
 }
 
 /// Cuts a whole file on this thread. No record has an end, unless that is an offset in the file.
-pub(super) fn cut_here<C: Cutter>(
+pub(super) fn cut_here<F: Format>(
     file: &Listed,
-    cutter: C,
-    mut each: impl FnMut(Cut<C::Record>) -> Result<()>,
+    format: F,
+    options: &Options,
+    mut each: impl FnMut(Cut<F::Record>) -> Result<()>,
 ) -> Result<()> {
     let mut blocks = file.blocks_here(0);
     let head = blocks.next().transpose()?.unwrap_or_default();
-    let mut decoding = Decoding::new(cutter, compression::<C>(file, &head)?, Restart::default())?;
+    let compression = compression::<F>(file, &head)?;
+    let mut decoding = Decoding::new(format, compression, options.encoding(), Restart::default())?;
     (decoding.input, decoding.wants_input) = (Some(head), false);
     while !decoding.ended {
         if decoding.wants_input {
             decoding.input = blocks.next().transpose()?;
         }
-        for record in decoding.cut(BLOCK).records {
-            if !decoding.is_dropped(&record) {
-                each(Cut { end: if decoding.is_plain { record.end } else { 0 }, ..record })?;
-            }
+        for record in decoding.cut(BLOCK, Wanted::ALL).records {
+            each(Cut { end: if decoding.is_plain { record.end } else { 0 }, ..record })?;
         }
     }
     Ok(())

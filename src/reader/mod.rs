@@ -17,10 +17,12 @@
 //! | token ids | | | [`TokenFiles`] |
 //! | one sample a file | | | [`WholeFiles`] |
 //! | images with labels | `image` | | `vision::ImageFolder`, `vision::ImageList` |
+//! | your own [`Format`] | | [`records`] | [`Indexed`] |
 
 #[cfg(feature = "npy")]
 mod arrays;
 mod ctf;
+mod custom;
 mod decode;
 mod description;
 mod files;
@@ -42,7 +44,7 @@ mod text;
 mod tfrecord;
 mod thread;
 mod tokens;
-#[cfg(any(feature = "npy", feature = "tfrecord", feature = "webdataset"))]
+#[cfg(any(feature = "npy", feature = "webdataset"))]
 mod turns;
 #[cfg(any(feature = "arrow", feature = "npy"))]
 mod units;
@@ -53,8 +55,9 @@ mod whole;
 #[cfg(feature = "npy")]
 pub use arrays::{Arrays, arrays};
 pub use ctf::{Ctf, CtfOptions};
+pub use custom::records;
 pub use files::Files;
-pub use index::{IndexFormat, Indexed};
+pub use index::{IndexFormat, Indexable, Indexed};
 pub use random::RandomData;
 /// Any JSON value, for records with no fixed type: `jsonl::<Json>(path)`.
 pub use serde_json::Value as Json;
@@ -76,5 +79,6 @@ pub use crate::data::Value;
 pub use crate::format::array::ArrayRow;
 #[cfg(feature = "arrow")]
 pub use crate::format::table::Table;
+pub use crate::format::{Format, Input, Next};
 #[doc(no_inline)]
 pub use bytes::Bytes;

@@ -8,12 +8,12 @@ use futures::future::try_join_all;
 use futures::stream::BoxStream;
 use futures::{FutureExt, TryStreamExt};
 
-use super::decode::{Block, Decoding, Restart, compression};
+use super::decode::{Block, Decoding, Restart, Wanted, compression};
 use super::files::{Files, Shards};
 use super::interleave::Interleave;
 use super::split::{Lines, Split};
 use crate::error::{Error, Result};
-use crate::format::cut::Cutter;
+use crate::format::Format;
 use crate::format::options::Options;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Description, Length, Listing};
@@ -55,10 +55,14 @@ impl Kind {
     pub fn new(name: &'static str, unit: &'static str) -> Self {
         Self { name, unit, tag: String::new(), lines: None }
     }
+
+    pub fn of<F: Format>() -> Self {
+        Self::new(F::NAME, F::UNIT)
+    }
 }
 
 /// The source of the records that `open` finds in each file.
-#[cfg(any(feature = "arrow", feature = "npy", feature = "tfrecord", feature = "webdataset"))]
+#[cfg(any(feature = "arrow", feature = "npy", feature = "webdataset"))]
 pub(super) fn read_files<R: Send + 'static>(
     kind: Kind,
     files: Files,
@@ -76,7 +80,7 @@ pub(super) fn read_files<R: Send + 'static>(
 }
 
 /// `read_files`, where `open` checks each file's content itself, as [`Shard::cut`] does.
-pub(super) fn source<R: Send + 'static>(
+fn source<R: Send + 'static>(
     Kind { name, unit, tag, lines }: Kind,
     files: Files,
     open: impl Fn(Shard, &Arc<Options>) -> Blocks<R> + Send + Sync + 'static,
@@ -139,69 +143,62 @@ fn watched<R: Send + 'static>(
 }
 
 /// [`source`] for a format that is read from the top.
-pub(super) fn cut_files<C: Cutter>(
+pub(super) fn cut_files<F: Format>(
     kind: Kind,
     files: Files,
-    cutter: fn(&Listed, &Arc<Options>) -> C,
-) -> Pipeline<C::Record> {
+    format: impl Fn(&Listed, &Arc<Options>) -> F + Send + Sync + 'static,
+) -> Pipeline<F::Record> {
     source(kind, files, move |shard, options| {
-        let cutter = cutter(&shard.split.file, options);
-        shard.cut(cutter)
+        let format = format(&shard.split.file, options);
+        shard.cut(format, options)
     })
 }
 
-/// `blocks`, with a change to each good record.
-pub(super) fn amended<R: Send + 'static>(
-    blocks: Blocks<R>,
-    amend: impl Fn(&mut R) + Send + 'static,
-) -> Blocks<R> {
-    Box::pin(blocks.map_ok(move |mut block| {
-        block.records.iter_mut().flat_map(|cut| &mut cut.value).for_each(&amend);
-        block
-    }))
-}
-
 impl Shard {
-    pub fn cut<C: Cutter>(self, cutter: C) -> Blocks<C::Record> {
+    pub fn cut<F: Format>(self, format: F, options: &Options) -> Blocks<F::Record> {
+        let encoding = options.encoding();
         Box::pin(try_stream! {
-            let Self { split: Split { file, bytes, .. }, handle, .. } = &self;
+            let Self { split: Split { file, bytes, first, stride }, handle, after, .. } = &self;
+            let wanted = Wanted { first: *first, stride: *stride, after: *after };
             let from = Restart { seek: self.from.seek.max(bytes.start), ..self.from };
             // With few files open, each must give more on a trip to keep the workers busy.
             let among = handle.listed::<Shards>().interleave * handle.lanes();
             let trip = BLOCK * (4 / among).max(1);
             let read = |offset| file.blocks(offset..bytes.end, trip, among, &handle.run.io);
 
-            let mut input = match (from.is_top(), cutter.knows_header()) {
+            let mut input = match (from.is_top(), F::HAS_HEADER) {
                 (true, _) => read(0),
-                (false, true) => file.steps(0..HEAD.min(file.size), BLOCK, &handle.run.io),
-                (false, false) => file.steps(0..file.size, BLOCK, &handle.run.io),
+                (false, false) => file.steps(0..HEAD.min(file.size), BLOCK, &handle.run.io),
+                (false, true) => file.steps(0..file.size, BLOCK, &handle.run.io),
             };
             let head = input.try_next().await?.unwrap_or_default();
             self.check_content(&head).await?;
-            let compression = compression::<C>(file, &head)?;
-            let mut decoding = Box::new(Decoding::new(cutter, compression, Restart::default())?);
+            let compression = compression::<F>(file, &head)?;
+            let mut decoding = Box::new(Decoding::new(format, compression, encoding, Restart::default())?);
             (decoding.input, decoding.wants_input) = (Some(head), false);
             if !from.is_top() {
-                while !decoding.cutter.knows_header() {
-                    if decoding.ended {
-                        Err(file.locate(Error::fatal("the file has changed: its header cannot be read again")))?;
-                    } else if decoding.wants_input {
+                let mut knows_header = Some(!F::HAS_HEADER);
+                while knows_header == Some(false) && !decoding.ended {
+                    if decoding.wants_input {
                         decoding.input = input.try_next().await?;
                     }
-                    decoding = handle.run.cpu.run(move || Ok((decoding.cut(0), decoding).1)).await?;
+                    (knows_header, decoding) = handle.run.cpu.run(move || Ok((decoding.cut_header().ok(), decoding))).await?;
                 }
-                (*decoding, input) = (Decoding::new(decoding.cutter, compression, from)?, read(from.seek));
+                if knows_header != Some(true) {
+                    Err(file.locate(Error::fatal("the file has changed: its header cannot be read again")))?;
+                }
+                (*decoding, input) = (Decoding::new(decoding.cutter.format, compression, encoding, from)?, read(from.seek));
             }
 
-            let this = Arc::new(self.clone());
             while !decoding.ended {
                 if decoding.wants_input {
                     decoding.input = input.try_next().await?;
                 }
-                let (shard, is_quick, block);
-                (shard, is_quick) = (this.clone(), decoding.is_quick());
-                let cut = move || -> Result<_> { Ok((shard.own_block(&mut decoding, trip), decoding)) };
+                let (counters, is_quick, block);
+                (counters, is_quick) = (handle.counters().clone(), decoding.is_quick());
+                let cut = move || -> Result<_> { Ok((counters.work(|| decoding.cut(trip, wanted)), decoding)) };
                 (block, decoding) = if is_quick { cut()? } else { handle.run.cpu.run(cut).await? };
+                handle.counters().dropped.add(std::mem::take(&mut decoding.dropped));
                 if !block.records.is_empty() {
                     yield block;
                 }
@@ -235,21 +232,5 @@ impl Shard {
                 "the data has changed: this file has other bytes than at the checkpoint; restore it, or start afresh",
             ))),
         }
-    }
-
-    /// The next block, without what is another lane's, was given before, or is dropped.
-    fn own_block<C: Cutter>(&self, decoding: &mut Decoding<C>, size: usize) -> Block<C::Record> {
-        let counters = self.handle.counters();
-        let mut block = counters.work(|| decoding.cut(size));
-        let (Split { first, stride, .. }, mut dropped) = (&self.split, 0);
-        block.records.retain(|record| {
-            let is_dropped = decoding.is_dropped(record);
-            let is_own = *stride == 1 || decoding.turn_of(record, is_dropped) % stride == *first;
-            let is_wanted = is_own && record.number > self.after;
-            dropped += u64::from(is_wanted && is_dropped);
-            (is_wanted && !is_dropped) || record.value.as_ref().is_err_and(Error::is_fatal)
-        });
-        counters.dropped.add(dropped);
-        block
     }
 }

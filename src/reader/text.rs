@@ -5,17 +5,14 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::files::Files;
-use super::shard::{Kind, amended, cut_files, source};
+use super::shard::{Kind, cut_files};
 use super::split::Lines;
-use crate::format;
-use crate::format::csv::CsvCutter;
-use crate::format::jsonl::{Hints, JsonCutter, Members, Wanted};
-use crate::format::lines::LineCutter;
-use crate::format::names::{fields_of, is_alike};
+use crate::format::csv::CsvRows;
+use crate::format::jsonl::JsonRecords;
+use crate::format::lines::TextLines;
 use crate::format::options::Options;
+use crate::format::{self, Format};
 use crate::pipeline::Pipeline;
-use crate::storage::file::Listed;
-use crate::storage::partition::PartitionColumn;
 
 /// The lines of text files, without their endings and without the blank ones.
 ///
@@ -33,10 +30,9 @@ use crate::storage::partition::PartitionColumn;
 /// ```
 pub fn lines(files: impl Into<Files>) -> Pipeline<String> {
     let files: Files = files.into();
-    cut_files(of_lines("lines", Lines::Text, &files.options), files, |_, options| {
-        LineCutter::new(options)
-    })
-    .parsed(Arc::new(|line| format::text::parse(line).map(str::to_owned)))
+    let kind = of_lines::<TextLines>(Lines::Text, &files.options);
+    cut_files(kind, files, |_, options| TextLines::new(options))
+        .parsed(Arc::new(|line| format::text::parse(line).map(str::to_owned)))
 }
 
 /// The records of JSON Lines files, parsed on worker threads into any `serde` type, or into
@@ -66,25 +62,21 @@ pub fn lines(files: impl Into<Files>) -> Pipeline<String> {
 pub fn jsonl<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
     let files = files.into();
     let max_depth = files.options.max_depth;
-    source(of_lines("jsonl", Lines::Json, &files.options), files, |shard, options| {
-        let file = &shard.split.file;
-        let cutter = JsonCutter::new(Hints::new(&file.path, Wanted::by::<T>()), options);
-        let members = Members::new::<T>(&file.partition, options.max_depth);
-        amended(shard.cut(cutter), move |record| members.add_to(record))
-    })
-    .parsed(Arc::new(move |record| format::jsonl::parse(record, max_depth)))
+    let kind = of_lines::<JsonRecords<T>>(Lines::Json, &files.options);
+    cut_files(kind, files, |file, options| JsonRecords::<T>::new(file, options))
+        .parsed(Arc::new(move |record| format::jsonl::parse(record, max_depth)))
 }
 
-fn of_lines(name: &'static str, lines: Lines, options: &Options) -> Kind {
+fn of_lines<F: Format>(lines: Lines, options: &Options) -> Kind {
     Kind {
         lines: options.encoding().is_none().then_some(lines),
         tag: tag([], options),
-        ..Kind::new(name, "line")
+        ..Kind::of::<F>()
     }
 }
 
 /// The options that change the records, for a checkpoint: a format's `own`, and those of all text.
-fn tag(own: impl IntoIterator<Item = Option<String>>, options: &Options) -> String {
+pub(super) fn tag(own: impl IntoIterator<Item = Option<String>>, options: &Options) -> String {
     let shared = [
         options.keep_blank_lines.then(|| "with blank lines".into()),
         options.encoding().map(|encoding| format!("encoding {}", encoding.name())),
@@ -130,18 +122,6 @@ pub fn csv<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pip
         options.row_names.map(|has| if has { "row names" } else { "no row names" }.into()),
         options.escape.filter(|&c| c != '"').map(|c| format!("escape U+{:04X}", u32::from(c))),
     ];
-    let kind = Kind { tag: tag(said, options), ..Kind::new("csv", "line") };
-    cut_files(kind, files, |file, options| {
-        CsvCutter::new(&file.path, partition_for::<T>(file), options.clone())
-    })
-    .decoded(|row| row.parse())
-}
-
-/// The columns of a file's folders that `T` has a place for. A tuple has none.
-fn partition_for<T: DeserializeOwned>(file: &Listed) -> Vec<PartitionColumn> {
-    let is_wanted = |column: &&PartitionColumn| match fields_of::<T>() {
-        Some(fields) => fields.iter().any(|field| is_alike(field, &column.name)),
-        None => !Wanted::by::<T>().is_list(),
-    };
-    file.partition.iter().filter(is_wanted).cloned().collect()
+    let kind = Kind { tag: tag(said, options), ..Kind::of::<CsvRows<T>>() };
+    cut_files(kind, files, CsvRows::<T>::new).decoded(|row| row.parse())
 }

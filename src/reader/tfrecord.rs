@@ -2,20 +2,14 @@
 
 use std::sync::Arc;
 
-use async_stream::try_stream;
 use bytes::Bytes;
-use futures::TryStreamExt;
 use serde::de::DeserializeOwned;
 
-use super::decode::Restart;
-use super::files::{Files, Shards};
-use super::shard::{Blocks, Kind, Shard, amended, read_files};
-use crate::format::cut::{Cut, Cutter};
+use super::files::Files;
+use super::shard::{Kind, cut_files};
 use crate::format::example;
-use crate::format::options::Options;
-use crate::format::tfrecord::{IsZlib, TfRecordCutter, ZlibCutter, add_features, payload};
+use crate::format::tfrecord::{TfRecords, payload};
 use crate::pipeline::Pipeline;
-use crate::storage::local::BLOCK;
 
 /// The `tf.train.Example`s or `SequenceExample`s of TFRecord files, as any `serde` type or as a
 /// [`Value`](super::Value). Both checksums are verified, and TensorFlow's GZIP and ZLIB compression
@@ -48,52 +42,7 @@ pub fn tfrecord_raw(files: impl Into<Files>) -> Pipeline<Bytes> {
 }
 
 fn framed(files: Files, has_features: bool) -> Pipeline<Bytes> {
-    read_files(Kind::new("tfrecord", "record"), files, move |shard, options| {
-        let columns =
-            example::of_partition(if has_features { &shard.split.file.partition } else { &[] });
-        amended(records(shard, options.clone()), move |record| add_features(&columns, record))
-    })
-}
-
-fn records(shard: Shard, options: Arc<Options>) -> Blocks<Bytes> {
-    Box::pin(try_stream! {
-        let mut blocks = shard.clone().cut(TfRecordCutter::new(&options));
-        while let Some(block) = blocks.try_next().await? {
-            let error = block.records.first().and_then(|first| first.value.as_ref().err());
-            match error.is_some_and(|error| error.downcast_ref::<IsZlib>().is_some()) {
-                true => blocks = zlib_records(shard.clone(), ZlibCutter::new(&options)),
-                false => yield block,
-            }
-        }
-    })
-}
-
-fn zlib_records(shard: Shard, mut cutter: ZlibCutter) -> Blocks<Bytes> {
-    Box::pin(try_stream! {
-        let Shard { split, handle, .. } = &shard;
-        let among = handle.listed::<Shards>().interleave * handle.lanes();
-        let mut blocks = split.file.blocks(0..split.file.size, BLOCK, among, &handle.run.io);
-        let ending = 'file: loop {
-            let Some(mut input) = blocks.try_next().await? else { break cutter.finish() };
-            loop {
-                let (counters, mut records, has_more);
-                (counters, records) = (handle.counters().clone(), Vec::new());
-                let cut = move || Ok((counters.work(|| cutter.cut(&mut input, &mut records)), cutter, input, records));
-                (has_more, cutter, input, records) = handle.run.cpu.run(cut).await?;
-                if let Some(block) = shard.in_turn(Restart::default(), records) {
-                    yield block;
-                }
-                match has_more {
-                    Ok(true) => {}
-                    Ok(false) => break,
-                    Err(damage) => break 'file Err(damage),
-                }
-            }
-        };
-        let damage = ending.err().map(|damage| damage.context("the file cannot be read from here on"));
-        let last = damage.map(|damage| Cut::new(cutter.records.next_number(), 0, Err(damage)));
-        if let Some(block) = shard.in_turn(Restart::default(), Vec::from_iter(last)) {
-            yield block;
-        }
+    cut_files(Kind::of::<TfRecords<()>>(), files, move |file, options| {
+        TfRecords::<()>::new(if has_features { &file.partition } else { &[] }, options)
     })
 }

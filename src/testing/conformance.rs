@@ -21,7 +21,7 @@ const AFTER_RESUME: usize = 20;
 const COUNTED: usize = 5000;
 
 /// An item, or a bad record's message.
-type Outcome<T> = Result<T, String>;
+pub(super) type Outcome<T> = Result<T, String>;
 
 /// Up to `count` items, which must come without a failure.
 async fn read<T: Send + 'static>(
@@ -48,7 +48,7 @@ fn show<T: Debug>(item: Option<&Outcome<T>>) -> String {
 }
 
 /// Refuses items that differ from those expected, the first of which has the number `first`.
-fn compare<T: PartialEq + Debug>(
+pub(super) fn compare<T: PartialEq + Debug>(
     when: impl Display,
     first: usize,
     found: &[Outcome<T>],

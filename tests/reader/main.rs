@@ -5,6 +5,7 @@ mod common;
 
 mod changes;
 mod compression;
+mod custom;
 mod fixtures;
 mod folders;
 mod interleave;

@@ -9,19 +9,21 @@ mod sniff;
 mod syntax;
 mod top;
 
-use std::path::Path;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use bytes::{Buf, Bytes, BytesMut};
-use encoding_rs::Encoding;
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
 
 use self::header::{Header, Row};
 use self::sniff::{Name, Sniffed};
 use self::syntax::{Dialect, Search, bare};
-use super::cut::{Cut, Cutter};
-use super::lines;
+use super::jsonl::Wanted;
+use super::names::{fields_of, is_alike};
 use super::options::{Options, over_limit};
-use crate::error::{Error, ErrorKind, Result};
+use super::{Format, Input, Next};
+use crate::error::BoxError;
+use crate::storage::file::Listed;
 use crate::storage::partition::PartitionColumn;
 
 /// The bytes from which the dialect is told.
@@ -33,155 +35,162 @@ const TAIL: usize = 1 << 10;
 const TOTALS: &str = "the last row looks like totals: set `csv_totals(true)` (--totals) to leave it out, or \
     `csv_totals(false)` (--no-totals) if it is data";
 
-pub(crate) struct CsvCutter {
+pub(crate) struct CsvRows<T> {
     options: Arc<Options>,
     name: Name,
     partition: Vec<PartitionColumn>,
-    sniffed: Option<Arc<Sniffed>>,
+    sniffed: Option<Sniffed>,
     header: Option<Arc<Header>>,
     /// The rows that are still to be left out below a header.
     to_skip: usize,
-    buffer: BytesMut,
     search: Search,
-    /// Whether the buffer starts inside a row that is over the limit.
+    /// Whether the input starts inside a row that is over the limit.
     is_too_long: bool,
-    /// The bytes and lines before the buffer.
-    position: u64,
+    /// The lines that have been taken since the last record.
     lines: u64,
+    of: PhantomData<fn() -> T>,
 }
 
-impl CsvCutter {
-    pub fn new(path: &Path, partition: Vec<PartitionColumn>, options: Arc<Options>) -> Self {
+impl<T: DeserializeOwned> CsvRows<T> {
+    pub fn new(file: &Listed, options: &Arc<Options>) -> Self {
+        // A tuple has no place for the columns of a file's folders.
+        let is_wanted = |column: &&PartitionColumn| match fields_of::<T>() {
+            Some(fields) => fields.iter().any(|field| is_alike(field, &column.name)),
+            None => !Wanted::by::<T>().is_list(),
+        };
         Self {
-            options,
-            name: Name::of(path),
-            partition,
+            options: options.clone(),
+            name: Name::of(&file.path),
+            partition: file.partition.iter().filter(is_wanted).cloned().collect(),
             sniffed: None,
             header: None,
             to_skip: 0,
-            buffer: BytesMut::new(),
             search: Search::default(),
             is_too_long: false,
-            position: 0,
             lines: 0,
+            of: PhantomData,
         }
     }
 
-    /// Takes `len` bytes off the buffer, and counts their lines.
-    fn take(&mut self, len: usize, dialect: Dialect) -> Bytes {
-        let bytes = self.buffer.split_to(len).freeze();
+    /// Numbers what comes next by its first line, and returns that.
+    fn begin_row(&self, input: &mut Input) -> u64 {
+        let line = input.last_number() + self.lines + 1;
+        input.set_numbers(line..=line);
+        line
+    }
+
+    /// Takes `len` bytes, and numbers them by their lines.
+    fn take(&mut self, input: &mut Input, len: usize, dialect: Dialect) -> Bytes {
+        let (before, bytes) =
+            (input.last_number() + self.lines, input.take(len).unwrap_or_default());
         let unended = bytes.last().is_some_and(|&last| last != dialect.ending);
-        self.lines +=
-            memchr::memchr_iter(dialect.ending, &bytes).count() as u64 + u64::from(unended);
-        self.position += len as u64;
+        let lines = memchr::memchr_iter(dialect.ending, &bytes).count() as u64 + u64::from(unended);
+        input.set_numbers(before + 1..=before + lines);
+        self.lines += lines;
         bytes
     }
 
     /// Drops what has come of a row that is over the limit, and reports it at its end.
     fn pass_long_row(
         &mut self,
+        input: &mut Input,
         dialect: Dialect,
-        is_last: bool,
-        out: &mut Vec<Cut<Row>>,
-    ) -> Result<()> {
-        let (limit, all) = (self.options.max_record_bytes, self.buffer.len());
-        let end = memchr::memchr(dialect.ending, &self.buffer)
-            .map(|at| at + 1)
-            .or(is_last.then_some(all));
+    ) -> Result<Next<Row>, BoxError> {
+        let (limit, all) = (self.options.max_record_bytes, input.len());
+        let end = input.find(dialect.ending, 0).map(|at| at + 1).or(input.is_last().then_some(all));
         // Where the next row starts is not known, if a quote can be the cause.
-        if self.header.is_none() || self.buffer[..end.unwrap_or(all)].contains(&b'"') {
+        if self.header.is_none() || input.bytes()[..end.unwrap_or(all)].contains(&b'"') {
             let error = over_limit("row, or a quote that is left open,", limit);
-            let row = &self.buffer[..all.min(limit)];
+            let row = &input.bytes()[..all.min(limit)];
             return Err(match dialect.quotes && row.contains(&b'"') {
-                true => Error::bad(format!("{error}; {}", dialect.advice(row))),
-                false => error,
+                true => format!("{error}; {}", dialect.advice(row)).into(),
+                false => error.into(),
             });
         }
         (self.search, self.is_too_long) = (Search::default(), end.is_none());
-        match end {
-            Some(end) => {
-                self.take(end, dialect);
-                out.push(Cut::new(self.lines, self.position, Err(over_limit("row", limit))));
-            }
+        let Some(end) = end else {
             // One byte stays, for the end of the file to find.
-            None => {
-                self.buffer.advance(all - 1);
-                self.position += all as u64 - 1;
-            }
-        }
-        Ok(())
+            input.skip(all as u64 - 1);
+            return Ok(Next::More);
+        };
+        self.take(input, end, dialect);
+        Ok(Next::Bad(over_limit("row", limit).into()))
     }
 
-    fn cut(&mut self, is_last: bool, out: &mut Vec<Cut<Row>>) -> Result<()> {
-        let sniffed = match &self.sniffed {
-            Some(sniffed) => sniffed.clone(),
-            None if self.buffer.len() <= TOP && !is_last => return Ok(()),
-            None => {
-                let top = &self.buffer[..self.buffer.len().min(TOP)];
-                let sniffed =
-                    sniff::sniff(top, self.buffer.len() <= TOP, &self.options, self.name)?;
-                self.take(sniffed.start, sniffed.dialect);
-                self.sniffed.insert(Arc::new(sniffed)).clone()
+    /// Cuts rows, up to one that is a record.
+    fn cut_rows(&mut self, input: &mut Input, dialect: Dialect) -> Result<Next<Row>, BoxError> {
+        let (limit, is_last) = (self.options.max_record_bytes, input.is_last());
+        loop {
+            let (line, bytes) = (self.begin_row(input), input.bytes());
+            if bytes.is_empty() {
+                return Ok(Next::More);
             }
-        };
-        let dialect = sniffed.dialect;
-        let (limit, below) =
-            (self.options.max_record_bytes, self.options.skip_below_header.unwrap_or(0));
-        while self.buffer.has_remaining() {
-            let len = dialect.row_len(&self.buffer, &mut self.search);
-            let row = bare(&self.buffer[..len.unwrap_or(self.buffer.len())]);
-            if self.is_too_long || row.len() > limit.saturating_add(3) {
-                self.pass_long_row(dialect, is_last, out)?;
-                if self.is_too_long {
-                    break;
-                }
-                continue;
+            let len = dialect.row_len(bytes, &mut self.search);
+            let (row, rest) = bytes.split_at(len.unwrap_or(bytes.len()));
+            if self.is_too_long || bare(row).len() > limit.saturating_add(3) {
+                return self.pass_long_row(input, dialect);
             } else if is_last && self.search.in_quotes {
-                return Err(Error::bad(dialect.unclosed(&self.buffer)));
+                return Err(dialect.unclosed(bytes).into());
             }
-            let Some(len) = len.or(is_last.then_some(self.buffer.len())) else { break };
-            let (row, rest) = self.buffer.split_at(len);
             let ends_in_totals = self.options.totals.is_none()
+                && (len.is_some() || is_last)
                 && rest.len() <= TAIL
                 && is_blank(rest, dialect)
                 && self.header.as_ref().is_some_and(|header| header.is_total(bare(row)));
-            if ends_in_totals && !is_last {
-                break;
+            if !is_last && (len.is_none() || ends_in_totals) {
+                return Ok(Next::More);
             }
-            let (origin, row) = (self.lines + 1, self.take(len, dialect));
-            let row = row.slice_ref(bare(&row));
-            if self.header.is_none() && !is_blank(&row, dialect) {
-                let header = Header::new(&sniffed, origin, &row, &self.partition, &self.options);
-                let header = header.inspect_err(|_| self.lines = origin - 1);
-                self.header = Some(Arc::new(
-                    header.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause))?,
-                ));
-                if self.options.has_header() {
-                    self.to_skip = below;
-                    continue;
-                }
+            let len = row.len();
+            let row = self.take(input, len, dialect);
+            if let Some(next) = self.record(row.slice_ref(bare(&row)), line, ends_in_totals)? {
+                return Ok(next);
             }
-            let Some(header) = self.header.clone() else { continue };
-            // No record comes between a header and those rows, so no resume starts there.
-            if below > 0 && header.is_repeated_by(&row) {
-                self.to_skip = below;
-                continue;
-            } else if self.to_skip > 0 {
-                self.to_skip -= usize::from(!is_blank(&row, dialect));
-                continue;
-            }
-            let row = if row.len() > limit {
-                Err(over_limit("row", limit))
-            } else if sniffed.doubted.as_deref() == Some(&row) {
-                Err(Error::bad(Header::second_header(origin)))
-            } else if ends_in_totals {
-                Err(Error::bad(TOTALS))
-            } else {
-                Ok(Row(header, row))
-            };
-            out.push(Cut { origin, ..Cut::new(self.lines, self.position, row) });
         }
-        Ok(())
+    }
+
+    /// What the row at `line` is, unless it is the header, or is skipped along with that.
+    fn record(
+        &mut self,
+        row: Bytes,
+        line: u64,
+        ends_in_totals: bool,
+    ) -> Result<Option<Next<Row>>, BoxError> {
+        let (options, sniffed) = (&self.options, self.sniffed.as_ref().expect("it has a dialect"));
+        let (below, is_blank) =
+            (options.skip_below_header.unwrap_or(0), is_blank(&row, sniffed.dialect));
+        if self.header.is_none() && !is_blank {
+            self.header = Some(Header::new(sniffed, line, &row, &self.partition, options)?.into());
+            if options.has_header() {
+                self.to_skip = below;
+                return Ok(None);
+            }
+        }
+        let Some(header) = &self.header else { return Ok(None) };
+        // Files that were joined have their titles and their header again.
+        let is_header = header.is_repeated_by(&row);
+        // No record comes between a header and the rows skipped below it, so no resume starts there.
+        if is_header && below > 0 {
+            self.to_skip = below;
+            return Ok(None);
+        } else if self.to_skip > 0 {
+            self.to_skip -= usize::from(!is_blank);
+            return Ok(None);
+        }
+        Ok(Some(if row.len() > options.max_record_bytes {
+            Next::Bad(over_limit("row", options.max_record_bytes).into())
+        } else if sniffed.doubted.as_deref() == Some(&row) {
+            Next::Bad(Header::second_header(line).into())
+        } else if ends_in_totals {
+            Next::Bad(TOTALS.into())
+        } else if is_header
+            || sniffed.titles.iter().any(|title| *title == row)
+            || (options.totals == Some(true) && header.is_total(&row))
+            || (is_blank && !options.keep_blank_lines)
+        {
+            Next::Dropped
+        } else {
+            Next::Record(Row(header.clone(), row))
+        }))
     }
 }
 
@@ -189,46 +198,34 @@ fn is_blank(row: &[u8], dialect: Dialect) -> bool {
     row.iter().all(|&byte| byte == dialect.delimiter || byte.is_ascii_whitespace())
 }
 
-impl Cutter for CsvCutter {
+impl<T: DeserializeOwned + 'static> Format for CsvRows<T> {
     type Record = Row;
+    type Item = T;
+    const NAME: &'static str = "csv";
+    const UNIT: &'static str = "line";
     const IS_TEXT: bool = true;
+    const HAS_HEADER: bool = true;
 
-    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<Row>>) -> Result<()> {
-        self.buffer.extend_from_slice(&piece);
-        self.cut(false, out)
+    fn cut(&mut self, input: &mut Input) -> Result<Next<Row>, BoxError> {
+        let dialect = match &self.sniffed {
+            Some(sniffed) => sniffed.dialect,
+            None if input.len() <= TOP && !input.is_last() => return Ok(Next::More),
+            None => {
+                let (len, bytes) = (input.len(), input.bytes());
+                let sniffed =
+                    sniff::sniff(&bytes[..len.min(TOP)], len <= TOP, &self.options, self.name)?;
+                self.take(input, sniffed.start, sniffed.dialect);
+                self.sniffed.insert(sniffed).dialect
+            }
+        };
+        let next = self.cut_rows(input, dialect)?;
+        if !matches!(next, Next::More) {
+            self.lines = 0;
+        }
+        Ok(next)
     }
 
-    fn finish(&mut self, out: &mut Vec<Cut<Row>>) -> Result<()> {
-        self.cut(true, out)
-    }
-
-    fn next_number(&self) -> u64 {
-        self.lines + 1
-    }
-
-    fn jump(&mut self, number: u64) {
-        (self.buffer, self.search, self.position, self.lines) =
-            (BytesMut::new(), Search::default(), 0, number);
-        (self.is_too_long, self.to_skip) = (false, 0);
-    }
-
-    fn encoding(&self) -> Option<&'static Encoding> {
-        self.options.encoding()
-    }
-
-    fn knows_header(&self) -> bool {
-        self.header.is_some()
-    }
-
-    fn portion(&self, piece: &[u8]) -> usize {
-        lines::portion(piece)
-    }
-
-    /// Blank rows, totals, and the titles and the header again, as files that were joined have them.
-    fn is_dropped(&self, Row(header, row): &Row) -> bool {
-        header.is_repeated_by(row)
-            || self.sniffed.iter().flat_map(|sniffed| &sniffed.titles).any(|title| title == row)
-            || (self.options.totals == Some(true) && header.is_total(row))
-            || (!self.options.keep_blank_lines && is_blank(row, header.dialect))
+    fn parse(&self, row: Row) -> Result<T, BoxError> {
+        row.parse()
     }
 }

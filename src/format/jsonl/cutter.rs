@@ -1,102 +1,90 @@
 //! Cutting a file of JSON into records, in the layout that its top shows.
 
+use std::marker::PhantomData;
+
 use bytes::Bytes;
-use encoding_rs::Encoding;
+use serde::de::DeserializeOwned;
 
-use super::document::{self, DocumentCutter};
+use super::document::Document;
 use super::layout::{Hints, Layout, TOP};
-use crate::error::Result;
-use crate::format::cut::{Cut, Cutter};
-use crate::format::lines::LineCutter;
+use super::partition::Members;
+use super::wanted::Wanted;
+use crate::error::BoxError;
+use crate::format::lines::TextLines;
 use crate::format::options::Options;
+use crate::format::{Format, Input, Next};
+use crate::storage::file::Listed;
 
-pub(crate) struct JsonCutter {
-    hints: Hints,
+pub(crate) struct JsonRecords<T> {
+    pub hints: Hints,
     limit: usize,
-    /// The file's first bytes, until there are enough to show its layout.
-    top: Option<Vec<u8>>,
-    lines: LineCutter,
+    max_depth: usize,
+    pub members: Members,
+    knows_layout: bool,
+    lines: TextLines,
     /// It cuts in place of `lines`, if the file is not JSON Lines.
-    document: Option<DocumentCutter>,
+    document: Option<Document>,
+    of: PhantomData<fn() -> T>,
 }
 
-impl JsonCutter {
-    pub fn new(hints: Hints, options: &Options) -> Self {
-        let (limit, lines) = (options.max_record_bytes, LineCutter::new(options));
-        Self { hints, limit, top: Some(Vec::new()), lines, document: None }
+impl<T: DeserializeOwned> JsonRecords<T> {
+    pub fn new(file: &Listed, options: &Options) -> Self {
+        Self {
+            hints: Hints::new(&file.path, Wanted::by::<T>()),
+            limit: options.max_record_bytes,
+            max_depth: options.max_depth,
+            members: Members::new::<T>(&file.partition, options.max_depth),
+            knows_layout: false,
+            lines: TextLines::new(options),
+            document: None,
+            of: PhantomData,
+        }
     }
 
-    fn start(&mut self, top: Bytes, out: &mut Vec<Cut<Bytes>>) -> Result<()> {
-        let layout = match Layout::starts_as_lines(&top) {
-            true => Layout::Lines,
-            false => Layout::of(&top[..top.len().min(TOP)], self.hints),
-        };
-        self.document = (layout != Layout::Lines).then(|| DocumentCutter::new(layout, self.limit));
-        self.push(top, out)
+    /// The file's layout, once enough of its top has come.
+    #[cold]
+    fn layout(&self, input: &mut Input) -> Option<Layout> {
+        let has_top = input.len() >= TOP || input.is_last();
+        match input.bytes() {
+            top if Layout::starts_as_lines(top) => Some(Layout::Lines),
+            top => has_top.then(|| Layout::of(&top[..top.len().min(TOP)], self.hints)),
+        }
     }
 }
 
-impl Cutter for JsonCutter {
+impl<T: DeserializeOwned + 'static> Format for JsonRecords<T> {
     type Record = Bytes;
+    type Item = T;
+    const NAME: &'static str = "jsonl";
+    const UNIT: &'static str = "line";
     const IS_TEXT: bool = true;
+    const HAS_HEADER: bool = true;
 
-    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<Bytes>>) -> Result<()> {
-        match (self.top.take(), &mut self.document) {
-            (None, None) => self.lines.push(piece, out),
-            (None, Some(document)) => document.push(&piece, out),
-            (Some(top), _) if top.is_empty() && Layout::starts_as_lines(&piece) => {
-                self.start(piece, out)
+    #[inline]
+    fn cut(&mut self, input: &mut Input) -> Result<Next<Bytes>, BoxError> {
+        if !self.knows_layout {
+            let Some(layout) = self.layout(input) else { return Ok(Next::More) };
+            self.knows_layout = true;
+            if layout == Layout::Lines {
+                return Ok(Next::Header);
             }
-            (Some(mut top), _) => {
-                top.extend_from_slice(&piece);
-                if top.len() >= TOP || Layout::starts_as_lines(&top) {
-                    return self.start(top.into(), out);
-                }
-                self.top = Some(top);
-                Ok(())
-            }
+            self.document = Some(Document::new(layout, self.limit));
         }
+        let mut next = match &mut self.document {
+            Some(document) => document.follow(input.last_number()).cut(input)?,
+            None => self.lines.cut(input)?,
+        };
+        if let Next::Record(record) = &mut next {
+            self.members.add_to(record);
+        }
+        Ok(next)
     }
 
-    fn finish(&mut self, out: &mut Vec<Cut<Bytes>>) -> Result<()> {
-        if let Some(top) = self.top.take() {
-            self.start(top.into(), out)?;
-        }
-        match &mut self.document {
-            Some(document) => document.finish(),
-            None => self.lines.finish(out),
-        }
-    }
-
-    fn next_number(&self) -> u64 {
-        self.document.as_ref().map_or_else(|| self.lines.next_number(), DocumentCutter::next_number)
-    }
-
-    fn jump(&mut self, number: u64) {
-        match &mut self.document {
-            Some(document) => document.jump(number),
-            None => self.lines.jump(number),
-        }
+    fn parse(&self, record: Bytes) -> Result<T, BoxError> {
+        super::parse(&record, self.max_depth)
     }
 
     fn is_quick(&self) -> bool {
-        self.top.is_none() && self.document.is_none()
-    }
-
-    fn encoding(&self) -> Option<&'static Encoding> {
-        self.lines.encoding()
-    }
-
-    fn knows_header(&self) -> bool {
-        self.top.is_none()
-    }
-
-    fn portion(&self, piece: &[u8]) -> usize {
-        if self.document.is_some() { document::portion(piece) } else { self.lines.portion(piece) }
-    }
-
-    #[inline]
-    fn is_dropped(&self, record: &Bytes) -> bool {
-        self.lines.is_dropped(record)
+        self.knows_layout && self.document.is_none()
     }
 }

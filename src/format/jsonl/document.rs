@@ -3,10 +3,10 @@
 use bytes::Bytes;
 
 use super::layout::{Layout, trimmed};
-use crate::error::{Error, Result};
-use crate::format::cut::{Cut, MOST_RECORDS};
+use crate::error::{BoxError, Error, Result};
 use crate::format::lines::BOM;
 use crate::format::options::over_limit;
+use crate::format::{Input, Next};
 
 /// Starts a record that lies wholly on the line on which the one before it ends. A line of JSON
 /// Lines never starts so.
@@ -17,7 +17,7 @@ pub(super) const SHARES_LINE: u8 = b'\n';
 
 /// What may come next, between records.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Next {
+enum Due {
     /// An array, or in [`Layout::Objects`] an object.
     Document,
     RecordOrEnd,
@@ -35,83 +35,99 @@ struct Open {
     after_backslash: bool,
 }
 
-pub(super) struct DocumentCutter {
+pub(super) struct Document {
     layout: Layout,
     limit: usize,
-    next: Next,
+    due: Due,
     open: Option<Open>,
-    /// The bytes that have been pushed.
-    position: u64,
     /// The line of the next byte, and that on which the last record ended.
     line: u64,
     last: u64,
 }
 
-impl DocumentCutter {
+impl Document {
     pub fn new(layout: Layout, limit: usize) -> Self {
-        Self { layout, limit, next: Next::Document, open: None, position: 0, line: 1, last: 0 }
+        Self { layout, limit, due: Due::Document, open: None, line: 1, last: 0 }
     }
 
     /// For text that starts with `head`, at the top of a file or at the end of a record.
     pub fn for_text(head: &[u8], limit: usize) -> Self {
         let first = trimmed(head).first();
         let layout = if first == Some(&b'{') { Layout::Objects } else { Layout::Array };
-        let mut cutter = Self::new(layout, limit);
-        if matches!(first, Some(b',' | b']')) {
-            cutter.jump(1);
+        match first {
+            Some(b',' | b']') => Self { due: Due::CommaOrEnd, last: 1, ..Self::new(layout, limit) },
+            _ => Self::new(layout, limit),
         }
-        cutter
+    }
+
+    /// Counts on from line `last`, if a resume has jumped there from the first record.
+    pub fn follow(&mut self, last: u64) -> &mut Self {
+        if last != self.last {
+            (self.line, self.last) = (last.max(1), last);
+        }
+        self
     }
 
     pub fn is_array(&self) -> bool {
         self.layout != Layout::Objects
     }
 
-    pub fn push(&mut self, piece: &[u8], out: &mut Vec<Cut<Bytes>>) -> Result<()> {
-        let mut rest = piece;
-        while let Some(&byte) = rest.first() {
-            let Some(open) = &mut self.open else {
-                rest = &rest[usize::from(!self.starts_record(byte)?)..];
-                continue;
-            };
-
-            let len = open.len_in(rest, &mut self.line)?;
-            let part = &rest[..len.unwrap_or(rest.len())];
-            open.bytes.take_if(|bytes| bytes.len() - 1 + part.len() > self.limit);
-            open.bytes.iter_mut().for_each(|bytes| bytes.extend_from_slice(part));
-            rest = &rest[part.len()..];
-            if let Some(open) = self.open.take_if(|_| len.is_some()) {
-                out.push(self.close(open, self.position + (piece.len() - rest.len()) as u64));
+    pub fn cut(&mut self, input: &mut Input) -> Result<Next<Bytes>, BoxError> {
+        match self.read(input) {
+            Ok(Some(open)) => Ok(self.close(open, input)),
+            nothing => {
+                // For an error, whether it is this one or the file is cut.
+                let line = self.line.max(self.last + 1);
+                input.set_numbers(line..=line);
+                Ok(nothing.map(|_| Next::More)?)
             }
         }
-        self.position += piece.len() as u64;
-        Ok(())
+    }
+
+    /// Takes bytes up to the end of a record, and gives that record if its end has come.
+    fn read(&mut self, input: &mut Input) -> Result<Option<Open>> {
+        while let bytes @ &[byte, ..] = input.bytes() {
+            let Some(open) = &mut self.open else {
+                input.skip(u64::from(!self.starts_record(byte)?));
+                continue;
+            };
+            let len = open.len_in(bytes, &mut self.line)?;
+            let part = &bytes[..len.unwrap_or(bytes.len())];
+            open.bytes.take_if(|bytes| bytes.len() - 1 + part.len() > self.limit);
+            open.bytes.iter_mut().for_each(|bytes| bytes.extend_from_slice(part));
+            let count = part.len() as u64;
+            input.skip(count);
+            if len.is_some() {
+                return Ok(self.open.take());
+            }
+        }
+        if input.is_last() { self.finish().map(|()| None) } else { Ok(None) }
     }
 
     /// Takes a byte between records, unless it is the first of one.
     fn starts_record(&mut self, byte: u8) -> Result<bool> {
         let is_array = self.is_array();
         self.line += u64::from(byte == b'\n');
-        self.next = match (self.next, byte) {
-            (Next::Document, b'\n' | b'\r')
+        self.due = match (self.due, byte) {
+            (Due::Document, b'\n' | b'\r')
                 if self.layout == Layout::ArrayOnOneLine && self.last > 0 =>
             {
-                Next::Nothing
+                Due::Nothing
             }
-            (next, b' ' | b'\t' | b'\n' | b'\r') => next,
-            (Next::Document, _) if BOM.contains(&byte) => Next::Document,
-            (Next::Document, b'[') if is_array => Next::RecordOrEnd,
-            (Next::Document, b'{') if !is_array => return Ok(self.begin()),
-            (Next::RecordOrEnd | Next::CommaOrEnd, b']') => Next::Document,
-            (Next::RecordOrEnd, _) if !b",}/#".contains(&byte) => return Ok(self.begin()),
-            (Next::CommaOrEnd, b',') => Next::RecordOrEnd,
-            (next, _) => {
-                let cause = match next {
+            (due, b' ' | b'\t' | b'\n' | b'\r') => due,
+            (Due::Document, _) if BOM.contains(&byte) => Due::Document,
+            (Due::Document, b'[') if is_array => Due::RecordOrEnd,
+            (Due::Document, b'{') if !is_array => return Ok(self.begin()),
+            (Due::RecordOrEnd | Due::CommaOrEnd, b']') => Due::Document,
+            (Due::RecordOrEnd, _) if !b",}/#".contains(&byte) => return Ok(self.begin()),
+            (Due::CommaOrEnd, b',') => Due::RecordOrEnd,
+            (due, _) => {
+                let cause = match due {
                     _ if b"/#".contains(&byte) => "JSON has no comments",
-                    Next::Document if !is_array => "an object must come here",
-                    Next::Document | Next::Nothing => "the array of records has ended",
-                    Next::RecordOrEnd => "a record must come here",
-                    Next::CommaOrEnd => "a comma or the array's `]` must come here",
+                    Due::Document if !is_array => "an object must come here",
+                    Due::Document | Due::Nothing => "the array of records has ended",
+                    Due::RecordOrEnd => "a record must come here",
+                    Due::CommaOrEnd => "a comma or the array's `]` must come here",
                 };
                 return Err(Error::bad(format!("unexpected `{}`: {cause}", byte.escape_ascii())));
             }
@@ -125,43 +141,28 @@ impl DocumentCutter {
         true
     }
 
-    fn close(&mut self, open: Open, end: u64) -> Cut<Bytes> {
+    fn close(&mut self, open: Open, input: &mut Input) -> Next<Bytes> {
         let shares_line = self.line == self.last;
         self.line += u64::from(shares_line);
-        (self.last, self.next) = (self.line, self.after_record());
-        let record = open.bytes.map(|bytes| Bytes::from(bytes).slice(usize::from(!shares_line)..));
-        let record = record.ok_or_else(|| over_limit("record", self.limit));
-        Cut { origin: open.line + u64::from(shares_line), ..Cut::new(self.line, end, record) }
+        self.last = self.line;
+        self.due = if self.is_array() { Due::CommaOrEnd } else { Due::Document };
+        input.set_numbers(open.line + u64::from(shares_line)..=self.line);
+        match open.bytes {
+            Some(bytes) => Next::Record(Bytes::from(bytes).slice(usize::from(!shares_line)..)),
+            None => Next::Bad(over_limit("record", self.limit).into()),
+        }
     }
 
-    fn after_record(&self) -> Next {
-        if self.is_array() { Next::CommaOrEnd } else { Next::Document }
-    }
-
-    pub fn finish(&mut self) -> Result<()> {
+    fn finish(&mut self) -> Result<()> {
         if let Some(open) = self.open.take() {
             self.line = open.line;
             Err(Error::bad("the record is never closed: the file is cut, or lacks a bracket"))
-        } else if matches!(self.next, Next::RecordOrEnd | Next::CommaOrEnd) {
+        } else if matches!(self.due, Due::RecordOrEnd | Due::CommaOrEnd) {
             Err(Error::bad("the array of records has no `]`: the file is cut"))
         } else {
             Ok(())
         }
     }
-
-    pub fn next_number(&self) -> u64 {
-        self.line.max(self.last + 1)
-    }
-
-    pub fn jump(&mut self, number: u64) {
-        let (line, next) = (number.max(1), self.after_record());
-        *self = Self { line, last: number, next, ..Self::new(self.layout, self.limit) };
-    }
-}
-
-/// [`Cutter::portion`](crate::format::cut::Cutter::portion) for records that need not end lines.
-pub(super) fn portion(piece: &[u8]) -> usize {
-    memchr::memchr2_iter(b',', b'\n', piece).nth(MOST_RECORDS).map_or(piece.len(), |at| at + 1)
 }
 
 impl Open {

@@ -14,13 +14,12 @@ use std::fmt;
 
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, Visitor};
 
-pub(crate) use self::cutter::JsonCutter;
+pub(crate) use self::cutter::JsonRecords;
 use self::document::SHARES_LINE;
 use self::layout::depths;
-pub(crate) use self::layout::{Hints, Layout, TOP};
-pub(crate) use self::partition::Members;
+pub(crate) use self::layout::{Layout, TOP};
 use self::python::Strict;
-pub(crate) use self::span::SpanCutter;
+pub(crate) use self::span::Span;
 pub(crate) use self::wanted::Wanted;
 use super::options::too_deep;
 use super::text;

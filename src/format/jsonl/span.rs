@@ -2,78 +2,83 @@
 
 use bytes::Bytes;
 
-use super::document::DocumentCutter;
+use super::document::Document;
 use super::layout::{Layout, trimmed};
 use crate::error::Result;
-use crate::format::cut::{Cut, Cutter};
-use crate::format::lines::LineCutter;
+use crate::format::cut::{Cutter, bad};
+use crate::format::lines::TextLines;
 use crate::format::options::Options;
+use crate::format::{Input, Next};
 
-/// Gives the record last.
-///
 /// An index does not hold its file's layout, so the bytes must show it: those of a line end with
-/// its LF, and those of a record in an array with the record itself.
-pub(crate) struct SpanCutter {
+/// its LF, and those of a record in an array with the record itself. They are cut in both ways.
+pub(crate) struct Span {
     limit: usize,
-    lines: LineCutter,
-    /// From the first piece that is not blank, with the bytes that it has been given.
-    document: Option<(DocumentCutter, u64)>,
+    lines: Cutter<TextLines>,
+    last_line: Option<Result<Bytes>>,
+    /// From the first piece that is not blank.
+    document: Option<(Document, Input)>,
     is_line: bool,
-    found: Vec<Cut<Bytes>>,
+    /// The document's first record, and its end.
+    found: Option<(Result<Bytes>, u64)>,
 }
 
-impl SpanCutter {
-    pub fn new(options: &Options) -> Self {
-        let (limit, lines) = (options.max_record_bytes, LineCutter::new(options));
-        Self { limit, lines, document: None, is_line: false, found: Vec::new() }
-    }
-
-    /// Whether what has been pushed reads as a record in an array.
-    pub fn is_in_array(&mut self) -> bool {
-        self.document.as_ref().is_some_and(|(document, _)| document.is_array())
-            && self.in_document().is_some()
-    }
-
-    /// The record, if what has been pushed ends with the only one of a document.
-    fn in_document(&mut self) -> Option<Cut<Bytes>> {
-        let (mut document, len) = self.document.take().filter(|_| !self.is_line)?;
+impl Span {
+    pub fn of(pieces: impl Iterator<Item = Result<Bytes>>, options: &Options) -> Result<Self> {
+        let (limit, lines) = (options.max_record_bytes, Cutter::after(TextLines::new(options), 0));
+        let mut span =
+            Self { limit, lines, last_line: None, document: None, is_line: false, found: None };
+        for piece in pieces {
+            let piece = piece?;
+            span.push_to_document(&piece);
+            span.lines.input.push(piece);
+            span.cut_lines()?;
+        }
+        span.lines.input.close();
+        span.cut_lines()?;
+        let len = span.document.as_ref().map(|(_, input)| input.position());
         // A number ends only at the byte after it.
-        document.push(b" ", &mut self.found).ok()?;
-        self.found.pop().filter(|record| self.found.is_empty() && record.end == len)
-    }
-}
-
-impl Cutter for SpanCutter {
-    type Record = Bytes;
-
-    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<Bytes>>) -> Result<()> {
-        if self.document.is_none() && !trimmed(&piece).is_empty() {
-            self.is_line = Layout::starts_as_lines(&piece)
-                && memchr::memchr(b'\n', &piece) == Some(piece.len() - 1);
-            self.document = Some((DocumentCutter::for_text(&piece, self.limit), 0));
-        }
-        if let Some((document, len)) = self.document.as_mut().filter(|_| !self.is_line) {
-            *len += piece.len() as u64;
-            self.is_line = document.push(&piece, &mut self.found).is_err() || self.found.len() > 1;
-        }
-        self.lines.push(piece, out)
+        span.push_to_document(&Bytes::from_static(b" "));
+        span.found.take_if(|(_, end)| span.is_line || Some(*end) != len);
+        Ok(span)
     }
 
-    fn finish(&mut self, out: &mut Vec<Cut<Bytes>>) -> Result<()> {
-        self.lines.finish(out)?;
-        out.extend(self.in_document());
+    /// Whether it reads as a record in an array.
+    pub fn is_in_array(&self) -> bool {
+        self.found.is_some()
+            && self.document.as_ref().is_some_and(|(document, _)| document.is_array())
+    }
+
+    pub fn record(self) -> Option<Result<Bytes>> {
+        self.found.map(|(record, _)| record).or(self.last_line)
+    }
+
+    fn cut_lines(&mut self) -> Result<()> {
+        while let Some(line) = self.lines.cut_kept()? {
+            self.last_line = Some(line.value);
+        }
         Ok(())
     }
 
-    fn next_number(&self) -> u64 {
-        self.lines.next_number()
-    }
-
-    fn jump(&mut self, number: u64) {
-        self.lines.jump(number);
-    }
-
-    fn portion(&self, piece: &[u8]) -> usize {
-        self.lines.portion(piece)
+    fn push_to_document(&mut self, piece: &Bytes) {
+        if self.document.is_none() && !trimmed(piece).is_empty() {
+            self.is_line = Layout::starts_as_lines(piece)
+                && memchr::memchr(b'\n', piece) == Some(piece.len() - 1);
+            self.document = Some((Document::for_text(piece, self.limit), Input::new()));
+        }
+        let Some((document, input)) = self.document.as_mut().filter(|_| !self.is_line) else {
+            return;
+        };
+        input.push(piece.clone());
+        while !self.is_line {
+            let record = match document.cut(input) {
+                Ok(Next::More) => return,
+                Ok(Next::Record(record)) => Some(Ok(record)),
+                Ok(Next::Bad(cause)) => Some(Err(bad(cause))),
+                _ => None,
+            };
+            self.is_line = record.is_none() || self.found.is_some();
+            self.found = record.map(|record| (record, input.position()));
+        }
     }
 }

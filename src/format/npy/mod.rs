@@ -9,11 +9,10 @@ use bytes::Bytes;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar};
 
 use super::array::{ArrayRow, Content, Scalar, Type};
-use super::cut::{Cut, Cutter, MOST_RECORDS};
 use super::options::{Options, over_limit};
-use super::pending::Pending;
+use super::{Format, Input, Next};
 use crate::data::ElementType::*;
-use crate::error::{Error, Result, catch_panic};
+use crate::error::{BoxError, Error, Result, catch_panic};
 
 /// Limits of an NPY header. NumPy's own are 10,000 bytes and 64 axes.
 const LONGEST_HEADER: usize = 1 << 20;
@@ -36,7 +35,7 @@ pub(crate) struct Array {
 
 impl Array {
     /// Takes a header off `input`, if it is all there.
-    pub fn read(input: &mut Pending) -> Result<Option<Self>> {
+    pub fn read(input: &mut Input) -> Result<Option<Self>> {
         let Some(&[a, b, kind, axes]) = input.peek(4) else { return Ok(None) };
         match ([a, b], kind) {
             ([0x93, b'N'], b'U') => Self::read_npy(input),
@@ -58,12 +57,12 @@ impl Array {
                 };
                 Self::new(Type::number(element, true), &shape, false).map(Some)
             }
-            _ if input.position > 0 => Err(Error::bad("there are more bytes than the header says")),
+            _ if !input.is_top() => Err(Error::bad("there are more bytes than the header says")),
             _ => Err(Error::bad("this is neither an NPY nor an IDX file")),
         }
     }
 
-    fn read_npy(input: &mut Pending) -> Result<Option<Self>> {
+    fn read_npy(input: &mut Input) -> Result<Option<Self>> {
         let len = match input.peek(12) {
             Some(&[.., 1, _, a, b, _, _]) => 10 + usize::from(u16::from_le_bytes([a, b])),
             Some(&[.., a, b, c, d]) => 12 + u32::from_le_bytes([a, b, c, d]) as usize,
@@ -223,103 +222,67 @@ pub(crate) fn cut_short(missing: Option<u64>) -> Error {
 }
 
 /// Arrays may follow each other, as calls of `numpy.save` on one file leave them.
-pub(crate) struct ArrayCutter {
+pub(crate) struct ArrayRows {
     limit: usize,
-    input: Pending,
     array: Option<Array>,
     /// All of an array in Fortran order, while some of its rows are still to be given.
     whole: Option<Bytes>,
-    /// The rows given, and those before this array.
-    count: u64,
+    /// The rows before this array.
     before: u64,
 }
 
-impl ArrayCutter {
+impl ArrayRows {
     pub fn new(options: &Options) -> Self {
-        Self {
-            limit: options.max_record_bytes,
-            input: Pending::default(),
-            array: None,
-            whole: None,
-            count: 0,
-            before: 0,
-        }
-    }
-
-    fn unfinished(&self) -> Option<&Array> {
-        self.array.as_ref().filter(|array| self.count - self.before < array.rows)
+        Self { limit: options.max_record_bytes, array: None, whole: None, before: 0 }
     }
 }
 
-impl Cutter for ArrayCutter {
+impl Format for ArrayRows {
     type Record = ArrayRow;
+    type Item = ArrayRow;
+    const NAME: &str = "arrays";
+    const UNIT: &str = "row";
+    const HAS_HEADER: bool = true;
 
-    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<ArrayRow>>) -> Result<()> {
-        self.input.push(piece);
-        loop {
-            let Some(array) =
-                self.array.as_ref().filter(|array| self.count - self.before < array.rows)
-            else {
-                let Some(array) = Array::read(&mut self.input)? else { return Ok(()) };
-                (self.before, self.array) = (self.count, Some(array));
-                continue;
-            };
-            let (thing, len) = match array.fortran {
-                Some(_) => (WHOLE, array.bytes),
-                None => ("row", array.row.size() as u64),
-            };
-            if len > self.limit as u64 {
-                return Err(over_limit(thing, self.limit));
+    fn cut(&mut self, input: &mut Input) -> Result<Next<ArrayRow>, BoxError> {
+        let (array, given) = loop {
+            let given = input.last_number() - self.before;
+            if let Some(array) = self.array.as_ref().filter(|array| given < array.rows) {
+                break (array, given);
             }
-            let Some(data) = self.whole.take().or_else(|| self.input.take(len as usize)) else {
-                return Ok(());
-            };
-            let at = if array.fortran.is_some() { self.count - self.before } else { 0 };
-            self.count += 1;
-            let is_last = self.count - self.before == array.rows;
-            // A resume knows only the first header.
-            let can_restart = self.before == 0 && array.fortran.is_none() && !is_last;
-            let end = if can_restart { self.input.position } else { 0 };
-            out.push(Cut::new(self.count, end, Ok(array.row(&data, at as usize))));
-            self.whole = Some(data).filter(|_| array.fortran.is_some() && !is_last);
-            if self.has_more() && out.len() >= MOST_RECORDS {
-                return Ok(());
+            match Array::read(input)? {
+                Some(array) => (self.before, self.array) = (input.last_number(), Some(array)),
+                None if input.is_last() && (!input.is_empty() || self.array.is_none()) => {
+                    return Err(cut_short(None).into());
+                }
+                None => return Ok(Next::More),
             }
+        };
+        let (thing, len, at) = match array.fortran {
+            Some(_) => (WHOLE, array.bytes, given),
+            None => ("row", array.row.size() as u64, 0),
+        };
+        if len > self.limit as u64 {
+            return Err(over_limit(thing, self.limit).into());
         }
-    }
-
-    fn finish(&mut self, _: &mut Vec<Cut<ArrayRow>>) -> Result<()> {
-        match self.unfinished() {
-            Some(array) => {
-                let read =
-                    (self.count - self.before) * array.row.size() as u64 + self.input.len as u64;
-                Err(cut_short(Some(array.bytes - read)))
-            }
-            None if self.input.len > 0 || self.array.is_none() => Err(cut_short(None)),
-            None => Ok(()),
+        let Some(data) = self.whole.take().or_else(|| input.take(len as usize)) else {
+            let missing = array.bytes - given * array.row.size() as u64 - input.len() as u64;
+            return if input.is_last() {
+                Err(cut_short(Some(missing)).into())
+            } else {
+                Ok(Next::More)
+            };
+        };
+        let (row, is_last) = (array.row(&data, at as usize), given + 1 == array.rows);
+        // A resume knows only the first header.
+        if self.before > 0 || array.fortran.is_some() || is_last {
+            input.set_end(None);
         }
+        self.whole = Some(data).filter(|_| array.fortran.is_some() && !is_last);
+        Ok(Next::Record(row))
     }
 
-    fn next_number(&self) -> u64 {
-        self.count + 1
-    }
-
-    fn jump(&mut self, number: u64) {
-        (self.input, self.count) = (Pending::default(), number);
-    }
-
-    fn has_more(&self) -> bool {
-        self.whole.is_some()
-    }
-
-    fn knows_header(&self) -> bool {
-        self.unfinished().is_some()
-    }
-
-    /// No more than a header needs, so that a resume stops at the first that has rows.
-    fn portion(&self, _: &[u8]) -> usize {
-        self.unfinished().map_or(self.input.missing.max(1), |array| {
-            array.row.size().saturating_mul(MOST_RECORDS)
-        })
+    fn parse(&self, row: ArrayRow) -> Result<ArrayRow, BoxError> {
+        Ok(row)
     }
 }

@@ -7,10 +7,10 @@ use bytes::Bytes;
 use super::zip::{Member, Unpacker};
 use super::{Array, WHOLE, cut_short};
 use crate::error::{Error, Result};
+use crate::format::Input;
 use crate::format::array::{ArrayRow, Content, Type};
 use crate::format::cut::MOST_RECORDS;
 use crate::format::options::over_limit;
-use crate::format::pending::Pending;
 use crate::format::text::shorten;
 
 /// About how many bytes of rows are cut at a time.
@@ -60,7 +60,7 @@ pub(crate) enum Step<T> {
 pub(crate) struct NpzCutter {
     pub members: Vec<Member>,
     /// For each member, its unpacker and what that has given.
-    inputs: Vec<(Unpacker, Pending)>,
+    inputs: Vec<(Unpacker, Input)>,
     /// The headers so far.
     arrays: Vec<Array>,
     given: u64,
@@ -68,7 +68,7 @@ pub(crate) struct NpzCutter {
 
 impl NpzCutter {
     pub fn new(members: Vec<Member>) -> Self {
-        let inputs = members.iter().map(|member| (Unpacker::new(member), Pending::default()));
+        let inputs = members.iter().map(|member| (Unpacker::new(member), Input::new()));
         Self { inputs: inputs.collect(), members, arrays: Vec::new(), given: 0 }
     }
 
@@ -98,7 +98,7 @@ impl NpzCutter {
                 };
                 content.push(piece);
             };
-            if array.bytes != member.size - content.position {
+            if array.bytes != member.size - content.position() {
                 return Err(unusable(Error::bad("its size is not what its header says")));
             }
             self.arrays.push(array);
@@ -125,7 +125,7 @@ impl NpzCutter {
         for (at, (array, (unpacker, content))) in
             columns.arrays.iter().zip(&mut self.inputs).enumerate()
         {
-            while content.len < needed(array) {
+            while content.len() < needed(array) {
                 match unpacker.piece().map_err(|error| self.members[at].locate(error))? {
                     Some(piece) => content.push(piece),
                     None => return Ok(Step::Wants(at)),

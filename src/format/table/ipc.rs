@@ -18,10 +18,9 @@ use super::group::{
 };
 use super::pickles::without_pickles;
 use super::selection::{Request, Selection};
-use crate::error::{Error, Result};
-use crate::format::cut::{Cut, Cutter};
+use crate::error::{BoxError, Error, Result};
 use crate::format::options::{Options, over_limit};
-use crate::format::pending::Pending;
+use crate::format::{Format, Input, Next};
 
 /// What starts and ends a file, and not a stream.
 pub(crate) const MARK: &[u8] = b"ARROW1";
@@ -220,11 +219,9 @@ impl Footer {
 /// Cuts a stream into groups, numbered by the rows up to their end. Streams may follow each other.
 pub(crate) struct StreamCutter {
     request: Request,
-    input: Pending,
     decoder: Option<Decoder>,
     /// A message's header, and the length of its body.
     header: Option<(Bytes, usize)>,
-    rows: u64,
     /// Whether the first schema is all that later batches need.
     can_restart: bool,
     /// Whether a stream has begun, and its end mark has not come.
@@ -233,22 +230,14 @@ pub(crate) struct StreamCutter {
 
 impl StreamCutter {
     pub fn new(request: Request) -> Self {
-        Self {
-            request,
-            input: Pending::default(),
-            decoder: None,
-            header: None,
-            rows: 0,
-            can_restart: true,
-            is_open: false,
-        }
+        Self { request, decoder: None, header: None, can_restart: true, is_open: false }
     }
 
     /// Takes the next header off the input, if it is all there.
-    fn read_header(&mut self) -> Result<Option<(Bytes, usize)>> {
+    fn read_header(&mut self, input: &mut Input) -> Result<Option<(Bytes, usize)>> {
         loop {
-            let prefix = if self.input.peek(4) == Some(&CONTINUATION) { 8 } else { 4 };
-            let Some(&[.., a, b, c, d]) = self.input.peek(prefix) else { return Ok(None) };
+            let prefix = if input.peek(4) == Some(&CONTINUATION) { 8 } else { 4 };
+            let Some(&[.., a, b, c, d]) = input.peek(prefix) else { return Ok(None) };
             let (len, limit) =
                 (u32::from_le_bytes([a, b, c, d]) as usize, self.request.options.max_record_bytes);
             if len > limit {
@@ -262,7 +251,7 @@ impl StreamCutter {
                     _ => over_limit("header of a message", limit),
                 });
             }
-            let Some(header) = self.input.take(prefix + len) else { return Ok(None) };
+            let Some(header) = input.take(prefix + len) else { return Ok(None) };
             if len > 0 {
                 let options = &self.request.options;
                 let is_schema = !self.is_open;
@@ -276,71 +265,64 @@ impl StreamCutter {
             self.is_open = false;
         }
     }
+
+    /// What to answer when no whole message is left.
+    ///
+    /// The format lets a stream end with no mark, but on disk that is what a killed writer leaves.
+    fn wait(&self, input: &Input) -> Result<Next<Group>, BoxError> {
+        if input.is_last() && (self.decoder.is_none() || self.header.is_some() || !input.is_empty())
+        {
+            Err("it is cut: it ends in the middle of a message".into())
+        } else if input.is_last() && self.is_open {
+            Err("it is cut, or its writer was never closed: it has no end mark".into())
+        } else {
+            Ok(Next::More)
+        }
+    }
 }
 
-impl Cutter for StreamCutter {
+impl Format for StreamCutter {
     type Record = Group;
+    type Item = Group;
+    const NAME: &str = "arrow";
+    const UNIT: &str = "row";
+    const HAS_HEADER: bool = true;
 
-    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<Group>>) -> Result<()> {
-        self.input.push(piece);
+    fn cut(&mut self, input: &mut Input) -> Result<Next<Group>, BoxError> {
         loop {
             if self.header.is_none() {
-                self.header = self.read_header()?;
+                self.header = self.read_header(input)?;
             }
-            let Some(body) = self.header.as_ref().and_then(|(_, len)| self.input.take(*len)) else {
-                return Ok(());
+            let Some(body) = self.header.as_ref().and_then(|(_, len)| input.take(*len)) else {
+                return self.wait(input);
             };
             let (header, _) = self.header.take().expect("the body has one");
             let message = message(&header, &self.request.options)?;
             match (message.header_type(), self.decoder.as_mut().filter(|_| self.is_open)) {
                 (MessageHeader::Schema, _) => {
-                    self.can_restart &= self.decoder.is_none();
+                    let decoder = Decoder::new(message.header_as_schema(), &self.request)?;
                     self.is_open = true;
-                    self.decoder = Some(Decoder::new(message.header_as_schema(), &self.request)?);
+                    if self.decoder.replace(decoder).is_none() {
+                        return Ok(Next::Header);
+                    }
+                    self.can_restart = false;
                 }
                 (MessageHeader::DictionaryBatch, Some(decoder)) => {
                     self.can_restart = false;
                     decoder.add_dictionary(&header, body)?;
                 }
                 (_, Some(decoder)) => {
-                    let (rows, group) = decoder.group(header, Ok(body))?;
-                    let (origin, end) =
-                        (self.rows + 1, if self.can_restart { self.input.position } else { 0 });
-                    self.rows += rows as u64;
-                    out.extend(
-                        (rows > 0).then_some(Cut { origin, ..Cut::new(self.rows, end, group) }),
-                    );
+                    let (rows @ 1.., group) = decoder.group(header, Ok(body))? else { continue };
+                    input.set_numbers(input.last_number() + 1..=input.last_number() + rows as u64);
+                    input.set_end(self.can_restart.then_some(input.position()));
+                    return Ok(group.map_or_else(|error| Next::Bad(error.into()), Next::Record));
                 }
-                (_, None) => return Err(damaged("it has no schema")),
+                (_, None) => return Err(damaged("it has no schema").into()),
             }
         }
     }
 
-    /// The format lets a stream end with no mark, but on disk that is what a killed writer leaves.
-    fn finish(&mut self, _: &mut Vec<Cut<Group>>) -> Result<()> {
-        if self.decoder.is_none() || self.header.is_some() || self.input.len > 0 {
-            Err(Error::bad("it is cut: it ends in the middle of a message"))
-        } else if self.is_open {
-            Err(Error::bad("it is cut, or its writer was never closed: it has no end mark"))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn next_number(&self) -> u64 {
-        self.rows + 1
-    }
-
-    fn jump(&mut self, number: u64) {
-        (self.input, self.header, self.rows) = (Pending::default(), None, number);
-    }
-
-    fn knows_header(&self) -> bool {
-        self.decoder.is_some()
-    }
-
-    /// No more than the first schema needs, so that a resume stops at it.
-    fn portion(&self, piece: &[u8]) -> usize {
-        if self.decoder.is_some() { piece.len() } else { self.input.missing.max(1) }
+    fn parse(&self, group: Group) -> Result<Group, BoxError> {
+        Ok(group)
     }
 }

@@ -3,6 +3,8 @@
 mod header;
 pub(crate) mod order;
 
+use std::marker::PhantomData;
+
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use tar::{EntryType, Header};
@@ -10,9 +12,8 @@ use tar::{EntryType, Header};
 use self::header::{Extended, is_header, padded, spelled};
 use self::order::Keys;
 use super::cell::{self, Cell};
-use super::cut::{Cut, Cutter};
 use super::options::{Options, over_limit};
-use super::pending::Pending;
+use super::{Format, Input, Next};
 use crate::error::{BoxError, Error, Result};
 use crate::pipeline::operators::parse::Raw;
 
@@ -82,7 +83,7 @@ fn special(path: &str) -> String {
 }
 
 /// What the next bytes are.
-enum Next {
+enum Part {
     Header,
     /// With its size.
     Pax(usize),
@@ -103,53 +104,53 @@ struct Open {
     fault: Option<Error>,
 }
 
-pub(crate) struct TarCutter {
+pub(crate) struct TarSamples<T = ()> {
     limit: usize,
-    input: Pending,
-    next: Next,
+    part: Part,
     extended: Extended,
     open: Option<Open>,
+    /// The sample that the last header has ended.
+    closed: Option<Open>,
     keys: Option<Keys>,
     /// The first file that has no key, since its name has no dot.
     keyless: Option<String>,
     /// How many such files no sample has counted yet.
     left_out: u64,
-    count: u64,
     /// The blocks of zeros since the last header. Two end an archive, and another may follow them.
     zeros: u8,
+    of: PhantomData<fn() -> T>,
 }
 
-impl TarCutter {
-    /// It fails when a key shows that the members of a sample are not together.
-    pub fn new(options: &Options) -> Self {
-        Self { keys: Some(Keys::default()), ..Self::unchecked(options) }
-    }
-
+impl TarSamples {
     /// For a reader that checks the order itself.
     pub fn unchecked(options: &Options) -> Self {
-        let (limit, input) = (options.max_record_bytes, Pending::default());
+        Self { keys: None, ..Self::new(options) }
+    }
+}
+
+impl<T> TarSamples<T> {
+    /// It fails when a key shows that the members of a sample are not together.
+    pub fn new(options: &Options) -> Self {
         Self {
-            limit,
-            input,
-            next: Next::Header,
+            limit: options.max_record_bytes,
+            part: Part::Header,
             extended: Extended::default(),
             open: None,
-            keys: None,
+            closed: None,
+            keys: Some(Keys::default()),
             keyless: None,
             left_out: 0,
-            count: 0,
-            zeros: 2,
+            zeros: 0,
+            of: PhantomData,
         }
     }
 
-    fn close(&mut self, out: &mut Vec<Cut<Sample>>) -> Result<()> {
-        if let Some(Open { sample, extensions, end, fault, .. }) = self.open.take() {
-            self.keys.as_mut().map_or(Ok(()), |keys| keys.add(&sample, extensions))?;
-            self.count += 1;
-            let fault = fault.map(|fault| fault.context(format_args!("key \"{}\"", sample.key)));
-            out.push(Cut::new(self.count, end, fault.map_or(Ok(sample), Err)));
+    fn close(&mut self) -> Result<()> {
+        self.closed = self.open.take();
+        match (&mut self.keys, &self.closed) {
+            (Some(keys), Some(closed)) => keys.add(&closed.sample, closed.extensions),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// Names the sample that damage has taken with it.
@@ -161,8 +162,9 @@ impl TarCutter {
         )
     }
 
-    fn header(&mut self, block: &[u8], out: &mut Vec<Cut<Sample>>) -> Result<Next> {
-        let is_first = self.input.position == BLOCK as u64 && self.zeros > 0;
+    /// Reads the header that ends at `position`.
+    fn header(&mut self, block: &[u8], position: u64) -> Result<Part> {
+        let is_first = position == BLOCK as u64 && self.zeros > 0;
         if block.iter().all(|&byte| byte == 0) && self.extended == Extended::default() {
             self.zeros = self.zeros.saturating_add(1);
             // After only one, the sample may have lost a member.
@@ -170,9 +172,9 @@ impl TarCutter {
                 if let Some(open) = &mut self.open {
                     open.sample.left_out += std::mem::take(&mut self.left_out);
                 }
-                self.close(out)?;
+                self.close()?;
             }
-            return Ok(Next::Header);
+            return Ok(Part::Header);
         }
         let header = Header::from_byte_slice(block);
         // GNU's label of a volume has no size.
@@ -192,11 +194,11 @@ impl TarCutter {
             {
                 return Err(over_limit("extended header", self.limit));
             }
-            EntryType::XHeader => Next::Pax(size as usize),
-            EntryType::GNULongName => Next::LongName(size as usize),
-            EntryType::GNULongLink => Next::LongLink(size as usize),
-            EntryType::XGlobalHeader => Next::Unwanted(padded(size)),
-            _ if is_label => Next::Header,
+            EntryType::XHeader => Part::Pax(size as usize),
+            EntryType::GNULongName => Part::LongName(size as usize),
+            EntryType::GNULongLink => Part::LongLink(size as usize),
+            EntryType::XGlobalHeader => Part::Unwanted(padded(size)),
+            _ if is_label => Part::Header,
             kind => {
                 let Extended { path, link, size: real_size, is_sparse } =
                     std::mem::take(&mut self.extended);
@@ -212,7 +214,7 @@ impl TarCutter {
                     link.flatten().map(|link| spelled(&link)),
                     kind,
                     real_size.unwrap_or(size),
-                    out,
+                    position,
                 )?
             }
         })
@@ -224,8 +226,8 @@ impl TarCutter {
         link: Option<String>,
         kind: EntryType,
         size: u64,
-        out: &mut Vec<Cut<Sample>>,
-    ) -> Result<Next> {
+        position: u64,
+    ) -> Result<Part> {
         // Folders and links have no content, whatever their size says.
         let is_link = kind.is_symlink() || kind.is_hard_link();
         let stored = if kind.is_dir() || is_link { 0 } else { padded(size) };
@@ -235,10 +237,10 @@ impl TarCutter {
                 self.keyless.get_or_insert_with(|| path.into());
                 self.left_out += 1;
             }
-            return Ok(Next::Unwanted(stored));
+            return Ok(Part::Unwanted(stored));
         };
         if self.open.as_ref().is_some_and(|open| open.sample.key != key) {
-            self.close(out)?;
+            self.close()?;
         }
         let new = || Open {
             sample: Sample { key: key.into(), ..Sample::default() },
@@ -255,7 +257,7 @@ impl TarCutter {
         open.bytes = open.bytes.saturating_add(size.max(names as u64));
         // A file that was named to `tar` twice is a link to itself.
         let target = link.as_deref().filter(|&link| link != path).and_then(key_and_extension);
-        open.end = self.input.position.saturating_add(stored);
+        open.end = position.saturating_add(stored);
         let fault = if kind.is_gnu_sparse() {
             Some(Error::bad(sparse(path)))
         } else if !kind.is_file() && !kind.is_contiguous() && target.is_none() {
@@ -270,90 +272,98 @@ impl TarCutter {
         };
         open.fault = open.fault.take().or(fault);
         Ok(match (&open.fault, target) {
-            (Some(_), _) => Next::Unwanted(stored),
+            (Some(_), _) => Part::Unwanted(stored),
             (None, Some((key, linked))) => {
                 open.sample.links.push((open.sample.members.len(), (key.into(), linked)));
-                Next::Member(0, extension)
+                Part::Member(0, extension)
             }
-            (None, None) => Next::Member(size as usize, extension),
+            (None, None) => Part::Member(size as usize, extension),
         })
     }
-}
 
-impl Cutter for TarCutter {
-    type Record = Sample;
-    const IS_QUICK: bool = true;
-
-    fn push(&mut self, piece: Bytes, out: &mut Vec<Cut<Sample>>) -> Result<()> {
-        self.input.push(piece);
-        loop {
-            let len = match &mut self.next {
-                Next::Header => BLOCK,
-                Next::Pax(len)
-                | Next::LongName(len)
-                | Next::LongLink(len)
-                | Next::Member(len, _) => *len,
-                Next::Unwanted(left) => {
-                    *left = self.input.skip(*left);
-                    if *left > 0 {
-                        return Ok(());
-                    }
-                    self.next = Next::Header;
-                    continue;
-                }
-            };
-            let Some(bytes) = self.input.take(len) else { return Ok(()) };
-            match std::mem::replace(&mut self.next, Next::Unwanted(padded(len as u64) - len as u64))
-            {
-                Next::Pax(_) => self
-                    .extended
-                    .add(&bytes)
-                    .ok_or_else(|| self.damaged("an extended header is damaged"))?,
-                Next::LongName(_) => {
-                    self.extended.path = bytes.split(|&byte| byte == 0).next().map(Into::into)
-                }
-                Next::LongLink(_) => {
-                    self.extended.link = bytes.split(|&byte| byte == 0).next().map(Into::into)
-                }
-                Next::Member(_, extension) => {
-                    self.open
-                        .as_mut()
-                        .expect("its header has opened a sample")
-                        .sample
-                        .members
-                        .push((extension, bytes));
-                }
-                _ => self.next = self.header(&bytes, out)?,
-            }
+    /// Reads the next part, if it is all there.
+    fn read_part(&mut self, input: &mut Input) -> Result<bool> {
+        if let Part::Unwanted(left) = &mut self.part {
+            *left = input.skip(*left);
         }
+        let len = match self.part {
+            Part::Header | Part::Unwanted(0) => BLOCK,
+            Part::Pax(len) | Part::LongName(len) | Part::LongLink(len) | Part::Member(len, _) => {
+                len
+            }
+            Part::Unwanted(_) => return Ok(false),
+        };
+        let Some(bytes) = input.take(len) else { return Ok(false) };
+        let name = || bytes.split(|&byte| byte == 0).next().map(Into::into);
+        match std::mem::replace(&mut self.part, Part::Unwanted(padded(len as u64) - len as u64)) {
+            Part::Pax(_) => self
+                .extended
+                .add(&bytes)
+                .ok_or_else(|| self.damaged("an extended header is damaged"))?,
+            Part::LongName(_) => self.extended.path = name(),
+            Part::LongLink(_) => self.extended.link = name(),
+            Part::Member(_, extension) => {
+                let open = self.open.as_mut().expect("its header has opened a sample");
+                open.sample.members.push((extension, bytes));
+            }
+            _ => self.part = self.header(&bytes, input.position())?,
+        }
+        Ok(true)
     }
 
-    fn finish(&mut self, out: &mut Vec<Cut<Sample>>) -> Result<()> {
-        let is_padding =
-            self.input.peek(self.input.len).is_some_and(|rest| rest.iter().all(|&byte| byte == 0));
-        if self.zeros == 0 || !is_padding {
+    /// Closes the last sample, or if that has been given, checks the file as a whole.
+    fn finish(&mut self, input: &mut Input) -> Result<()> {
+        if self.zeros == 0 || input.bytes().iter().any(|&byte| byte != 0) {
             return Err(self.damaged("it is cut: it ends before the end of the archive"));
         }
-        self.close(out)?;
+        input.skip(u64::MAX);
+        if self.open.is_some() {
+            return self.close();
+        }
         self.keys.take().map_or(Ok(()), Keys::finish)?;
-        match self.keyless.as_ref().filter(|_| self.count == 0) {
+        match self.keyless.as_ref().filter(|_| input.last_number() == 0) {
             Some(path) => Err(Error::bad(format!(
                 "it holds no sample, since names such as \"{path}\" have no extension: name each member KEY.EXTENSION"
             ))),
             None => Ok(()),
         }
     }
+}
 
-    fn next_number(&self) -> u64 {
-        self.count + 1
+impl<T: DeserializeOwned + 'static> Format for TarSamples<T> {
+    type Record = Sample;
+    type Item = T;
+    const NAME: &'static str = "webdataset";
+    const UNIT: &'static str = "sample";
+
+    fn cut(&mut self, input: &mut Input) -> Result<Next<Sample>, BoxError> {
+        if input.is_top() {
+            self.zeros = 2;
+        }
+        while self.closed.is_none() && self.read_part(input)? {}
+        if self.closed.is_none() && input.is_last() {
+            self.finish(input)?;
+        }
+        let Some(Open { sample, end, fault, .. }) = self.closed.take() else {
+            return Ok(Next::More);
+        };
+        input.set_end(Some(end));
+        Ok(match fault {
+            Some(fault) => Next::Bad(fault.context(format_args!("key \"{}\"", sample.key)).into()),
+            None => Next::Record(sample),
+        })
     }
 
-    fn jump(&mut self, number: u64) {
-        (self.count, self.zeros) = (number, 0);
+    fn parse(&self, sample: Sample) -> Result<T, BoxError> {
+        sample.parse()
+    }
+
+    fn is_quick(&self) -> bool {
+        true
     }
 
     /// The first member's name can spell the mark of a compressed file.
-    fn is_plain(head: &[u8]) -> bool {
-        head.get(..BLOCK).is_some_and(is_header)
+    fn is_start(head: &[u8]) -> Option<bool> {
+        Some(head.get(..BLOCK).is_some_and(is_header))
     }
 }

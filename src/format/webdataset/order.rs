@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use bytes::Bytes;
 
 use super::header::is_header;
-use super::{BLOCK, Sample, TarCutter};
+use super::{BLOCK, Sample, TarSamples};
 use crate::error::{Error, Result};
 use crate::format::cut::Cutter;
 use crate::format::options::Options;
@@ -144,12 +144,13 @@ impl Usual {
 
 /// The samples in the last bytes of a plain file, which start at a block. The first may lack members.
 pub(crate) fn last_samples(tail: &Bytes, options: &Options) -> Vec<Sample> {
-    let (mut cutter, mut cuts) = (TarCutter::unchecked(options), Vec::new());
+    let mut cutter = Cutter::new(TarSamples::unchecked(options));
     let first = tail.as_chunks::<BLOCK>().0.iter().position(|block| is_header(block));
-    let rest = first.map_or_else(Bytes::new, |first| tail.slice(first * BLOCK..));
+    cutter.input.push(first.map_or_else(Bytes::new, |first| tail.slice(first * BLOCK..)));
+    cutter.input.close();
     // Damage is reported when the reader gets there.
-    let _damage = cutter.push(rest, &mut cuts).and_then(|()| cutter.finish(&mut cuts));
-    cuts.into_iter().filter_map(|cut| cut.value.ok()).collect()
+    let cuts = std::iter::from_fn(|| cutter.cut_kept().ok().flatten());
+    cuts.filter_map(|cut| cut.value.ok()).collect()
 }
 
 #[cfg(test)]

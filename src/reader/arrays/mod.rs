@@ -14,12 +14,12 @@ use super::shard::{Blocks, Kind, Shard, read_files};
 use super::spans::Spans;
 use super::units::{FirstUnits, TimeUnits, Timed, in_one_unit};
 use crate::error::{BoxError, Result};
+use crate::format::Input;
 use crate::format::array::{ArrayRow, Type};
 use crate::format::npy::npz::Columns;
 use crate::format::npy::zip::{MARK, is_zip};
-use crate::format::npy::{Array, ArrayCutter, cut_short};
+use crate::format::npy::{Array, ArrayRows, cut_short};
 use crate::format::options::Options;
-use crate::format::pending::Pending;
 use crate::pipeline::Pipeline;
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::stats::left_out::LeftOut;
@@ -44,7 +44,7 @@ use crate::storage::map_check::MapCheck;
 /// # Ok::<(), batchline::BoxError>(())
 /// ```
 pub fn arrays(files: impl Into<Files>) -> Pipeline<ArrayRow> {
-    read_files(Kind::new("arrays", "row"), files.into(), in_one_unit(rows))
+    read_files(Kind::of::<ArrayRows>(), files.into(), in_one_unit(rows))
 }
 
 fn rows(shard: Shard, options: &Arc<Options>) -> Blocks<ArrayRow> {
@@ -52,7 +52,7 @@ fn rows(shard: Shard, options: &Arc<Options>) -> Blocks<ArrayRow> {
     Box::pin(try_stream! {
         let file = &shard.split.file;
         let head = file.read(0..MARK.min(file.size), &shard.handle.run.io).await?;
-        for await block in if is_zip(&head) { npz::streamed(shard, options) } else { shard.cut(ArrayCutter::new(&options)) } {
+        for await block in if is_zip(&head) { npz::streamed(shard, options) } else { shard.cut(ArrayRows::new(&options), &options) } {
             yield block?;
         }
     })
@@ -136,13 +136,13 @@ fn parts(file: &Listed, options: &Options) -> Result<Vec<Part>> {
 }
 
 fn arrays_in(content: Bytes) -> Result<Vec<Part>> {
-    let (mut input, mut arrays) = (Pending::default(), Vec::new());
+    let (mut input, mut arrays) = (Input::new(), Vec::new());
     input.push(content);
-    while input.position == 0 || input.len > 0 {
+    while input.is_top() || !input.is_empty() {
         let array = Array::read(&mut input)?.ok_or_else(|| cut_short(None))?;
         let data = input
             .take(array.bytes as usize)
-            .ok_or_else(|| cut_short(Some(input.missing as u64)))?;
+            .ok_or_else(|| cut_short(Some(array.bytes - input.len() as u64)))?;
         arrays.push(Part::Array(array, data));
     }
     Ok(arrays)

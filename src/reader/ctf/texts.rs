@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use crate::error::origin::Origin;
 use crate::error::{Error, Result};
-use crate::format::lines::LineCutter;
+use crate::format::lines::TextLines;
 use crate::format::options::Options;
 use crate::reader::decode::{cut_here, is_plain_text};
 use crate::storage::file::Listed;
@@ -64,7 +64,8 @@ impl Texts {
         let mut out = BufWriter::with_capacity(BLOCK, &text);
         cut_here(
             file,
-            LineCutter::new(&Options { keep_blank_lines: true, ..options.clone() }),
+            TextLines::new(&Options { keep_blank_lines: true, ..options.clone() }),
+            options,
             |line| {
                 let line = line
                     .value

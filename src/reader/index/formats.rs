@@ -1,17 +1,28 @@
 //! The formats whose records can be found by offset.
 
+use std::collections::HashMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use crate::error::{BoxError, Error, Result};
-use crate::format;
+use crate::format::Format;
 use crate::format::cut::{Cut, Cutter};
 use crate::format::encoding::Transcoder;
-use crate::format::jsonl::{Hints, JsonCutter, Layout, Members, SpanCutter, TOP, Wanted};
+use crate::format::guard::Guarded;
+use crate::format::jsonl::{JsonRecords, Layout, Span, TOP};
 use crate::format::options::Options;
+#[cfg(feature = "tfrecord")]
+use crate::format::tfrecord::TfRecords;
+#[cfg(feature = "webdataset")]
+use crate::format::webdataset::{BLOCK, TarSamples};
 use crate::reader::decode::{compression, cut_here};
 use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
+use crate::system::sync::lock;
 
 /// A format that [`Indexed`](super::Indexed) can read. The files must not be compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,158 +38,236 @@ pub enum IndexFormat {
     WebDataset,
 }
 
-/// Evaluates `$body` with a format's cutter, its parser, and what must follow a record to end a file.
-/// `$json` is the cutter for JSON.
-macro_rules! with_format {
-    ($format:expr, $file:expr, $options:expr, $json:expr, |$cutter:ident, $parse:ident, $ending:pat_param| $body:expr) => {
-        match $format {
-            IndexFormat::Jsonl => {
-                let ($cutter, $ending) = ($json, &[0u8; 0]);
-                let members = Members::new::<T>(&$file.partition, $options.max_depth);
-                let $parse = |mut line: Bytes| {
-                    members.add_to(&mut line);
-                    format::jsonl::parse(&line, $options.max_depth)
-                };
-                $body
-            }
-            #[cfg(feature = "tfrecord")]
-            IndexFormat::TfRecord => {
-                let ($cutter, $ending) =
-                    (format::tfrecord::TfRecordCutter::new($options), &[0u8; 0]);
-                let columns = format::example::of_partition(&$file.partition);
-                let $parse = |mut record: Bytes| {
-                    format::tfrecord::add_features(&columns, &mut record);
-                    format::example::parse(format::tfrecord::payload(&record)?)
-                };
-                $body
-            }
-            #[cfg(feature = "webdataset")]
-            IndexFormat::WebDataset => {
-                let ($cutter, $ending) = (
-                    format::webdataset::TarCutter::new($options),
-                    &[0u8; format::webdataset::BLOCK],
-                );
-                let $parse = |sample: format::webdataset::Sample| sample.parse();
-                $body
-            }
-        }
-    };
+/// What [`Indexed`](super::Indexed) takes as a format: an [`IndexFormat`], or your own [`Format`].
+pub struct Indexable<T>(pub(super) Arc<dyn Offsets<T>>);
+
+impl<T: DeserializeOwned + 'static> From<IndexFormat> for Indexable<T> {
+    fn from(format: IndexFormat) -> Self {
+        Self(Arc::new(format))
+    }
 }
 
-impl IndexFormat {
+impl<F: Format + Clone + Sync> From<F> for Indexable<F::Item> {
+    fn from(format: F) -> Self {
+        Self(Arc::new(Custom { format, after_headers: Mutex::default() }))
+    }
+}
+
+impl<T> fmt::Debug for Indexable<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Indexable").field(&self.0.names().0).finish()
+    }
+}
+
+/// A pass over a file, which gives `each` every record with its length, or 0 if there is no `measure`.
+pub(super) struct Scan<'a, T> {
+    pub file: &'a Listed,
+    pub options: &'a Options,
+    pub measure: Option<&'a dyn Fn(&T) -> usize>,
+    pub each: &'a mut dyn FnMut(Cut<usize>) -> Result<()>,
+}
+
+/// The bytes of a file from the end of one record to the end of the next.
+pub(super) struct Entry<'a> {
+    pub file: &'a Listed,
+    pub options: &'a Options,
+    /// The number before the record's own, unless the bytes start the file.
+    pub after: Option<u64>,
+    pub pieces: &'a mut dyn Iterator<Item = Result<Bytes>>,
+}
+
+pub(super) trait Offsets<T>: Send + Sync {
     /// Its name in an index, and what it calls a record.
-    pub(super) fn names(self) -> (&'static str, &'static str) {
+    fn names(&self) -> (&'static str, &'static str);
+
+    fn scan(&self, scan: Scan<'_, T>) -> Result<()>;
+
+    fn read(&self, entry: Entry<'_>) -> Result<T, BoxError>;
+}
+
+impl<T: DeserializeOwned + 'static> Offsets<T> for IndexFormat {
+    fn names(&self) -> (&'static str, &'static str) {
         match self {
-            Self::Jsonl => ("jsonl", "line"),
+            Self::Jsonl => (JsonRecords::<T>::NAME, JsonRecords::<T>::UNIT),
             #[cfg(feature = "tfrecord")]
-            Self::TfRecord => ("tfrecord", "record"),
+            Self::TfRecord => (TfRecords::<T>::NAME, TfRecords::<T>::UNIT),
             #[cfg(feature = "webdataset")]
-            Self::WebDataset => ("webdataset", "sample"),
+            Self::WebDataset => (TarSamples::<T>::NAME, TarSamples::<T>::UNIT),
         }
     }
 
-    /// Gives `each` every record of a file, with its length if there is a way to `measure` it.
-    pub(super) fn scan<T: DeserializeOwned>(
-        self,
-        file: &Listed,
-        options: &Options,
-        measure: Option<&dyn Fn(&T) -> usize>,
-        mut each: impl FnMut(Cut<Option<usize>>) -> Result<()>,
-    ) -> Result<()> {
-        let options = &Options { keep_blank_lines: false, ..options.clone() };
-        let hints = Hints::new(&file.path, Wanted::by::<T>());
-        with_format!(self, file, options, JsonCutter::new(hints, options), |cutter, parse, _| {
-            self.check_encoding(options).map_err(|error| file.locate(error))?;
-            let head = file.head()?;
-            check_plain(file, &head, &cutter)?;
-            let may_be_array = self == Self::Jsonl && !Layout::starts_as_lines(&head);
-            let top = || file.read_here(0..file.size.min(TOP as u64), &mut None);
-            let has_lines = self == Self::Jsonl
-                && (!may_be_array || Layout::of(&top()?, hints) == Layout::Lines);
-            // The end of the last record, and its number.
-            let mut last = (0, 0);
-            cut_here(file, cutter, |Cut { number, origin, mut end, value }| {
-                match (end, &value) {
-                    (0, Ok(_)) => return Err(refusal(file, "ends its lines in CR alone")),
-                    // A line that is too long is reported before its end has come.
-                    (0, Err(_)) if has_lines => end = after_lines(file, last.0, number - last.1)?,
-                    (_, Ok(_)) if end == file.size && has_lines && may_be_array => {
-                        check_last_line(file, last.0, options)?
-                    }
-                    _ => {}
-                }
-                last = (end, number);
-                let length = |record| {
-                    measure.map(|measure| parse(record).map_or(0, |record| measure(&record)))
-                };
-                each(Cut { number, origin, end, value: value.map(length) })
+    fn scan(&self, scan @ Scan { file, options, .. }: Scan<'_, T>) -> Result<()> {
+        match self {
+            Self::Jsonl => scan_json(file, options, scan),
+            #[cfg(feature = "tfrecord")]
+            Self::TfRecord => scan.run(|| TfRecords::new(&file.partition, options)),
+            #[cfg(feature = "webdataset")]
+            Self::WebDataset => scan.run(|| TarSamples::new(options)),
+        }
+    }
+
+    fn read(&self, entry @ Entry { file, options, .. }: Entry<'_>) -> Result<T, BoxError> {
+        match self {
+            Self::Jsonl => {
+                check_encoding::<JsonRecords<T>>(options)?;
+                let json = JsonRecords::new(file, options);
+                let mut record =
+                    Span::of(entry.pieces, options)?.record().ok_or_else(changed)??;
+                json.members.add_to(&mut record);
+                json.parse(record)
+            }
+            #[cfg(feature = "tfrecord")]
+            Self::TfRecord => entry.read(TfRecords::new(&file.partition, options), &[]),
+            #[cfg(feature = "webdataset")]
+            Self::WebDataset => entry.read(TarSamples::new(options), &[0; BLOCK]),
+        }
+    }
+}
+
+struct Custom<F> {
+    format: F,
+    /// The format as it is after the header of each file that has been read from.
+    after_headers: Mutex<HashMap<PathBuf, Guarded<F>>>,
+}
+
+impl<F: Format + Clone + Sync> Offsets<F::Item> for Custom<F> {
+    fn names(&self) -> (&'static str, &'static str) {
+        (F::NAME, F::UNIT)
+    }
+
+    fn scan(&self, scan: Scan<'_, F::Item>) -> Result<()> {
+        let limit = scan.options.max_record_bytes;
+        scan.run(|| Guarded::new(self.format.clone(), limit))
+    }
+
+    fn read(
+        &self,
+        entry @ Entry { file, options, after, .. }: Entry<'_>,
+    ) -> Result<F::Item, BoxError> {
+        let mut cutter = Cutter::new(Guarded::new(self.format.clone(), options.max_record_bytes));
+        if !F::HAS_HEADER || after.is_none() {
+            return entry.read(cutter.format, &[]);
+        }
+        let known = lock(&self.after_headers).get(&file.path).cloned();
+        if let Some(format) = known {
+            return entry.read(format, &[]);
+        }
+        let mut blocks = file.blocks_here(0);
+        while !cutter.cut_header()? {
+            match blocks.next().transpose()? {
+                Some(block) => cutter.input.push(block),
+                None if cutter.input.is_last() => return Err(changed().into()),
+                None => cutter.input.close(),
+            }
+        }
+        lock(&self.after_headers).insert(file.path.clone(), cutter.format.clone());
+        entry.read(cutter.format, &[])
+    }
+}
+
+impl<T> Scan<'_, T> {
+    fn run<F: Format<Item = T>>(self, format: impl Fn() -> F) -> Result<()> {
+        let Self { file, options, measure, each } = self;
+        check_encoding::<F>(options).map_err(|error| file.locate(error))?;
+        let (head, parser) = (file.head()?, format());
+        match compression::<F>(file, &head)? {
+            Compression::Plain if F::IS_TEXT && Transcoder::for_utf16(&head).is_some() => {
+                return Err(refusal(file, "is UTF-16"));
+            }
+            Compression::Plain => {}
+            other => {
+                return Err(refusal(file, &format!("is compressed with {other:?}").to_lowercase()));
+            }
+        }
+        cut_here(file, format(), options, |Cut { number, origin, end, value }| {
+            let length =
+                |record| measure.and_then(|measure| Some(measure(&parser.parse(record).ok()?)));
+            each(Cut {
+                number,
+                origin,
+                end,
+                value: value.map(|record| length(record).unwrap_or(0)),
             })
         })
     }
+}
 
-    fn check_encoding(self, options: &Options) -> Result<()> {
-        match options.encoding().filter(|_| self == Self::Jsonl) {
-            Some(encoding) => Err(Error::setup(format!(
-                "text in {} cannot be read by index: stream it, or store it as UTF-8",
-                encoding.name()
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    /// The record that ends `pieces` of `file`, which start where another ends.
-    pub(super) fn last<T: DeserializeOwned>(
-        self,
-        file: &Listed,
-        pieces: impl Iterator<Item = Result<Bytes>>,
-        options: &Options,
-    ) -> Result<T, BoxError> {
-        let changed = || Error::fatal("the file changed while it was in use");
-        self.check_encoding(options)?;
-        with_format!(self, file, options, SpanCutter::new(options), |cutter, parse, ending| {
-            let (mut cutter, mut records) = (cutter, Vec::new());
-            cutter.jump(0);
-            for piece in pieces.chain([Ok(Bytes::from_static(ending))]) {
-                let mut piece = piece?;
-                while !piece.is_empty() {
-                    let portion = piece.split_to(cutter.portion(&piece));
-                    cutter.push(portion, &mut records).map_err(|_| changed())?;
-                    records.drain(..records.len().saturating_sub(1));
-                }
+impl Entry<'_> {
+    /// Parses the record. `ending` is what must follow it to end a file.
+    fn read<F: Format>(self, format: F, ending: &'static [u8]) -> Result<F::Item, BoxError> {
+        check_encoding::<F>(self.options)?;
+        let mut cutter = match self.after {
+            Some(number) => Cutter::after(format, number),
+            None => Cutter::new(format),
+        };
+        let mut found = None;
+        // All pieces are read, since the next entry's follow them.
+        for piece in self.pieces.chain([Ok(Bytes::from_static(ending))]).map(Some).chain([None]) {
+            match piece.transpose()? {
+                _ if found.is_some() => continue,
+                Some(piece) => cutter.input.push(piece),
+                None => cutter.input.close(),
             }
-            cutter.finish(&mut records).map_err(|_| changed())?;
-            parse(records.pop().ok_or_else(changed)?.value?)
-        })
+            found = cutter
+                .cut_kept()
+                .map_err(|error| if error.is_fatal() { error } else { changed() })?;
+        }
+        cutter.format.parse(found.ok_or_else(changed)?.value?)
     }
+}
+
+fn scan_json<T: DeserializeOwned + 'static>(
+    file: &Listed,
+    options: &Options,
+    scan: Scan<'_, T>,
+) -> Result<()> {
+    let options = &Options { keep_blank_lines: false, ..options.clone() };
+    let json = || JsonRecords::<T>::new(file, options);
+    let may_be_array = !Layout::starts_as_lines(&file.head()?);
+    let top = || file.read_here(0..file.size.min(TOP as u64), &mut None);
+    let has_lines = !may_be_array || Layout::of(&top()?, json().hints) == Layout::Lines;
+    // The end of the last record, and its number.
+    let mut last = (0, 0);
+    let each = &mut |mut cut: Cut<usize>| {
+        match (cut.end, &cut.value) {
+            (0, Ok(_)) => return Err(refusal(file, "ends its lines in CR alone")),
+            // A line that is too long is reported before its end has come.
+            (0, Err(_)) if has_lines => cut.end = after_lines(file, last.0, cut.number - last.1)?,
+            // One that is cut off as `[1` is would be read as a record in an array.
+            (end, Ok(_))
+                if end == file.size
+                    && has_lines
+                    && may_be_array
+                    && Span::of(file.blocks_here(last.0), options)?.is_in_array() =>
+            {
+                return Err(file.locate(Error::bad("its last line is cut off")));
+            }
+            _ => {}
+        }
+        last = (cut.end, cut.number);
+        (scan.each)(cut)
+    };
+    Scan { file, options, measure: scan.measure, each }.run(json)
+}
+
+fn check_encoding<F: Format>(options: &Options) -> Result<()> {
+    match options.encoding().filter(|_| F::IS_TEXT) {
+        Some(encoding) => Err(Error::setup(format!(
+            "text in {} cannot be read by index: stream it, or store it as UTF-8",
+            encoding.name()
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn changed() -> Error {
+    Error::fatal("the file changed while it was in use")
 }
 
 fn refusal(file: &Listed, why: &str) -> Error {
     file.locate(Error::setup(format!(
         "it cannot be indexed, since it {why}: stream it, or store it plain"
     )))
-}
-
-fn check_plain<C: Cutter>(file: &Listed, head: &[u8], _: &C) -> Result<()> {
-    match compression::<C>(file, head)? {
-        Compression::Plain if C::IS_TEXT && Transcoder::for_utf16(head).is_some() => {
-            Err(refusal(file, "is UTF-16"))
-        }
-        Compression::Plain => Ok(()),
-        _ => Err(refusal(file, "is compressed")),
-    }
-}
-
-/// Refuses a last line of JSON Lines that is cut off as `[1` is, and would be read as a record in an array.
-fn check_last_line(file: &Listed, start: u64, options: &Options) -> Result<()> {
-    let mut cutter = SpanCutter::new(options);
-    cutter.jump(0);
-    for block in file.blocks_here(start) {
-        cutter.push(block?, &mut Vec::new())?;
-    }
-    match cutter.is_in_array() {
-        true => Err(file.locate(Error::bad("its last line is cut off"))),
-        false => Ok(()),
-    }
 }
 
 /// The offset after the `count` lines that start at `offset`.

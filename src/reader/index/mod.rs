@@ -4,27 +4,28 @@ mod file;
 mod formats;
 
 use std::fmt;
-use std::marker::PhantomData;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::de::DeserializeOwned;
 
 use self::file::{Entry, Index, Lengths, Summary, places};
-pub use self::formats::IndexFormat;
+pub use self::formats::{IndexFormat, Indexable};
+use self::formats::{Offsets, Scan};
 use super::description::{Description, describe};
 use super::files::Files;
 use super::on_thread;
 use super::spans::Spans;
 use crate::error::origin::Origin;
 use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::format::cut::Cut;
 use crate::format::options::Options;
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::stats::left_out::LeftOut;
 use crate::storage::file::Listed;
 
-/// The records of plain JSON Lines, tar or TFRecord files as a [`Dataset`]. Clones share its indexes.
+/// The records of plain JSON Lines, tar or TFRecord files, or of your own
+/// [`Format`](super::Format), as a [`Dataset`]. Clones share its indexes.
 ///
 /// Each file gets an index of 24 bytes a record, which is made once by reading it, and again when
 /// its size, time or ETag has changed. The index is a hidden file beside the data. If that folder is
@@ -48,12 +49,11 @@ use crate::storage::file::Listed;
 /// # Ok::<(), BoxError>(())
 /// ```
 pub struct Indexed<T> {
-    shared: Arc<Shared>,
-    of: PhantomData<fn() -> T>,
+    shared: Arc<Shared<T>>,
 }
 
-struct Shared {
-    format: IndexFormat,
+struct Shared<T> {
+    format: Arc<dyn Offsets<T>>,
     options: Options,
     has_lengths: bool,
     /// Each file, its index, and where that is kept.
@@ -67,18 +67,20 @@ const LONGEST_READ: u64 = 8 << 20;
 /// The bytes between two reports of progress.
 const PROGRESS_STEP: u64 = 1 << 20;
 
+const NO_END: &str = "the file cannot be indexed, since its format cannot start after this record";
+
 /// What lengths are called, and how to find one.
 type Measure<'a, T> = (&'a str, &'a dyn Fn(&T) -> usize);
 
-impl<T: DeserializeOwned> Indexed<T> {
+impl<T> Indexed<T> {
     /// Opens the files' indexes, and makes those that are missing or stale, on this thread.
     ///
     /// # Errors
     ///
     /// If a file is compressed, cut or damaged. A record that is merely bad is indexed, and is an
     /// error when it is read.
-    pub fn open(files: impl Into<Files>, format: IndexFormat) -> Result<Self> {
-        Self::open_all(&files.into(), format, None)
+    pub fn open(files: impl Into<Files>, format: impl Into<Indexable<T>>) -> Result<Self> {
+        Self::open_all(&files.into(), format.into(), None)
     }
 
     /// [`open`](Self::open), with indexes that hold the `length` of each record, or 0 for a bad one.
@@ -87,19 +89,19 @@ impl<T: DeserializeOwned> Indexed<T> {
     /// `batchline index --lengths FIELD` names them after the field.
     pub fn open_with_lengths(
         files: impl Into<Files>,
-        format: IndexFormat,
+        format: impl Into<Indexable<T>>,
         name: &str,
         length: impl Fn(&T) -> usize,
     ) -> Result<Self> {
         if name.is_empty() {
             return Err(Error::setup("the lengths need a name"));
         }
-        Self::open_all(&files.into(), format, Some((name, &length)))
+        Self::open_all(&files.into(), format.into(), Some((name, &length)))
     }
 
     fn open_all(
         files: &Files,
-        format: IndexFormat,
+        Indexable(format): Indexable<T>,
         measure: Option<Measure<'_, T>>,
     ) -> Result<Self> {
         let (listed, mut indexes) = (files.find()?, Spans::default());
@@ -112,7 +114,7 @@ impl<T: DeserializeOwned> Indexed<T> {
                     reported = offset;
                 }
             };
-            let (index, path) = index_of(&file, files, format, measure, &mut reach)?;
+            let (index, path) = index_of(&file, files, &*format, measure, &mut reach)?;
             reach(file.size);
             indexes.push(index.len(), (file, index, path));
         }
@@ -126,12 +128,9 @@ impl<T: DeserializeOwned> Indexed<T> {
                 files: indexes,
                 description,
             }),
-            of: PhantomData,
         })
     }
-}
 
-impl<T> Indexed<T> {
     /// Each record's length, for sorting. After a plain [`open`](Self::open), it is its size in bytes.
     pub fn lengths(&self) -> Vec<usize> {
         let length = |index: &Index, at| match self.shared.has_lengths {
@@ -153,10 +152,10 @@ fn start(index: &Index, at: usize) -> u64 {
     at.checked_sub(1).map_or(0, |before| index.entry(before).end)
 }
 
-fn index_of<T: DeserializeOwned>(
+fn index_of<T>(
     file: &Listed,
     files: &Files,
-    format: IndexFormat,
+    format: &dyn Offsets<T>,
     measure: Option<Measure<'_, T>>,
     reach: &mut dyn FnMut(u64),
 ) -> Result<(Index, Option<PathBuf>)> {
@@ -182,23 +181,22 @@ fn index_of<T: DeserializeOwned>(
         })?;
     }
     Index::build(&places, &wanted, |write| {
-        format.scan(file, &files.options, measure.map(|(_, length)| length), |record| {
-            reach(record.end);
-            match (record.end, record.value) {
-                (0, Err(error)) => Err(error.at(Origin::in_file(&file.path, unit, record.origin))),
-                (end, length) => write(Entry {
-                    end,
-                    number: record.origin,
-                    length: length.ok().flatten().unwrap_or(0) as u64,
-                }),
+        let each = &mut |Cut { origin, end, value, .. }| {
+            reach(end);
+            if end > 0 {
+                return write(Entry { end, number: origin, length: value.unwrap_or(0) as u64 });
             }
-        })
+            let error = value.err().unwrap_or_else(|| Error::setup(NO_END));
+            Err(error.at(Origin::in_file(&file.path, unit, origin)))
+        };
+        let measure = measure.map(|(_, length)| length);
+        format.scan(Scan { file, options: &files.options, measure, each })
     })
 }
 
-impl Shared {
+impl<T> Shared<T> {
     /// Appends the record at each index, up to the first failure. Neighbours share one read.
-    fn load<T: DeserializeOwned>(
+    fn load(
         &self,
         indices: &[usize],
         records: &mut Vec<Result<T, BoxError>>,
@@ -225,7 +223,16 @@ impl Shared {
                         Ok(bytes.split_to(len as usize))
                     })
                 };
-                let record = self.format.last(file, std::iter::from_fn(next_piece), &self.options);
+                let (after, pieces) = (
+                    (at > 0).then(|| number.saturating_sub(1)),
+                    &mut std::iter::from_fn(next_piece),
+                );
+                let record = self.format.read(formats::Entry {
+                    file,
+                    options: &self.options,
+                    after,
+                    pieces,
+                });
                 let record = record.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause));
                 let origin = || Origin::in_file(&file.path, self.format.names().1, number);
                 match record.map_err(|error| error.at(origin())) {
@@ -238,7 +245,7 @@ impl Shared {
     }
 }
 
-impl<T: DeserializeOwned + Send + 'static> Dataset for Indexed<T> {
+impl<T: Send + 'static> Dataset for Indexed<T> {
     type Item = T;
 
     fn len(&self) -> usize {
@@ -276,7 +283,7 @@ impl<T: DeserializeOwned + Send + 'static> Dataset for Indexed<T> {
 
 impl<T> Clone for Indexed<T> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone(), of: PhantomData }
+        Self { shared: self.shared.clone() }
     }
 }
 

@@ -160,10 +160,11 @@ impl<T> TableRows<T> {
 
 fn mapped_groups(map: &Bytes, request: Request) -> Result<Vec<Group>> {
     if !map.starts_with(ipc::MARK) {
-        let (mut cutter, mut groups) = (StreamCutter::new(request), Vec::new());
-        cutter.push(map.clone(), &mut groups)?;
-        cutter.finish(&mut groups)?;
-        return groups.into_iter().map(|cut| cut.value).collect();
+        let mut cutter = Cutter::new(StreamCutter::new(request));
+        cutter.input.push(map.clone());
+        cutter.input.close();
+        let groups = std::iter::from_fn(|| cutter.cut_kept().transpose());
+        return groups.map(|cut| cut?.value).collect();
     }
     let (size, part) =
         (map.len() as u64, |range: Range<u64>| map.slice(range.start as usize..range.end as usize));

@@ -114,7 +114,7 @@ fn of_arrow_stream(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
     let whole =
         Shard { split: Split { first: 0, stride: 1, ..shard.split.clone() }, ..shard.clone() };
     Box::pin(try_stream! {
-        for await block in whole.cut(StreamCutter::new(request(&shard.split.file, &options))) {
+        for await block in whole.cut(StreamCutter::new(request(&shard.split.file, &options)), &options) {
             let Block { restart, records } = block?;
             for block in records.into_iter().filter_map(|cut| shard.share(restart, cut, 0, 0)) {
                 yield block;

@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use crate::error::Result;
 use crate::format::cut::Cut;
 use crate::format::options::{Options, over_limit};
-use crate::format::webdataset::{Name, Sample, TarCutter};
+use crate::format::webdataset::{Name, Sample, TarSamples};
 use crate::pipeline::operators::parse::Raw;
 use crate::reader::shard::Shard;
 
@@ -86,7 +86,8 @@ impl Links {
     }
 
     async fn each_sample(&self, mut each: impl FnMut(u64, Sample)) -> Result<()> {
-        let mut blocks = self.whole.clone().cut(TarCutter::unchecked(&self.options));
+        let mut blocks =
+            self.whole.clone().cut(TarSamples::unchecked(&self.options), &self.options);
         while let Some(block) = blocks.try_next().await? {
             for Cut { number, value, .. } in block.records {
                 value.into_iter().for_each(|sample| each(number, sample));

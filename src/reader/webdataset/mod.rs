@@ -15,7 +15,7 @@ use super::files::Files;
 use super::shard::{Blocks, Kind, Shard, read_files};
 use super::split::Split;
 use crate::format::options::Options;
-use crate::format::webdataset::{Sample, TarCutter};
+use crate::format::webdataset::{Sample, TarSamples};
 use crate::pipeline::Pipeline;
 
 /// The samples of tar files, as any `serde` type or as a [`Value`](super::Value).
@@ -44,10 +44,9 @@ use crate::pipeline::Pipeline;
 /// ```
 pub fn webdataset<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
     let sound = Arc::<Sound>::default();
-    let samples =
-        read_files(Kind::new("webdataset", "sample"), files.into(), move |shard, options| {
-            samples_of(shard, options.clone(), sound.clone())
-        });
+    let samples = read_files(Kind::of::<TarSamples>(), files.into(), move |shard, options| {
+        samples_of(shard, options.clone(), sound.clone())
+    });
     samples.decoded(|sample| sample.parse())
 }
 
@@ -56,7 +55,7 @@ fn samples_of(shard: Shard, options: Arc<Options>, sound: Arc<Sound>) -> Blocks<
         // Every lane looks at every sample, so that all refuse a file at the same place.
         let split = Split { first: 0, stride: 1, ..shard.split.clone() };
         let whole = Shard { split, from: Restart::default(), after: 0, ..shard.clone() };
-        let blocks = Shard { from: shard.from, ..whole.clone() }.cut(TarCutter::unchecked(&options));
+        let blocks = Shard { from: shard.from, ..whole.clone() }.cut(TarSamples::unchecked(&options), &options);
         let mut links = Links::new(whole.clone(), options.clone());
         let mut order = Order::new(whole, options, sound);
         let blocks = order.check_ends(shard.from, blocks).await?;

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::format::cut::Cut;
 use crate::format::options::Options;
 use crate::format::webdataset::order::{Usual, last_samples};
-use crate::format::webdataset::{BLOCK, Sample, TarCutter};
+use crate::format::webdataset::{BLOCK, Sample, TarSamples};
 use crate::pipeline::operators::parse::Raw;
 use crate::reader::decode::{Block, Restart, compression};
 use crate::reader::shard::{Blocks, Shard};
@@ -111,7 +111,7 @@ impl Order {
         top.split.bytes.end = 0;
         while self.usual.is_none() && top.split.bytes.end < size {
             top.split.bytes.end = (8 * top.split.bytes.end).max(16 << 10).min(size);
-            let mut blocks = top.clone().cut(TarCutter::unchecked(&self.options));
+            let mut blocks = top.clone().cut(TarSamples::unchecked(&self.options), &self.options);
             while self.usual.is_none()
                 && let Some(block) = blocks.try_next().await?
             {
@@ -139,7 +139,7 @@ impl Order {
                 _ => {}
             }
             let head = file.read(0..HEAD.min(file.size), io).await?;
-            if compression::<TarCutter>(file, &head)? != Compression::Plain {
+            if compression::<TarSamples>(file, &head)? != Compression::Plain {
                 break;
             }
         }
@@ -151,7 +151,8 @@ impl Order {
         let file = &self.whole.split.file;
         let id = (file.path.clone(), file.size, file.stamp.clone());
         if !lock(&self.sound).contains(&id) {
-            let mut blocks = self.whole.clone().cut(TarCutter::new(&self.options));
+            let mut blocks =
+                self.whole.clone().cut(<TarSamples>::new(&self.options), &self.options);
             while let Some(Block { records, .. }) = blocks.try_next().await? {
                 let is_refusal = |cut: &Cut<Sample>| cut.value.as_ref().is_err_and(Error::is_fatal);
                 if let Some(refusal) = records.into_iter().find(is_refusal) {

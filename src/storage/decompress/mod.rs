@@ -19,6 +19,8 @@ use crate::error::{Error, Result};
 pub(crate) enum Compression {
     Plain,
     Gzip,
+    /// Its mark is too short for [`of`](Self::of) to look for it.
+    Zlib,
     Zstd,
     Xz,
     Bzip2,
@@ -80,6 +82,7 @@ pub(crate) struct Decompressor {
 enum Codec {
     Plain,
     Gzip(Box<flate2::Decompress>),
+    Zlib(Box<flate2::Decompress>),
     Zstd(Decoder<'static>),
     Xz(Box<XzStream>),
     Bzip2(bzip2::Decompress),
@@ -107,6 +110,7 @@ impl Codec {
             Compression::Gzip => {
                 Self::Gzip(Box::new(flate2::Decompress::new_gzip(GZIP_WINDOW_BITS)))
             }
+            Compression::Zlib => Self::Zlib(Box::new(flate2::Decompress::new(true))),
             Compression::Zstd => {
                 let mut decoder = Decoder::new()?;
                 decoder.set_parameter(DParameter::WindowLogMax(ZSTD_WINDOW_BITS))?;
@@ -119,17 +123,17 @@ impl Codec {
     }
 
     fn run(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Step> {
+        let is_zlib = matches!(self, Self::Zlib(_));
         let (read, written, frame_ended) = match self {
             Self::Plain => unreachable!("plain bytes are passed on with no copy"),
-            Self::Gzip(gzip) => {
+            Self::Gzip(gzip) | Self::Zlib(gzip) => {
                 let before = (gzip.total_in(), gzip.total_out());
-                let ended =
-                    gzip.decompress(input, output, FlushDecompress::None)? == Status::StreamEnd;
-                (
-                    (gzip.total_in() - before.0) as usize,
-                    (gzip.total_out() - before.1) as usize,
-                    ended,
-                )
+                let status = gzip.decompress(input, output, FlushDecompress::None);
+                let (read, written) = (gzip.total_in() - before.0, gzip.total_out() - before.1);
+                // TFRecord has checksums of its own, so it gets what lies before the damage, and
+                // the next call fails.
+                let status = if is_zlib && written > 0 { status.ok() } else { Some(status?) };
+                (read as usize, written as usize, status == Some(Status::StreamEnd))
             }
             Self::Zstd(zstd) => {
                 let status = zstd.run_on_buffers(input, output)?;

@@ -1,0 +1,110 @@
+//! Holding a user's format to the contract, and to the limit on a record.
+
+use std::fmt;
+
+use super::options::over_limit;
+use super::{Format, Input, Next};
+use crate::error::{BoxError, Error, catch_panic};
+
+/// How far a format can look beyond a record of the greatest size, to find its end.
+const LOOKAHEAD: usize = 64 << 10;
+
+/// Checkpoints hold no greater number.
+const GREATEST_NUMBER: u64 = 1 << 60;
+
+#[derive(Clone)]
+pub(crate) struct Guarded<F> {
+    format: F,
+    limit: usize,
+    has_ended_header: bool,
+}
+
+/// A record, with the number of bytes that were taken for it.
+pub(crate) struct Measured<R>(R, pub usize);
+
+/// How a format has broken the contract.
+#[derive(Debug)]
+pub(crate) struct Breach(&'static str, String);
+
+impl fmt::Display for Breach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the format \"{}\" {}", self.0, self.1)
+    }
+}
+
+impl std::error::Error for Breach {}
+
+impl<F: Format> Guarded<F> {
+    pub fn new(format: F, limit: usize) -> Self {
+        Self { format, limit, has_ended_header: false }
+    }
+
+    fn breach(how: impl Into<String>) -> BoxError {
+        Error::setup(Breach(F::NAME, how.into())).into()
+    }
+
+    /// Ends rise and lie in the file, so no format can give records for ever.
+    fn check_record(input: &Input) -> Result<(), BoxError> {
+        let (position, (first, last)) = (input.position(), input.numbers);
+        let end = input.end.filter(|&end| end > 0).unwrap_or(position);
+        Err(Self::breach(if end > position {
+            format!("ended a record at byte {end}, but has taken only {position}")
+        } else if end <= input.last_end {
+            "gave a record that has no bytes: take or skip them first".into()
+        } else if last <= input.last_number || last > GREATEST_NUMBER || first > last {
+            format!("numbered a record {first}..={last}, after {}", input.last_number)
+        } else {
+            return Ok(());
+        }))
+    }
+}
+
+impl<F: Format> Format for Guarded<F> {
+    type Record = Measured<F::Record>;
+    type Item = F::Item;
+    const NAME: &'static str = F::NAME;
+    const UNIT: &'static str = F::UNIT;
+    const IS_TEXT: bool = F::IS_TEXT;
+    const HAS_HEADER: bool = F::HAS_HEADER;
+
+    fn cut(&mut self, input: &mut Input) -> Result<Next<Self::Record>, BoxError> {
+        // The format never sees more, so the limit does not depend on how the bytes arrive.
+        input.window = self.limit.saturating_add(LOOKAHEAD);
+        let (next, is_held_back) = loop {
+            let before = input.position();
+            let next = catch_panic(|| self.format.cut(input))??;
+            let is_held_back = matches!(next, Next::More) && input.len() < input.held;
+            if !is_held_back || input.position() == before {
+                break (next, is_held_back);
+            }
+        };
+        if is_held_back || input.taken > self.limit {
+            return Err(over_limit("record", self.limit).into());
+        }
+        match next {
+            Next::Record(record) => {
+                Self::check_record(input).map(|()| Next::Record(Measured(record, input.taken)))
+            }
+            Next::Bad(cause) => Self::check_record(input).map(|()| Next::Bad(cause)),
+            Next::Dropped => Self::check_record(input).map(|()| Next::Dropped),
+            Next::Header if self.has_ended_header => Err(Self::breach("ended its header twice")),
+            Next::Header => {
+                (self.has_ended_header, input.taken) = (true, 0);
+                Ok(Next::Header)
+            }
+            Next::More => Ok(Next::More),
+        }
+    }
+
+    fn parse(&self, Measured(record, _): Self::Record) -> Result<F::Item, BoxError> {
+        catch_panic(|| self.format.parse(record))?
+    }
+
+    fn is_quick(&self) -> bool {
+        self.format.is_quick()
+    }
+
+    fn is_start(head: &[u8]) -> Option<bool> {
+        F::is_start(head)
+    }
+}
