@@ -8,6 +8,8 @@ use crate::error::{Error, Result};
 
 /// A batch as an array, with no copy unless it is a slice or is shared.
 ///
+/// Its values can start a little way into its storage, so mind the offset if you take the raw `Vec`.
+///
 /// # Errors
 ///
 /// If it has another type of numbers, or another number of axes.
