@@ -23,6 +23,7 @@ pub(crate) fn with_room<E>(len: usize) -> Result<Vec<E>> {
 }
 
 /// [`with_room`] for `len` zeros, whose pages the system need not supply until they are written.
+#[cfg(feature = "image")]
 pub(crate) fn zeros<E: Clone + Default>(len: usize) -> Result<Vec<E>> {
     drop(with_room::<E>(len)?);
     Ok(vec![E::default(); len])
