@@ -32,9 +32,9 @@ pub(crate) fn announce_start<T>(items: &[T]) {
 
 /// Runs `work` with the widest vector instructions that the processor has, as far as it is inlined.
 ///
-/// Rust never fuses or reorders operations on floats, so the result is the same with any. AVX-512 is
-/// used only with VBMI2, since the processors before that slow their clock for it.
-#[multiversion::multiversion(targets("x86_64+avx512vbmi2+avx512vl+bmi2", "x86_64+avx2+bmi2"))]
+/// Rust never fuses or reorders operations on floats, so the result is the same with any. `multiversion`
+/// does not use AVX-512 on the early processors that slow their clock for it.
+#[multiversion::multiversion(targets("x86_64+avx512bw+avx512vl+bmi2", "x86_64+avx2+bmi2"))]
 pub(crate) fn vectorised<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
