@@ -1,9 +1,11 @@
 //! The cost of each combinator, on a plain stream and in a pipeline, and `par_map` beside rayon.
 
+use std::collections::HashSet;
 use std::hint::black_box;
 use std::time::Duration;
 
 use batchline::prelude::*;
+use batchline::stage::{Context, Output, Stage};
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use futures::{Stream, StreamExt, stream};
 use rayon::prelude::*;
@@ -89,6 +91,51 @@ fn pipeline(criterion: &mut Criterion) {
     }
 }
 
+#[derive(Clone, Default)]
+struct DropRepeats(HashSet<usize>);
+
+impl Stage<usize> for DropRepeats {
+    type Out = usize;
+    type State = HashSet<usize>;
+
+    fn open(&mut self, _context: &Context, saved: Option<Self::State>) {
+        self.0 = saved.unwrap_or_default();
+    }
+
+    fn push(&mut self, item: usize, out: &mut Output<usize>) -> Result<(), BoxError> {
+        out.extend(self.0.insert(item).then_some(item));
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Option<Self::State> {
+        Some(self.0.clone())
+    }
+}
+
+/// Dropping repeats, which are one item in ten, beside a bare loop over the same set.
+fn large_states(criterion: &mut Criterion) {
+    let (runtime, key) = (Runtime::new().unwrap(), |index: usize| index - index / 10);
+    for items in [100_000, 1_000_000] {
+        let mut group = criterion.benchmark_group(format!("repeats among {items}"));
+        group.throughput(Throughput::Elements(items as u64));
+        let keys = || sampler::sequential(items).map(key);
+        let scanned = keys().scan(HashSet::new(), |seen, item| seen.insert(item).then_some(item));
+        for (name, kept) in [
+            ("stage", keys().stage(DropRepeats::default())),
+            ("scan", scanned.filter_map(|item| item)),
+        ] {
+            let batches = kept.batch(256).prefetch(64);
+            group.bench_function(name, |bencher| bencher.iter(|| drain(&runtime, batches.fresh())));
+        }
+        group.bench_function("loop", |bencher| {
+            bencher.iter(|| {
+                let mut seen = HashSet::new();
+                (0..items).filter(|&index| seen.insert(key(index))).count()
+            });
+        });
+    }
+}
+
 /// Work of about 2 ns a round, which the compiler cannot remove.
 fn spin(item: usize, rounds: usize) -> usize {
     (0..black_box(rounds)).fold(item, |state, _| (state ^ state >> 7).wrapping_mul(0x9e37_79b9))
@@ -120,6 +167,6 @@ criterion_group! {
         .warm_up_time(Duration::from_millis(500))
         .measurement_time(Duration::from_secs(2))
         .sample_size(20);
-    targets = plain, pipeline, against_rayon
+    targets = plain, pipeline, large_states, against_rayon
 }
 criterion_main!(benches);

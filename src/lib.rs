@@ -60,6 +60,7 @@
 //! | read files, on disk or behind a URL | [`reader`], [`storage`] |
 //! | visit indices in some order | [`sampler`] |
 //! | plug in your own data | [`Dataset`], [`Source`], [`reader::Format`] |
+//! | write a stage of your own | [`stage`] |
 //! | map, shuffle, batch and prefetch | [`Pipeline`] |
 //! | do that on any other `Stream` | [`BatchStreamExt`] |
 //! | tokenize and pad | [`Tokenizer`], [`Padding`] |
@@ -70,7 +71,7 @@
 //! | draw negatives | [`sampler::CandidateSampler`] |
 //! | share the data among ranks | [`Pipeline::shard`], [`Pipeline::deal`], [`Pipeline::lanes`] |
 //! | stop and continue | [`Checkpoint`] |
-//! | handle failures, and find what is slow | [`Error`], [`Stats`], [`Recording`] |
+//! | handle failures, and find what is slow | [`Error`], [`Stats`], [`Pipeline::explain`], [`Recording`] |
 //! | test your own datasets, sources and stages | [`testing`] |
 //!
 //! # Features
@@ -97,6 +98,7 @@
 #[doc = include_str!("../docs/pretraining.md")]
 #[doc = include_str!("../docs/sequences.md")]
 #[doc = include_str!("../docs/negatives.md")]
+#[doc = include_str!("../docs/extending.md")]
 #[doc = include_str!("../docs/testing.md")]
 #[doc = include_str!("../docs/pytorch.md")]
 #[doc = include_str!("../docs/tuning.md")]
@@ -105,6 +107,7 @@
 struct Manual;
 
 mod collate;
+mod combinators;
 pub mod data;
 mod error;
 mod format;
@@ -113,6 +116,7 @@ mod pipeline;
 mod random;
 pub mod reader;
 pub mod sampler;
+pub mod stage;
 mod stats;
 pub mod storage;
 pub mod stream;
@@ -123,14 +127,16 @@ pub mod transform;
 pub mod vision;
 
 pub use collate::{Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, pad};
+pub use combinators::bucket::Buckets;
+pub use combinators::lanes::Lanes;
+pub use combinators::mix::{Mix, Stop};
 pub use error::origin::Origin;
 pub use error::{BoxError, Error, ErrorKind, Result};
+pub use pipeline::blocking::Blocking;
 pub use pipeline::dataset::{self, Dataset};
-pub use pipeline::operators::Buckets;
-pub use pipeline::operators::lanes::Lanes;
 pub use pipeline::ranks::{Replica, Tail};
 pub use pipeline::source::{self, Source};
-pub use pipeline::{Blocking, Checkpoint, Minibatch, Mix, Pipeline, SampleBatch, Stop};
+pub use pipeline::{Checkpoint, Minibatch, Pipeline, SampleBatch};
 pub use random::rng::SeededRng;
 pub use stats::bottleneck::{Bottleneck, BottleneckKind};
 pub use stats::left_out::LeftOut;

@@ -1,9 +1,9 @@
 //! Turning samples into arrays.
 
-mod pack;
+pub(crate) mod pack;
 mod pad;
 mod rebatch;
-mod sequence;
+pub(crate) mod sequence;
 
 pub use pack::{Overflow, PackedBatch, PackedRow, Packing};
 pub use pad::{PaddedBatch, Padding, pad};

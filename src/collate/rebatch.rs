@@ -6,50 +6,31 @@ use crate::data::Record;
 use crate::data::gather::SampleType;
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::Pipeline;
-use crate::pipeline::operators::members::Members;
-use crate::pipeline::plan::sharing::Pace;
-use crate::pipeline::plan::{Description, Length, Order};
+use crate::pipeline::build::members::Members;
+use crate::pipeline::plan::info::{Order, Pace, StageInfo};
+use crate::pipeline::plan::length::Length;
 use crate::pipeline::run::mark::Marked;
 use crate::stream::concurrency::Auto;
 
 /// A window of records, and the record and the place of each sample of one batch.
 type Picks = (Arc<Vec<Record>>, Vec<(u32, u32)>);
 
-/// # Batches of samples
-///
-/// These keep tables columnar. A record is a bad one unless all its streams have as many samples.
-/// Each window's last batch may be short, and a resume reads one window again.
 impl Pipeline<Record> {
-    /// Shuffles the samples of `records` records at a time, and cuts them into batches of `size`.
-    ///
-    /// ```
-    /// use batchline::data::Record;
-    /// use batchline::prelude::*;
-    ///
-    /// let groups = [vec![1u8, 2, 3], vec![4, 5]].map(|x| Record::new().with("x", x));
-    /// let batches = Pipeline::from_vec(groups.into()).shuffle_samples(2, 4);
-    /// let sizes = batches.map(|batch| batch["x"].len()).blocking();
-    /// assert_eq!(sizes.collect::<Result<Vec<_>, _>>()?, [4, 1]);
-    /// # Ok::<(), batchline::Error>(())
-    /// ```
-    pub fn shuffle_samples(self, records: usize, size: usize) -> Self {
-        self.rebatch("shuffle_samples", Order::Shuffles, records, size)
-    }
-
-    /// [`shuffle_samples`](Self::shuffle_samples) with the samples in their order.
-    pub fn batch_samples(self, records: usize, size: usize) -> Self {
-        self.rebatch("batch_samples", Order::Needs, records, size)
-    }
-
-    fn rebatch(self, name: &'static str, order: Order, records: usize, size: usize) -> Self {
-        let stage =
-            Description { order, ..Description::tagged(name, format_args!("{records}, {size}")) }
-                .drawing(name);
+    pub(crate) fn rebatch(
+        self,
+        name: &'static str,
+        order: Order,
+        records: usize,
+        size: usize,
+    ) -> Self {
+        let stage = StageInfo::tagged(name, format_args!("{records}, {size}"))
+            .with(|it| it.draws.order = order)
+            .drawing(name);
         let stage = stage
             .checked(positive("the number of records", records))
             .checked(positive("the batch size", size));
         let checked = self
-            .map_inline(Description::new("check_samples").paced(Pace::MayFail), |record, _, _| {
+            .map_inline(StageInfo::new("check_samples").paced(Pace::MayFail), |record, _, _| {
                 admit(record)
             });
         let picks =
@@ -73,8 +54,7 @@ impl Pipeline<Record> {
                 }
                 Ok(outputs)
             });
-        picks
-            .add_workers(Description::new("gather"), Auto.into(), |picks, _, _| Ok(gather(&picks)?))
+        picks.add_workers(StageInfo::new("gather"), Auto.into(), |picks, _, _| Ok(gather(&picks)?))
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::random::digest::Digest;
 
 /// The record that an item was made from.
@@ -69,7 +71,7 @@ impl Origin {
         self.trace.epoch
     }
 
-    /// Which output of the latest `flat_map` or `window` this is, counted from 0.
+    /// Which output of the latest `flat_map`, `window` or [stage of your own](crate::stage::Stage) this is, counted from 0.
     pub fn part(&self) -> Option<u64> {
         self.trace.part.checked_sub(1).map(u64::from)
     }
@@ -92,7 +94,7 @@ impl fmt::Display for Origin {
 }
 
 /// An origin as it travels with each item: plain numbers, with the names left in the run's tables.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Trace {
     pub record: u64,
     pub epoch: u64,

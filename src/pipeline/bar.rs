@@ -6,22 +6,6 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::pipeline::Pipeline;
 
-impl<T: Send + 'static> Pipeline<T> {
-    /// Shows the items delivered and their rate on standard error, with a bar and the time left if
-    /// the [length](Self::len) is known. It needs the feature `progress`.
-    ///
-    /// It goes on from where a resume starts. Only rank 0 draws it, and only on a terminal.
-    ///
-    /// ```
-    /// use batchline::prelude::*;
-    ///
-    /// assert_eq!(sampler::random(1000).batch(10).progress_bar().blocking().count(), 100);
-    /// ```
-    pub fn progress_bar(self) -> Self {
-        self.configure(|settings| settings.shows_progress = true)
-    }
-}
-
 pub(crate) fn start(done: u64, len: Option<u64>) -> ProgressBar {
     let template = match len {
         Some(_) => "{wide_bar} {human_pos}/{human_len}, {per_sec:1}, {eta} left",

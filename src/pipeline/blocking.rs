@@ -8,29 +8,7 @@ use crate::system::sync::wait;
 /// The iterator of [`Pipeline::blocking`].
 #[derive(Debug)]
 #[must_use = "iterators do nothing unless consumed"]
-pub struct Blocking<T>(Pipeline<T>);
-
-impl<T: Send + 'static> Pipeline<T> {
-    /// An iterator over the items, loaded on a [runtime of its own](Self::dedicated_runtime) while
-    /// your loop computes.
-    ///
-    /// It also works, and can be dropped, inside another runtime, where it blocks the calling
-    /// thread as any synchronous call does.
-    ///
-    /// ```
-    /// use batchline::prelude::*;
-    ///
-    /// let mut seen = 0;
-    /// for batch in sampler::random(100).batch(32).blocking() {
-    ///     seen += batch?.len();
-    /// }
-    /// assert_eq!(seen, 100);
-    /// # Ok::<(), batchline::Error>(())
-    /// ```
-    pub fn blocking(self) -> Blocking<T> {
-        Blocking(self.dedicated_runtime())
-    }
-}
+pub struct Blocking<T>(pub(crate) Pipeline<T>);
 
 impl<T: Send + 'static> Blocking<T> {
     /// See [`Pipeline::checkpoint`].

@@ -1,32 +1,38 @@
 //! [`Pipeline`]: a stream that can be opened again at any place.
 
 #[cfg(feature = "progress")]
-mod bar;
-mod blocking;
+pub(crate) mod bar;
+pub(crate) mod blocking;
+pub(crate) mod build;
 pub(crate) mod checkpoint;
+pub(crate) mod consume;
 pub mod dataset;
+pub(crate) mod definition;
 pub(crate) mod minibatch;
-pub(crate) mod operators;
 pub(crate) mod plan;
-mod progress;
+pub(crate) mod progress;
 pub(crate) mod ranks;
 pub(crate) mod run;
-mod settings;
+pub(crate) mod settings;
 pub mod source;
 
-pub use blocking::Blocking;
-pub use checkpoint::Checkpoint;
+pub use checkpoint::stored::Checkpoint;
 pub use minibatch::{Minibatch, SampleBatch};
-pub use operators::mix::{Mix, Stop};
 
+use crate::pipeline::definition::Plan;
+use crate::pipeline::plan::info::{Pace, StageInfo};
+use crate::pipeline::plan::length::{Length, Share};
+use crate::pipeline::run::handle::{StageHandle, Start};
+use crate::pipeline::run::mark::Marked;
+use crate::pipeline::run::opener::Opener;
+use crate::pipeline::run::shared::Listing;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use futures::future::BoxFuture;
+
 use crate::error::Result;
-use crate::pipeline::plan::{Description, Length, Opener, Plan, Share};
 use crate::pipeline::progress::Progress;
-use crate::pipeline::run::handle::Start;
-use crate::pipeline::run::mark::Marked;
 use crate::pipeline::settings::Settings;
 use crate::stream::flow::{Applied, Flow, Operator};
 
@@ -54,49 +60,60 @@ use crate::stream::flow::{Applied, Flow, Operator};
 /// ```
 #[must_use = "pipelines do nothing unless polled"]
 pub struct Pipeline<T> {
-    plan: Plan<T>,
-    settings: Settings,
-    progress: Option<Box<Progress<T>>>,
+    pub(crate) plan: Plan<T>,
+    pub(crate) settings: Settings,
+    pub(crate) progress: Option<Box<Progress<T>>>,
     /// Whether `epoch` or `fresh` has copied it.
-    is_template: AtomicBool,
+    pub(crate) is_template: AtomicBool,
 }
 
 impl<T: Send + 'static> Pipeline<T> {
     /// A pipeline of one stage with no input.
     pub(crate) fn source<F>(
-        stage: Description,
+        stage: StageInfo,
         length: Length,
         open: impl Fn(Start) -> Result<F> + Send + Sync + 'static,
     ) -> Self
     where
         F: Flow<Item = Marked<T>> + Send + 'static,
     {
-        let plan =
-            Plan::new(vec![stage], Arc::new(move |share| share.of(length)), Opener::new(open));
+        let plan = Plan::new(
+            vec![stage],
+            vec![None],
+            Arc::new(move |share| share.of(length)),
+            Opener::new(open),
+        );
         Self::assemble(plan, Settings::default())
     }
 
+    /// Gives a source the call that finds its data before the first item.
+    pub(crate) fn listed_by(
+        mut self,
+        list: impl Fn(StageHandle, Option<String>) -> BoxFuture<'static, Result<Listing>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        self.plan.lists[0] = Some(Arc::new(list));
+        self
+    }
+
     /// Adds a stage that opens its input itself.
-    fn wrap<U: Send + 'static, F>(
+    pub(crate) fn wrap<U: Send + 'static, F>(
         self,
-        stage: Description,
+        mut stage: StageInfo,
         length: impl Fn(Length) -> Length + Send + Sync + 'static,
         open: impl Fn(Start, &Opener<T>) -> Result<F> + Send + Sync + 'static,
     ) -> Pipeline<U>
     where
         F: Flow<Item = Marked<U>> + Send + 'static,
     {
-        let (Plan { mut stages, length: before, opener, .. }, settings) = self.dismantle();
-        let reads_endless = before(Share::WHOLE) == Length::Endless;
-        stages.push(Description {
-            reads_endless,
-            inputs: vec![1],
-            span: stages.len() + 1,
-            ..stage
-        });
+        let (Plan { mut stages, lists, length: before, opener, .. }, settings) = self.dismantle();
+        stage.execution.reads_endless = before(Share::WHOLE) == Length::Endless;
+        stages.push(StageInfo { inputs: vec![1], upstream: stages.len(), ..stage });
         let opener = Opener::new(move |start| open(start, &opener));
         Pipeline::assemble(
-            Plan::new(stages, Arc::new(move |share| length(before(share))), opener),
+            Plan::new(stages, lists, Arc::new(move |share| length(before(share))), opener),
             settings,
         )
     }
@@ -104,7 +121,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Adds a stage that is an operator on its input. `make` takes its state off the start.
     pub(crate) fn then<U: Send + 'static, O>(
         self,
-        stage: Description,
+        stage: StageInfo,
         length: impl Fn(Length) -> Length + Send + Sync + 'static,
         make: impl Fn(&mut Start) -> Result<O> + Send + Sync + 'static,
     ) -> Pipeline<U>
@@ -117,21 +134,40 @@ impl<T: Send + 'static> Pipeline<T> {
         })
     }
 
-    /// Whether some stage has divided the data among the ranks.
-    pub(crate) fn is_split(&self) -> bool {
-        self.plan.stages.iter().any(|stage| stage.split.is_some())
+    pub(crate) fn configure(self, change: impl FnOnce(&mut Settings)) -> Self {
+        let (plan, mut settings) = self.dismantle();
+        change(&mut settings);
+        Self::assemble(plan, settings)
     }
 
-    fn with_length(mut self, length: impl Fn(Share) -> Length + Send + Sync + 'static) -> Self {
+    pub(crate) fn stages(&self) -> &[StageInfo] {
+        &self.plan.stages
+    }
+
+    /// Notes that the last stage makes no bad records.
+    pub(crate) fn infallible(mut self) -> Self {
+        self.plan.stages.last_mut().into_iter().for_each(|stage| stage.ranks.pace = Pace::Even);
+        self
+    }
+
+    /// Whether some stage has divided the data among the ranks.
+    pub(crate) fn is_split(&self) -> bool {
+        self.plan.stages.iter().any(|stage| stage.ranks.split.is_some())
+    }
+
+    pub(crate) fn with_length(
+        mut self,
+        length: impl Fn(Share) -> Length + Send + Sync + 'static,
+    ) -> Self {
         self.plan.length = Arc::new(length);
         self
     }
 
-    fn assemble(plan: Plan<T>, settings: Settings) -> Self {
+    pub(crate) fn assemble(plan: Plan<T>, settings: Settings) -> Self {
         Self { plan, settings, progress: None, is_template: AtomicBool::new(false) }
     }
 
-    fn dismantle(mut self) -> (Plan<T>, Settings) {
+    pub(crate) fn dismantle(mut self) -> (Plan<T>, Settings) {
         // The changed pipeline would start over, and silently repeat what was delivered.
         if self.progress.is_some() {
             self.settings.misuse = Some(

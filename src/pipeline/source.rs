@@ -10,10 +10,14 @@ use serde::de::DeserializeOwned;
 use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Description, Length, Listing};
+use crate::pipeline::checkpoint::position::{Position, State};
+use crate::pipeline::checkpoint::snapshot::{from_value, to_value};
+use crate::pipeline::plan::info::{Runs, StageInfo};
+use crate::pipeline::plan::length::Length;
 use crate::pipeline::ranks::lane::Lane;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::{Anchor, Mark, Marked, Position, Rising, to_state};
+use crate::pipeline::run::handle::{StageHandle, take_state};
+use crate::pipeline::run::mark::{Anchor, Mark, Marked};
+use crate::pipeline::run::shared::Listing;
 use crate::pipeline::run::watch::Subject;
 use crate::random::rng::SeededRng;
 use crate::stats::counters::Stopwatch;
@@ -138,7 +142,7 @@ struct After<P>(P);
 
 impl<P: Serialize + DeserializeOwned + Send + Sync> Anchor for After<P> {
     fn write(&self, records: u64, position: &mut Position) -> Result<()> {
-        position.push(serde_json::json!([records, to_state(&self.0)?]));
+        position.push(State::Source { records, position: to_value(&self.0)? });
         Ok(())
     }
 }
@@ -153,26 +157,19 @@ fn own_code<T>(handle: StageHandle, stream: impl Stream<Item = Result<T>>) -> im
     })))
 }
 
-/// # Sources of your own
-impl<T: Send + 'static> Pipeline<T> {
-    /// A pipeline that reads a [`Source`].
-    pub fn from_source<S: Source<Item = T>>(source: S) -> Self {
-        let length = source.len().map_or(Length::Unknown, Length::Exactly);
-        let (identity, source) = (source.identity(), Arc::new(source));
-        let list = move |_: StageHandle, _| {
-            let listing =
-                Listing { identity: identity.clone(), files: Vec::new(), details: Box::new(()) };
-            std::future::ready(Ok(listing)).boxed()
-        };
-        let stage = Description {
-            list: Some(Arc::new(list)),
-            is_own_source: true,
-            ..Description::tagged("source", if source.splits() { "splits" } else { "" })
-                .drawing("source")
-        };
-        Self::source(stage, length, move |mut start| {
-            let (mut records, position) =
-                start.take_state()?.map_or((0u64, None), |(Rising(n), at)| (n, Some(at)));
+pub(crate) fn from_source<T: Send + 'static, S: Source<Item = T>>(source: S) -> Pipeline<T> {
+    let length = source.len().map_or(Length::Unknown, Length::Exactly);
+    let (identity, source) = (source.identity(), Arc::new(source));
+    let list = move |_: StageHandle, _| {
+        let listing =
+            Listing { identity: identity.clone(), files: Vec::new(), details: Box::new(()) };
+        std::future::ready(Ok(listing)).boxed()
+    };
+    let stage = StageInfo::tagged("source", if source.splits() { "splits" } else { "" });
+    let stage = stage.drawing("source").runs(Runs::OwnSource);
+    Pipeline::source(stage, length, move |mut start| {
+            let saved = take_state!(start, State::Source { records, position } => (records, from_value(&position)?));
+            let (mut records, position) = saved.map_or((0, None), |(records, at)| (records, Some(at)));
             let (theirs, ours) =
                 if source.splits() { (start.lane, Lane::WHOLE) } else { (Lane::WHOLE, start.lane) };
             let at = Opening {
@@ -197,42 +194,29 @@ impl<T: Send + 'static> Pipeline<T> {
                     }
                 },
             ))
-        })
-    }
+        }).listed_by(list)
+}
 
-    /// A pipeline that reads any stream, such as a channel.
-    ///
-    /// A stream can be read only once, so there are no checkpoints and no second epoch; a
-    /// [`Source`] has both. For a stream of results, follow this with `.try_map(|result| result)`.
-    ///
-    /// ```
-    /// use batchline::prelude::*;
-    ///
-    /// let pairs = Pipeline::from_stream(futures::stream::iter(0..3)).batch(2);
-    /// assert!(pairs.checkpoint().is_err());
-    /// assert_eq!(pairs.blocking().collect::<Result<Vec<_>, _>>()?, [vec![0, 1], vec![2]]);
-    /// # Ok::<(), batchline::Error>(())
-    /// ```
-    pub fn from_stream(stream: impl Stream<Item = T> + Send + 'static) -> Self {
-        let unresumable = Some("a plain stream cannot be opened again; implement `Source` for it");
-        let stream = Mutex::new(Some(stream));
-        Self::source(
-            Description { unresumable, is_own_source: true, ..Description::new("stream") },
-            Length::Unknown,
-            move |start| {
-                let read_twice = || {
-                    Error::setup("a plain stream can be read only once; implement `Source` for it")
-                };
-                let stream = lock(&stream).take().ok_or_else(read_twice)?;
-                let (lane, epoch) = (start.lane, start.epoch);
-                let is_ours = move |(record, _): &(usize, T)| {
-                    std::future::ready(lane.takes(*record as u64, epoch))
-                };
-                let mark = move |(record, item)| {
-                    Ok(Marked::unmarked(Ok(item), Trace::new(epoch, record as u64)))
-                };
-                Ok(own_code(start.handle, stream.enumerate().filter(is_ours).map(mark)))
-            },
-        )
-    }
+pub(crate) fn from_stream<T: Send + 'static>(
+    stream: impl Stream<Item = T> + Send + 'static,
+) -> Pipeline<T> {
+    let reason = "a plain stream cannot be opened again; implement `Source` for it";
+    let stream = Mutex::new(Some(stream));
+    Pipeline::source(
+        StageInfo::new("stream").runs(Runs::OwnSource).unresumable(reason),
+        Length::Unknown,
+        move |start| {
+            let read_twice =
+                || Error::setup("a plain stream can be read only once; implement `Source` for it");
+            let stream = lock(&stream).take().ok_or_else(read_twice)?;
+            let (lane, epoch) = (start.lane, start.epoch);
+            let is_ours = move |(record, _): &(usize, T)| {
+                std::future::ready(lane.takes(*record as u64, epoch))
+            };
+            let mark = move |(record, item)| {
+                Ok(Marked::unmarked(Ok(item), Trace::new(epoch, record as u64)))
+            };
+            Ok(own_code(start.handle, stream.enumerate().filter(is_ours).map(mark)))
+        },
+    )
 }

@@ -6,7 +6,7 @@ use super::text::tag;
 use crate::format::Format;
 use crate::format::guard::{Guarded, Measured};
 use crate::pipeline::Pipeline;
-use crate::pipeline::operators::parse::Raw;
+use crate::pipeline::build::parse::Raw;
 
 /// The records of files in your own [`Format`], which has an example. They are parsed on worker
 /// threads. See [`Files`] for paths, compression and order.

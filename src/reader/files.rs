@@ -11,8 +11,8 @@ use super::split::{Lines, Split, split};
 use crate::error::{Error, Result, positive};
 use crate::format::options::Options;
 use crate::pipeline::checkpoint::identity::{FIRST_BYTES, WITHOUT, has, is_same, labelled};
-use crate::pipeline::plan::Listing;
 use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::shared::Listing;
 use crate::random::digest::Digest;
 use crate::stats::left_out::LeftOut;
 use crate::storage::content::Sample;
@@ -58,7 +58,7 @@ pub struct Files {
     pub(super) paths: Vec<PathBuf>,
     found: Option<Arc<Found>>,
     pub(super) remote: Remote,
-    shuffle: Option<bool>,
+    pub(super) shuffle: Option<bool>,
     interleave: Option<usize>,
     large: u64,
     pub(super) index_folder: Option<PathBuf>,

@@ -12,8 +12,10 @@ use super::shard::{OpenShard, Shard};
 use crate::error::origin::Trace;
 use crate::error::{Error, Result};
 use crate::format::cut::Cut;
-use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::mark::{Anchor, Mark, Marked, Position, rising, to_state};
+use crate::pipeline::checkpoint::position::{self, Position, rising};
+use crate::pipeline::checkpoint::snapshot::from_value;
+use crate::pipeline::run::handle::{StageHandle, Start, take_state};
+use crate::pipeline::run::mark::{Anchor, Mark, Marked};
 use crate::random::rng::Key;
 use crate::stream::flow::{Flow, Generated, Polled};
 use crate::stream::limits::Depth;
@@ -47,17 +49,14 @@ struct State {
     #[serde(deserialize_with = "rising")]
     since: u64,
     /// All the records so far. The rest depends on where a reader last resumed, so a merge compares only this.
-    #[serde(rename = "$taken")]
+    #[serde(skip)]
     taken: u64,
 }
 
 impl Anchor for State {
     fn write(&self, since: u64, position: &mut Position) -> Result<()> {
-        position.push(to_state(&Self {
-            since,
-            taken: self.taken.wrapping_add(since),
-            ..self.clone()
-        })?);
+        let reader = serde_json::json!(Self { since, ..self.clone() });
+        position.push(position::State::Files { records: self.taken.wrapping_add(since), reader });
         Ok(())
     }
 }
@@ -92,7 +91,7 @@ pub(super) struct Interleave<R> {
 
 impl<R: Send + 'static> Interleave<R> {
     pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
-        let saved = start.take_state::<State>()?;
+        let saved = take_state!(start, position::State::Files { records, reader } => State { taken: records, ..from_value(&reader)? });
         let Shards { splits, shuffled, interleave } = start.handle.listed();
         let mut order: Vec<u32> = (0..splits.len() as u32).collect();
         let key = shuffled.then(|| start.shared_key());

@@ -31,7 +31,6 @@ mod folders;
 pub(crate) mod images;
 mod index;
 mod interleave;
-mod memory;
 mod options;
 mod random;
 mod shard;

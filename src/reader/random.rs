@@ -6,8 +6,8 @@ use crate::data::buffer::Buffer;
 use crate::data::{Tensor, volume};
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::pipeline::operators::map::item_rng;
-use crate::pipeline::plan::{Description, listed};
+use crate::pipeline::build::each::item_rng;
+use crate::pipeline::plan::info::{StageInfo, listed};
 use crate::random::rng::SeededRng;
 use crate::sampler::draws::counting;
 use crate::stream::concurrency::Auto;
@@ -96,8 +96,8 @@ impl RandomData {
     pub fn pipeline(&self) -> Pipeline<Vec<Tensor>> {
         let (reader, Self { shapes, low, high }) = (self.clone(), self);
         let shapes = listed(shapes.iter().map(listed));
-        let numbers = Description::tagged("random_data", format_args!("{shapes} in {low}..{high}"));
-        let fill = Description::new("fill").drawing("random_data");
+        let numbers = StageInfo::tagged("random_data", format_args!("{shapes} in {low}..{high}"));
+        let fill = StageInfo::new("fill").drawing("random_data");
         counting(numbers)
             .add_workers(fill, Auto.into(), move |_, trace, start| {
                 Ok(reader.sample(&mut item_rng(start, trace))?)

@@ -16,8 +16,10 @@ use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::format::options::Options;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Description, Length, Listing};
+use crate::pipeline::plan::info::{Runs, StageInfo};
+use crate::pipeline::plan::length::Length;
 use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::shared::Listing;
 use crate::pipeline::run::watch::Subject;
 use crate::random::rng::Key;
 use crate::storage::content::{self, Sample};
@@ -85,7 +87,8 @@ fn source<R: Send + 'static>(
     files: Files,
     open: impl Fn(Shard, &Arc<Options>) -> Blocks<R> + Send + Sync + 'static,
 ) -> Pipeline<R> {
-    let stage = Description::tagged(name, tag).drawing("files").checked(files.check());
+    let stage = StageInfo::tagged(name, tag).drawing("files").checked(files.check());
+    let stage = stage.runs(Runs::Reader { shuffles: files.shuffle });
     let (options, files) = (Arc::new(files.options.clone()), Arc::new(files));
     let list = move |handle, saved| list(files.clone(), handle, lines, saved).boxed();
     let open: Arc<OpenShard<R>> = Arc::new(move |shard| match shard.handle.is_watched() {
@@ -96,8 +99,9 @@ fn source<R: Send + 'static>(
         ),
         false => open(shard, &options),
     });
-    let stage = Description { unit, list: Some(Arc::new(list)), ..stage };
+    let stage = stage.with(|it| it.report.unit = Some(unit));
     Pipeline::source(stage, Length::Unknown, move |start| Interleave::open(start, open.clone()))
+        .listed_by(list)
 }
 
 async fn list(

@@ -11,7 +11,7 @@ use super::draws::{independent, stage};
 use super::weights::{self, LEAST_WEIGHT};
 use crate::error::{Error, Result, positive};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::Length;
+use crate::pipeline::plan::length::Length;
 use crate::random::math::{exp, ln, ln_1p};
 use crate::random::rng::{SeededRng, unit};
 

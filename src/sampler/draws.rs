@@ -8,19 +8,21 @@ use std::task::{Context, Poll};
 use crate::error::origin::Trace;
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Description, Length};
-use crate::pipeline::run::handle::Start;
+use crate::pipeline::checkpoint::position::State;
+use crate::pipeline::plan::info::StageInfo;
+use crate::pipeline::plan::length::Length;
+use crate::pipeline::run::handle::{Start, take_state};
 use crate::pipeline::run::mark::{Mark, Marked};
 use crate::random::rng::SeededRng;
 use crate::stream::flow::{BULK, Flow, Polled};
 
-pub(super) fn stage(name: &'static str, arguments: impl std::fmt::Display) -> Description {
-    Description { unit: "index", ..Description::tagged(name, arguments).drawing(name) }
+pub(super) fn stage(name: &'static str, arguments: impl std::fmt::Display) -> StageInfo {
+    StageInfo::tagged(name, arguments).drawing(name).with(|it| it.report.unit = Some("index"))
 }
 
 /// A sampler whose draws each take the same number of random `words`, so that any can be sought.
 pub(super) fn independent(
-    stage: Description,
+    stage: StageInfo,
     length: Length,
     words: u128,
     draw: impl Fn(&mut SeededRng) -> usize + Send + Sync + 'static,
@@ -41,7 +43,7 @@ pub(super) fn independent(
 }
 
 /// The numbers from 0 on, for a source that computes each item from its origin.
-pub(crate) fn counting(stage: Description) -> Pipeline<usize> {
+pub(crate) fn counting(stage: StageInfo) -> Pipeline<usize> {
     Pipeline::source(stage, Length::Endless, |mut start| {
         Ok(Draws::new(start.epoch, numbers(&mut start, usize::MAX)?, |_, _| {}))
     })
@@ -49,7 +51,7 @@ pub(crate) fn counting(stage: Description) -> Pipeline<usize> {
 
 /// The numbers of the draws that this lane has still to make.
 pub(super) fn numbers(start: &mut Start, len: usize) -> Result<StepBy<Range<usize>>> {
-    let first = match start.take_state::<usize>()? {
+    let first = match take_state!(start, State::Sampler(made) => made as usize) {
         Some(made) if made > len => {
             return Err(Error::checkpoint(format!(
                 "the checkpoint is at draw {made} of only {len}"

@@ -11,7 +11,7 @@ mod candidate;
 mod distinct;
 pub(crate) mod draws;
 mod indices;
-mod negatives;
+pub(crate) mod negatives;
 mod permutation;
 mod sorted;
 mod timeline;

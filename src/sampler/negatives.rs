@@ -8,9 +8,8 @@ use super::distinct::{Counts, Distinct};
 use crate::data::buffer::with_room;
 use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, Result, positive};
-use crate::pipeline::operators::map::item_rng;
-use crate::pipeline::plan::Description;
-use crate::pipeline::plan::sharing::Pace;
+use crate::pipeline::build::each::item_rng;
+use crate::pipeline::plan::info::{Pace, Runs, StageInfo};
 use crate::pipeline::run::handle::Start;
 use crate::pipeline::run::mark::Marked;
 use crate::pipeline::{Pipeline, SampleBatch};
@@ -151,67 +150,52 @@ fn log_count(counts: &Counts, class: usize) -> f64 {
     ln(counts.of(class).max(f64::MIN_POSITIVE))
 }
 
-/// # Negative sampling
-///
-/// `labels` gives an example's true classes. One that the sampler does not have makes a bad record
-/// of its batch.
+pub(crate) fn with_negatives<
+    T: Send + 'static,
+    B: SampleBatch<Sample = T>,
+    L: IntoIterator<Item = usize>,
+>(
+    input: Pipeline<B>,
+    sampler: &CandidateSampler,
+    count: usize,
+    labels: impl Fn(&T) -> L + Send + Sync + 'static,
+) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
+    let stage = StageInfo::new("negatives").wanting_members();
+    let counts = Counts { sampler: sampler.clone(), kept: count, tries: count as f64 };
+    input.add_negatives(stage, count, labels, move |start, _, examples| {
+        let mut sampled = with_room(count.saturating_mul(examples.len()))?;
+        sampled.resize(count * examples.len(), 0);
+        for (classes, example) in sampled.chunks_mut(count).zip(examples) {
+            counts.sampler.fill(classes, &mut item_rng(start, example));
+        }
+        Ok((Distinct { classes: sampled, counts: counts.clone() }, None))
+    })
+}
+
+pub(crate) fn with_shared_negatives<
+    T: Send + 'static,
+    B: SampleBatch<Sample = T>,
+    L: IntoIterator<Item = usize>,
+>(
+    input: Pipeline<B>,
+    sampler: &CandidateSampler,
+    count: usize,
+    labels: impl Fn(&T) -> L + Send + Sync + 'static,
+) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
+    let stage = StageInfo::new("negatives").checked(sampler.check_distinct(count));
+    let sampler = sampler.clone();
+    input.add_negatives(stage, count, labels, move |start, batch, _| {
+        let draw = sampler.sample_distinct(count, &mut item_rng(start, batch))?;
+        let logs = draw.classes.iter().map(|&class| log_count(&draw.counts, class)).collect();
+        Ok((draw, Some(logs)))
+    })
+}
+
 impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
-    /// Draws `count` classes for each example, independently, as noise-contrastive estimation needs.
-    ///
-    /// An example's draws depend on the seed, the epoch and its origin, and not on its batch or rank.
-    ///
-    /// ```
-    /// use batchline::prelude::*;
-    /// use batchline::sampler::CandidateSampler;
-    ///
-    /// let noise = CandidateSampler::uniform(100)?;
-    /// let mut batches = sampler::sequential(8).batch(4).with_negatives(&noise, 5, |&i| [i]).blocking();
-    /// let (examples, negatives) = batches.next().unwrap()?;
-    /// for (example, candidates) in examples.into_iter().zip(negatives.iter()) {
-    ///     assert_eq!((candidates.labels(), candidates.sampled().len()), (&[example][..], 5));
-    /// }
-    /// assert_eq!(negatives.expected_count(7), 0.05);
-    /// # Ok::<(), batchline::Error>(())
-    /// ```
-    pub fn with_negatives<L: IntoIterator<Item = usize>>(
-        self,
-        sampler: &CandidateSampler,
-        count: usize,
-        labels: impl Fn(&T) -> L + Send + Sync + 'static,
-    ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
-        let stage = Description { wants_members: true, ..Description::new("negatives") };
-        let counts = Counts { sampler: sampler.clone(), kept: count, tries: count as f64 };
-        self.add_negatives(stage, count, labels, move |start, _, examples| {
-            let mut sampled = with_room(count.saturating_mul(examples.len()))?;
-            sampled.resize(count * examples.len(), 0);
-            for (classes, example) in sampled.chunks_mut(count).zip(examples) {
-                counts.sampler.fill(classes, &mut item_rng(start, example));
-            }
-            Ok((Distinct { classes: sampled, counts: counts.clone() }, None))
-        })
-    }
-
-    /// Draws `count` [distinct](CandidateSampler::sample_distinct) classes for each batch, which its
-    /// examples share, as sampled softmax needs. Each rank draws its own.
-    pub fn with_shared_negatives<L: IntoIterator<Item = usize>>(
-        self,
-        sampler: &CandidateSampler,
-        count: usize,
-        labels: impl Fn(&T) -> L + Send + Sync + 'static,
-    ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
-        let stage = Description::new("negatives").checked(sampler.check_distinct(count));
-        let sampler = sampler.clone();
-        self.add_negatives(stage, count, labels, move |start, batch, _| {
-            let draw = sampler.sample_distinct(count, &mut item_rng(start, batch))?;
-            let logs = draw.classes.iter().map(|&class| log_count(&draw.counts, class)).collect();
-            Ok((draw, Some(logs)))
-        })
-    }
-
     /// `draw` gets the origins of the batch and of its examples.
-    fn add_negatives<L: IntoIterator<Item = usize>>(
+    pub(crate) fn add_negatives<L: IntoIterator<Item = usize>>(
         self,
-        stage: Description,
+        stage: StageInfo,
         count: usize,
         labels: impl Fn(&T) -> L + Send + Sync + 'static,
         draw: impl Fn(&Start, &Trace, &[Trace]) -> Result<(Distinct, Option<Vec<f64>>)>
@@ -219,7 +203,8 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         + Sync
         + 'static,
     ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
-        let stage = stage.drawing("negatives").paced(Pace::MayFail);
+        let stage =
+            stage.drawing("negatives").paced(Pace::MayFail).runs(Runs::OnWorkers(Auto.into()));
         let stage = stage.checked(positive("the number of negatives", count));
         let add = Arc::new(move |start: &Start, batch: Marked<B>| {
             let mut batch = batch.map(B::take_apart);

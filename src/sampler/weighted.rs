@@ -9,7 +9,8 @@ use super::draws::{drawn, independent, numbers, stage};
 use super::weights::{self, race};
 use crate::error::Error;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Description, Length};
+use crate::pipeline::plan::info::StageInfo;
+use crate::pipeline::plan::length::Length;
 use crate::stream::flow::Generated;
 
 /// `draws` independent draws an epoch, of each index in proportion to its weight.
@@ -74,7 +75,7 @@ fn prepare(
     name: &'static str,
     weights: impl IntoIterator<Item: Into<f64>>,
     draws: usize,
-) -> (Description, Vec<f64>) {
+) -> (StageInfo, Vec<f64>) {
     let weights: Vec<f64> = weights.into_iter().map(Into::into).collect();
     let stage = stage(name, format_args!("{}, draws={draws}", weights::describe(&weights)));
     match weights::scaled(weights) {

@@ -1,27 +1,25 @@
-//! `batch`: consecutive items in vectors. `batch_by_tokens` is the same operator with lengths.
+//! `batch`: consecutive items in vectors. `batch_by_tokens` is the same stage with lengths.
 
-use std::collections::VecDeque;
-use std::pin::Pin;
-use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use futures::Stream;
-use tokio::time::{Instant, Sleep};
 
 use super::Fallible;
 use super::adapter::{Adapter, adapter, or_panic};
 use super::budget::{Budget, Usage};
-use super::flow::{BULK, Flow, Operator, Polled, hint_plus, ready_or_end};
-use super::timed::note_gathering;
+use super::flow::{BULK, hint_plus};
+use super::runner::{Feed, Runner, Step};
 use crate::error::Result;
+use crate::stage::{Context, Output, Stage};
 
 adapter! {
     /// The stream of [`batch`](super::BatchStreamExt::batch) and `batch_drop_last`.
-    Batch<S>(Batcher<S::Item, Vec<S::Item>, Vec<S::Item>, Unit>) -> Vec<S::Item>
+    Batch<S>(Batching<S::Item, Vec<S::Item>, Vec<S::Item>, Unit>) -> Vec<S::Item>
 }
 
 adapter! {
     /// The stream of [`try_batch`](super::BatchStreamExt::try_batch) and `try_batch_drop_last`.
-    TryBatch<S, T, E>(Batcher<S::Item, TryBasket<T, E>, Result<Vec<T>, E>, Unit>) -> Result<Vec<T>, E>
+    TryBatch<S, T, E>(Batching<S::Item, Result<Vec<T>, E>, TryCollector<T, E>, Unit>) -> Result<Vec<T>, E>
     where S::Item: Fallible<Ok = T, Err = E>
 }
 
@@ -40,7 +38,7 @@ impl<S: Stream, T, E> TryBatch<S, T, E> {
 }
 
 /// Gathers the items of one batch.
-pub(crate) trait Basket<In> {
+pub(crate) trait Collector<In> {
     type Out;
 
     fn push(&mut self, item: In);
@@ -51,13 +49,8 @@ pub(crate) trait Basket<In> {
         items.drain(..).for_each(|item| self.push(item));
     }
 
-    /// Empties the basket into `out`: its errors, then the batch if it is to be kept.
-    fn empty(&mut self, keep: bool, out: &mut VecDeque<Self::Out>) -> Result<()>;
-
-    /// Called at the end of the input, after the last batch.
-    fn finish(&mut self) -> Result<()> {
-        Ok(())
-    }
+    /// Empties itself into `out`: its errors, then the batch if it is to be kept.
+    fn empty(&mut self, keep: bool, out: &mut Output<Self::Out>);
 
     /// Whether every batch is exactly one output.
     const ONE_OUTPUT: bool = false;
@@ -72,7 +65,7 @@ pub(crate) fn take_batch<T>(items: &mut Vec<T>) -> Vec<T> {
     std::mem::replace(items, next)
 }
 
-impl<T> Basket<T> for Vec<T> {
+impl<T> Collector<T> for Vec<T> {
     type Out = Vec<T>;
     const ONE_OUTPUT: bool = true;
 
@@ -81,24 +74,23 @@ impl<T> Basket<T> for Vec<T> {
         Vec::push(self, item);
     }
 
-    fn empty(&mut self, keep: bool, out: &mut VecDeque<Vec<T>>) -> Result<()> {
+    fn empty(&mut self, keep: bool, out: &mut Output<Vec<T>>) {
         out.extend(Some(take_batch(self)).filter(|_| keep));
-        Ok(())
     }
 }
 
-pub(super) struct TryBasket<T, E> {
+pub(super) struct TryCollector<T, E> {
     items: Vec<T>,
     errors: Vec<E>,
 }
 
-impl<T, E> Default for TryBasket<T, E> {
+impl<T, E> Default for TryCollector<T, E> {
     fn default() -> Self {
         Self { items: Vec::new(), errors: Vec::new() }
     }
 }
 
-impl<R: Fallible> Basket<R> for TryBasket<R::Ok, R::Err> {
+impl<R: Fallible> Collector<R> for TryCollector<R::Ok, R::Err> {
     type Out = Result<Vec<R::Ok>, R::Err>;
 
     #[inline]
@@ -109,12 +101,11 @@ impl<R: Fallible> Basket<R> for TryBasket<R::Ok, R::Err> {
         }
     }
 
-    fn empty(&mut self, keep: bool, out: &mut VecDeque<Self::Out>) -> Result<()> {
+    fn empty(&mut self, keep: bool, out: &mut Output<Self::Out>) {
         out.extend(self.errors.drain(..).map(Err));
         out.extend(
             Some(take_batch(&mut self.items)).filter(|batch| keep && !batch.is_empty()).map(Ok),
         );
-        Ok(())
     }
 }
 
@@ -137,126 +128,115 @@ impl<In> Measure<In> for Unit {
     }
 }
 
-pub(crate) struct Batcher<In, B, Out, M> {
+/// The stage of all batchers that keep the order. Its state is the number of batches so far.
+pub(crate) struct Batcher<C, M> {
     budget: Budget,
     keep_last: bool,
     measure: M,
-    /// Items on their way to the basket. It is empty between polls.
-    arrivals: Vec<In>,
-    basket: B,
+    collector: C,
     usage: Usage,
-    /// When the batch in the basket must leave.
-    timer: Option<Pin<Box<Sleep>>>,
-    outputs: VecDeque<Out>,
-    ended: bool,
+    batches: u64,
 }
 
-impl<In, B, Out, M> Batcher<In, B, Out, M> {
-    pub fn new(budget: Budget, keep_last: bool, measure: M, basket: B) -> Self {
-        let (arrivals, usage, outputs) = (Vec::new(), Usage::default(), VecDeque::new());
-        Self {
-            budget,
-            keep_last,
-            measure,
-            arrivals,
-            basket,
-            usage,
-            timer: None,
-            outputs,
-            ended: false,
-        }
+pub(super) type Batching<In, Out, C, M> = Runner<In, Out, Batcher<C, M>>;
+
+impl<C, M> Batcher<C, M> {
+    pub fn new(budget: Budget, keep_last: bool, measure: M, collector: C) -> Self {
+        Self { budget, keep_last, measure, collector, usage: Usage::default(), batches: 0 }
     }
 
     #[track_caller]
-    pub(super) fn plain(budget: Budget, keep_last: bool, measure: M) -> Self
+    pub(super) fn plain<In, Out>(
+        budget: Budget,
+        keep_last: bool,
+        measure: M,
+    ) -> Batching<In, Out, C, M>
     where
-        B: Default,
+        C: Default,
     {
         or_panic(budget.check());
-        Self::new(budget, keep_last, measure, B::default())
+        Runner::new(Self::new(budget, keep_last, measure, C::default()))
     }
 
-    fn close(&mut self, keep: bool) -> Result<()>
+    /// Ends the batch, unless an item of length `len` would fit it.
+    #[inline]
+    fn make_room<In>(&mut self, len: usize, out: &mut Output<C::Out>)
     where
-        B: Basket<In, Out = Out>,
+        C: Collector<In>,
     {
-        self.timer = None;
-        match std::mem::take(&mut self.usage).count {
-            0 => Ok(()),
-            _ => self.basket.empty(keep, &mut self.outputs),
+        if !self.usage.fits(&self.budget, len) {
+            (self.usage, self.batches) = (Usage::default(), self.batches.wrapping_add(1));
+            self.collector.empty(true, out);
         }
     }
 }
 
-impl<In, B: Basket<In>, M: Measure<In>> Batcher<In, B, B::Out, M> {
-    /// Takes in as many items as are ready and fit, when their lengths do not matter.
-    #[inline]
-    fn take_many(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) -> Polled<()> {
-        let room = self.budget.fixed_size().map_or(1, |size| size - self.usage.count);
-        let polled = input.poll_many(cx, &mut self.arrivals, room.min(BULK));
-        self.usage.count += self.arrivals.len();
-        self.basket.push_all(&mut self.arrivals);
-        polled
+impl<In, C: Collector<In>, M: Measure<In>> Stage<In> for Batcher<C, M> {
+    type Out = C::Out;
+    type State = u64;
+
+    fn open(&mut self, _context: &Context, batches: Option<u64>) {
+        self.batches = batches.unwrap_or(0);
     }
 
     #[inline]
-    fn take_one(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) -> Polled<()> {
-        let mut item = ready_or_end!(input.poll_item(cx));
+    fn push(&mut self, mut item: In, out: &mut Output<C::Out>) -> Step {
         let len = self.measure.measure(&mut item)?;
-        if !self.usage.fits(&self.budget, len) {
-            self.close(true)?;
-        }
-        if let (Some(wait), 0) = (self.budget.wait, self.usage.count) {
-            self.timer = Some(Box::pin(tokio::time::sleep(wait)));
+        if !M::UNIT {
+            self.make_room(len, out);
         }
         self.usage.add(&self.budget, len);
-        self.basket.push(item);
-        Poll::Ready(Some(Ok(())))
+        self.collector.push(item);
+        // A batch with no room for even the shortest item leaves without seeing the next.
+        self.make_room(0, out);
+        Ok(())
+    }
+
+    fn flush(&mut self, out: &mut Output<C::Out>) -> Step {
+        if std::mem::take(&mut self.usage).count > 0 {
+            self.batches = self.batches.wrapping_add(1);
+            self.collector.empty(self.keep_last, out);
+        }
+        Ok(())
+    }
+
+    /// After a batch has left, it holds at most the item that did not fit.
+    #[inline]
+    fn snapshot(&self) -> Option<u64> {
+        (self.usage.count <= 1).then_some(self.batches)
+    }
+
+    #[inline]
+    fn held(&self) -> usize {
+        self.usage.count.min(1)
     }
 }
 
-impl<In, B: Basket<In>, M: Measure<In>> Operator<In> for Batcher<In, B, B::Out, M> {
-    type Out = B::Out;
+impl<In, C: Collector<In>, M: Measure<In>> Feed<In> for Batcher<C, M> {
+    const GATHERS: bool = M::UNIT && C::IN_BULK;
 
-    fn poll(&mut self, input: &mut impl Flow<Item = In>, cx: &mut Context<'_>) -> Polled<B::Out> {
-        while self.outputs.is_empty() && !self.ended {
-            match if M::UNIT && B::IN_BULK {
-                self.take_many(input, cx)
-            } else {
-                self.take_one(input, cx)
-            } {
-                Poll::Ready(Some(Ok(()))) => {
-                    // A batch with no room for even the shortest item leaves without seeing the next.
-                    if !self.usage.fits(&self.budget, 0) {
-                        self.close(true)?;
-                    }
-                }
-                Poll::Ready(Some(Err(failure))) => return Poll::Ready(Some(Err(failure))),
-                Poll::Ready(None) => {
-                    self.ended = true;
-                    self.close(self.keep_last)?;
-                    self.basket.finish()?;
-                }
-                Poll::Pending => {
-                    if self.budget.wait.is_some() {
-                        note_gathering();
-                    }
-                    let Some(timer) = &mut self.timer else { return Poll::Pending };
-                    // tokio rounds a timer up to a millisecond, even one that is already due.
-                    if Instant::now() < timer.deadline() {
-                        ready!(timer.as_mut().poll(cx));
-                    }
-                    self.close(true)?;
-                }
-            }
-        }
-        Poll::Ready(self.outputs.pop_front().map(Ok))
+    #[inline]
+    fn room(&self, _outputs: usize) -> usize {
+        let size = self.budget.fixed_size().filter(|_| M::UNIT && C::IN_BULK);
+        size.map_or(1, |size| BULK.min(size - self.usage.count))
+    }
+
+    #[inline]
+    fn push_all(&mut self, items: &mut Vec<In>, out: &mut Output<C::Out>) -> Step {
+        self.usage.count += items.len();
+        self.collector.push_all(items);
+        self.make_room(0, out);
+        Ok(())
+    }
+
+    #[inline]
+    fn max_wait(&self) -> Option<Duration> {
+        self.budget.wait.filter(|_| !M::UNIT)
     }
 
     fn size_hint(&self, input: (usize, Option<usize>)) -> (usize, Option<usize>) {
         let (low, high) = hint_plus(input, self.usage.count);
         let batches = |items| self.budget.fewest_batches(items, self.keep_last);
-        let high = if M::UNIT && B::ONE_OUTPUT { high.map(batches) } else { high };
-        hint_plus((batches(low), high), self.outputs.len())
+        (batches(low), if M::UNIT && C::ONE_OUTPUT { high.map(batches) } else { high })
     }
 }

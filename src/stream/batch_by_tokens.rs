@@ -4,19 +4,19 @@ use futures::Stream;
 
 use super::Fallible;
 use super::adapter::{Adapter, adapter};
-use super::batch::{Batcher, Measure, TryBasket};
+use super::batch::{Batcher, Batching, Measure, TryCollector};
 use super::budget::Budget;
 use crate::error::Result;
 
 adapter! {
     /// The stream of [`batch_by_tokens`](super::BatchStreamExt::batch_by_tokens).
-    BatchByTokens<S, F>(Batcher<S::Item, Vec<S::Item>, Vec<S::Item>, Length<F, false>>) -> Vec<S::Item>
+    BatchByTokens<S, F>(Batching<S::Item, Vec<S::Item>, Vec<S::Item>, Length<F, false>>) -> Vec<S::Item>
     where F: FnMut(&S::Item) -> usize
 }
 
 adapter! {
     /// The stream of [`try_batch_by_tokens`](super::BatchStreamExt::try_batch_by_tokens).
-    TryBatchByTokens<S, T, E, F>(Batcher<S::Item, TryBasket<T, E>, Result<Vec<T>, E>, Length<F, true>>) -> Result<Vec<T>, E>
+    TryBatchByTokens<S, T, E, F>(Batching<S::Item, Result<Vec<T>, E>, TryCollector<T, E>, Length<F, true>>) -> Result<Vec<T>, E>
     where S::Item: Fallible<Ok = T, Err = E>, F: FnMut(&T) -> usize
 }
 

@@ -6,9 +6,11 @@ use super::budget::Budget;
 use super::concurrency::{Concurrency, PrefetchDepth, Workers};
 use super::prefetch::weight;
 use super::{
-    Batch, BatchByTokens, MapAsync, ParMap, Prefetch, Shuffle, SortPool, TryBatch,
+    Batch, BatchByTokens, MapAsync, ParMap, Prefetch, Shuffle, SortPool, Staged, TryBatch,
     TryBatchByTokens, TrySortPool,
 };
+use crate::error::BoxError;
+use crate::stage::Stage;
 
 /// Shuffling, sorting, batching and parallel work for any [`Stream`].
 ///
@@ -375,6 +377,49 @@ pub trait BatchStreamExt: Stream + Sized {
         F: Fn(&T) -> usize + Send + 'static,
     {
         self.prefetch_bytes(bytes, move |item| item.as_ref().map_or(0, &size))
+    }
+
+    /// Runs a [`Stage`] of your own, as [`Pipeline::stage`](crate::Pipeline::stage) does, without checkpoints.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    /// use batchline::stage::{Context, Output, Stage};
+    /// use futures::{TryStreamExt, stream};
+    ///
+    /// struct Twice;
+    ///
+    /// impl Stage<u8> for Twice {
+    ///     type Out = u8;
+    ///     type State = ();
+    ///
+    ///     fn open(&mut self, _context: &Context, _saved: Option<()>) {}
+    ///
+    ///     fn push(&mut self, item: u8, out: &mut Output<u8>) -> Result<(), BoxError> {
+    ///         out.extend([item, item]);
+    ///         Ok(())
+    ///     }
+    ///
+    ///     fn snapshot(&self) -> Option<()> {
+    ///         Some(())
+    ///     }
+    /// }
+    ///
+    /// # #[tokio::main] async fn main() -> batchline::Result<()> {
+    /// assert_eq!(stream::iter([1, 2]).stage(Twice).try_collect::<Vec<_>>().await?, [1, 1, 2, 2]);
+    /// # Ok(()) }
+    /// ```
+    fn stage<G: Stage<Self::Item>>(self, stage: G) -> Staged<Self, Self::Item, G::Out, G> {
+        Staged::new(self, stage, Ok)
+    }
+
+    /// [`stage`](Self::stage) for results. The stage gets the good items, and errors pass it by.
+    fn try_stage<T, E, G>(self, stage: G) -> Staged<Self, T, G::Out, G>
+    where
+        Self: Stream<Item = Result<T, E>>,
+        E: Into<BoxError>,
+        G: Stage<T>,
+    {
+        Staged::new(self, stage, |item| item.map_err(Into::into))
     }
 }
 

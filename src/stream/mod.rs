@@ -19,8 +19,10 @@ pub(crate) mod par_map;
 pub(crate) mod parallel;
 pub(crate) mod pool;
 pub(crate) mod prefetch;
+pub(crate) mod runner;
 pub(crate) mod shuffle;
 pub(crate) mod sort_pool;
+mod staged;
 pub(crate) mod threads;
 mod timed;
 pub(crate) mod window;
@@ -33,6 +35,7 @@ pub use par_map::ParMap;
 pub use prefetch::Prefetch;
 pub use shuffle::Shuffle;
 pub use sort_pool::{SortPool, TrySortPool};
+pub use staged::Staged;
 
 use fallible::Fallible;
 

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use futures::FutureExt;
 
 use super::mock::Mock;
+use crate::combinators::lanes::Lanes;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::pipeline::dataset::{Access, Dataset};
-use crate::pipeline::operators::lanes::Lanes;
 use crate::pipeline::source::Source;
 use crate::pipeline::{Checkpoint, Pipeline};
 use crate::sampler;
 
 /// How many items are checked, and how many are compared after each resume.
-const ITEMS: usize = 300;
-const AFTER_RESUME: usize = 20;
+pub(super) const ITEMS: usize = 300;
+pub(super) const AFTER_RESUME: usize = 20;
 /// The entries of a source that are read to see whether its length and its lanes add up.
 const COUNTED: usize = 5000;
 
@@ -24,7 +24,7 @@ const COUNTED: usize = 5000;
 pub(super) type Outcome<T> = Result<T, String>;
 
 /// Up to `count` items, which must come without a failure.
-async fn read<T: Send + 'static>(
+pub(super) async fn read<T: Send + 'static>(
     pipeline: &mut Pipeline<T>,
     count: usize,
 ) -> Result<Vec<Outcome<T>>> {

@@ -21,12 +21,14 @@
 
 mod assertions;
 mod conformance;
+mod custom_stage;
 mod format;
 mod generators;
 mod mock;
 
 pub use assertions::{assert_sparse_eq, assert_tensor_eq, assert_values_eq};
 pub use conformance::{check_dataset, check_pipeline, check_source, check_stage};
+pub use custom_stage::check_custom_stage;
 pub use format::check_format;
 pub use generators::{
     RandomSparse, fixed_sequence_offsets, sequence_dims, sequence_offsets, string,

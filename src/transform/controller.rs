@@ -7,7 +7,7 @@ use super::one::{Context, PURPOSE, Transform};
 use crate::data::{Record, Schema, StreamDescription};
 use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::pipeline::plan::Description;
+use crate::pipeline::plan::info::StageInfo;
 use crate::pipeline::run::handle::Start;
 use crate::pipeline::{Pipeline, SampleBatch};
 use crate::random::digest::Digest;
@@ -119,28 +119,22 @@ impl fmt::Debug for Transforms {
     }
 }
 
-fn stage() -> Description {
-    Description::new("transform").drawing(PURPOSE)
+fn stage() -> StageInfo {
+    StageInfo::new("transform").drawing(PURPOSE)
 }
 
-/// # Transforms
-impl Pipeline<Record> {
-    /// [Applies](Transforms::apply) `transforms` to each record on the workers, and keeps the order.
-    pub fn transform(self, workers: impl Into<Workers>, transforms: &Transforms) -> Self {
-        self.add_workers(stage(), workers.into(), transforms.on_record())
-    }
+pub(crate) fn transform(
+    input: Pipeline<Record>,
+    workers: impl Into<Workers>,
+    transforms: &Transforms,
+) -> Pipeline<Record> {
+    input.add_workers(stage(), workers.into(), transforms.on_record())
 }
 
-impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
-    /// `transform` on each record of each batch.
-    ///
-    /// Records that fail come out just before the rest of their batch, in order. So the first
-    /// error is always that of the lowest index, and the position has moved on.
-    pub fn transform(
-        self,
-        workers: impl Into<Workers>,
-        transforms: &Transforms,
-    ) -> Pipeline<B::With<Vec<Record>>> {
-        self.each_on_workers(stage(), workers.into(), transforms.on_record())
-    }
+pub(crate) fn transform_batches<B: SampleBatch<Sample = Record>>(
+    input: Pipeline<B>,
+    workers: impl Into<Workers>,
+    transforms: &Transforms,
+) -> Pipeline<B::With<Vec<Record>>> {
+    input.each_on_workers(stage(), workers.into(), transforms.on_record())
 }

@@ -26,7 +26,7 @@
 //! ```
 
 mod arithmetic;
-mod controller;
+pub(crate) mod controller;
 mod layout;
 mod one;
 pub(crate) mod text;

@@ -1,6 +1,7 @@
 //! Each case gives the items in `runs.jsonl`, from its start and from each checkpoint there.
 //!
-//! `runs-order-2.jsonl` has the cases whose draws changed in order 2, and those that were added since.
+//! `runs-order-2.jsonl` has the cases whose draws changed in order 2, and some that came later. The
+//! checkpoints in those two files have format 1. `runs-format-2.jsonl` has every case in format 2.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -95,8 +96,11 @@ async fn every_stage_keeps_its_order_and_opens_its_checkpoints() {
         let text = fs::read_to_string(path).unwrap();
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     };
-    let path = fixtures().join("runs-order-2.jsonl");
-    let (old, new) = (read(&fixtures().join("runs.jsonl")), read(&path));
+    let path = fixtures().join("runs-format-2.jsonl");
+    let [old, mut new] =
+        ["runs.jsonl", "runs-order-2.jsonl"].map(|name| read(&fixtures().join(name)));
+    let in_format_1 = new.len();
+    new.extend(read(&path));
     let cases = cases::all(&fixtures().join("data"));
     for case in &cases {
         let is_own = |run: &&Run| run.case == case.name;
@@ -104,11 +108,10 @@ async fn every_stage_keeps_its_order_and_opens_its_checkpoints() {
             check_resumed(case, run).await;
         }
         let kept = old.iter().filter(|_| !REDRAWN.contains(&case.name));
-        let current = Vec::from_iter(kept.chain(&new).filter(is_own));
-        for run in &current {
+        for run in kept.chain(&new).filter(is_own) {
             check_fresh(case, run).await;
         }
-        if current.is_empty() {
+        if !new[in_format_1..].iter().any(|run| is_own(&run)) {
             assert!(is_recording(), "{} has no fixture: run with BATCHLINE_RECORD=1", case.name);
             let run = record(case).await;
             check_resumed(case, &run).await;

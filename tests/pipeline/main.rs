@@ -9,6 +9,7 @@ mod dataset;
 mod endless;
 mod epochs;
 mod errors;
+mod explain;
 mod failures;
 mod joins;
 mod length;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::Packing;
+use super::packing::Packing;
 use super::row::{OpenRow, PackedRow};
 use crate::pipeline::run::handle::StageHandle;
 use crate::pipeline::run::mark::Marked;

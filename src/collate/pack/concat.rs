@@ -1,149 +1,119 @@
 //! Concatenate and cut.
 //!
-//! Its place is the one before a half-used document, with the number of tokens used. A resume
-//! reads that document again.
-
-use std::task::{Context, Poll, ready};
+//! A snapshot is taken where a row starts. It holds the number of tokens used of the document that is cut
+//! there, which a resume reads again.
 
 use serde::{Deserialize, Serialize};
 
-use super::Packing;
+use super::packing::Packing;
 use super::row::{OpenRow, PackedRow};
-use crate::error::Result;
+use crate::error::BoxError;
 use crate::error::origin::Trace;
-use crate::pipeline::operators::endless::{Drops, FEW};
-use crate::pipeline::operators::group::changed;
+use crate::pipeline::build::endless::{Drops, FEW};
+use crate::pipeline::build::snapshots::changed;
 use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::mark::{Mark, Marked, rising};
+use crate::pipeline::run::mark::Marked;
 use crate::random::digest::Digest;
-use crate::stream::flow::{Flow, Operator, Polled};
+use crate::stage::{Context, Output, Stage};
+use crate::stream::runner::{Feed, Step};
 
-/// Where a row starts.
+/// How much of a document is in earlier rows.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct State {
+pub(super) struct Cut {
     used: usize,
-    /// Of the half-used document's origin and length.
+    /// Of the document's origin and length.
     digest: u64,
-    /// The bad records that have been given since.
-    #[serde(deserialize_with = "rising")]
-    errors: u64,
-}
-
-struct Document<E> {
-    ids: Vec<E>,
-    used: usize,
-    trace: Trace,
-    before: Mark,
-}
-
-impl<E> Document<E> {
-    fn digest(&self) -> u64 {
-        self.trace.add_to(Digest::default()).word(self.ids.len() as u64).finish()
-    }
 }
 
 pub(super) struct Concat<E> {
     packing: Packing,
     handle: StageHandle,
     row: OpenRow<E>,
-    start: (Mark, State),
-    /// What a resume has still to pass over.
-    replay: State,
-    document: Option<Document<E>>,
-    /// The place after the last input.
-    read: Mark,
+    document: Option<(Vec<E>, Trace)>,
+    /// Of that document, or after a resume, of the next.
+    used: usize,
+    resumed: Option<u64>,
     drops: Drops,
 }
 
+fn digest<E>((ids, trace): &(Vec<E>, Trace)) -> u64 {
+    trace.add_to(Digest::default()).word(ids.len() as u64).finish()
+}
+
 impl<E: Copy> Concat<E> {
-    pub fn open(start: &mut Start, packing: Packing) -> Result<Self> {
-        let (state, handle): (State, _) =
-            (start.take_state()?.unwrap_or_default(), start.handle.clone());
-        let (row, read) =
-            (OpenRow::new(packing.width, &handle), Mark::new(start.position.clone(), 0));
-        Ok(Self {
+    pub fn new(start: &Start, packing: Packing) -> Self {
+        let (handle, drops) = (start.handle.clone(), Drops::new(start, FEW));
+        Self {
+            row: OpenRow::new(packing.width, &handle),
             packing,
             handle,
-            row,
-            start: (read.clone(), state),
-            replay: state,
             document: None,
-            read,
-            drops: Drops::new(start, FEW),
-        })
-    }
-
-    /// Ends the row, if it has any tokens.
-    fn give(&mut self) -> Polled<Marked<PackedRow<E>>> {
-        if self.replay.used > 0 || self.replay.errors > 0 {
-            return Poll::Ready(Some(Err(changed())));
+            used: 0,
+            resumed: None,
+            drops,
         }
-        self.start = match &self.document {
-            Some(half) => {
-                (half.before.clone(), State { used: half.used, digest: half.digest(), errors: 0 })
-            }
-            None => (self.read.clone(), State::default()),
-        };
-        self.drops.reset();
-        Poll::Ready(self.row.take().map(|mut row| {
-            let bytes = self.packing.width * size_of::<E>();
-            row.set_weight(self.handle.is_weighed().then(|| self.handle.weight(bytes)));
-            Ok(Marked { mark: self.mark(), ..row })
-        }))
-    }
-
-    fn mark(&self) -> Mark {
-        self.start.0.clone().with_state(self.start.1)
     }
 }
 
-impl<E: Copy> Operator<Marked<Vec<E>>> for Concat<E> {
+impl<E: Copy> Stage<Marked<Vec<E>>> for Concat<E> {
     type Out = Marked<PackedRow<E>>;
+    type State = Cut;
 
-    fn poll(
-        &mut self,
-        input: &mut impl Flow<Item = Marked<Vec<E>>>,
-        cx: &mut Context<'_>,
-    ) -> Polled<Self::Out> {
-        loop {
-            if let Some(Document { ids, used, trace, .. }) = &mut self.document {
-                let end = ids.len().min(*used + self.row.room());
-                self.row.add(&ids[*used..end], trace, *used);
-                *used = end;
-                self.document.take_if(|document| document.used == document.ids.len());
-                if self.row.room() == 0 {
-                    return self.give();
-                }
-            }
-            let Some(mut item) = ready!(input.poll_item(cx)?) else { return self.give() };
-            self.packing.admit(&mut item, &self.handle);
-            let (before, trace) = (std::mem::replace(&mut self.read, item.mark), item.trace);
-            match item.value {
-                Ok(ids) => {
-                    let document = Document {
-                        ids,
-                        used: std::mem::take(&mut self.replay.used),
-                        trace,
-                        before,
-                    };
-                    let fits = || {
-                        document.used < document.ids.len()
-                            && document.digest() == self.replay.digest
-                    };
-                    if document.used > 0 && !fits() {
-                        return Poll::Ready(Some(Err(changed())));
-                    }
-                    if document.ids.is_empty() {
-                        self.drops.add(&trace, &self.handle)?;
-                    }
-                    self.document = Some(document).filter(|document| !document.ids.is_empty());
-                }
-                Err(_) if self.replay.errors > 0 => self.replay.errors -= 1,
-                Err(bad) => {
-                    self.start.1.errors += 1;
-                    return Poll::Ready(Some(Ok(Marked::new(Err(bad), self.mark(), trace))));
-                }
-            }
+    fn open(&mut self, _context: &Context, saved: Option<Cut>) {
+        let Cut { used, digest } = saved.unwrap_or_default();
+        (self.used, self.resumed) = (used, (used > 0).then_some(digest));
+    }
+
+    fn push(&mut self, mut item: Marked<Vec<E>>, out: &mut Output<Self::Out>) -> Step {
+        self.packing.admit(&mut item, &self.handle);
+        match item.value {
+            Ok(ids) if ids.is_empty() => self.drops.add(&item.trace, &self.handle)?,
+            Ok(ids) => self.document = Some((ids, item.trace)),
+            Err(bad) => out.push(Marked::unmarked(Err(bad), item.trace)),
         }
+        let found = || self.document.as_ref().filter(|(ids, _)| self.used < ids.len()).map(digest);
+        if self.resumed.take().is_some_and(|saved| found() != Some(saved)) {
+            Err(changed().into())
+        } else {
+            Ok(())
+        }
+    }
+
+    fn flush(&mut self, out: &mut Output<Self::Out>) -> Step {
+        if self.resumed.is_some() {
+            return Err(changed().into());
+        }
+        self.drops.reset();
+        out.extend(self.row.take().map(|mut row| {
+            let bytes = self.packing.width * size_of::<E>();
+            row.set_weight(self.handle.is_weighed().then(|| self.handle.weight(bytes)));
+            row
+        }));
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Option<Cut> {
+        let is_empty = self.row.room() == self.packing.width && self.resumed.is_none();
+        is_empty.then(|| Cut { used: self.used, digest: self.document.as_ref().map_or(0, digest) })
+    }
+
+    fn held(&self) -> usize {
+        self.document.is_some().into()
+    }
+}
+
+impl<E: Copy> Feed<Marked<Vec<E>>> for Concat<E> {
+    const PULLS: bool = true;
+
+    /// One row at a time, since a document can fill any number.
+    fn pull(&mut self, out: &mut Output<Self::Out>) -> Result<bool, BoxError> {
+        let Some((ids, trace)) = &self.document else { return Ok(false) };
+        let end = ids.len().min(self.used + self.row.room());
+        self.row.add(&ids[self.used..end], trace, self.used);
+        self.used = end;
+        if end == ids.len() {
+            (self.document, self.used) = (None, 0);
+        }
+        if self.row.room() == 0 { self.flush(out).map(|()| true) } else { Ok(false) }
     }
 }

@@ -4,7 +4,7 @@ use crate::data::Tensor;
 use crate::data::buffer::Buffer;
 use crate::error::origin::Trace;
 use crate::error::{Error, Result};
-use crate::pipeline::operators::members::Members;
+use crate::pipeline::build::members::Members;
 use crate::pipeline::run::handle::StageHandle;
 use crate::pipeline::run::mark::Marked;
 

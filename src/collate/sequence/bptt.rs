@@ -7,8 +7,8 @@ use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Schema};
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::plan::sharing::Pace;
-use crate::pipeline::plan::{Description, Fillers, Length};
+use crate::pipeline::plan::info::{Fillers, Pace, StageInfo};
+use crate::pipeline::plan::length::Length;
 use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
 
@@ -17,63 +17,31 @@ const CHECK: &str = "check_sequences";
 /// A checkpoint lists every row.
 const MOST_ROWS: usize = 1 << 20;
 
-/// # Truncated BPTT
-impl Pipeline<Record> {
-    /// Joins sequences in `max(1, samples / steps)` rows, and gives `steps` of each row at a time.
-    ///
-    /// A sequence that is cut continues in the same row of the next batch, with a negative
-    /// [start](crate::data::Span::start). When the input ends, rows become gaps until all are done.
-    /// After a split, the ranks share the rows, and the first take the remainder.
-    ///
-    /// A sequence is a bad record if it is empty, does not fit the schema, or has streams of
-    /// different lengths. A resume reads the input again from the oldest unfinished sequence.
-    ///
-    /// ```
-    /// use batchline::data::{ElementType, Record, Schema, StreamDescription};
-    /// use batchline::prelude::*;
-    ///
-    /// let schema = Schema::new([StreamDescription::dense("x", ElementType::U8, [])])?;
-    /// let records = [vec![1u8, 2, 3], vec![4], vec![5, 6]].map(|x| Record::new().with("x", x));
-    /// let mut batches = Pipeline::from_vec(records.into()).truncated_bptt(&schema, 4, 2).blocking();
-    /// assert_eq!(batches.next().unwrap()?["x"].samples().values::<u8>()?, [1, 4, 2, 5]);
-    /// let rest = batches.next().unwrap()?;
-    /// assert_eq!(rest["x"].samples().values::<u8>()?, [3, 6, 0, 0]);
-    /// assert_eq!(rest["x"].spans()[0].start(), -2);
-    /// # Ok::<(), batchline::Error>(())
-    /// ```
-    pub fn truncated_bptt(
-        self,
-        schema: &Schema,
-        samples: usize,
-        steps: usize,
-    ) -> Pipeline<Record<Grid>> {
-        let wanted = schema.clone();
-        let checked = self
-            .map_inline(Description::new(CHECK).paced(Pace::MayFail), move |record, _, _| {
-                Ok((vec![admit(&wanted, record)?], Stretch::default()))
-            });
-        pack(checked, schema.clone(), samples, steps, |grids, _| grids)
-    }
+pub(crate) fn truncated_bptt(
+    input: Pipeline<Record>,
+    schema: &Schema,
+    samples: usize,
+    steps: usize,
+) -> Pipeline<Record<Grid>> {
+    let wanted = schema.clone();
+    let checked = input
+        .map_inline(StageInfo::new(CHECK).paced(Pace::MayFail), move |record, _, _| {
+            Ok((vec![admit(&wanted, record)?], Stretch::default()))
+        });
+    pack(checked, schema.clone(), samples, steps, |grids, _| grids)
 }
 
-impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
-    /// `truncated_bptt` on the sequences of all batches, whose own sizes make no difference.
-    ///
-    /// On a timeline, the rows run out at the end of each epoch, and the last batch has that flag.
-    /// A batch's positions, and the end of a sweep, are those of the minibatches whose last
-    /// sequence starts in it. Ranks take different numbers of steps in an epoch.
-    pub fn truncated_bptt(
-        self,
-        schema: &Schema,
-        samples: usize,
-        steps: usize,
-    ) -> Pipeline<B::With<Record<Grid>>> {
-        let wanted = schema.clone();
-        let join = |sequences, stretch| (sequences, stretch);
-        let checked =
-            self.each_inline(Description::new(CHECK), join, move |record| admit(&wanted, record));
-        pack(checked, schema.clone(), samples, steps, B::put_together)
-    }
+pub(crate) fn truncated_bptt_batches<B: SampleBatch<Sample = Record>>(
+    input: Pipeline<B>,
+    schema: &Schema,
+    samples: usize,
+    steps: usize,
+) -> Pipeline<B::With<Record<Grid>>> {
+    let wanted = schema.clone();
+    let join = |sequences, stretch| (sequences, stretch);
+    let checked =
+        input.each_inline(StageInfo::new(CHECK), join, move |record| admit(&wanted, record));
+    pack(checked, schema.clone(), samples, steps, B::put_together)
 }
 
 fn admit(schema: &Schema, record: Record) -> Result<Sequence, BoxError> {
@@ -103,8 +71,10 @@ fn pack<Out: Send + 'static>(
     join: fn(Record<Grid>, Stretch) -> Out,
 ) -> Pipeline<Out> {
     let (rows, is_split) = ((samples / steps.max(1)).max(1), input.is_split());
-    let stage = Description::ordered("truncated_bptt", format_args!("{rows} rows of {steps}"));
-    let stage = Description { wants_members: true, fillers: Fillers::Loses, ..stage }
+    let stage = StageInfo::ordered("truncated_bptt", format_args!("{rows} rows of {steps}"));
+    let stage = stage
+        .wanting_members()
+        .with_fillers(Fillers::Loses)
         .checked(positive("the number of samples in a batch", samples))
         .checked(positive("the truncation length", steps))
         .checked(check(&schema, rows));
@@ -122,7 +92,7 @@ fn pack<Out: Send + 'static>(
     let copy = move |layout: Layout, _: &_, _: &_| {
         Ok(join(copy(&schema, steps, &layout)?, layout.stretch))
     };
-    layouts.add_workers(Description::new("pack_rows"), Auto.into(), copy)
+    layouts.add_workers(StageInfo::new("pack_rows"), Auto.into(), copy)
 }
 
 fn check(schema: &Schema, rows: usize) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Packers that lay sequences out in a [`Grid`] for each stream.
 
-mod bptt;
+pub(crate) mod bptt;
 mod rows;
 
 use std::collections::HashMap;
@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Samples, Schema};
 use crate::error::{Error, Result};
-use crate::pipeline::plan::Description;
+use crate::pipeline::plan::info::StageInfo;
 use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
 
@@ -58,27 +58,14 @@ impl Schema {
     }
 }
 
-/// # Packing records
-///
-/// These run on the workers, and make a bad record of a batch that cannot be packed.
 impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
-    /// [`Schema::pack_frames`] on each batch.
-    pub fn pack_frames(self, schema: &Schema) -> Pipeline<B::With<Record<Grid>>> {
-        self.pack_by("pack_frames", schema.clone(), Schema::pack_frames)
-    }
-
-    /// [`Schema::pack_sequences`] on each batch.
-    pub fn pack_sequences(self, schema: &Schema) -> Pipeline<B::With<Record<Grid>>> {
-        self.pack_by("pack_sequences", schema.clone(), Schema::pack_sequences)
-    }
-
-    fn pack_by(
+    pub(crate) fn pack_by(
         self,
         name: &str,
         schema: Schema,
         pack: fn(&Schema, &[Record]) -> Result<Record<Grid>>,
     ) -> Pipeline<B::With<Record<Grid>>> {
-        self.add_workers(Description::new(name), Auto.into(), move |batch, _, _| {
+        self.add_workers(StageInfo::new(name), Auto.into(), move |batch, _, _| {
             let (records, stretch) = batch.take_apart();
             Ok(B::put_together(pack(&schema, &records)?, stretch))
         })

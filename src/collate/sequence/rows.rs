@@ -12,10 +12,12 @@ use serde::{Deserialize, Serialize};
 use crate::data::Record;
 use crate::error::Result;
 use crate::error::origin::Trace;
+use crate::pipeline::build::snapshots::changed;
+use crate::pipeline::checkpoint::position::{self, Replay, rising};
+use crate::pipeline::checkpoint::snapshot::from_value;
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::operators::group::changed;
-use crate::pipeline::run::handle::Start;
-use crate::pipeline::run::mark::{Mark, Marked, rising};
+use crate::pipeline::run::handle::{Start, take_state};
+use crate::pipeline::run::mark::{Mark, Marked};
 use crate::random::digest::Digest;
 use crate::stream::flow::{Flow, Operator, Polled};
 
@@ -103,8 +105,10 @@ pub(super) struct Rows {
 
 impl Rows {
     pub fn open(start: &mut Start, rows: usize, steps: usize) -> Result<Self> {
-        let state: State = start.take_state()?.unwrap_or_default();
-        let mark = Mark::new(start.position.clone(), 0);
+        let state: State =
+            take_state!(start, position::State::Stage(replay) => from_value(&replay.snapshot)?)
+                .unwrap_or_default();
+        let mark = start.mark();
         Ok(Self {
             steps,
             unfinished: vec![None; rows],
@@ -126,7 +130,8 @@ impl Rows {
     }
 
     fn mark(&self) -> Mark {
-        self.start.0.clone().with_state(self.start.1.clone())
+        let snapshot = serde_json::json!(self.start.1);
+        self.start.0.clone().then(position::State::Stage(Replay { snapshot, ..Replay::default() }))
     }
 
     /// Takes one input in, and returns it if it is a bad record that has yet to be given.

@@ -53,7 +53,7 @@ pub fn loader<T: Send + 'static, O: Send + 'static>(
     batches: Pipeline<T>,
     load: impl Fn(Pipeline<T>, Device) -> Pipeline<O> + Send + Sync + 'static,
 ) -> Arc<dyn DataLoader<O>> {
-    let epoch = batches.own_epoch();
+    let epoch = batches.settings.epoch();
     Loader::start(lazy(|| Ok(Batches::new(batches))), Arc::new(load), None, epoch)
 }
 

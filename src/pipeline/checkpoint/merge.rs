@@ -1,15 +1,12 @@
 //! From the checkpoints of one set of ranks to the positions of another.
 
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::identity::are_same;
+use super::position::{Position, State};
+use super::stored::{Checkpoint, Content, Part, Sharing};
 use crate::error::{Error, Result};
-use crate::pipeline::checkpoint::identity::are_same;
-use crate::pipeline::checkpoint::{Checkpoint, Content, Part};
-use crate::pipeline::operators::lanes::State;
-use crate::pipeline::plan::sharing::Sharing;
 use crate::pipeline::ranks::Replica;
-use crate::pipeline::run::mark::{Position, to_state};
 
 /// No world has this size, so the next run shares the lanes out anew.
 const MERGED: usize = 0;
@@ -157,21 +154,15 @@ impl Content {
     fn common_position(&self) -> Result<Position> {
         let lead = self.lead();
         let mut position = lead.position.clone();
-        let mut lanes = Vec::new();
         for part in &self.parts {
             // Where ranks may end unevenly, one that has ended can be behind.
             let may_lag = self.uneven && part.finished && part.steps <= lead.steps;
             // And a batch can be short, so one step need not be one number of items.
-            let mut gathered = Gathered {
-                all: &mut lanes,
-                met: 0,
-                may_differ: self.uneven && part.steps == lead.steps,
-            };
-            if !(fold(&mut position, &part.position, &mut gathered) || may_lag) {
+            let may_differ = self.uneven && part.steps == lead.steps;
+            if !(add(&mut position, &part.position, may_differ) || may_lag) {
                 return Err(self.out_of_step(part));
             }
         }
-        spread(&mut position, &mut lanes.into_iter())?;
         Ok(position)
     }
 
@@ -197,78 +188,71 @@ impl Content {
     }
 }
 
-fn lanes_in(value: &Value) -> Option<State> {
-    value.get("lanes").and_then(|_| State::deserialize(value).ok())
-}
-
-/// The state of each `lanes` stage, over all ranks so far.
-struct Gathered<'a> {
-    all: &'a mut Vec<State>,
-    /// How many of them have been passed in this rank's position.
-    met: usize,
-    /// Whether this rank may have taken another number of items than the lead.
-    may_differ: bool,
-}
-
-/// Adds `other` to `lead`, and says whether they are at one step.
-fn fold(lead: &mut [Value], other: &[Value], lanes: &mut Gathered) -> bool {
-    let mut in_step = lead.len() == other.len();
-    for (lead, other) in lead.iter_mut().zip(other) {
-        if let Some(theirs) = lanes_in(other) {
-            in_step &= lanes.may_differ || lead["step"] == theirs.step;
-            if lanes.all.len() == lanes.met {
-                lanes.all.push(State::default());
-            }
-            let known = &mut lanes.all[lanes.met].lanes;
-            for (lane, saved) in theirs.lanes {
-                // A rank that has given nothing since a resize still holds all lanes as they were.
-                if theirs.world != MERGED || !known.contains_key(&lane) {
-                    known.insert(lane, saved);
+/// Adds another rank's position to `ours`, and says whether the two are at one step. With
+/// `may_differ`, that rank may have taken another number of items from its lanes.
+fn add(ours: &mut Position, theirs: &Position, may_differ: bool) -> bool {
+    let mut in_step = ours.len() == theirs.len();
+    for pair in ours.iter_mut().zip(theirs) {
+        let is_timed = |state: &State| matches!(state, State::Stage(replay) if replay.timed);
+        // The states before it are those of each rank's own snapshot, and any rank's will do.
+        in_step |= is_timed(pair.0) || is_timed(pair.1);
+        in_step &= match pair {
+            (State::Lanes(ours), State::Lanes(theirs)) => {
+                for (&lane, saved) in &theirs.lanes {
+                    // A rank that has given nothing since a resize still holds all lanes as they were.
+                    if theirs.world != MERGED || !ours.lanes.contains_key(&lane) {
+                        ours.lanes.insert(lane, saved.clone());
+                    }
                 }
+                ours.world = MERGED;
+                may_differ || ours.step == theirs.step
             }
-            lanes.met += 1;
-        } else if let (Some(ours), Some(theirs)) =
-            (lead["$skipped"].as_u64(), other["$skipped"].as_u64())
-        {
-            lead["$skipped"] = ours.max(theirs).into();
-        } else if let (Value::Array(lead), Value::Array(other)) = (&mut *lead, other) {
-            in_step &= fold(lead, other, lanes);
-        } else {
-            in_step &= is_one_place(lead, other);
-        }
+            (State::Skipped(ours), State::Skipped(theirs)) => {
+                *ours = *theirs.max(ours);
+                true
+            }
+            (State::Zip { pairs, right }, State::Zip { pairs: their_pairs, right: theirs }) => {
+                add(right, theirs, may_differ) && pairs == their_pairs
+            }
+            (State::Mix(ours), State::Mix(theirs)) => {
+                let is_one_mix =
+                    ours.past == theirs.past && ours.sources.len() == theirs.sources.len();
+                let sources = ours.sources.values_mut().zip(theirs.sources.values());
+                sources.fold(is_one_mix, |in_step, (ours, theirs)| {
+                    add(&mut ours.1, &theirs.1, may_differ) && in_step && ours.0 == theirs.0
+                })
+            }
+            (State::Stage(ours), State::Stage(theirs)) if ours.timed || theirs.timed => {
+                ours.earlier + ours.given == theirs.earlier + theirs.given
+            }
+            (State::Stage(ours), State::Stage(theirs)) => {
+                (ours.given, ours.digest) == (theirs.given, theirs.digest)
+                    && unordered(&ours.snapshot) == unordered(&theirs.snapshot)
+            }
+            (State::Files { records, .. }, State::Files { records: theirs, .. }) => {
+                records == theirs
+            }
+            // One rank's pass may have had a good item, and another's none yet.
+            (State::Pass(ours), State::Pass(theirs)) => {
+                (ours.epoch, ours.count) == (theirs.epoch, theirs.count)
+            }
+            (ours, theirs) => ours == theirs,
+        };
     }
     in_step
 }
 
-/// Whether two states are equal, but for how a file reader spells its place, and for whether a
-/// rank's pass has had a good item yet.
-fn is_one_place(one: &Value, other: &Value) -> bool {
-    let [one, other] = [one, other].map(|state| state.get("$bad_pass").unwrap_or(state));
-    match (one, other) {
-        _ if one.get("$taken").is_some() => one.get("$taken") == other.get("$taken"),
-        (Value::Array(one), Value::Array(other)) => {
-            one.len() == other.len()
-                && one.iter().zip(other).all(|(one, other)| is_one_place(one, other))
+/// A snapshot with its lists sorted, since equal hash sets list their members in different orders.
+fn unordered(snapshot: &Value) -> Value {
+    match snapshot {
+        Value::Array(items) => {
+            let mut items = Vec::from_iter(items.iter().map(unordered));
+            items.sort_by_cached_key(Value::to_string);
+            items.into()
         }
-        (Value::Object(one), Value::Object(other)) => {
-            one.len() == other.len()
-                && one
-                    .iter()
-                    .all(|(key, one)| other.get(key).is_some_and(|other| is_one_place(one, other)))
+        Value::Object(fields) => {
+            fields.iter().map(|(key, value)| (key.clone(), unordered(value))).collect()
         }
-        _ => one == other,
+        other => other.clone(),
     }
-}
-
-/// Puts the gathered lanes in the place of one rank's.
-fn spread(position: &mut [Value], lanes: &mut impl Iterator<Item = State>) -> Result<()> {
-    for value in position {
-        if let Some(mut state) = lanes_in(value) {
-            (state.lanes, state.world) = (lanes.next().unwrap_or_default().lanes, MERGED);
-            *value = to_state(&state)?;
-        } else if let Value::Array(inner) = value {
-            spread(inner, lanes)?;
-        }
-    }
-    Ok(())
 }

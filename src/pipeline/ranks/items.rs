@@ -1,7 +1,8 @@
 //! How many samples a pipeline's batches hold, for a trainer that shares them among devices.
 
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::{Length, Share, Sizes};
+use crate::pipeline::plan::info::Sizes;
+use crate::pipeline::plan::length::{Length, Share};
 
 /// What is known of one pass without reading it.
 #[derive(Clone, Copy)]
@@ -22,10 +23,10 @@ impl<T: Send + 'static> Pipeline<T> {
         let (mut at, mut ranks) = (self.plan.stages.len() - 1, 1);
         let size = loop {
             let stage = &self.plan.stages[at];
-            if is_tagged(&stage.tag, "shard(") {
+            if is_tagged(&stage.saved.tag, "shard(") {
                 ranks = replica.map_or(1, |replica| replica.world_size());
             }
-            match (stage.sizes, stage.inputs.first()) {
+            match (stage.ranks.sizes, stage.inputs.first()) {
                 (Sizes::AsInput, Some(back)) => at -= back,
                 (Sizes::Fixed(size), _) => break size.div_ceil(ranks).max(1),
                 _ => break 1,
@@ -41,7 +42,11 @@ impl<T: Send + 'static> Pipeline<T> {
             count: self
                 .len()
                 .map(|len| (len as usize).saturating_mul(size).saturating_sub(missing)),
-            can_regroup: self.plan.stages.last().is_some_and(|last| is_tagged(&last.tag, "batch(")),
+            can_regroup: self
+                .plan
+                .stages
+                .last()
+                .is_some_and(|last| is_tagged(&last.saved.tag, "batch(")),
         }
     }
 }

@@ -5,7 +5,6 @@ pub(crate) mod items;
 pub(crate) mod lane;
 mod launcher;
 mod replica;
-mod vote;
 
 pub use replica::Replica;
 

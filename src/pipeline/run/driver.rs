@@ -10,10 +10,13 @@ use tokio::task::JoinHandle;
 
 use crate::data::pool::BufferPool;
 use crate::error::{Error, Result};
-use crate::pipeline::plan::Plan;
+use crate::pipeline::checkpoint::stored::Scoped;
+use crate::pipeline::plan::info::Runs;
 use crate::pipeline::run::handle::{StageHandle, Start};
+use crate::pipeline::run::list::{List, list};
 use crate::pipeline::run::mark::Marked;
-use crate::pipeline::run::shared::{Run, Scoped};
+use crate::pipeline::run::opener::Opener;
+use crate::pipeline::run::shared::Run;
 use crate::stats::counters::Role;
 use crate::stream::bytes::ByteLimit;
 use crate::stream::flow::{BULK, BoxFlow, Polled};
@@ -42,7 +45,8 @@ enum State<T> {
 impl<T: Send + 'static> Driver<T> {
     /// Lists the sources, checks them against `identities`, and opens the stages, all on a task.
     pub fn start(
-        plan: &Plan<T>,
+        opener: Opener<T>,
+        lists: Vec<Option<List>>,
         start: Start,
         identities: Scoped,
         dedicated: bool,
@@ -54,11 +58,11 @@ impl<T: Send + 'static> Driver<T> {
                 Error::setup("the pipeline was polled outside a tokio runtime: use `blocking()` or `dedicated_runtime()`")
             })?,
         };
-        let (opener, run) = (plan.opener.clone(), start.handle.run.clone());
+        let run = start.handle.run.clone();
         run.task_threads.get_or_init(|| handle.metrics().num_workers());
         let opening = handle.spawn(async move {
             let handle = start.handle.clone();
-            handle.run.list(&identities).await?;
+            list(&handle.run, &lists, &identities).await?;
             Ok(read_ahead(opener.open(start)?, &handle, 1))
         });
         Ok(Self {
@@ -94,11 +98,13 @@ pub(crate) fn read_ahead<T: Send + 'static>(
     handle: &StageHandle,
     among: usize,
 ) -> BoxFlow<Marked<T>> {
-    if handle.node().stage.prefetches {
+    if handle.node().stage.execution.runs.prefetches() {
         return flow;
     }
-    let may_be_large = handle.run.nodes.iter().any(|node| node.stage.weighs)
-        || handle.run.nodes[..=handle.node].iter().any(|node| node.stage.is_on_device);
+    let executions = || handle.run.nodes.iter().map(|node| &node.stage.execution);
+    let may_be_large = executions()
+        .any(|execution| matches!(execution.runs, Runs::PrefetchBytes(_)))
+        || executions().take(handle.node + 1).any(|execution| execution.wants_short_queue);
     let whole = if may_be_large { 2 } else { default_limit::<T>() };
     // Lanes share it, or their items would leave the processor's cache before they are taken.
     let most = (whole / among).max(whole.min(BULK));
@@ -117,23 +123,9 @@ fn own_runtime(run: &Run) -> Result<Runtime> {
     let built = Builder::new_multi_thread()
         .worker_threads(lanes.min(run.cpu.budget()).max(4).min(usable_cores()))
         .thread_name("batchline")
-        .on_thread_start(never_interrupt)
         .enable_all()
         .build();
     built.map_err(|error| Error::fatal(error).context("cannot start a runtime"))
-}
-
-/// Tells Linux that this thread, when it is woken, is not to take the core of one that is running.
-/// That would most often be the consumer, which has just woken it by taking an item.
-fn never_interrupt() {
-    #[cfg(target_os = "linux")]
-    #[expect(unsafe_code, reason = "std cannot set a scheduling policy")]
-    // SAFETY: the calls only concern this thread, and `sched_param` is plain numbers.
-    unsafe {
-        if libc::sched_getscheduler(0) == libc::SCHED_OTHER {
-            libc::sched_setscheduler(0, libc::SCHED_BATCH, &std::mem::zeroed());
-        }
-    }
 }
 
 impl<T> Drop for Driver<T> {

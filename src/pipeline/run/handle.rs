@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-
+use super::mark::{Mark, Marked};
+use super::shared::{Node, Run};
+use super::watch::{Noted, Subject};
 use crate::error::origin::{Origin, Trace};
 use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
+use crate::pipeline::checkpoint::position::Position;
+use crate::pipeline::plan::passes::fillers::lost;
 use crate::pipeline::ranks::lane::Lane;
-use crate::pipeline::run::mark::{Marked, Position, Rising};
-use crate::pipeline::run::shared::{Node, Run};
-use crate::pipeline::run::watch::Subject;
 use crate::random::rng::Key;
+use crate::stage::Context;
 use crate::stats::counters::Counters;
 
 /// One stage of a run. It runs user code, and puts the stage and the record on what goes wrong.
@@ -21,6 +22,11 @@ pub(crate) struct StageHandle {
 }
 
 impl StageHandle {
+    /// The last stage.
+    pub fn last(run: &Arc<Run>) -> Self {
+        Self { run: run.clone(), node: run.nodes.len() - 1 }
+    }
+
     #[inline]
     pub(crate) fn node(&self) -> &Node {
         &self.run.nodes[self.node]
@@ -42,17 +48,17 @@ impl StageHandle {
 
     /// Whether a shuffle follows, with nothing in between that needs the order.
     pub fn is_shuffled(&self) -> bool {
-        self.node().below.shuffled
+        self.node().is_shuffled
     }
 
     /// How many lanes share this stage's data.
     pub fn lanes(&self) -> usize {
-        self.node().below.lanes
+        self.node().downstream.lanes
     }
 
     /// Whether a later stage needs the origins of a batch's samples.
     pub fn keeps_members(&self) -> bool {
-        self.node().below.keeps_members
+        self.node().downstream.wants_members
     }
 
     /// The details that this source's listing left.
@@ -63,14 +69,16 @@ impl StageHandle {
 
     /// The key of this stage's draws.
     pub fn key(&self, seed: u64, epoch: u64) -> Key {
-        match self.node().stage.seed {
+        match self.node().stage.draws.seed {
             Some((own, purpose)) => Key::new(own, epoch, purpose, 0),
-            None => Key::new(seed, epoch, self.node().stage.purpose, self.node().nth),
+            None => Key::new(seed, epoch, self.node().stage.draws.purpose, self.node().nth),
         }
     }
 
     pub fn origin(&self, trace: &Trace) -> Origin {
-        let source = self.run.sources[self.node().first_source + usize::from(trace.source)];
+        // A trace from a checkpoint can hold any number.
+        let source = self.node().first_source + usize::from(trace.source);
+        let source = self.run.sources[source.min(self.run.sources.len() - 1)];
         let Node { stage, listing, .. } = &self.run.nodes[source];
         let file =
             listing.get().and_then(|listing| listing.files.get(trace.shard as usize)).cloned();
@@ -79,7 +87,7 @@ impl StageHandle {
             source: stage.name.clone(),
             file,
             counted_from,
-            unit: stage.unit,
+            unit: stage.report.unit.unwrap_or("record"),
             trace: *trace,
             samples: Vec::new(),
         }
@@ -90,6 +98,25 @@ impl StageHandle {
     pub fn locate(&self, error: Error, trace: &Trace) -> Error {
         self.counters().errors.add(u64::from(!error.is_fatal() && error.stage().is_none()));
         error.in_stage(self.name()).at(self.origin(trace))
+    }
+
+    #[inline]
+    pub fn is_watched(&self) -> bool {
+        self.run.watch.is_some()
+    }
+
+    /// Notes that this stage is at `subject`, if there is a stall limit.
+    #[inline]
+    pub fn at(&self, subject: impl FnOnce() -> Subject) -> Option<Noted<'_>> {
+        self.run.watch.as_ref().map(|watch| watch.note(self.node, subject()))
+    }
+
+    /// Refuses to take a batch of these `samples` apart into another `count` of items, if a filler
+    /// among them would have to be shown. It does not wait for one, which only comes at the end.
+    #[inline]
+    pub fn check_samples(&self, samples: Option<&[Trace]>, count: Option<usize>) -> Result<()> {
+        let fits = |count| count == 0 || samples.is_some_and(|all| all.len() == count);
+        if self.node().needs_samples && !count.is_some_and(fits) { Err(lost()) } else { Ok(()) }
     }
 
     /// Runs user code that cannot fail but may panic.
@@ -135,17 +162,9 @@ pub(crate) struct Start {
 }
 
 impl Start {
-    /// Takes this stage's own state off the position. There is none at the start.
-    pub fn take_state<S: DeserializeOwned>(&mut self) -> Result<Option<S>> {
-        let state = self.position.pop().map(serde_json::from_value).transpose();
-        state.map_err(|error| {
-            Error::checkpoint(error).context("the saved state does not fit this stage")
-        })
-    }
-
-    /// Takes a state that is one count, which is 0 at the start.
-    pub fn take_count(&mut self) -> Result<u64> {
-        Ok(self.take_state::<Rising>()?.unwrap_or_default().0)
+    /// The place that the stage's input starts from, once the stage has taken its own state.
+    pub fn mark(&self) -> Mark {
+        Mark::new(self.position.clone(), 0)
     }
 
     /// The start of input number `which`, which takes over what is left of the position.
@@ -159,6 +178,11 @@ impl Start {
         }
     }
 
+    /// What a stage on the [`Stage`](crate::stage::Stage) contract is opened with.
+    pub fn context(&self) -> Context {
+        Context { key: self.key(), epoch: self.epoch, lane: self.lane.index }
+    }
+
     /// The key of draws that this lane makes for itself.
     pub fn key(&self) -> Key {
         let shared = self.shared_key();
@@ -170,3 +194,18 @@ impl Start {
         self.handle.key(self.seed, self.epoch)
     }
 }
+
+/// Takes a stage's own state off the position in a [`Start`]. It is `None` at the start of a pass.
+macro_rules! take_state {
+    ($start:expr, $kind:pat => $state:expr) => {
+        match $start.position.pop() {
+            None => None,
+            Some($kind) => Some($state),
+            Some(_) => {
+                return Err($crate::pipeline::checkpoint::snapshot::misfit("it is of another kind"))
+            }
+        }
+    };
+}
+
+pub(crate) use take_state;

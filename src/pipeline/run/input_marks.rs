@@ -5,23 +5,22 @@
 
 use std::sync::{Arc, Mutex};
 
-use serde_json::Value;
-
 use crate::error::Result;
-use crate::pipeline::run::mark::{Anchor, Mark, Position};
+use crate::pipeline::checkpoint::position::{Position, State};
+use crate::pipeline::run::mark::{Anchor, Mark};
 use crate::system::sync::lock;
 
-type Spell<C> = Arc<dyn Fn(&[&C]) -> Result<Value> + Send + Sync>;
+type ToState<C> = Arc<dyn Fn(&[&C]) -> Result<State> + Send + Sync>;
 
 struct Page<C> {
     base: Vec<C>,
     changes: Mutex<Vec<(usize, C)>>,
-    spell: Spell<C>,
+    to_state: ToState<C>,
 }
 
 impl<C> Page<C> {
-    fn new(base: Vec<C>, spell: Spell<C>) -> Arc<Self> {
-        Arc::new(Self { changes: Mutex::new(Vec::with_capacity(room(base.len()))), base, spell })
+    fn new(base: Vec<C>, to_state: ToState<C>) -> Arc<Self> {
+        Arc::new(Self { changes: Mutex::new(Vec::with_capacity(room(base.len()))), base, to_state })
     }
 
     /// Calls `read` with every input's state after the first `count` changes.
@@ -41,7 +40,7 @@ fn room(inputs: usize) -> usize {
 
 impl<C: Send + Sync> Anchor for Page<C> {
     fn write(&self, changes: u64, position: &mut Position) -> Result<()> {
-        position.push(self.after(changes as usize, &*self.spell)?);
+        position.push(self.after(changes as usize, &*self.to_state)?);
         Ok(())
     }
 }
@@ -53,12 +52,12 @@ pub(crate) struct InputMarks<C> {
 }
 
 impl<C: Clone + Send + Sync + 'static> InputMarks<C> {
-    /// `spell` makes the stage's saved state from that of all its inputs.
+    /// `to_state` makes the stage's saved state from that of all its inputs.
     pub fn new(
         inputs: Vec<C>,
-        spell: impl Fn(&[&C]) -> Result<Value> + Send + Sync + 'static,
+        to_state: impl Fn(&[&C]) -> Result<State> + Send + Sync + 'static,
     ) -> Self {
-        Self { page: Page::new(inputs, Arc::new(spell)), changes: 0 }
+        Self { page: Page::new(inputs, Arc::new(to_state)), changes: 0 }
     }
 
     /// Changes one input's state, and marks the place after that.
@@ -67,7 +66,7 @@ impl<C: Clone + Send + Sync + 'static> InputMarks<C> {
         if self.changes == room(self.page.base.len()) {
             let base =
                 self.page.after(self.changes, |inputs| inputs.iter().copied().cloned().collect());
-            (self.page, self.changes) = (Page::new(base, self.page.spell.clone()), 0);
+            (self.page, self.changes) = (Page::new(base, self.page.to_state.clone()), 0);
         }
         lock(&self.page.changes).push((input, state));
         self.changes += 1;

@@ -2,17 +2,10 @@
 
 use std::sync::Arc;
 
-use serde::de::{DeserializeOwned, Error as _};
-use serde::{Deserialize, Deserializer, Serialize};
-use serde_json::Value;
-
+use crate::error::Result;
 use crate::error::origin::Trace;
-use crate::error::{Error, Result};
+use crate::pipeline::checkpoint::position::{Position, State};
 use crate::stream::bytes::Weight;
-
-/// A place in a pipeline: one value for each stage that has state, the source first.
-/// The empty position is the start.
-pub(crate) type Position = Vec<Value>;
 
 /// What flows between the stages of a pipeline.
 pub(crate) struct Marked<T> {
@@ -113,7 +106,7 @@ pub(crate) trait Anchor: Send + Sync {
 /// A position that is cheap to make, and is only spelled out for a checkpoint.
 #[derive(Clone, Default)]
 pub(crate) struct Mark {
-    /// With no anchor, the offset is the whole position.
+    /// With no anchor, the offset is a sampler's whole position.
     pub anchor: Option<Arc<dyn Anchor>>,
     pub offset: u64,
 }
@@ -124,11 +117,8 @@ impl Mark {
     }
 
     /// This place, with the state of one more stage.
-    pub fn with_state<S: Serialize + DeserializeOwned + Send + Sync + 'static>(
-        self,
-        state: S,
-    ) -> Self {
-        Self::new(WithState(self, state), 0)
+    pub fn then(self, state: State) -> Self {
+        Self::new((self, state), 0)
     }
 
     pub fn write(&self, position: &mut Position) -> Result<()> {
@@ -145,18 +135,14 @@ impl Mark {
 fn write(anchor: &Option<Arc<dyn Anchor>>, offset: u64, position: &mut Position) -> Result<()> {
     match anchor {
         Some(anchor) => anchor.write(offset, position)?,
-        None => position.push(offset.into()),
+        None => position.push(State::Sampler(offset)),
     }
     Ok(())
 }
 
-struct WithState<S>(Mark, S);
-
-impl<S: Serialize + DeserializeOwned + Send + Sync> Anchor for WithState<S> {
+impl Anchor for (Mark, State) {
     fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
-        self.0.write(position)?;
-        position.push(to_state(&self.1)?);
-        Ok(())
+        self.0.write(position).map(|()| position.push(self.1.clone()))
     }
 }
 
@@ -167,51 +153,7 @@ impl Anchor for Position {
     }
 }
 
-/// A stage's state as a value, checked to come back: JSON has no NaN, for one.
-pub(crate) fn to_state<S: Serialize + DeserializeOwned>(state: &S) -> Result<Value> {
-    let unsaved = |error| {
-        Error::checkpoint(error).context("the state of a `scan` or a `Source` cannot be saved as JSON, which has no NaN or infinity")
-    };
-    crate::pipeline::checkpoint::finite::check(state).map_err(unsaved)?;
-    let value = serde_json::to_value(state).map_err(unsaved)?;
-    S::deserialize(&value).map_err(unsaved)?;
-    Ok(value)
-}
-
-/// Reads a count that goes on rising. No run reaches 2^63, so below that it cannot overflow.
-pub(crate) fn rising<'de, D: Deserializer<'de>>(saved: D) -> std::result::Result<u64, D::Error> {
-    match u64::deserialize(saved)? {
-        count if count < 1 << 63 => Ok(count),
-        count => Err(D::Error::custom(format!("no run reaches a count of {count}"))),
-    }
-}
-
-/// A state, or a part of one, that is only such a count.
-#[derive(Default, Deserialize)]
-pub(crate) struct Rising(#[serde(deserialize_with = "rising")] pub u64);
-
-/// The state of `skip_errors`. No user's field has its name, so a merge knows that ranks may differ in it.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Skipped {
-    #[serde(rename = "$skipped", deserialize_with = "rising")]
-    pub skipped: u64,
-}
-
-impl Skipped {
-    pub fn state(skipped: u64) -> Value {
-        serde_json::json!(Self { skipped })
-    }
-}
-
-/// The state of a `repeat` whose current pass has given only bad records. Otherwise it is the epoch alone.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct BadPass {
-    #[serde(rename = "$bad_pass")]
-    pub epoch: u64,
-    /// How many passes just before it gave no good item.
-    #[serde(deserialize_with = "rising")]
-    pub empty_passes: u64,
-}
+type ToState = Arc<dyn Fn(u64) -> State + Send + Sync>;
 
 /// Adds one number of a stage's own to the marks that pass through it.
 ///
@@ -219,25 +161,19 @@ pub(crate) struct BadPass {
 /// either stays the same or keeps step with the offset.
 pub(crate) struct Layer {
     last: Option<Arc<Layered>>,
-    spell: fn(u64) -> Value,
-}
-
-impl Default for Layer {
-    fn default() -> Self {
-        Self::spelled(Value::from)
-    }
+    to_state: ToState,
 }
 
 struct Layered {
     below: Option<Arc<dyn Anchor>>,
     base: u64,
     follows_offset: bool,
-    spell: fn(u64) -> Value,
+    to_state: ToState,
 }
 
 impl Layer {
-    pub fn spelled(spell: fn(u64) -> Value) -> Self {
-        Self { last: None, spell }
+    pub fn new(to_state: impl Fn(u64) -> State + Send + Sync + 'static) -> Self {
+        Self { last: None, to_state: Arc::new(to_state) }
     }
 
     /// For a number that seldom changes, such as an epoch.
@@ -264,7 +200,7 @@ impl Layer {
                 below: mark.anchor.take(),
                 base,
                 follows_offset,
-                spell: self.spell,
+                to_state: self.to_state.clone(),
             })),
         };
         mark.anchor = Some(layered.clone());
@@ -275,7 +211,7 @@ impl Anchor for Layered {
     fn write(&self, offset: u64, position: &mut Position) -> Result<()> {
         write(&self.below, offset, position)?;
         let step = if self.follows_offset { offset } else { 0 };
-        position.push((self.spell)(self.base.wrapping_add(step)));
+        position.push((self.to_state)(self.base.wrapping_add(step)));
         Ok(())
     }
 }

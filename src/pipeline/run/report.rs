@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use crate::pipeline::plan::info::Runs;
 use crate::pipeline::run::shared::Run;
 use crate::stats::bottleneck::{self, Load};
 use crate::stats::counters::Role;
@@ -40,7 +41,8 @@ impl Run {
     /// was there, was at other work.
     pub(crate) fn wait(&self, since: Instant, now: Instant) -> Duration {
         let last = &self.nodes[self.nodes.len() - 1];
-        let queue = if last.stage.prefetches { &last.counters } else { &last.queue };
+        let queue =
+            if last.stage.execution.runs.prefetches() { &last.counters } else { &last.queue };
         let served = lock(&queue.served).filter(|&served| served >= since && now > served + WAKING);
         served.unwrap_or(now) - since
     }
@@ -80,7 +82,8 @@ impl Run {
             let on_one_task =
                 inputs().filter(|&input| self.nodes[input].queue.role.get().is_none());
             let before: f64 = on_one_task.map(|input| inline[input]).sum();
-            let is_inline = role.is_none() && (!is_source || node.stage.is_own_source);
+            let is_inline = role.is_none()
+                && (!is_source || matches!(node.stage.execution.runs, Runs::OwnSource));
             let own_turn = if is_inline { busy / lanes as f64 } else { 0.0 };
             inline.push(if role == Some(Role::Queue) { 0.0 } else { before + own_turn });
             let (starved, blocked, queue_fill) = match role {
@@ -108,7 +111,7 @@ impl Run {
                 role,
                 is_source,
                 is_queue: role == Some(Role::Queue)
-                    || node.stage.split.is_some_and(|split| split.lanes.is_some()),
+                    || node.stage.ranks.split.is_some_and(|split| split.lanes.is_some()),
                 lanes,
                 threads: if is_inline { lanes.min(threads) } else { lanes },
                 workers: node.counters.workers.load(Relaxed),

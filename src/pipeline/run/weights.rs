@@ -2,43 +2,15 @@
 //!
 //! An item is weighed where it is made, and carries that weight until the consumer has it.
 
-use std::any::Any;
-use std::convert::identity;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
 use crate::error::Result;
-use crate::pipeline::Pipeline;
-use crate::pipeline::plan::Description;
 use crate::pipeline::run::handle::StageHandle;
 use crate::pipeline::run::mark::Marked;
 use crate::stream::board::Done;
 use crate::stream::bytes::{ByteLimit, Sizing, Weight, counted, known_bytes};
 use crate::stream::flow::{BoxFlow, Flow, Polled, ready_or_end};
-
-/// A user's closure that gives an item's size. It gives `None` for a value of another type.
-pub(crate) type Scale = Arc<dyn Fn(&dyn Any) -> Option<usize> + Send + Sync>;
-
-pub(crate) fn scale<T: 'static>(bytes: impl Fn(&T) -> usize + Send + Sync + 'static) -> Scale {
-    Arc::new(move |item| item.downcast_ref().map(&bytes))
-}
-
-/// # Memory
-impl<T: Send + 'static> Pipeline<T> {
-    /// Says how many bytes each item of the last stage holds, for [`byte_budget`](Self::byte_budget).
-    /// With or without that, buffers whose size you have not set then hold fewer large ones.
-    ///
-    /// `bytes` is called once for each item, as soon as it is made. In later stages the item counts as
-    /// much, and a batch as much as its items, until another `weigh` says otherwise.
-    pub fn weigh<F>(self, bytes: F) -> Self
-    where
-        F: Fn(&T) -> usize + Send + Sync + 'static,
-    {
-        let stage = Description { scale: Some(scale(bytes)), ..Description::new("weigh") };
-        self.wrap(stage, identity, |mut start, input| input.open(start.input(0)))
-    }
-}
 
 impl<T: 'static> Marked<T> {
     /// Its size as far as that is known, from its weight or its type.
@@ -52,14 +24,14 @@ impl<T: 'static> Marked<T> {
 impl StageHandle {
     /// Whether a later stage says what this stage's outputs weigh.
     #[inline]
-    pub(crate) fn has_scale(&self) -> bool {
-        self.node().below.scale.is_some()
+    pub(crate) fn is_weighed_later(&self) -> bool {
+        self.node().downstream.weighed_by.is_some()
     }
 
     /// Whether its inputs or its outputs can have a weight.
     #[inline]
     pub fn is_weighed(&self) -> bool {
-        self.node().follows_scale || self.has_scale()
+        self.node().follows_weigh || self.is_weighed_later()
     }
 
     /// A weight that counts towards the pipeline's budget.
@@ -70,9 +42,10 @@ impl StageHandle {
     /// What the pipeline's budget allows a buffer of this stage, if it has one and that applies here.
     pub fn byte_limit(&self) -> Option<ByteLimit> {
         // Neither one lane nor the items of one `weigh` may take it all, or the others would have no room.
-        let scales = self.run.nodes.iter().filter(|node| node.stage.scale.is_some()).count();
+        let weighs =
+            self.run.nodes.iter().filter(|node| node.stage.execution.size_of.is_some()).count();
         let budget = self.run.byte_budget.as_ref().filter(|_| self.is_weighed())?;
-        Some(ByteLimit::share(budget, scales * self.run.copies(self.node)))
+        Some(ByteLimit::share(budget, weighs * self.run.copies(self.node)))
     }
 
     /// For a parallel stage, whose workers must pass each output to [`weigh`](Self::weigh).
@@ -84,7 +57,7 @@ impl StageHandle {
             inputs: |items| items.iter().map(|item| counted(item.bytes())).sum(),
             output: Marked::<U>::bytes,
             // Other outputs take over the weight of their inputs, and so need no room.
-            output_limit: if self.has_scale() { limit.clone() } else { ByteLimit::NONE },
+            output_limit: if self.is_weighed_later() { limit.clone() } else { ByteLimit::NONE },
             input_limit: limit,
         }
     }
@@ -92,16 +65,16 @@ impl StageHandle {
     /// Gives an output of this stage its weight, if a later stage says what that is.
     #[inline]
     pub fn weigh<T: 'static>(&self, item: &mut Marked<T>) -> Result<()> {
-        self.node().below.scale.map_or(Ok(()), |scale| self.weigh_by(scale, item))
+        self.node().downstream.weighed_by.map_or(Ok(()), |node| self.weigh_by(node, item))
     }
 
     /// [`weigh`](Self::weigh) for each of several outputs, which a panic cuts short.
     #[inline]
     pub fn weigh_all<T: 'static>(&self, mut done: Done<Marked<T>>) -> Done<Marked<T>> {
-        let Some(scale) = self.node().below.scale else { return done };
+        let Some(node) = self.node().downstream.weighed_by else { return done };
         let mut each = done.items.iter_mut().enumerate();
         if let Some((at, panic)) =
-            each.find_map(|(at, item)| Some((at, self.weigh_by(scale, item).err()?)))
+            each.find_map(|(at, item)| Some((at, self.weigh_by(node, item).err()?)))
         {
             done.items.truncate(at);
             done.failure = Some(panic);
@@ -112,13 +85,13 @@ impl StageHandle {
     #[inline(never)]
     fn weigh_by<T: 'static>(&self, node: usize, item: &mut Marked<T>) -> Result<()> {
         let is_done = item.extra.as_ref().is_some_and(|extra| extra.weighed_by == Some(node));
-        let (Ok(value), Some(scale), false) =
-            (&item.value, &self.run.nodes[node].stage.scale, is_done)
+        let (Ok(value), Some(size_of), false) =
+            (&item.value, &self.run.nodes[node].stage.execution.size_of, is_done)
         else {
             return Ok(());
         };
         let counters = self.counters();
-        let told = Self { run: self.run.clone(), node }.guard(&item.trace, || scale(value))?;
+        let told = Self { run: self.run.clone(), node }.guard(&item.trace, || size_of(value))?;
         let bytes = match (told, known_bytes(value)) {
             (Some(bytes), _) => {
                 counters.batch_bytes.store(bytes, Relaxed);

@@ -24,8 +24,8 @@ use crate::format::table::Table;
 use crate::format::table::group::Group;
 use crate::format::table::selection::{Request, Selection};
 use crate::pipeline::Pipeline;
-use crate::pipeline::operators::parse::Raw;
-use crate::pipeline::plan::Description;
+use crate::pipeline::build::parse::Raw;
+use crate::pipeline::plan::info::StageInfo;
 use crate::storage::file::Listed;
 use crate::stream::concurrency::{Auto, Concurrency};
 use crate::stream::pool::Pool;
@@ -161,7 +161,7 @@ fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table>
     );
     let workers = Concurrency::from(Auto).in_flight(2 * cores());
     read.named("read").add_workers(
-        Description::new("decode"),
+        StageInfo::new("decode"),
         workers.into(),
         |(group, bytes), _, _| Ok(group.table(bytes)?.with_partition()?),
     )

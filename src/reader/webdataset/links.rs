@@ -10,7 +10,7 @@ use crate::error::Result;
 use crate::format::cut::Cut;
 use crate::format::options::{Options, over_limit};
 use crate::format::webdataset::{Name, Sample, TarSamples};
-use crate::pipeline::operators::parse::Raw;
+use crate::pipeline::build::parse::Raw;
 use crate::reader::shard::Shard;
 
 /// About what a name takes in memory, besides its text.

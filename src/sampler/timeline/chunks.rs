@@ -9,8 +9,8 @@ use tokio::task::JoinSet;
 use super::cursor::{Cursor, Visit};
 use super::sweep::{Places, Shape};
 use crate::error::{BoxError, Error, Result};
+use crate::pipeline::build::fetch::get_all;
 use crate::pipeline::dataset::{Access, Dataset};
-use crate::pipeline::operators::fetch::get_all;
 use crate::pipeline::run::handle::Start;
 use crate::stream::pool::runtime_gone;
 

@@ -11,8 +11,9 @@ use super::{Epochs, MinibatchSize, Timeline};
 use crate::error::origin::Trace;
 use crate::error::{Error, Result};
 use crate::pipeline::Minibatch;
+use crate::pipeline::checkpoint::position::State;
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::handle::{Start, take_state};
 use crate::pipeline::run::mark::{Extra, Mark, Marked};
 use crate::random::digest::Digest;
 
@@ -68,7 +69,7 @@ impl Cursor {
             ));
         };
         let end = begin.saturating_add(count.saturating_mul(epoch_size)).min(limit);
-        let saved: Option<u64> = start.take_state()?;
+        let saved: Option<u64> = take_state!(start, State::Sampler(position) => position);
         // The last sequence can reach past the end.
         let has_overhang =
             |len| (0..shape.sequences()).any(|at| shape.samples_in(at..at + 1) > len);

@@ -18,10 +18,10 @@ use self::sweep::Shape;
 use super::draws::stage;
 use crate::data::offsets_of;
 use crate::error::{Error, Result, positive};
+use crate::pipeline::build::fetch::stage_for;
 use crate::pipeline::dataset::Dataset;
-use crate::pipeline::operators::fetch::stage_for;
-use crate::pipeline::plan::sharing::{End, Split};
-use crate::pipeline::plan::{Description, Length};
+use crate::pipeline::plan::info::{End, Split};
+use crate::pipeline::plan::length::Length;
 use crate::pipeline::run::mark::{Marked, known_good};
 use crate::pipeline::{Minibatch, Pipeline, SampleBatch};
 use crate::random::digest::Digest;
@@ -220,7 +220,7 @@ impl Timeline {
     ) -> Pipeline<T> {
         let end = if size.is_local() { End::Apart } else { End::Together };
         let split = Some(Split { lanes: None, batch: None, end });
-        let stage = Description { split, ..stage("timeline", self.describe(size)) };
+        let stage = stage("timeline", self.describe(size)).with(|it| it.ranks.split = split);
         let stage = stage.checked(self.check()).checked(size.check()).checked(check);
         let length =
             if matches!(self.epochs, Epochs::Endless) { Length::Endless } else { Length::Unknown };

@@ -4,6 +4,7 @@ use batchline::prelude::*;
 use batchline::reader::RandomData;
 use batchline::sampler::{CandidateSampler, random, sequential};
 use batchline::source::{Entry, Opening};
+use batchline::stage::{Context, Output, Stage};
 use futures::{Stream, stream};
 
 use super::{Cases, Ranks};
@@ -15,7 +16,53 @@ pub fn add(cases: &mut Cases) {
     windows(cases);
     mixes(cases);
     ranks(cases);
+    custom(cases);
     cases.add("many stages", many_stages());
+}
+
+/// Gives each item with the one before it and a draw, and at the end the last alone.
+#[derive(Clone, Default)]
+struct Pairs {
+    context: Option<Context>,
+    last: Option<usize>,
+}
+
+impl Stage<usize> for Pairs {
+    type Out = (Option<usize>, usize, u64);
+    type State = ();
+
+    fn open(&mut self, context: &Context, _saved: Option<()>) {
+        self.context = Some(context.clone());
+    }
+
+    fn push(&mut self, item: usize, out: &mut Output<Self::Out>) -> Result<(), BoxError> {
+        let draw = self.context.as_ref().unwrap().rng(item as u64).next_u64();
+        out.extend(vec![(self.last.replace(item), item, draw); 2]);
+        Ok(())
+    }
+
+    fn flush(&mut self, out: &mut Output<Self::Out>) -> Result<(), BoxError> {
+        out.extend(self.last.take().map(|last| (None, last, 0)));
+        Ok(())
+    }
+
+    fn snapshot(&self) -> Option<()> {
+        Some(())
+    }
+
+    fn held(&self) -> usize {
+        self.last.iter().count()
+    }
+}
+
+fn custom(cases: &mut Cases) {
+    let pairs = random(8).stage(Pairs::default()).map_seeded(|pair, rng| (pair, rng.next_u64()));
+    cases.split("stage", Ranks::InTurn, pairs.deal(Tail::Uneven));
+    let counts = random(12).scan(vec![0u8; 200], |counts, n| {
+        counts[n % 3] += 1;
+        counts[n % 3]
+    });
+    cases.split("scan, with a large state", Ranks::InTurn, counts.deal(Tail::Drop));
 }
 
 fn samplers(cases: &mut Cases) {

@@ -1,0 +1,189 @@
+//! Stages that gather items into batches.
+
+use std::sync::Arc;
+
+use crate::error::{Error, Result};
+use crate::pipeline::Pipeline;
+use crate::pipeline::build::members::Members;
+use crate::pipeline::build::windows::{LARGE, sorted_by};
+use crate::pipeline::plan::info::{Pace, StageInfo};
+use crate::pipeline::plan::length::Length;
+use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::mark::{Marked, known_good};
+use crate::stage::Output;
+use crate::stream::batch::{Batcher, Collector, Measure, Unit};
+use crate::stream::budget::{Budget, Usage};
+use crate::stream::sort_pool;
+
+pub(super) fn batch_by_tokens<T: Send + 'static, F>(
+    input: Pipeline<T>,
+    budget: impl Into<Budget>,
+    len: F,
+) -> Pipeline<Vec<T>>
+where
+    F: Fn(&T) -> usize + Send + Sync + 'static,
+{
+    let (budget, len): (Budget, _) = (budget.into(), Arc::new(len));
+    let unresumable = budget.wait.map(|_| "with `max_wait`, its batches depend on timing");
+    let stage = StageInfo::ordered("batch_by_tokens", budget.describe())
+        .unresumable(unresumable)
+        .grouping(budget.fixed_size().filter(|_| budget.wait.is_none()));
+    input.add_stage(stage.checked(budget.check()), Length::unknown, move |start| {
+        let measure = Lengths { len: len.clone(), budget, handle: start.handle.clone() };
+        Ok(Batcher::new(budget, true, measure, MarkedCollector::new(&start.handle)))
+    })
+}
+
+pub(super) fn batch_sorted<T: Send + 'static, F>(
+    input: Pipeline<T>,
+    pool: usize,
+    budget: impl Into<Budget>,
+    len: F,
+) -> Pipeline<Vec<T>>
+where
+    F: Fn(&T) -> usize + Send + Sync + 'static,
+{
+    let budget: Budget = budget.into();
+    let stage =
+        StageInfo::ordered("batch_sorted", format_args!("pool={pool}, {}", budget.describe()))
+            .grouping(budget.fixed_size().filter(|&size| pool.is_multiple_of(size)));
+    let stage = stage
+        .drawing("batch_sorted")
+        .checked(sort_pool::check(pool))
+        .checked(budget.check_untimed());
+    let batches = move |items: u64| {
+        let (pool, size) = (pool as u64, budget.fixed_size()? as u64);
+        Some(items.checked_div(pool)? * pool.div_ceil(size) + (items % pool).div_ceil(size))
+    };
+    input.windows(
+        stage,
+        pool,
+        LARGE,
+        move |length| length.map(batches),
+        move |mut items, handle, rng| {
+            let lengths = items
+                .iter_mut()
+                .map(|item| measure(item, &len, &budget, handle))
+                .collect::<Result<_>>()?;
+            let (mut outputs, mut batches) = (Vec::new(), Vec::new());
+            let (mut members, mut usage) = (Members::new(handle), Usage::default());
+            for (length, item) in sorted_by(lengths, items) {
+                if let Some(length) = length {
+                    if !usage.fits(&budget, length) {
+                        batches.extend(members.take());
+                        usage = Usage::default();
+                    }
+                    usage.add(&budget, length);
+                }
+                members.add(item, &mut outputs);
+            }
+            batches.extend(members.take());
+            rng.shuffle(&mut batches);
+            outputs.append(&mut batches);
+            Ok(outputs)
+        },
+    )
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    pub(crate) fn batch_by_count(
+        self,
+        name: &str,
+        size: usize,
+        keep_last: bool,
+    ) -> Pipeline<Vec<T>> {
+        let budget = Budget::items(size);
+        let batches = move |items: u64| {
+            Some(
+                items.checked_div(size as u64)?
+                    + u64::from(keep_last && !items.is_multiple_of(size as u64)),
+            )
+        };
+        let stage = StageInfo::ordered(name, size)
+            .grouping(Some(size))
+            .paced(Pace::Batches(size))
+            .checked(budget.check());
+        let before = self.plan.length.clone();
+        let mut batched = self.add_stage(
+            stage,
+            move |length| length.map(batches),
+            move |start| {
+                Ok(Batcher::new(budget, keep_last, Unit, MarkedCollector::new(&start.handle)))
+            },
+        );
+        let last = move |items: u64| {
+            Some(
+                items
+                    .checked_rem(size as u64)
+                    .filter(|&rest| keep_last && rest > 0)
+                    .unwrap_or(size as u64),
+            )
+        };
+        batched.plan.last_batch = Some(Arc::new(move |share| before(share).map(last)));
+        batched
+    }
+}
+
+/// The length of a good item. One that is over the budget is turned into a bad record.
+#[inline]
+pub(crate) fn measure<T>(
+    item: &mut Marked<T>,
+    len: &impl Fn(&T) -> usize,
+    budget: &Budget,
+    handle: &StageHandle,
+) -> Result<Option<usize>> {
+    let Ok(value) = &item.value else { return Ok(None) };
+    let length = handle.guard(&item.trace, || len(value))?;
+    let Some(reason) = budget.refuse(length) else { return Ok(Some(length)) };
+    item.value = Err(handle.locate(Error::bad(reason), &item.trace));
+    Ok(None)
+}
+
+struct Lengths<F> {
+    len: Arc<F>,
+    budget: Budget,
+    handle: StageHandle,
+}
+
+impl<T, F: Fn(&T) -> usize> Measure<Marked<T>> for Lengths<F> {
+    #[inline]
+    fn measure(&mut self, item: &mut Marked<T>) -> Result<usize> {
+        Ok(measure(item, &*self.len, &self.budget, &self.handle)?.unwrap_or(0))
+    }
+}
+
+struct MarkedCollector<T> {
+    members: Members<T>,
+    bad: Vec<Marked<Vec<T>>>,
+    handle: StageHandle,
+}
+
+impl<T> MarkedCollector<T> {
+    fn new(handle: &StageHandle) -> Self {
+        Self { members: Members::new(handle), bad: Vec::new(), handle: handle.clone() }
+    }
+}
+
+impl<T> Collector<Marked<T>> for MarkedCollector<T> {
+    type Out = Marked<Vec<T>>;
+    const IN_BULK: bool = true;
+
+    #[inline]
+    fn push(&mut self, item: Marked<T>) {
+        self.members.add(item, &mut self.bad);
+    }
+
+    #[inline]
+    fn push_all(&mut self, items: &mut Vec<Marked<T>>) {
+        self.members.add_all(items, &mut self.bad);
+    }
+
+    fn empty(&mut self, keep: bool, out: &mut Output<Self::Out>) {
+        out.extend(self.bad.drain(..));
+        match self.members.take() {
+            Some(batch) if keep => out.push(batch),
+            Some(batch) => self.handle.counters().dropped.add(known_good(batch.value).len() as u64),
+            None => {}
+        }
+    }
+}

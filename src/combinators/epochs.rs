@@ -1,0 +1,223 @@
+//! Several passes over the same input.
+
+use std::task::{Context, Poll, ready};
+
+use crate::error::{Error, Result};
+use crate::pipeline::Pipeline;
+use crate::pipeline::build::endless::empty_passes_allowed;
+use crate::pipeline::build::parse::Parses;
+use crate::pipeline::checkpoint::position::{Pass, State};
+use crate::pipeline::plan::info::{Pace, Pin, StageInfo};
+use crate::pipeline::plan::length::Length;
+use crate::pipeline::run::handle::{Start, take_state};
+use crate::pipeline::run::mark::{Layer, Marked};
+use crate::pipeline::run::opener::Opener;
+use crate::random::digest::Digest;
+use crate::stream::flow::{BoxFlow, CoopBudget, Flow, Polled, ready_or_end};
+
+/// A number of epochs can be so large as to mean no end, so only this many in a row may be empty.
+const EMPTY_EPOCHS: u64 = 1000;
+
+pub(super) fn epochs<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T> {
+    let length = move |length: Length| match n {
+        0 => Length::Exactly(0),
+        _ => length.map(|len| len.checked_mul(n)),
+    };
+    let parses = input.parses();
+    input.before_parsing(
+        |records| records.passes("epochs", Some(n), length, parses),
+        |items| items.passes("epochs", Some(n), length, None),
+    )
+}
+
+pub(super) fn repeat<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<T> {
+    let (parses, length) = (input.parses(), |_| Length::Endless);
+    input.before_parsing(
+        |records| records.passes("repeat", None, length, parses),
+        |items| items.passes("repeat", None, length, None),
+    )
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// `parses` tells the good records among those that are still to be parsed.
+    pub(crate) fn passes(
+        mut self,
+        name: &str,
+        count: Option<u64>,
+        length: impl Fn(Length) -> Length + Send + Sync + 'static,
+        parses: Option<Parses<T>>,
+    ) -> Self {
+        let offset = self.settings.epoch.take().unwrap_or(0);
+        let stage = StageInfo::tagged(
+            name,
+            if offset > 0 { format!("from={offset}") } else { String::new() },
+        );
+        let stage = stage.with(|it| it.draws.pins = vec![Pin { has_seed: false, epoch: offset }]);
+        self.wrap(stage.paced(Pace::Restarts), length, move |mut start, input| {
+            // Each epoch of the outer pipeline has its own range of inner ones.
+            let first = match count {
+                Some(count) => start.epoch.wrapping_mul(count),
+                None => start.epoch.checked_mul(1 << 32).unwrap_or(Digest::default().word(start.epoch).finish()),
+            };
+            let first = first.wrapping_add(offset);
+            // The count decides where that range starts, so it is saved too.
+            let pinned = count.filter(|_| start.epoch != 0);
+            let saved = take_state!(start, State::Pass(pass) => pass);
+            if let Some((count, then)) = pinned.zip(saved.and_then(|pass| pass.count)) && then != count {
+                return Err(Error::checkpoint(format!(
+                    "the checkpoint has {then} epochs and this pipeline has {count}, which cannot change \
+                     inside a later epoch of the whole: use {then}, or start afresh"
+                )));
+            }
+            let (has_items, empty_passes) = saved.map_or((false, 0), |pass| (pass.empty_passes.is_none(), pass.empty_passes.unwrap_or(0)));
+            let saved = saved.map(|pass| pass.epoch);
+            let allowed = empty_passes_allowed(start.lane.count).max(count.map_or(0, |_| EMPTY_EPOCHS));
+            let pass = saved.map_or(0, |epoch| epoch.wrapping_sub(first));
+            if let Some(count) = count.filter(|&count| saved.is_some() && pass >= count) {
+                return Err(Error::checkpoint(format!(
+                    "the checkpoint lies outside these {count} epochs"
+                )));
+            }
+            Ok(Passes {
+                input: input.clone(),
+                start,
+                first,
+                count,
+                pass,
+                current: None,
+                parses: parses.clone(),
+                has_items,
+                empty_passes,
+                allowed: Some(allowed).filter(|&allowed| count.is_none_or(|count| count > allowed)),
+                last_bad: None,
+                layer: Layer::new(move |epoch| State::Pass(Pass { epoch, count: pinned, empty_passes: None })),
+                pinned,
+                coop: CoopBudget::default(),
+            })
+        })
+    }
+}
+
+struct Passes<T> {
+    input: Opener<T>,
+    start: Start,
+    first: u64,
+    count: Option<u64>,
+    pass: u64,
+    current: Option<BoxFlow<Marked<T>>>,
+    parses: Option<Parses<T>>,
+    /// Whether this pass has given a good item, if only before a resume.
+    has_items: bool,
+    /// How many passes in a row have given none, and how many may, if there can be too many.
+    empty_passes: u64,
+    allowed: Option<u64>,
+    /// What was wrong with the last record, while those have all been bad.
+    last_bad: Option<String>,
+    layer: Layer,
+    /// The count, if checkpoints must hold it.
+    pinned: Option<u64>,
+    coop: CoopBudget,
+}
+
+impl<T: Send + 'static> Passes<T> {
+    fn epoch(&self) -> u64 {
+        self.first.wrapping_add(self.pass)
+    }
+
+    /// The current pass, which is opened if need be.
+    #[inline]
+    fn poll_pass(&mut self, cx: &mut Context<'_>) -> Polled<&mut BoxFlow<Marked<T>>> {
+        if self.current.is_none() && self.count != Some(self.pass) {
+            ready!(self.coop.poll(cx));
+            self.current =
+                Some(self.input.open(Start { epoch: self.epoch(), ..self.start.input(0) })?);
+        }
+        Poll::Ready(self.current.as_mut().map(Ok))
+    }
+
+    /// Adds this stage's state to an item of the current pass.
+    #[inline]
+    fn mark(&mut self, item: &mut Marked<T>, epoch: u64) {
+        if self.has_items || self.is_first_good(item) {
+            self.layer.steady(&mut item.mark, epoch);
+        } else {
+            let pass = Pass { epoch, count: self.pinned, empty_passes: Some(self.empty_passes) };
+            item.mark = std::mem::take(&mut item.mark).then(State::Pass(pass));
+        }
+    }
+
+    /// Looks at an item of a pass that has had no good one.
+    #[cold]
+    fn is_first_good(&mut self, item: &Marked<T>) -> bool {
+        self.last_bad = match (&item.value, &self.parses) {
+            _ if self.allowed.is_none() => None,
+            (Err(bad), _) => Some(bad.to_string()),
+            (Ok(record), Some(parses)) => parses(record)
+                .err()
+                .map(|cause| format!("{}: {cause}", self.start.handle.origin(&item.trace))),
+            (Ok(_), None) => None,
+        };
+        self.has_items = self.last_bad.is_none();
+        self.has_items
+    }
+
+    #[cold]
+    fn end_pass(&mut self) -> Result<()> {
+        self.empty_passes = if std::mem::take(&mut self.has_items) {
+            0
+        } else {
+            self.empty_passes.saturating_add(1)
+        };
+        if self.allowed.is_some_and(|allowed| self.empty_passes > allowed) {
+            let gave = match &self.last_bad {
+                Some(bad) => format!("only bad records; the last: {bad}"),
+                None => "no items".into(),
+            };
+            return Err(Error::setup(format!(
+                "there is nothing to repeat: a whole pass gave {gave}"
+            )));
+        }
+        self.current = None;
+        self.pass = self.pass.wrapping_add(1);
+        Ok(())
+    }
+}
+
+impl<T: Send + 'static> Flow for Passes<T> {
+    type Item = Marked<T>;
+
+    #[inline]
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        loop {
+            match ready!(ready_or_end!(self.poll_pass(cx)).poll_item(cx)?) {
+                Some(mut item) => {
+                    self.mark(&mut item, self.epoch());
+                    return Poll::Ready(Some(Ok(item)));
+                }
+                None => self.end_pass()?,
+            }
+        }
+    }
+
+    #[inline]
+    fn poll_many(
+        &mut self,
+        cx: &mut Context<'_>,
+        out: &mut Vec<Marked<T>>,
+        most: usize,
+    ) -> Polled<()> {
+        let (before, epoch) = (out.len(), self.epoch());
+        let polled = ready_or_end!(self.poll_pass(cx)).poll_many(cx, out, most);
+        out[before..].iter_mut().for_each(|item| self.mark(item, epoch));
+        if ready!(polled?).is_none() {
+            self.end_pass()?;
+        }
+        Poll::Ready(Some(Ok(())))
+    }
+
+    fn advance(&mut self, cx: &mut Context<'_>) {
+        if let Some(current) = &mut self.current {
+            current.advance(cx);
+        }
+    }
+}

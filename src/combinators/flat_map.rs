@@ -1,0 +1,126 @@
+//! `flat_map`: any number of outputs for each input.
+
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use crate::error::origin::Trace;
+use crate::pipeline::Pipeline;
+use crate::pipeline::build::endless::{Drops, MANY};
+use crate::pipeline::build::snapshots::{Inside, changed};
+use crate::pipeline::checkpoint::position::{Replay, State};
+use crate::pipeline::plan::info::{Fillers, StageInfo};
+use crate::pipeline::plan::length::Length;
+use crate::pipeline::run::handle::{StageHandle, take_state};
+use crate::pipeline::run::mark::{Anchor, Extra, Mark, Marked};
+use crate::random::digest::Digest;
+use crate::stats::counters::Stopwatch;
+use crate::stream::flow::{Flow, Operator, Polled};
+
+pub(super) fn flat_map<T: Send + 'static, I, F>(input: Pipeline<T>, f: F) -> Pipeline<I::Item>
+where
+    I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
+    F: Fn(T) -> I + Send + Sync + 'static,
+{
+    let f = Arc::new(move |item| f(item).into_iter());
+    let stage = StageInfo::tagged("flat_map", "").remaking().with_fillers(Fillers::Ungroups);
+    input.then(stage, Length::unknown, move |start| {
+        let resumed = take_state!(start, State::Stage(replay) => replay).unwrap_or_default();
+        let (before, handle) = (start.mark(), start.handle.clone());
+        let (drops, watches) = (Drops::new(start, MANY), Default::default());
+        Ok(FlatMap { f: f.clone(), handle, before, resumed, drops, watches, current: None })
+    })
+}
+
+struct FlatMap<F, I> {
+    f: Arc<F>,
+    handle: StageHandle,
+    /// The place before the next input, and how far into its outputs the checkpoint was.
+    before: Mark,
+    resumed: Replay,
+    drops: Drops,
+    /// For `f`, and for the iterators that it gives.
+    watches: [Stopwatch; 2],
+    current: Option<Children<I>>,
+}
+
+struct Children<I> {
+    items: I,
+    parent: Trace,
+    anchor: Arc<dyn Anchor>,
+    given: u64,
+    /// How many there are, if the iterator tells, and what their parent carries.
+    count: Option<usize>,
+    extra: Option<Box<Extra>>,
+}
+
+impl<I> Children<I> {
+    /// Passes on to the latest child its part of the weight, and whether it is a batch's filler.
+    #[inline(never)]
+    fn inherit<T>(&self, extra: &Extra, child: &mut Marked<T>) {
+        child.set_weight(extra.weight.as_ref().map(|all| all.part(self.count.unwrap_or(1))));
+        let samples = extra.members.as_ref().filter(|all| Some(all.len()) == self.count);
+        let sample = samples.and_then(|all| all.get(self.given as usize - 1));
+        child.trace.filler |= sample.is_some_and(|sample| sample.filler);
+    }
+}
+
+impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
+    type Out = Marked<I::Item>;
+
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<T>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Self::Out> {
+        let (handle, counters) = (&self.handle, self.handle.counters());
+        let [making, taking] = &mut self.watches;
+        loop {
+            if let Some(children) = &mut self.current {
+                let Children { items, parent, anchor, given, .. } = children;
+                if let Some(child) =
+                    handle.guard(parent, || taking.time(counters, || items.next()))?
+                {
+                    let trace = parent.child(*given);
+                    *given += 1;
+                    let mark = Mark { anchor: Some(anchor.clone()), offset: *given };
+                    let mut child = Marked::new(Ok(child), mark, trace);
+                    children.extra.iter().for_each(|extra| children.inherit(extra, &mut child));
+                    return Poll::Ready(Some(Ok(child)));
+                }
+                match given {
+                    0 => self.drops.add(parent, handle)?,
+                    _ => self.drops.reset(),
+                }
+                self.current = None;
+            }
+            let Some(Marked { value, mark, trace, extra }) = ready!(input.poll_item(cx)?) else {
+                return Poll::Ready((self.resumed.given > 0).then(|| Err(changed())));
+            };
+            let (before, given) = (
+                std::mem::replace(&mut self.before, mark),
+                std::mem::take(&mut self.resumed.given),
+            );
+            let digest = trace.add_to(Digest::default()).finish();
+            if given > 0 && (value.is_err() || self.resumed.digest != Some(digest)) {
+                return Poll::Ready(Some(Err(changed())));
+            }
+            let mut items = match value {
+                Ok(value) => handle.guard(&trace, || making.time(counters, || (self.f)(value)))?,
+                Err(bad) => {
+                    self.drops.reset();
+                    let mark = Mark::new(Inside { before: self.before.clone(), digest }, 0);
+                    return Poll::Ready(Some(Ok(Marked::new(Err(bad), mark, trace))));
+                }
+            };
+            let anchor = Arc::new(Inside { before, digest });
+            let (least, most) = items.size_hint();
+            let count = most.filter(|&most| most == least);
+            handle
+                .check_samples(extra.as_ref().and_then(|extra| extra.members.as_deref()), count)?;
+            if given > 0 {
+                handle.guard(&trace, || items.nth(given as usize - 1))?.ok_or_else(changed)?;
+            }
+            self.current = Some(Children { items, parent: trace, anchor, given, count, extra });
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! `lanes`: several openings of a stream, which any divisor of their number of ranks can share.
+
+use std::collections::VecDeque;
+use std::task::{Context, Poll, ready};
+
+use crate::error::{Error, Result, positive};
+use crate::pipeline::Pipeline;
+use crate::pipeline::checkpoint::position::{LaneState, LanesState, State};
+use crate::pipeline::plan::info::{End, Split, StageInfo};
+use crate::pipeline::plan::length::{Length, Share};
+use crate::pipeline::plan::passes::sharing::check_first_split;
+use crate::pipeline::ranks::lane::Lane;
+use crate::pipeline::run::driver::read_ahead;
+use crate::pipeline::run::handle::{Start, take_state};
+use crate::pipeline::run::input_marks::InputMarks;
+use crate::pipeline::run::mark::{Mark, Marked};
+use crate::pipeline::run::opener::Opener;
+use crate::stream::flow::{BoxFlow, Flow, Polled};
+
+const MOST_LANES: usize = 1 << 16;
+
+/// A number of [`lanes`](Pipeline::lanes), and how they end. A plain number serves in its place
+/// when the lanes never end, or there is one rank.
+///
+/// ```
+/// use batchline::prelude::*;
+///
+/// let mine = sampler::sequential(5).lanes(Lanes::uneven(2)).replica(Replica::new(1, 2)?);
+/// assert_eq!(mine.blocking().collect::<Result<Vec<_>, _>>()?, [1, 3]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Lanes {
+    count: usize,
+    end: End,
+}
+
+impl Lanes {
+    /// Each rank ends when its own lanes have, so every record is seen, in unequal numbers of
+    /// steps. That suits evaluation, and any loop with no collective in it.
+    pub fn uneven(count: usize) -> Self {
+        Self { count, end: End::Uneven }
+    }
+
+    /// All ranks stop when the first has no item, which they learn through
+    /// [`next_by_vote`](Pipeline::next_by_vote).
+    pub fn voted(count: usize) -> Self {
+        Self { count, end: End::Vote }
+    }
+}
+
+impl From<usize> for Lanes {
+    fn from(count: usize) -> Self {
+        Self { count, end: End::Unplanned }
+    }
+}
+
+pub(super) fn lanes<T: Send + 'static>(input: Pipeline<T>, lanes: impl Into<Lanes>) -> Pipeline<T> {
+    let (Lanes { count, end }, before) = (lanes.into(), input.plan.length.clone());
+    let end = if before(Share::WHOLE) == Length::Endless { End::Together } else { end };
+    let few_enough = match count <= MOST_LANES {
+        true => positive("the number of lanes", count),
+        false => {
+            Err(Error::setup(format!("there are {count} lanes, but the most is {MOST_LANES}")))
+        }
+    };
+    let split = Some(Split { lanes: Some(count), batch: None, end });
+    let stage = StageInfo::tagged("lanes", count).with(|it| it.ranks.split = split);
+    let stage = stage.checked(few_enough).checked(check_first_split(&input.plan.stages));
+    let merged = input
+        .wrap(stage, std::convert::identity, move |start, input| Turns::open(start, input, count));
+    merged.with_length(move |share| {
+        let own = (count / share.replica.world_size()) as u64;
+        before(Share { lanes: count, ..share })
+            .map(|len| len.checked_mul(own).filter(|_| end != End::Vote))
+    })
+}
+
+/// One rank's lanes. Item `k` of lane `i` has place `k * count + i` in the global order, and the
+/// item with the lowest place is next.
+struct Turns<T> {
+    flows: Vec<BoxFlow<Marked<T>>>,
+    /// The items taken from each lane that has not ended, and its place in `flows`, in order.
+    order: VecDeque<(u64, usize)>,
+    marks: InputMarks<(u64, Mark)>,
+}
+
+impl<T: Send + 'static> Turns<T> {
+    fn open(mut start: Start, input: &Opener<T>, count: usize) -> Result<Self> {
+        let (mut state, replica) = (
+            take_state!(start, State::Lanes(state) => state).unwrap_or_default(),
+            start.handle.run.replica,
+        );
+        let world = replica.world_size();
+        let taken = |lane: &usize| state.lanes.get(lane).map_or(0, |saved| saved.taken);
+        // The first rank takes the first item that nobody has had, even in the middle of a round.
+        let first = || (0..count).min_by_key(taken).unwrap_or(0);
+        let shift = if state.world == world { state.shift } else { first() } % world;
+        let own: Vec<usize> = ((shift + replica.rank()) % world..count).step_by(world).collect();
+
+        let (mut flows, mut marks) = (Vec::new(), Vec::new());
+        for &index in &own {
+            let LaneState { taken, position } = state.lanes.remove(&index).unwrap_or_default();
+            marks.push((taken, Mark::new(position.clone(), 0)));
+            let start = Start { lane: Lane { index, count }, position, ..start.input(0) };
+            let handle = start.handle.clone();
+            flows.push(read_ahead(input.open(start)?, &handle, own.len()));
+        }
+        let mut order: VecDeque<_> = marks.iter().map(|(taken, _)| *taken).zip(0..).collect();
+        order.make_contiguous().sort_unstable();
+        let others = marks.iter().fold(state.step, |step, (taken, _)| step.wrapping_sub(*taken));
+        let marks = InputMarks::new(marks, move |marks| {
+            let step = marks.iter().fold(others, |step, (taken, _)| step.wrapping_add(*taken));
+            let saved = |(&lane, (taken, mark)): (_, &&(u64, Mark))| {
+                Ok((lane, LaneState { taken: *taken, position: mark.position()? }))
+            };
+            let lanes = own.iter().zip(marks).map(saved).collect::<Result<_>>()?;
+            Ok(State::Lanes(LanesState { lanes, step, world, shift }))
+        });
+        Ok(Self { flows, order, marks })
+    }
+}
+
+impl<T> Flow for Turns<T> {
+    type Item = Marked<T>;
+
+    #[inline]
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        while let Some(&(taken, at)) = self.order.front() {
+            let item = ready!(self.flows[at].poll_item(cx)?);
+            self.order.pop_front();
+            let Some(mut item) = item else { continue };
+            let taken = taken + u64::from(item.value.is_ok());
+            match self.order.back() {
+                Some(&last) if last > (taken, at) => {
+                    self.order.insert(
+                        self.order.partition_point(|&turn| turn < (taken, at)),
+                        (taken, at),
+                    );
+                }
+                _ => self.order.push_back((taken, at)),
+            }
+            item.mark = self.marks.set(at, (taken, std::mem::take(&mut item.mark)));
+            return Poll::Ready(Some(Ok(item)));
+        }
+        Poll::Ready(None)
+    }
+}

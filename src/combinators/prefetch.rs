@@ -1,0 +1,62 @@
+//! Reading ahead.
+
+use std::convert::identity;
+use std::sync::Arc;
+
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::info::{Runs, SizeOf, StageInfo};
+use crate::pipeline::run::mark::Marked;
+use crate::stats::counters::Role;
+use crate::stream::bytes::{ByteLimit, Weight};
+use crate::stream::concurrency::PrefetchDepth;
+use crate::stream::prefetch::{AUTO_BYTES, Bounds, Queue, USUAL_BYTES, check, depth, weight};
+
+pub(super) fn prefetch_bytes<T: Send + 'static, F>(
+    input: Pipeline<T>,
+    bytes: usize,
+    size: F,
+) -> Pipeline<T>
+where
+    F: Fn(&T) -> usize + Send + Sync + 'static,
+{
+    input.read_ahead(bytes.into(), Some(size_of(size)))
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// With `size_of`, the limit is in bytes.
+    pub(crate) fn read_ahead(self, limit: PrefetchDepth, size_of: Option<SizeOf>) -> Self {
+        let weighs = size_of.is_some();
+        let runs = limit.0.filter(|_| weighs).map_or(Runs::Prefetch(limit), Runs::PrefetchBytes);
+        let stage = StageInfo::new("prefetch")
+            .runs(runs)
+            .keeping_items()
+            .with(|it| it.execution.size_of = size_of);
+        self.wrap(stage.checked(check(limit)), identity, move |mut start, input| {
+            let (input, handle) = (input.open(start.input(0))?, &start.handle);
+            let (depth, counters) =
+                (depth::<T>(limit, handle.run.copies(handle.node)), handle.counters());
+            counters.declare(Role::Queue);
+            if limit.0.is_none() {
+                let most = handle.byte_limit().unwrap_or(ByteLimit::of(AUTO_BYTES));
+                let bounds = Bounds { usual: USUAL_BYTES, most, defers_to_batcher: false };
+                return Ok(Queue::bounded(input, depth, bounds, Some(counters), Marked::bytes));
+            }
+            Ok(Queue::spawn(input, depth, Some(counters), move |item: &Marked<T>| match weighs {
+                true => Ok(weight::<Marked<T>>(item.weight().map_or(0, Weight::bytes))),
+                false => Ok(1),
+            }))
+        })
+    }
+}
+
+fn size_of<T: 'static>(bytes: impl Fn(&T) -> usize + Send + Sync + 'static) -> SizeOf {
+    Arc::new(move |item| item.downcast_ref().map(&bytes))
+}
+
+pub(super) fn weigh<T: Send + 'static, F>(input: Pipeline<T>, bytes: F) -> Pipeline<T>
+where
+    F: Fn(&T) -> usize + Send + Sync + 'static,
+{
+    let stage = StageInfo::new("weigh").with(|it| it.execution.size_of = Some(size_of(bytes)));
+    input.wrap(stage, identity, |mut start, input| input.open(start.input(0)))
+}

@@ -1,0 +1,112 @@
+//! Maps that work on several items at once.
+
+use std::convert::identity;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+
+use futures::FutureExt;
+
+use crate::error::origin::Trace;
+use crate::error::{BoxError, Error, Result};
+use crate::pipeline::Pipeline;
+use crate::pipeline::plan::info::{Pace, Runs, StageInfo};
+use crate::pipeline::run::handle::Start;
+use crate::pipeline::run::mark::Marked;
+use crate::pipeline::run::watch::Subject;
+use crate::stream::concurrency::{Concurrency, Workers};
+use crate::stream::map_async::AsyncPlan;
+use crate::stream::par_map::CpuPlan;
+use crate::stream::parallel::Parallel;
+
+pub(crate) fn unordered(name: &str) -> StageInfo {
+    StageInfo::new(name).unresumable("its order depends on timing; use the ordered form")
+}
+
+/// Opens a stage that calls `f` on the workers.
+pub(crate) fn on_workers<T: Send + 'static, U: Send + 'static>(
+    plan: &CpuPlan,
+    start: &Start,
+    f: Arc<impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static>,
+) -> Parallel<Marked<T>, Marked<U>> {
+    let start = start.clone();
+    let (pool, counters) = (start.handle.run.cpu.clone(), start.handle.counters().clone());
+    plan.start(pool, counters, start.handle.sizing(), move |item| {
+        let mut output = start.handle.apply(item, |value, trace| f(value, trace, &start))?;
+        start.handle.weigh(&mut output)?;
+        Ok(output)
+    })
+}
+
+impl<T: Send + 'static> Pipeline<T> {
+    pub(crate) fn add_workers<U: Send + 'static>(
+        self,
+        stage: StageInfo,
+        workers: Workers,
+        f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        self.add_weighing_workers(stage, workers, None, f)
+    }
+
+    /// `weigh` gives the bytes of an input, so that fewer large ones are held.
+    pub(crate) fn add_weighing_workers<U: Send + 'static>(
+        self,
+        stage: StageInfo,
+        workers: Workers,
+        weigh: Option<fn(&Marked<T>) -> usize>,
+        f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        let (f, plan) =
+            (Arc::new(f), CpuPlan::new::<T, U>(&workers, stage.saved.unresumable.is_none()));
+        let stage = stage.paced(Pace::MayFail).checked(workers.check());
+        self.then(stage.runs(Runs::OnWorkers(workers)), identity, move |start| {
+            Ok(on_workers(&plan, start, f.clone()).weighing(weigh))
+        })
+    }
+
+    pub(crate) fn map_on_tasks<
+        U: Send + 'static,
+        E: Into<BoxError>,
+        Fut: Future<Output = Result<U, E>> + Send,
+    >(
+        self,
+        stage: StageInfo,
+        concurrency: Concurrency,
+        f: impl Fn(T) -> Fut + Send + Sync + 'static,
+    ) -> Pipeline<U> {
+        let (f, plan) =
+            (Arc::new(f), AsyncPlan::new(concurrency, stage.saved.unresumable.is_none(), 1));
+        let stage = stage.paced(Pace::MayFail).runs(Runs::OnTasks(concurrency));
+        self.then(stage.checked(concurrency.check()), identity, move |start| {
+            let shared = Arc::new((f.clone(), start.handle.clone()));
+            Ok(plan.start_each(
+                start.handle.counters().clone(),
+                start.handle.sizing(),
+                move |Marked { value, mark, trace, extra }| {
+                    let shared = shared.clone();
+                    async move {
+                        let (f, handle) = &*shared;
+                        handle.run.proceed().await;
+                        let value = match value {
+                            Ok(value) => {
+                                let job =
+                                    AssertUnwindSafe(async { f(value).await.map_err(Into::into) });
+                                let _listed = handle.at(|| Subject::Record(trace));
+                                let result = job.catch_unwind().await;
+                                handle.classify(
+                                    &trace,
+                                    result.map_err(|panic| {
+                                        handle.locate(Error::panic(panic), &trace)
+                                    })?,
+                                )?
+                            }
+                            Err(bad) => Err(bad),
+                        };
+                        let mut output = Marked { value, mark, trace, extra };
+                        handle.weigh(&mut output)?;
+                        Ok(output)
+                    }
+                },
+            ))
+        })
+    }
+}

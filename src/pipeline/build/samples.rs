@@ -1,0 +1,236 @@
+//! Work on each sample of a batch.
+
+use std::collections::VecDeque;
+use std::convert::identity;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll, ready};
+
+use crate::error::origin::Trace;
+use crate::error::{BoxError, Result};
+use crate::pipeline::Pipeline;
+use crate::pipeline::build::concurrent::on_workers;
+use crate::pipeline::build::members::Members;
+use crate::pipeline::build::snapshots::{Inside, changed};
+use crate::pipeline::checkpoint::position::{Replay, State};
+use crate::pipeline::minibatch::{SampleBatch, Stretch};
+use crate::pipeline::plan::info::{Pace, Runs, StageInfo};
+use crate::pipeline::run::handle::{StageHandle, Start, take_state};
+use crate::pipeline::run::mark::{Mark, Marked};
+use crate::random::digest::Digest;
+use crate::stats::counters::Counters;
+use crate::stream::board::Done;
+use crate::stream::concurrency::Workers;
+use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
+use crate::stream::map_async::AsyncPlan;
+use crate::stream::par_map::CpuPlan;
+use crate::stream::parallel::Parallel;
+
+impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
+    pub(crate) fn each_on_workers<U: Send + 'static>(
+        self,
+        stage: StageInfo,
+        workers: Workers,
+        f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<B::With<Vec<U>>> {
+        let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(&workers, true));
+        let stage = stage.checked(workers.check()).runs(Runs::OnWorkers(workers));
+        self.over_samples(stage, B::put_together, move |start| on_workers(&plan, start, f.clone()))
+    }
+
+    /// Adds a stage that does quick work on each sample, on the polling task.
+    pub(crate) fn each_inline<U: Send + 'static, Out: Send + 'static>(
+        self,
+        stage: StageInfo,
+        join: fn(Vec<U>, Stretch) -> Out,
+        f: impl Fn(T) -> Result<U, BoxError> + Send + Sync + 'static,
+    ) -> Pipeline<Out> {
+        let f = Arc::new(f);
+        self.over_samples(stage, join, move |start| {
+            let (f, handle) = (f.clone(), start.handle.clone());
+            AsyncPlan::inline(BULK).start(
+                handle.counters().clone(),
+                handle.sizing(),
+                move |samples: VecDeque<_>| {
+                    let mut items = Vec::with_capacity(samples.len());
+                    let mut each =
+                        samples.into_iter().map(|item| handle.apply(item, |sample, _| f(sample)));
+                    let failure = each.try_for_each(|item| item.map(|item| items.push(item))).err();
+                    std::future::ready(Done { items, failure })
+                },
+            )
+        })
+    }
+
+    /// Adds a stage that takes batches apart for an ordered one, and puts them together by `join`.
+    pub(crate) fn over_samples<U: Send + 'static, Out: Send + 'static>(
+        self,
+        stage: StageInfo,
+        join: fn(Vec<U>, Stretch) -> Out,
+        open: impl Fn(&Start) -> Parallel<Marked<T>, Marked<U>> + Send + Sync + 'static,
+    ) -> Pipeline<Out> {
+        let tag = Some(format!("{} on samples", stage.saved.tag.as_deref().unwrap_or("a stage")));
+        let stage = stage.wanting_members().paced(Pace::AddsErrors).with(|it| it.saved.tag = tag);
+        self.then(stage, identity, move |start| {
+            Ok(OverSamples {
+                resumed: take_state!(start, State::Stage(replay) => replay).unwrap_or_default(),
+                before: start.mark(),
+                work: open(start),
+                join,
+                taken: Taken {
+                    batches: VecDeque::new(),
+                    empty: 0,
+                    samples: Vec::new().into_iter().zip(Vec::new()),
+                    input: Ending::default(),
+                    handle: start.handle.clone(),
+                },
+                members: Members::new(&start.handle),
+                counters: start.handle.counters().clone(),
+                arrivals: Vec::new(),
+                gathered: Vec::new(),
+                outputs: Vec::new().into_iter(),
+                stretch: Stretch::default(),
+            })
+        })
+    }
+}
+
+/// The batches that have been taken apart.
+struct Taken<T> {
+    /// Each with the number of its samples that are still to come back.
+    batches: VecDeque<(Marked<usize>, Stretch)>,
+    /// How many of them never had a sample, and so use none of the workers' room.
+    empty: usize,
+    samples: std::iter::Zip<std::vec::IntoIter<T>, std::vec::IntoIter<Trace>>,
+    input: Ending,
+    handle: StageHandle,
+}
+
+struct Samples<'a, T, F>(&'a mut Taken<T>, &'a mut F);
+
+impl<T, B: SampleBatch<Sample = T>, F: Flow<Item = Marked<B>>> Flow for Samples<'_, T, F> {
+    type Item = Marked<T>;
+
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        let Self(taken, input) = self;
+        loop {
+            if let Some((sample, trace)) = taken.samples.next() {
+                return Poll::Ready(Some(Ok(Marked::unmarked(Ok(sample), trace))));
+            }
+            // The stage asks again when it has given out the batches that it holds.
+            if !taken.input.is_open() || taken.empty >= BULK {
+                return Poll::Pending;
+            }
+            let Some(batch) = taken.input.sift(input.poll_item(cx)) else {
+                return Poll::Pending;
+            };
+            let mut batch = batch.map(B::take_apart);
+            let (len, stretch) = batch
+                .value
+                .as_ref()
+                .map_or_else(|_| Default::default(), |(all, at)| (all.len(), *at));
+            let fits = taken.handle.check_samples(batch.members(), Some(len));
+            if taken.input.sift(Poll::Ready(Some(fits))).is_none() {
+                return Poll::Pending;
+            }
+            let traces = batch.take_members(len);
+            taken.empty += usize::from(len == 0);
+            let left = batch.map(|(samples, _)| {
+                taken.samples = samples.into_iter().zip(traces);
+                len
+            });
+            taken.batches.push_back((left, stretch));
+        }
+    }
+}
+
+struct OverSamples<T, U, Out> {
+    join: fn(Vec<U>, Stretch) -> Out,
+    work: Parallel<Marked<T>, Marked<U>>,
+    taken: Taken<T>,
+    /// The place before the first batch.
+    before: Mark,
+    /// How many of its bad samples were given before a resume.
+    resumed: Replay,
+    members: Members<U>,
+    counters: Arc<Counters>,
+    /// Empty between polls.
+    arrivals: Vec<Marked<U>>,
+    /// The bad samples of the first batch.
+    gathered: Vec<Marked<Vec<U>>>,
+    outputs: std::vec::IntoIter<Marked<Vec<U>>>,
+    /// Where the batch among `outputs` lies.
+    stretch: Stretch,
+}
+
+impl<T, U, Out> OverSamples<T, U, Out> {
+    /// Puts the first batch out.
+    fn close(&mut self) -> Result<()> {
+        let (Marked { value, mark, trace, extra }, stretch) =
+            self.taken.batches.pop_front().expect("there is a first batch");
+        self.stretch = stretch;
+        let batch = self.members.take();
+        if let Some(Marked { value: Ok(samples), .. }) = &batch {
+            self.counters.samples.store(samples.len(), Relaxed);
+        }
+        self.taken.empty -= usize::from(batch.is_none() && self.gathered.is_empty());
+        let mut batch = batch.unwrap_or_else(|| Marked::unmarked(value.map(|_| Vec::new()), trace));
+        if batch.weight().is_none_or(|own| own.bytes() == 0) {
+            batch.set_weight(extra.and_then(|extra| extra.weight));
+        }
+        let digest = self.gathered.iter().fold(Digest::default(), |sum, bad| bad.trace.add_to(sum));
+        let (digest, resumed) = (digest.finish(), std::mem::take(&mut self.resumed));
+        if resumed.given > 0
+            && (resumed.digest != Some(digest) || resumed.given > self.gathered.len() as u64)
+        {
+            return Err(changed());
+        }
+        let before = std::mem::replace(&mut self.before, mark.clone());
+        for (bad, given) in self.gathered.iter_mut().zip(1..) {
+            bad.mark = Mark::new(Inside { before: before.clone(), digest }, given);
+        }
+        self.gathered.drain(..resumed.given as usize);
+        self.gathered.push(Marked {
+            trace,
+            mark: Mark::new(Inside { before: mark, digest }, 0),
+            ..batch
+        });
+        self.outputs = std::mem::take(&mut self.gathered).into_iter();
+        Ok(())
+    }
+}
+
+impl<T, B: SampleBatch<Sample = T>, U, Out> Operator<Marked<B>> for OverSamples<T, U, Out> {
+    type Out = Marked<Out>;
+
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<B>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Self::Out> {
+        while self.outputs.len() == 0 {
+            if self.taken.batches.is_empty() {
+                self.fill(input, cx);
+            }
+            match self.taken.batches.front().map(|(batch, _)| batch.value.as_ref().copied()) {
+                Some(Ok(left @ 1..)) => {
+                    let samples = &mut Samples(&mut self.taken, input);
+                    ready!(self.work.poll_many(samples, cx, &mut self.arrivals, left.min(BULK))?);
+                    self.taken.batches[0].0.value = Ok(left - self.arrivals.len());
+                    self.members.add_all(&mut self.arrivals, &mut self.gathered);
+                }
+                Some(_) => self.close()?,
+                None => {
+                    ready!(self.taken.input.report::<()>()?);
+                    return Poll::Ready((self.resumed.given > 0).then(|| Err(changed())));
+                }
+            }
+        }
+        let join = |samples| (self.join)(samples, self.stretch);
+        Poll::Ready(self.outputs.next().map(|output| Ok(output.map(join))))
+    }
+
+    fn fill(&mut self, input: &mut impl Flow<Item = Marked<B>>, cx: &mut Context<'_>) {
+        self.work.fill(&mut Samples(&mut self.taken, input), cx);
+    }
+}

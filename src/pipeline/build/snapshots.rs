@@ -1,0 +1,172 @@
+//! A stage's snapshots: when to take one, and the places that are counted from it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+use crate::pipeline::checkpoint::position::{Position, Replay, State};
+use crate::pipeline::checkpoint::snapshot::{is_small, to_value};
+use crate::pipeline::run::mark::{Anchor, Mark};
+
+/// A large snapshot is followed by so many times as long without one. So copying takes a fixed share of
+/// the time, however large the state grows, and a resume redoes about as much work as so many copies.
+const SPACING: u32 = 10;
+/// The most large snapshots of one stage that the marks on their way to the consumer may keep alive.
+const MOST_ALIVE: usize = 4;
+
+pub(super) struct Snapshots {
+    /// The place of the latest.
+    pub last: Mark,
+    /// It is there if the state may grow large.
+    spacing: Option<Spacing>,
+}
+
+#[derive(Default)]
+struct Spacing {
+    /// The outputs before the latest snapshot.
+    outputs: u64,
+    /// When the next may be taken, if the latest was large.
+    due: Option<Instant>,
+    /// Each large snapshot holds a clone.
+    alive: Arc<()>,
+}
+
+impl Spacing {
+    /// A state, if one is due and the stage has one, and a token if it is large.
+    fn take<S: Serialize>(
+        &mut self,
+        now: impl Fn() -> Instant,
+        state: impl FnOnce() -> Option<S>,
+    ) -> Option<(S, Option<Arc<()>>)> {
+        // A small state does not pay for the clock, so the first large one counts as having taken no time.
+        let began = self.due.map(|_| now());
+        if began < self.due || Arc::strong_count(&self.alive) > MOST_ALIVE {
+            return None;
+        }
+        let state = state()?;
+        self.due = (!is_small(&state))
+            .then(&now)
+            .map(|ended| ended + (ended - began.unwrap_or(ended)) * SPACING);
+        Some((state, self.due.map(|_| self.alive.clone())))
+    }
+}
+
+impl Snapshots {
+    /// They start with the one in `saved`, which was taken at `input`.
+    pub fn new(input: Mark, saved: Replay, may_grow: bool) -> Self {
+        let spacing = may_grow.then(|| Spacing { outputs: saved.earlier, ..Spacing::default() });
+        Self { last: input.then(State::Stage(Replay { given: 0, digest: None, ..saved })), spacing }
+    }
+
+    /// Takes a snapshot at `input`, `given` outputs after the last, if it can. It then returns that last one.
+    #[inline]
+    pub fn take<S>(
+        &mut self,
+        given: u64,
+        input: &Mark,
+        state: impl FnOnce() -> Option<S>,
+    ) -> Option<Mark>
+    where
+        S: Serialize + DeserializeOwned + Send + Sync + 'static,
+    {
+        let (state, large, earlier) = match &mut self.spacing {
+            None => (state()?, None, 0),
+            Some(spacing) => {
+                let (state, large) = spacing.take(Instant::now, state)?;
+                spacing.outputs += given;
+                (state, large, spacing.outputs)
+            }
+        };
+        let snapshot = Snapshot { input: input.clone(), state, earlier, large };
+        Some(std::mem::replace(&mut self.last, Mark::new(snapshot, 0)))
+    }
+}
+
+struct Snapshot<S> {
+    input: Mark,
+    state: S,
+    earlier: u64,
+    large: Option<Arc<()>>,
+}
+
+impl<S: Serialize + DeserializeOwned + Send + Sync> Anchor for Snapshot<S> {
+    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
+        self.input.write(position)?;
+        let (snapshot, earlier, timed) =
+            (to_value(&self.state)?, self.earlier, self.large.is_some());
+        position.push(State::Stage(Replay { snapshot, earlier, timed, ..Replay::default() }));
+        Ok(())
+    }
+}
+
+/// The places after the outputs that follow a snapshot. The offset is their number.
+pub(super) struct Since {
+    pub snapshot: Mark,
+    pub digest: u64,
+}
+
+impl Anchor for Since {
+    fn write(&self, given: u64, position: &mut Position) -> Result<()> {
+        self.snapshot.write(position)?;
+        if let Some(State::Stage(replay)) = position.last_mut() {
+            (replay.given, replay.digest) = (given, Some(self.digest));
+        }
+        Ok(())
+    }
+}
+
+/// [`Since`] for a stage that has no state between one input and the next.
+pub(crate) struct Inside {
+    pub before: Mark,
+    pub digest: u64,
+}
+
+impl Anchor for Inside {
+    fn write(&self, given: u64, position: &mut Position) -> Result<()> {
+        self.before.write(position)?;
+        position.push(State::Stage(Replay {
+            given,
+            digest: (given > 0).then_some(self.digest),
+            ..Replay::default()
+        }));
+        Ok(())
+    }
+}
+
+pub(crate) fn changed() -> Error {
+    Error::checkpoint(
+        "the items here are not those that the checkpoint saw, so the data, a limit, a mix, or a filter, key or other \
+         closure up to this stage has changed: undo the change, or start afresh",
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+    use std::time::Duration;
+
+    use super::*;
+
+    /// The outputs at which snapshots are taken, when each takes 1 ms and a copy of the state takes 2.
+    fn taken_at(values: usize, keeps_all: bool) -> Vec<u32> {
+        let (clock, mut spacing, mut kept) =
+            (Cell::new(Instant::now()), Spacing::default(), Vec::new());
+        let wait = |ms| clock.set(clock.get() + Duration::from_millis(ms));
+        let is_taken = |_: &u32| {
+            wait(1);
+            let taken = spacing.take(|| clock.get(), || Some((wait(2), vec![0u8; values])));
+            taken.map(|(_, token)| kept.extend(token.filter(|_| keeps_all))).is_some()
+        };
+        (0..100).filter(is_taken).collect()
+    }
+
+    #[test]
+    fn a_large_state_is_copied_in_a_tenth_of_the_time_and_never_piles_up() {
+        assert_eq!(taken_at(100, true), Vec::from_iter(0..100));
+        assert_eq!(taken_at(1000, false), [0, 1, 21, 41, 61, 81]);
+        assert_eq!(taken_at(1000, true), [0, 1, 21, 41]);
+    }
+}

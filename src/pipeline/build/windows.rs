@@ -1,0 +1,100 @@
+//! Stages that make their outputs of a whole window of inputs.
+
+use crate::error::Result;
+use crate::pipeline::Pipeline;
+use crate::pipeline::build::endless::{Drops, MANY};
+use crate::pipeline::build::resumable::Resumable;
+use crate::pipeline::plan::info::{Fillers, Runs, StageInfo};
+use crate::pipeline::plan::length::Length;
+use crate::pipeline::run::handle::StageHandle;
+use crate::pipeline::run::mark::Marked;
+use crate::random::rng::SeededRng;
+use crate::stage::Context;
+use crate::stats::counters::Role;
+use crate::stream::bytes::Weight;
+use crate::stream::window::{Arrange, EachWindow, Windows};
+use std::sync::Arc;
+
+/// Sorting or shuffling more items than this is worth a trip to a worker.
+pub(crate) const LARGE: usize = 1024;
+
+impl<T: Send + 'static> Pipeline<T> {
+    /// Adds a window stage, which uses a worker for windows of more than `inline` items.
+    pub(crate) fn windows<U: Send + 'static>(
+        self,
+        stage: StageInfo,
+        size: usize,
+        inline: usize,
+        length: impl Fn(Length) -> Length + Send + Sync + 'static,
+        f: impl Fn(Vec<Marked<T>>, &StageHandle, &mut SeededRng) -> Result<Vec<Marked<U>>>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Pipeline<U> {
+        let is_new = !stage.execution.keeps_items && stage.ranks.fillers == Fillers::Keeps;
+        let (f, stage) =
+            (Arc::new(f), if is_new { stage.with_fillers(Fillers::Loses) } else { stage });
+        self.then(stage.runs(Runs::Window { size, inline }), length, move |start| {
+            let (handle, drops) =
+                (start.handle.clone(), Drops::new(start, MANY.div_ceil(size as u64)));
+            handle.counters().declare(Role::Window);
+            let stage = EachWindow::new(Arranger { f: f.clone(), handle, drops }, start.context());
+            Ok(Windows::new(size, Resumable::open(stage, start)?)
+                .with_worker(inline, start.handle.run.cpu.clone()))
+        })
+    }
+}
+
+/// The items in the order of their keys, with equals in their old order. Only the keys are
+/// moved about while sorting.
+pub(crate) fn sorted_by<K: Ord, T>(keys: Vec<K>, items: Vec<T>) -> impl Iterator<Item = (K, T)> {
+    let mut order: Vec<(K, usize)> = keys.into_iter().zip(0..).collect();
+    order.sort_unstable();
+    let mut items: Vec<Option<T>> = items.into_iter().map(Some).collect();
+    order
+        .into_iter()
+        .map(move |(key, at)| (key, items[at].take().expect("each place is listed once")))
+}
+
+/// Divides the `bytes` of a window's inputs among outputs that were made anew, and have no weight.
+fn share_weight<U>(bytes: usize, outputs: &mut [Marked<U>], handle: &StageHandle) {
+    if bytes > 0 && outputs.iter().filter_map(Marked::weight).all(|weight| weight.bytes() == 0) {
+        let each = bytes.div_ceil(outputs.len().max(1));
+        outputs.iter_mut().for_each(|output| output.set_weight(Some(handle.weight(each))));
+    }
+}
+
+struct Arranger<F> {
+    f: Arc<F>,
+    handle: StageHandle,
+    /// The windows that gave nothing.
+    drops: Drops,
+}
+
+impl<T, U, F> Arrange<Marked<T>> for Arranger<F>
+where
+    F: Fn(Vec<Marked<T>>, &StageHandle, &mut SeededRng) -> Result<Vec<Marked<U>>>,
+{
+    type Out = Marked<U>;
+
+    fn arrange(
+        &mut self,
+        items: Vec<Marked<T>>,
+        context: &Context,
+        number: u64,
+    ) -> Result<Vec<Marked<U>>> {
+        let Self { f, handle, drops } = self;
+        handle.counters().work(|| {
+            let weights = || items.iter().filter_map(Marked::weight).map(Weight::bytes);
+            let bytes = handle.is_weighed().then(|| weights().fold(0, usize::saturating_add));
+            let first = items[0].trace;
+            let mut outputs = f(items, handle, &mut context.rng(number))?;
+            match outputs.len() {
+                0 => drops.add(&first, handle)?,
+                _ => drops.reset(),
+            }
+            bytes.into_iter().for_each(|bytes| share_weight(bytes, &mut outputs, handle));
+            Ok(outputs)
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! How many items a pipeline gives.
+
+use std::sync::Arc;
+
+use crate::pipeline::ranks::Replica;
+
+/// How many items one pass gives when no record is bad.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Length {
+    Exactly(u64),
+    Unknown,
+    Endless,
+}
+
+impl Length {
+    /// Changes a known length. One that overflows becomes unknown.
+    pub fn map(self, f: impl FnOnce(u64) -> Option<u64>) -> Self {
+        match self {
+            Self::Exactly(len) => f(len).map_or(Self::Unknown, Self::Exactly),
+            other => other,
+        }
+    }
+
+    /// The length after a stage that gives any number of outputs for its inputs.
+    pub fn unknown(self) -> Self {
+        self.map(|_| None)
+    }
+
+    pub fn min(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Exactly(a), Self::Exactly(b)) => Self::Exactly(a.min(b)),
+            (Self::Endless, other) | (other, Self::Endless) => other,
+            _ => Self::Unknown,
+        }
+    }
+}
+
+/// The part of the data that a length is wanted for.
+#[derive(Clone, Copy)]
+pub(crate) struct Share {
+    pub replica: Replica,
+    /// How many lanes the stage is inside.
+    pub lanes: usize,
+}
+
+impl Share {
+    pub const WHOLE: Self = Self { replica: Replica::ALONE, lanes: 1 };
+
+    /// Each lane's part of a source's length, which is only known if all have the same.
+    pub fn of(self, length: Length) -> Length {
+        length.map(|len| {
+            len.checked_div(self.lanes as u64).filter(|part| part * self.lanes as u64 == len)
+        })
+    }
+}
+
+pub(crate) type LengthOf = Arc<dyn Fn(Share) -> Length + Send + Sync>;

@@ -1,0 +1,9 @@
+//! Passes over the list of stages, in which each stage comes after its inputs. Each pass works out
+//! one thing that a stage cannot know by itself.
+
+pub(crate) mod downstream;
+pub(crate) mod draws;
+pub(crate) mod fillers;
+pub(crate) mod sharing;
+pub(crate) mod shuffle_files;
+pub(crate) mod tags;

@@ -1,0 +1,98 @@
+//! What a pipeline's stages mean for its ranks and their checkpoints.
+
+use crate::error::{Error, Result};
+use crate::pipeline::checkpoint::stored::Sharing;
+use crate::pipeline::plan::info::{End, Pace, Split, StageInfo};
+use crate::pipeline::ranks::Replica;
+
+/// Whether each stage has a split upstream.
+pub(crate) fn after_split(stages: &[StageInfo]) -> Vec<bool> {
+    let mut after = Vec::with_capacity(stages.len());
+    for (at, stage) in stages.iter().enumerate() {
+        let is_split = |back: &usize| after[at - back] || stages[at - back].ranks.split.is_some();
+        after.push(stage.inputs.iter().any(is_split));
+    }
+    after
+}
+
+fn splits(stages: &[StageInfo]) -> impl Iterator<Item = Split> {
+    stages.iter().filter_map(|stage| stage.ranks.split)
+}
+
+pub(crate) fn is_uneven(stages: &[StageInfo]) -> bool {
+    splits(stages).any(|split| split.end != End::Together)
+}
+
+pub(crate) fn needs_vote(stages: &[StageInfo]) -> bool {
+    splits(stages).any(|split| split.end == End::Vote)
+}
+
+pub(crate) fn sharing(stages: &[StageInfo]) -> Sharing {
+    if stages.iter().any(|stage| stage.ranks.split.is_some_and(|split| split.end == End::Apart)) {
+        return Sharing::Apart;
+    }
+    let (uneven, mut may_fail, mut adds_errors) = (is_uneven(stages), false, false);
+    let mut differs = uneven || splits(stages).any(|split| split.lanes.is_some());
+    for (stage, _) in stages.iter().zip(after_split(stages)).filter(|(_, after)| *after) {
+        match stage.ranks.pace {
+            Pace::Own => return Sharing::Own(stage.name.to_string()),
+            Pace::Restarts if uneven => return Sharing::Own(stage.name.to_string()),
+            Pace::MayFail => may_fail = true,
+            Pace::AddsErrors => adds_errors = true,
+            // A rank that skips an item of its own gets ahead, which only a merge can see.
+            Pace::Skips => (differs, adds_errors) = (differs || may_fail, false),
+            // One whose added bad records take slots falls behind.
+            Pace::Batches(_) => (differs, adds_errors) = (differs || adds_errors, may_fail),
+            Pace::Even | Pace::Restarts => {}
+        }
+    }
+    if differs { Sharing::All } else { Sharing::Any }
+}
+
+/// Refuses a split of data that is split already.
+pub(crate) fn check_first_split(upstream: &[StageInfo]) -> Result<()> {
+    match upstream.iter().find(|stage| stage.ranks.split.is_some()) {
+        Some(first) => Err(Error::setup(format!(
+            "\"{}\" has split the data among the ranks already: split it once",
+            first.name
+        ))),
+        None => Ok(()),
+    }
+}
+
+impl Split {
+    /// What keeps this split from running on `replica`'s world.
+    pub fn problem(&self, replica: Replica) -> Option<String> {
+        let world = replica.world_size();
+        match (self.lanes, self.batch) {
+            (Some(lanes), _) if !lanes.is_multiple_of(world) => Some(format!(
+                "{world} ranks cannot share {lanes} lanes: run on a number of ranks that divides {lanes}, \
+                 or start afresh with a multiple of {world} lanes"
+            )),
+            (_, Some(size)) if !size.is_multiple_of(world) => Some(format!(
+                "{world} ranks cannot have equal shares of a batch of {size}: run on a number of ranks \
+                 that divides {size}, or start afresh with `Tail::Uneven`"
+            )),
+            _ if self.end == End::Unplanned && world > 1 => Some(
+                "these lanes end at different steps, which would hang a collective: put `repeat()` before \
+                 them and count steps, or choose `Lanes::uneven` or `Lanes::voted`"
+                    .into(),
+            ),
+            _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::prelude::*;
+
+    #[test]
+    fn the_stages_after_the_split_decide_whose_checkpoints_are_needed() {
+        let dealt = || sampler::sequential(9).filter(|_| true).deal(Tail::Drop);
+        assert_eq!(sharing(dealt().map(|n| n).batch(2).stages()), Sharing::Any);
+        assert_eq!(sharing(dealt().try_map(u8::try_from).skip_errors(1).stages()), Sharing::All);
+        assert_eq!(sharing(dealt().shuffle(2).stages()), Sharing::Own("shuffle".into()));
+    }
+}

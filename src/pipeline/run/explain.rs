@@ -1,0 +1,131 @@
+//! `explain`: the plan in words.
+
+use std::fmt::Write;
+
+use super::shared::{Node, Run};
+use crate::error::{Error, Printable};
+use crate::pipeline::checkpoint::stored::Sharing;
+use crate::pipeline::plan::info::{End, Runs, Split};
+use crate::pipeline::plan::passes::sharing;
+use crate::stream::concurrency::{Concurrency, PrefetchDepth};
+
+impl Run {
+    /// `fault` is what keeps it from running.
+    pub(crate) fn explain(&self, fault: Option<Error>) -> String {
+        let titles = Vec::from_iter(self.nodes.iter().map(title));
+        let width = titles
+            .iter()
+            .map(|title| title.chars().count())
+            .filter(|&len| len <= 40)
+            .max()
+            .unwrap_or(0);
+        let stage = |(at, title)| format!("{:>2}. {title:width$}  {}", at + 1, self.work(at));
+        let mut lines = Vec::from_iter(titles.iter().enumerate().map(stage));
+        if !self.nodes.last().is_some_and(|last| last.stage.execution.runs.prefetches()) {
+            lines.push("Read-ahead: a queue at the end holds about a millisecond's worth of items, and at least 2.".into());
+        }
+        lines.push(format!("Workers: up to {} at once, over all stages.", self.cpu.limit()));
+        lines.push(format!(
+            "Ranks: this is rank {} of {}.",
+            self.replica.rank(),
+            self.replica.world_size()
+        ));
+        lines.push(format!("Checkpoints: {}.", self.resumes()));
+        lines.extend(fault.map(|fault| format!("It will not run: {fault}")));
+        let mut text = String::new();
+        for line in lines {
+            Printable(&mut text).write_str(&line).expect("a string takes any text");
+            text.push('\n');
+        }
+        text
+    }
+
+    fn work(&self, at: usize) -> String {
+        let Node { stage, is_shuffled, .. } = &self.nodes[at];
+        let mut notes = vec![match &stage.execution.runs {
+            Runs::Inline | Runs::OwnSource => "runs on the task that polls it".into(),
+            Runs::Reader { shuffles: Some(true) } => "shuffles its files".into(),
+            Runs::Reader { shuffles: None } if *is_shuffled => {
+                "shuffles its files, because a shuffle follows".into()
+            }
+            Runs::Reader { .. } => "reads its files in order".into(),
+            Runs::OnWorkers(workers) if workers.threads.is_some() => {
+                limits("threads of its own", workers.concurrency)
+            }
+            Runs::OnWorkers(workers) => limits("workers", workers.concurrency),
+            Runs::OnTasks(concurrency) => limits("async calls", *concurrency),
+            Runs::InNextStage => "is moved into the workers of the next stage".into(),
+            Runs::Window { size, inline } if size > inline => {
+                format!("holds {size} items, which a worker arranges")
+            }
+            Runs::Window { size, .. } => format!("holds {size} items"),
+            Runs::Prefetch(PrefetchDepth(Some(items))) => format!("holds up to {items} items"),
+            Runs::Prefetch(_) => "holds as many items as bridge its waits".into(),
+            Runs::PrefetchBytes(bytes) => format!("holds up to {bytes} bytes"),
+        }];
+        if stage.inputs.len() > 1 {
+            let inputs =
+                Vec::from_iter(stage.inputs.iter().map(|back| (at + 1 - back).to_string()));
+            notes.push(format!("reads stages {}", inputs.join(", ")));
+        }
+        notes.extend(
+            (self.copies(at) > 1)
+                .then(|| format!("is opened for each of {} lanes", self.copies(at))),
+        );
+        notes.extend(
+            stage
+                .ranks
+                .split
+                .map(|split| format!("splits the data among the ranks, {}", ending(split))),
+        );
+        notes.join("; ")
+    }
+
+    fn resumes(&self) -> String {
+        let stages = Vec::from_iter(self.nodes.iter().map(|node| node.stage.clone()));
+        if let Some((name, why)) =
+            stages.iter().find_map(|stage| Some((&stage.name, stage.saved.unresumable?)))
+        {
+            return format!("there are none, because of \"{name}\": {why}");
+        }
+        let splits = || stages.iter().filter_map(|stage| stage.ranks.split);
+        let shared = splits().filter_map(|split| split.lanes.or(split.batch));
+        let shared =
+            Vec::from_iter(shared.map(|count| format!(" that divides {count}"))).join(" and");
+        match sharing(&stages) {
+            _ if splits().next().is_none() => {
+                "they resume on one rank, since no stage splits the data".into()
+            }
+            Sharing::Any => format!("that of any rank resumes on any number of ranks{shared}"),
+            Sharing::All => {
+                format!("those of all ranks, merged, resume on any number of ranks{shared}")
+            }
+            Sharing::Own(stage) => format!(
+                "each rank resumes only from its own, because \"{stage}\" comes after the split"
+            ),
+            Sharing::Apart => {
+                "each rank resumes only from its own, because it has a local budget".into()
+            }
+        }
+    }
+}
+
+/// A stage's name, with the arguments that a checkpoint must match.
+fn title(Node { stage, .. }: &Node) -> String {
+    let arguments = stage.saved.tag.as_deref().and_then(|tag| Some(&tag[tag.find('(')?..]));
+    format!("{}{}", stage.name, arguments.filter(|&arguments| arguments != "()").unwrap_or(""))
+}
+
+fn limits(who: &str, Concurrency { workers, in_flight }: Concurrency) -> String {
+    let [workers, items] =
+        [workers, in_flight].map(|limit| limit.map_or("Auto".into(), |limit| limit.to_string()));
+    format!("{who}: {workers}; items in flight: {items}")
+}
+
+fn ending(split: Split) -> &'static str {
+    match split.end {
+        End::Together => "which end at one step",
+        End::Vote => "which end by a vote",
+        End::Uneven | End::Apart | End::Unplanned => "which may end at different steps",
+    }
+}
