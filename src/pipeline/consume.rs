@@ -51,6 +51,7 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
     }
     let run = pipeline.run();
     pipeline.check(&run)?;
+    run.check_process()?;
     check_resumable(&run)?;
     let (progress, replica, stages) =
         (pipeline.progress.as_ref(), run.replica, &pipeline.plan.stages);
@@ -83,8 +84,8 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
 
 pub(crate) fn stats<T: Send + 'static>(pipeline: &Pipeline<T>) -> Stats {
     match &pipeline.progress {
-        Some(progress) => progress.stats(),
-        None => pipeline.run().stats(Instant::now(), Waits::default()),
+        Some(progress) if progress.run.process.is_current() => progress.stats(),
+        _ => pipeline.fresh_run().stats(Instant::now(), Waits::default()),
     }
 }
 
@@ -118,10 +119,12 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// The current run, or one that has done nothing.
     pub(crate) fn run(&self) -> Arc<Run> {
+        self.progress.as_ref().map_or_else(|| self.fresh_run(), |progress| progress.run.clone())
+    }
+
+    fn fresh_run(&self) -> Arc<Run> {
         // `check` reports a replica that cannot be had.
-        let replica = || self.settings.replica().unwrap_or(Replica::ALONE);
-        let fresh = || Run::new(&self.plan.stages, &self.settings, replica());
-        self.progress.as_ref().map_or_else(fresh, |progress| progress.run.clone())
+        Run::new(self.stages(), &self.settings, self.settings.replica().unwrap_or(Replica::ALONE))
     }
 
     /// Finds all that is wrong with the pipeline without reading any data.

@@ -51,6 +51,23 @@ fn a_stall_is_reported_in_a_child_and_in_its_child() {
     });
 }
 
+#[test]
+fn a_running_pipeline_stays_with_the_parent() {
+    alone(|| {
+        let numbers = sampler::sequential(1 << 20).par_map(2, |n| n).lanes(2);
+        let mut running = numbers.fresh().blocking();
+        assert_eq!(running.next().unwrap().unwrap(), 0);
+        let saved = running.checkpoint().unwrap();
+        in_a_child(|| {
+            assert!(running.checkpoint().unwrap_err().to_string().contains("before a fork"));
+            assert!(running.next().unwrap().unwrap_err().to_string().contains("before a fork"));
+            assert!(running.next().is_none());
+            assert_eq!(numbers.fresh().resume(saved).blocking().next().unwrap().unwrap(), 1);
+        });
+        assert_eq!(running.next().unwrap().unwrap(), 1);
+    });
+}
+
 #[cfg(feature = "http")]
 mod on_the_web {
     use std::sync::mpsc;

@@ -40,6 +40,7 @@ pub(crate) struct Driver<T> {
 enum State<T> {
     Opening(JoinHandle<Result<BoxFlow<Marked<T>>>>),
     Open(BoxFlow<Marked<T>>),
+    Dropped,
 }
 
 impl<T: Send + 'static> Driver<T> {
@@ -75,10 +76,12 @@ impl<T: Send + 'static> Driver<T> {
 
     #[inline]
     pub fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        self.run.check_process()?;
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
         loop {
             match state {
                 State::Open(flow) => return flow.poll_item(cx),
+                State::Dropped => return Poll::Ready(None),
                 State::Opening(task) => match ready!(Pin::new(task).poll(cx)) {
                     Ok(flow) => *state = State::Open(flow?),
                     Err(lost) => {
@@ -130,6 +133,13 @@ fn own_runtime(run: &Run) -> Result<Runtime> {
 
 impl<T> Drop for Driver<T> {
     fn drop(&mut self) {
+        if !self.run.process.is_current() {
+            // Stopping the parent's tasks would take their locks.
+            return std::mem::forget((
+                std::mem::replace(&mut self.state, State::Dropped.into()),
+                self.runtime.take(),
+            ));
+        }
         // Workers see this at once, whereas an aborted task lives until its runtime next runs.
         self.run.close();
         if let Ok(State::Opening(task)) = self.state.get_mut() {

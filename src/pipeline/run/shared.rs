@@ -18,6 +18,7 @@ use crate::stats::counters::{Counters, SourceCounters};
 use crate::stream::bytes::ByteBudget;
 use crate::stream::pool::Pool;
 use crate::system::cores::cores;
+use crate::system::fork::Process;
 
 /// File reads wait on the disk and not on a core, so they have threads outside the CPU budget.
 const READ_THREADS: usize = 8;
@@ -27,6 +28,7 @@ pub(crate) struct Run {
     /// The nodes with no input, from the left.
     pub(crate) sources: Vec<usize>,
     pub replica: Replica,
+    pub process: Process,
     pub cpu: Arc<Pool>,
     pub io: Arc<Pool>,
     /// The threads of the runtime, on which inline stages run.
@@ -132,6 +134,7 @@ impl Run {
             nodes: nodes.collect(),
             sources,
             replica,
+            process: Process::current(),
             cpu,
             io,
             task_threads: OnceLock::new(),
@@ -190,6 +193,18 @@ impl Run {
     /// How many times this rank opens a stage at once.
     pub(crate) fn copies(&self, node: usize) -> usize {
         self.nodes[node].downstream.copies.div_ceil(self.replica.world_size()).max(1)
+    }
+
+    /// Refuses a forked child, which has none of the run's threads, and may find its locks held for ever.
+    #[inline]
+    pub fn check_process(&self) -> Result<()> {
+        match self.process.is_current() {
+            true => Ok(()),
+            false => Err(Error::setup(
+                "this pipeline was started before a fork, and only runs in the parent: take its checkpoint \
+                 before the fork, and resume a `fresh` copy in the child",
+            )),
+        }
     }
 
     /// Whether the pipeline was dropped, and its tasks are about to be.
