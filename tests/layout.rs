@@ -6,7 +6,7 @@ use std::path::Path;
 
 /// From the top, as in `docs/architecture.md`.
 const LAYERS: &str = "interop testing vision combinators transform reader format storage sampler collate \
-    pipeline stream stage data stats error random system";
+    pipeline stream stage data stats system error random";
 
 type Imports = BTreeMap<String, BTreeSet<String>>;
 

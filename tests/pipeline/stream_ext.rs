@@ -118,10 +118,7 @@ mod on_results {
     /// A method that is added to the trait must be given to `Pipeline` too.
     #[test]
     fn no_method_of_the_trait_is_left_to_it() {
-        let stages = concat!(env!("CARGO_MANIFEST_DIR"), "/src/pipeline/stage");
-        let read = |file: std::io::Result<std::fs::DirEntry>| std::fs::read_to_string(file?.path());
-        let own: String =
-            std::fs::read_dir(stages).unwrap().map(read).flat_map(Result::ok).collect();
+        let own = include_str!("../../src/combinators/mod.rs");
         let lines = include_str!("../../src/stream/ext.rs").lines();
         let names = lines.filter_map(|line| line.strip_prefix("    fn ")?.split(['<', '(']).next());
         let names = Vec::from_iter(names);
