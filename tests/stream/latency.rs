@@ -17,7 +17,8 @@ const fn ms(millis: u64) -> Duration {
 }
 
 /// A cycle is the model's 20 ms and the batch's 5. A request waits half of one, and then for the model.
-const LOWEST: std::ops::RangeInclusive<Duration> = ms(32)..=ms(34);
+/// A worker is a real thread, so it can move a batch to either side of a request.
+const LOWEST: std::ops::RangeInclusive<Duration> = ms(31)..=ms(34);
 
 type Reply = oneshot::Sender<()>;
 

@@ -6,7 +6,7 @@ use super::shared::{Node, Run};
 use crate::error::{Error, Printable};
 use crate::pipeline::checkpoint::stored::Sharing;
 use crate::pipeline::plan::info::{End, Runs, Split};
-use crate::pipeline::plan::passes::sharing;
+use crate::pipeline::plan::passes::sharing::sharing;
 use crate::stream::concurrency::{Concurrency, PrefetchDepth};
 
 impl Run {
