@@ -7,9 +7,10 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::plan::info::{Runs, SizeOf, StageInfo};
 use crate::pipeline::run::mark::Marked;
 use crate::stats::counters::Role;
-use crate::stream::bytes::{ByteLimit, Weight};
+use crate::stream::buffer::Controller;
+use crate::stream::bytes::Weight;
 use crate::stream::concurrency::PrefetchDepth;
-use crate::stream::prefetch::{AUTO_BYTES, Bounds, Queue, USUAL_BYTES, check, depth, weight};
+use crate::stream::prefetch::{Queue, check, weight};
 
 pub(super) fn prefetch_bytes<T: Send + 'static, F>(
     input: Pipeline<T>,
@@ -33,17 +34,15 @@ impl<T: Send + 'static> Pipeline<T> {
             .with(|it| it.execution.size_of = size_of);
         self.wrap(stage.checked(check(limit)), identity, move |mut start, input| {
             let (input, handle) = (input.open(start.input(0))?, &start.handle);
-            let (depth, counters) =
-                (depth::<T>(limit, handle.run.copies(handle.node)), handle.counters());
+            let (lanes, counters) = (handle.run.copies(handle.node), handle.counters());
+            let buffer = match limit.0.filter(|_| weighs) {
+                Some(bytes) => Controller::fixed_bytes(bytes),
+                None => Controller::prefetch::<T>(limit, lanes, handle.byte_limit()),
+            };
             counters.declare(Role::Queue);
-            if limit.0.is_none() {
-                let most = handle.byte_limit().unwrap_or(ByteLimit::of(AUTO_BYTES));
-                let bounds = Bounds { usual: USUAL_BYTES, most, defers_to_batcher: false };
-                return Ok(Queue::bounded(input, depth, bounds, Some(counters), Marked::bytes));
-            }
-            Ok(Queue::spawn(input, depth, Some(counters), move |item: &Marked<T>| match weighs {
-                true => Ok(weight::<Marked<T>>(item.weight().map_or(0, Weight::bytes))),
-                false => Ok(1),
+            Ok(Queue::spawn(input, buffer, Some(counters), move |item: &Marked<T>| match weighs {
+                true => weight::<Marked<T>>(item.weight().map_or(0, Weight::bytes)),
+                false => item.bytes(),
             }))
         })
     }

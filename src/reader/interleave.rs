@@ -17,8 +17,8 @@ use crate::pipeline::checkpoint::snapshot::from_value;
 use crate::pipeline::run::handle::{StageHandle, Start, take_state};
 use crate::pipeline::run::mark::{Anchor, Mark, Marked};
 use crate::random::rng::Key;
+use crate::stream::buffer::Controller;
 use crate::stream::flow::{Flow, Generated, Polled};
-use crate::stream::limits::Depth;
 use crate::stream::prefetch::Queue;
 
 /// Blocks read ahead in each open file.
@@ -145,7 +145,7 @@ impl<R: Send + 'static> Interleave<R> {
             content: content.clone(),
         });
         let blocks =
-            Queue::spawn(Box::new(Generated(blocks)), Depth::fixed(BLOCKS_AHEAD), None, |_| Ok(1));
+            Queue::spawn(Box::new(Generated(blocks)), Controller::fixed(BLOCKS_AHEAD), None, |_| 0);
         Open { cursor, records: Vec::new().into_iter(), blocks, content }
     }
 

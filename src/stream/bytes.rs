@@ -86,8 +86,6 @@ impl Drop for Weight {
 }
 
 /// What one buffer may hold: so many bytes of its own, while the whole budget has room.
-///
-/// A buffer that is empty always takes an item, so none has to be woken when another frees bytes.
 #[derive(Clone)]
 pub(crate) struct ByteLimit {
     own: u64,

@@ -3,6 +3,8 @@
 use futures::{Stream, future::Either};
 
 use super::budget::Budget;
+use super::buffer::Controller;
+use super::bytes::known_bytes;
 use super::concurrency::{Concurrency, PrefetchDepth, Workers};
 use super::prefetch::weight;
 use super::{
@@ -340,7 +342,8 @@ pub trait BatchStreamExt: Stream + Sized {
         Self: Send + 'static,
         Self::Item: Send,
     {
-        Prefetch::new(self, items.into(), |_| 1)
+        let items = items.into();
+        Prefetch::new(self, items, Controller::prefetch::<Self::Item>(items, 1, None), known_bytes)
     }
 
     /// [`prefetch`](Self::prefetch) for results. An error takes one slot.
@@ -364,7 +367,8 @@ pub trait BatchStreamExt: Stream + Sized {
         Self::Item: Send,
         F: Fn(&Self::Item) -> usize + Send + 'static,
     {
-        Prefetch::new(self, bytes.into(), move |item| weight::<Self::Item>(size(item)))
+        let size = move |item: &_| weight::<Self::Item>(size(item));
+        Prefetch::new(self, bytes.into(), Controller::fixed_bytes(bytes), size)
     }
 
     /// [`prefetch_bytes`](Self::prefetch_bytes) for results. An error counts as an empty item.

@@ -11,11 +11,11 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::adapter::{Adapter, adapter, or_panic};
-use super::board::{Board, Done, OutputLimit, Shift};
+use super::buffer::{Controller, Limit};
 use super::bytes::{Sizing, by_type, counted};
 use super::concurrency::Concurrency;
-use super::limits::Depth;
-use super::parallel::{Crew, Intake, Parallel};
+use super::parallel::{Executor, Parallel};
+use super::work_queue::{Done, WorkQueue, Worker};
 use crate::error::{Error, Result};
 use crate::stats::counters::{Counters, Role};
 use crate::stats::gauge::Meter;
@@ -103,43 +103,43 @@ impl AsyncPlan {
     {
         let Concurrency { workers, in_flight } = self.concurrency;
         let (workers, most) = workers.map_or(AUTO, |workers| (workers, workers));
-        let items =
-            |workers: usize, each: usize| workers.saturating_mul(self.bulk).saturating_mul(each);
-        let flexible = || Depth::fixed(items(workers, 4)).deepening_to(items(most, 2));
-        let depth = in_flight.map_or_else(flexible, Depth::fixed);
         let meter = (!self.inline).then(|| {
             counters.declare(Role::Async);
             Meter::new(counters.clone())
         });
-        let (Sizing { inputs, output: weigh, input_limit, output_limit: bytes }, least) =
-            (sizing, items(1, 2));
-        let limits = (Intake::new(inputs, input_limit, least), OutputLimit { least, bytes });
-        let (intake, limit) = in_flight.is_none().then_some(limits).unzip();
-        let board = Arc::new(Board::new(workers, self.ordered, limit, meter));
+        let Sizing { inputs, output: size_of, input_limit, output_limit } = sizing;
+        let (buffer, outputs) = match in_flight {
+            Some(items) => (Controller::fixed(items), Limit::NONE),
+            None => (
+                Controller::asynchronous(workers, self.bulk, input_limit),
+                Limit::of_outputs(workers, self.bulk, output_limit),
+            ),
+        };
+        let queue = WorkQueue::new(workers, self.ordered, outputs, meter);
         let work = Arc::new(Work {
-            board: board.clone(),
+            queue: queue.clone(),
             counters,
-            pace: (workers < most).then(Mutex::default),
-            weigh: in_flight.is_none().then_some(weigh),
+            latency: (workers < most).then(Mutex::default),
+            size_of: in_flight.is_none().then_some(size_of),
             f,
         });
-        Parallel::new(board, Tasks { plan: self, work, tasks: JoinSet::new() }, depth, intake)
+        Parallel::new(queue, OnTasks { plan: self, work, tasks: JoinSet::new() }, buffer, inputs)
     }
 }
 
-struct Work<T, U, W, F> {
-    board: Arc<Board<T, U>>,
+struct Work<T, U, S, F> {
+    queue: Arc<WorkQueue<T, U>>,
     counters: Arc<Counters>,
     /// It is there if the number of workers may grow.
-    pace: Option<Mutex<Pace>>,
+    latency: Option<Mutex<Latency>>,
     /// It is there if outputs are limited by their size.
-    weigh: Option<W>,
+    size_of: Option<S>,
     f: F,
 }
 
 /// How long calls take. If more at once make each slower, whatever serves them is used up.
 #[derive(Default)]
-struct Pace {
+struct Latency {
     calls: u32,
     time: Duration,
     /// When the first of them began.
@@ -147,7 +147,7 @@ struct Pace {
     quickest: Option<Duration>,
 }
 
-impl Pace {
+impl Latency {
     /// Whether more than `workers` would help, once each has made two calls since the last answer.
     fn wants_more(&mut self, workers: usize) -> bool {
         if (self.calls as usize) < 2 * workers {
@@ -165,18 +165,18 @@ impl Pace {
     }
 }
 
-struct Tasks<T, U, W, F> {
+struct OnTasks<T, U, S, F> {
     plan: AsyncPlan,
-    work: Arc<Work<T, U, W, F>>,
+    work: Arc<Work<T, U, S, F>>,
     /// Dropping the set aborts the tasks.
     tasks: JoinSet<()>,
 }
 
-impl<T, U, W, F, Fut> Crew for Tasks<T, U, W, F>
+impl<T, U, S, F, Fut> Executor for OnTasks<T, U, S, F>
 where
     T: Send + 'static,
     U: Send + 'static,
-    W: Fn(&U) -> usize + Send + Sync + 'static,
+    S: Fn(&U) -> usize + Send + Sync + 'static,
     F: Fn(VecDeque<T>) -> Fut + Send + Sync + 'static,
     Fut: Future<Output = Done<U>> + Send + 'static,
 {
@@ -186,26 +186,29 @@ where
 
     fn at_once(&self) -> usize {
         // `Auto` only takes on more workers for input that is waiting.
-        let calls = self.work.board.workers().saturating_add(self.work.pace.is_some().into());
+        let calls = self.work.queue.workers().saturating_add(self.work.latency.is_some().into());
         calls.saturating_mul(self.plan.bulk)
     }
 
-    fn hurry(&mut self, _depth: usize, _is_full: bool) -> usize {
-        let workers = self.work.board.workers();
-        if workers >= AUTO.1
-            || !self.work.pace.as_ref().is_some_and(|pace| lock(pace).wants_more(workers))
-        {
-            return 0;
+    fn grow(&mut self, buffer: &mut Controller, _is_full: bool) -> bool {
+        let (workers, latency) = (self.work.queue.workers(), self.work.latency.as_ref());
+        if workers >= AUTO.1 || !latency.is_some_and(|latency| lock(latency).wants_more(workers)) {
+            return false;
         }
-        (0..self.work.board.widen(2 * workers)).for_each(|_| self.hire());
-        self.work.board.workers().saturating_mul(self.plan.bulk).saturating_mul(2)
+        let added = self.work.queue.double_workers();
+        (0..added).for_each(|_| self.start_worker());
+        // An `in_flight` that the user has set stays as it is.
+        if added > 0 && buffer.limit.counts_bytes() {
+            buffer.limit.double();
+        }
+        added > 0
     }
 
-    fn hire(&mut self) {
+    fn start_worker(&mut self) {
         let (work, AsyncPlan { bulk, inline, .. }) = (self.work.clone(), self.plan);
-        let mut shift = Shift::new(work.board.clone());
-        let mut worker = Box::pin(async move {
-            while let Some((chunk, _)) = shift.take(bulk) {
+        let mut worker = Worker::new(work.queue.clone());
+        let mut task = Box::pin(async move {
+            while let Some((chunk, _)) = worker.take(bulk) {
                 let (began, counters) = (Instant::now(), &work.counters);
                 let job = AssertUnwindSafe(async { (work.f)(chunk.items).await }).catch_unwind();
                 let span = if inline { Span::none() } else { counters.span() };
@@ -218,23 +221,23 @@ where
                 if !inline {
                     counters.record(|| Place::Task, began.into_std(), took);
                 }
-                if let Some(mut pace) = work.pace.as_ref().map(lock) {
-                    pace.since.get_or_insert(began);
-                    (pace.calls, pace.time) =
-                        (pace.calls.saturating_add(1), pace.time.saturating_add(took));
+                if let Some(mut latency) = work.latency.as_ref().map(lock) {
+                    latency.since.get_or_insert(began);
+                    (latency.calls, latency.time) =
+                        (latency.calls.saturating_add(1), latency.time.saturating_add(took));
                 }
-                let size = |weigh: &W| done.items.iter().map(|item| counted(weigh(item))).sum();
-                let bytes = work.weigh.as_ref().map_or(0, size);
-                work.board.publish(chunk.first, done, bytes);
+                let size = |size_of: &S| done.items.iter().map(|item| counted(size_of(item))).sum();
+                let bytes = work.size_of.as_ref().map_or(0, size);
+                work.queue.publish(chunk.first, done, bytes);
                 if !inline {
                     tokio::task::coop::consume_budget().await;
                 }
             }
         });
-        if inline && worker.as_mut().now_or_never().is_some() {
+        if inline && task.as_mut().now_or_never().is_some() {
             return;
         }
         while self.tasks.try_join_next().is_some() {}
-        self.tasks.spawn(worker);
+        self.tasks.spawn(task);
     }
 }

@@ -6,14 +6,12 @@
 mod adapter;
 pub(crate) mod batch;
 mod batch_by_tokens;
-pub(crate) mod board;
 pub(crate) mod budget;
+pub(crate) mod buffer;
 pub(crate) mod bytes;
 pub(crate) mod concurrency;
 mod ext;
 pub(crate) mod flow;
-mod gaps;
-pub(crate) mod limits;
 pub(crate) mod map_async;
 pub(crate) mod par_map;
 pub(crate) mod parallel;
@@ -26,6 +24,7 @@ mod staged;
 pub(crate) mod threads;
 mod timed;
 pub(crate) mod window;
+pub(crate) mod work_queue;
 
 pub use batch::{Batch, TryBatch};
 pub use batch_by_tokens::{BatchByTokens, TryBatchByTokens};

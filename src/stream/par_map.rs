@@ -7,13 +7,13 @@ use std::time::{Duration, Instant};
 use futures::Stream;
 
 use super::adapter::{Adapter, adapter, or_panic};
-use super::board::{Board, Chunk, Done, OUTPUT_BYTES, OutputLimit, Shift};
+use super::buffer::{Controller, Limit, default_limit};
 use super::bytes::{Sizing, by_type, counted};
 use super::concurrency::{Concurrency, Workers};
-use super::limits::{Depth, default_limit};
-use super::parallel::{Crew, Intake, Parallel};
+use super::parallel::{Executor, Parallel};
 use super::pool::Pool;
-use super::threads::Threads;
+use super::threads::{Threads, pool_of_parent};
+use super::work_queue::{Chunk, Done, WorkQueue, Worker};
 use crate::error::{Result, catch_panic};
 use crate::stats::counters::{Counters, Role};
 use crate::stats::gauge::Meter;
@@ -22,10 +22,6 @@ use crate::system::cores::cores;
 /// The work in one chunk: long enough to hide a hand-over, short enough to share out evenly.
 const CHUNK_NANOS: u64 = 1_000_000;
 const MOST_IN_A_CHUNK: u64 = 1024;
-/// How much finished and queued work the stage aims to hold.
-const HORIZON: Duration = Duration::from_millis(16);
-/// The items that a worker needs to stay busy, however large they are.
-const LEAST: usize = 2;
 
 adapter! {
     /// The stream of [`par_map`](super::BatchStreamExt::par_map) and its other forms.
@@ -80,81 +76,68 @@ impl CpuPlan {
         let Workers { concurrency: Concurrency { workers: asked, in_flight }, threads } =
             self.workers.clone();
         let workers = asked.unwrap_or(pool.budget());
-        // Large items fill memory, so `Auto` holds few until it is seen to need more.
-        let (enough, most) = (workers.saturating_mul(LEAST), workers.saturating_mul(self.each));
-        let flexible =
-            || Depth::between(if asked.is_some() { enough } else { 2 }, most.max(enough), HORIZON);
-        let depth = in_flight.map_or_else(|| flexible().deepening_to(enough), Depth::fixed);
         counters.declare(if threads.is_some() { Role::OwnThreads } else { Role::Cpu });
-        let Sizing { inputs, output: weigh, input_limit, output_limit: bytes } = sizing;
-        let limits = (Intake::new(inputs, input_limit, LEAST), OutputLimit { least: LEAST, bytes });
-        let (intake, limit) = in_flight.is_none().then_some(limits).unzip();
+        let Sizing { inputs, output: size_of, input_limit, output_limit } = sizing;
+        let (buffer, outputs) = match in_flight {
+            Some(items) => (Controller::fixed(items), Limit::NONE),
+            None => (
+                Controller::cpu(workers, asked.is_none(), self.each, input_limit),
+                Limit::of_outputs(workers, 1, output_limit),
+            ),
+        };
         let meter = Some(Meter::new(counters.clone()));
-        let board = Arc::new(Board::new(workers, self.ordered, limit, meter));
+        let queue = WorkQueue::new(workers, self.ordered, outputs, meter);
         // Until an item has been timed, each is a chunk of its own.
         let nanos_per_item = AtomicU64::new(CHUNK_NANOS);
-        let crew = Arc::new(Team {
-            board: board.clone(),
-            pool,
-            threads,
-            counters,
-            nanos_per_item,
-            output_bytes: 0.into(),
-            weigh,
-            f,
-        });
-        Parallel::new(board, crew, depth, intake)
+        let executor =
+            OnThreads { queue: queue.clone(), pool, threads, counters, nanos_per_item, size_of, f };
+        Parallel::new(queue, Arc::new(executor), buffer, inputs)
     }
 }
 
-struct Team<T, U, W, F> {
-    board: Arc<Board<T, U>>,
+struct OnThreads<T, U, S, F> {
+    queue: Arc<WorkQueue<T, U>>,
     pool: Arc<Pool>,
     /// They do the work in place of the pool, which still says when to stop.
     threads: Option<Threads>,
     counters: Arc<Counters>,
     nanos_per_item: AtomicU64,
-    /// The size of a recent output, which sizes the chunks. The board counts what is held.
-    output_bytes: AtomicU64,
-    weigh: W,
+    size_of: S,
     f: F,
 }
 
-impl<T, U, W, F> Crew for Arc<Team<T, U, W, F>>
+impl<T, U, S, F> Executor for Arc<OnThreads<T, U, S, F>>
 where
     T: Send + 'static,
     U: Send + 'static,
-    W: Fn(&U) -> usize + Send + Sync + 'static,
+    S: Fn(&U) -> usize + Send + Sync + 'static,
     F: Fn(T) -> Result<U> + Send + Sync + 'static,
 {
     fn chunk_size(&self, depth: usize) -> usize {
         // Three chunks a worker: one running, one queued, and one waiting to be collected.
-        let share = depth / self.board.workers() / 3;
+        let share = depth / self.queue.workers() / 3;
         self.items_in(CHUNK_NANOS).min(share).max(1)
     }
 
-    fn most(&self) -> usize {
-        let bytes = OUTPUT_BYTES.saturating_mul(self.board.workers() as u64);
-        let items = bytes.checked_div(self.output_bytes.load(Relaxed));
-        items.and_then(|items| items.try_into().ok()).unwrap_or(usize::MAX)
-    }
-
     fn at_once(&self) -> usize {
-        self.board.workers()
+        self.queue.workers()
     }
 
-    fn hurry(&mut self, depth: usize, is_full: bool) -> usize {
-        if is_full { depth.saturating_mul(2) } else { 0 }
+    fn grow(&mut self, buffer: &mut Controller, is_full: bool) -> bool {
+        is_full && buffer.deepen(buffer.depth().saturating_mul(2))
     }
 
-    fn hire(&mut self) {
-        let (workers, mut shift) = (self.clone(), Shift::new(self.board.clone()));
+    fn start_worker(&mut self) {
+        if self.threads.as_ref().is_some_and(Threads::is_pool_of_parent) {
+            return self.queue.fail(pool_of_parent);
+        }
+        let (stage, mut worker) = (self.clone(), Worker::new(self.queue.clone()));
         let job = move || {
-            let Some((chunk, room)) = shift.take(workers.items_in(2 * CHUNK_NANOS)) else {
+            let Some((chunk, room)) = worker.take(stage.items_in(2 * CHUNK_NANOS)) else {
                 return false;
             };
-            if let Some(rest) = workers.run(chunk, room) {
-                (0..workers.board.give_back(rest)).for_each(|_| workers.clone().hire());
+            if let Some(rest) = stage.run(chunk, room) {
+                (0..stage.queue.give_back(rest)).for_each(|_| stage.clone().start_worker());
             }
             true
         };
@@ -165,13 +148,13 @@ where
     }
 }
 
-impl<T, U, W: Fn(&U) -> usize, F: Fn(T) -> Result<U>> Team<T, U, W, F> {
+impl<T, U, S: Fn(&U) -> usize, F: Fn(T) -> Result<U>> OnThreads<T, U, S, F> {
     fn items_in(&self, nanos: u64) -> usize {
         (nanos / self.nanos_per_item.load(Relaxed)).clamp(1, MOST_IN_A_CHUNK) as usize
     }
 
     fn is_cancelled(&self) -> bool {
-        self.board.is_cancelled() || self.pool.is_closed()
+        self.queue.is_cancelled() || self.pool.is_closed()
     }
 
     /// Maps a chunk and publishes the outputs. If it proves far slower than expected, or its outputs
@@ -191,7 +174,7 @@ impl<T, U, W: Fn(&U) -> usize, F: Fn(T) -> Result<U>> Team<T, U, W, F> {
                         break;
                     }
                     let output = (self.f)(item)?;
-                    bytes += counted((self.weigh)(&output));
+                    bytes += counted((self.size_of)(&output));
                     outputs.push(output);
                     if bytes >= room {
                         break;
@@ -211,9 +194,8 @@ impl<T, U, W: Fn(&U) -> usize, F: Fn(T) -> Result<U>> Team<T, U, W, F> {
             // A rise counts at once, because chunks that are too long do the more harm.
             self.nanos_per_item.store(cost.max((before + cost) / 2).max(1), Relaxed);
         }
-        self.output_bytes.store(bytes / count.max(1), Relaxed);
         let unfinished = failure.is_none() && !items.is_empty();
-        self.board.publish(first, Done { items: outputs, failure }, bytes);
+        self.queue.publish(first, Done { items: outputs, failure }, bytes);
         unfinished.then_some(Chunk { first: first + count, items })
     }
 }

@@ -16,9 +16,9 @@ use crate::system::sync::lock;
 ///
 /// Tokio hands out its idle threads in turn, and glibc keeps a heap for each thread. Work that
 /// wanders over all of them holds up to twice the memory.
-const STAY: Duration = Duration::from_millis(200);
+const KEEP_ALIVE: Duration = Duration::from_millis(200);
 /// Where a clock may be paused, it waits for an eighth of its time so far, and at most this long.
-const LINGER: Duration = Duration::from_millis(20);
+const SHORT_KEEP_ALIVE: Duration = Duration::from_millis(20);
 
 /// Does a short piece of work, and says whether to queue it again.
 type Job = Box<dyn FnMut() -> bool + Send>;
@@ -42,7 +42,7 @@ pub(crate) struct Pool {
 struct State {
     queue: VecDeque<Job>,
     threads: usize,
-    lingering: usize,
+    idle: usize,
 }
 
 impl Pool {
@@ -91,13 +91,13 @@ impl Pool {
     pub fn submit(self: &Arc<Self>, job: impl FnMut() -> bool + Send + 'static) {
         let mut state = lock(&self.state);
         state.queue.push_back(Box::new(job));
-        if state.queue.len() <= state.lingering {
+        if state.queue.len() <= state.idle {
             drop(state);
             self.queued.notify_one();
         } else if state.threads < self.limit {
             state.threads += 1;
             drop(state);
-            let thread = Requested(Some(self.clone()));
+            let thread = ThreadRequest(Some(self.clone()));
             tokio::task::spawn_blocking(move || thread.work());
         }
     }
@@ -126,18 +126,18 @@ impl Pool {
         loop {
             let mut state = lock(&self.state);
             state.queue.extend(again.take());
-            let linger = match (state.queue.is_empty(), stays) {
+            let keep_alive = match (state.queue.is_empty(), stays) {
                 (false, _) => Duration::ZERO,
-                (true, true) => STAY,
-                (true, false) => (began.elapsed() / 8).min(LINGER),
+                (true, true) => KEEP_ALIVE,
+                (true, false) => (began.elapsed() / 8).min(SHORT_KEEP_ALIVE),
             };
             // No timer is finer than this.
-            if linger > Duration::from_micros(100) && !self.is_closed() {
-                state.lingering += 1;
+            if keep_alive > Duration::from_micros(100) && !self.is_closed() {
+                state.idle += 1;
                 let is_idle = |state: &mut State| state.queue.is_empty() && !self.is_closed();
-                let waited = self.queued.wait_timeout_while(state, linger, is_idle);
+                let waited = self.queued.wait_timeout_while(state, keep_alive, is_idle);
                 state = waited.unwrap_or_else(PoisonError::into_inner).0;
-                state.lingering -= 1;
+                state.idle -= 1;
             }
             let Some(mut job) = state.queue.pop_front() else {
                 state.threads -= 1;
@@ -152,9 +152,9 @@ impl Pool {
 }
 
 /// A thread that was asked of tokio, which drops the request if the runtime shuts down first.
-struct Requested(Option<Arc<Pool>>);
+struct ThreadRequest(Option<Arc<Pool>>);
 
-impl Requested {
+impl ThreadRequest {
     fn work(mut self) {
         if let Some(pool) = self.0.take() {
             pool.work();
@@ -162,15 +162,15 @@ impl Requested {
     }
 }
 
-impl Drop for Requested {
+impl Drop for ThreadRequest {
     // Jobs that nobody will run are dropped, which frees them and tells whoever waits for them.
     fn drop(&mut self) {
         let Some(pool) = self.0.take() else { return };
         let mut state = lock(&pool.state);
         state.threads -= 1;
-        let stranded = (state.threads == 0).then(|| std::mem::take(&mut state.queue));
+        let unrun = (state.threads == 0).then(|| std::mem::take(&mut state.queue));
         drop(state);
-        drop(stranded);
+        drop(unrun);
     }
 }
 

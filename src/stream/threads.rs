@@ -3,8 +3,10 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Sender, channel};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, Mutex};
 
+use crate::error::Error;
+use crate::system::fork::{PerProcess, Process};
 use crate::system::sync::lock;
 
 type Task = Box<dyn FnOnce() + Send>;
@@ -28,17 +30,23 @@ type Task = Box<dyn FnOnce() + Send>;
 pub struct Threads {
     pub(super) count: usize,
     spawn: Arc<dyn Fn(Task) + Send + Sync>,
+    /// The process that has the threads of a user's pool.
+    owner: Option<Process>,
 }
 
 impl Threads {
-    /// `count` threads, which start at their first use and end with the last clone.
+    /// `count` threads, which start at their first use and end with the last clone. A forked child
+    /// starts threads of its own.
     pub fn new(count: usize) -> Self {
-        let tasks = LazyLock::new(move || start(count));
+        let tasks = PerProcess::new();
         // If no thread could start, the task is dropped, and its stage reports that.
-        Self::from_pool(count, move |task| drop(tasks.send(task)))
+        let spawn = move |task| drop(tasks.get_or_init(|| start(count)).send(task));
+        Self { count, spawn: Arc::new(spawn), owner: None }
     }
 
     /// Your own pool of `count` threads. `spawn` must hand each task over, and not run it itself.
+    ///
+    /// A forked child does not have the pool's threads, so there a stage on them gives an error.
     ///
     /// ```
     /// use batchline::Threads;
@@ -54,7 +62,11 @@ impl Threads {
         count: usize,
         spawn: impl Fn(Box<dyn FnOnce() + Send>) + Send + Sync + 'static,
     ) -> Self {
-        Self { count, spawn: Arc::new(spawn) }
+        Self { count, spawn: Arc::new(spawn), owner: Some(Process::current()) }
+    }
+
+    pub(super) fn is_pool_of_parent(&self) -> bool {
+        self.owner.is_some_and(|owner| !owner.is_current())
     }
 
     /// Queues `job`, and queues it again for as long as it returns `true`.
@@ -71,6 +83,13 @@ impl Threads {
             let _reported = catch_unwind(AssertUnwindSafe(task));
         }));
     }
+}
+
+pub(super) fn pool_of_parent() -> Error {
+    Error::setup(
+        "the pool of these `Threads` was made before this process was forked, and its threads \
+         belong to the parent: make the pool after the fork, or use `Threads::new`",
+    )
 }
 
 fn start(count: usize) -> Sender<Task> {

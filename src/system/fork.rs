@@ -56,6 +56,15 @@ struct Entry<T> {
     next: PerProcess<T>,
 }
 
+// The destructor of an inherited value could wait for a lock or a thread of the parent.
+impl<T> Drop for Entry<T> {
+    fn drop(&mut self) {
+        if !self.process.is_current() {
+            std::mem::forget(self.value.take());
+        }
+    }
+}
+
 impl<T> PerProcess<T> {
     pub const fn new() -> Self {
         Self(OnceBox::new())

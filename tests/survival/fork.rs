@@ -3,10 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use batchline::ErrorKind;
 use batchline::prelude::*;
 use batchline::testing::Mock;
+use batchline::{ErrorKind, Threads};
 
+use crate::common::assert_says;
 use crate::{as_victim, survives};
 
 /// Runs `test` alone in a process, since a fork would copy the locks of other tests' threads.
@@ -68,6 +69,27 @@ fn a_running_pipeline_stays_with_the_parent() {
     });
 }
 
+#[test]
+fn a_child_starts_threads_of_its_own_but_cannot_use_the_pool_of_its_parent() {
+    let doubled = |threads: &Threads| -> batchline::Result<Vec<usize>> {
+        sampler::sequential(3).par_map(threads, |index| 2 * index).blocking().collect()
+    };
+    alone(|| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+        let (own, users) = (Threads::new(1), Threads::from_pool(1, move |task| pool.spawn(task)));
+        let both_work = || {
+            assert_eq!(doubled(&own).unwrap(), [0, 2, 4]);
+            assert_eq!(doubled(&users).unwrap(), [0, 2, 4]);
+        };
+        both_work();
+        in_a_child(|| {
+            assert_eq!(doubled(&own).unwrap(), [0, 2, 4]);
+            assert_says(doubled(&users).unwrap_err(), &["par_map", "make the pool after the fork"]);
+        });
+        both_work();
+    });
+}
+
 #[cfg(feature = "http")]
 mod on_the_web {
     use std::sync::mpsc;
@@ -75,7 +97,6 @@ mod on_the_web {
     use batchline::storage::Remote;
 
     use super::*;
-    use crate::common::assert_says;
     use crate::server::{Reply, Server};
 
     fn read(files: &Files) -> batchline::Result<Vec<String>> {

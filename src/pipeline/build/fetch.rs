@@ -16,11 +16,11 @@ use crate::pipeline::plan::info::{Pace, Runs, StageInfo};
 use crate::pipeline::run::handle::{StageHandle, Start};
 use crate::pipeline::run::mark::{Marked, known_good};
 use crate::pipeline::run::watch::Subject;
-use crate::stream::board::Done;
+use crate::stream::buffer::default_limit;
 use crate::stream::concurrency::Concurrency;
-use crate::stream::limits::default_limit;
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::parallel::Parallel;
+use crate::stream::work_queue::Done;
 
 pub(crate) fn fetch<D: Dataset>(
     input: Pipeline<usize>,

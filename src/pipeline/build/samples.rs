@@ -19,12 +19,12 @@ use crate::pipeline::run::handle::{StageHandle, Start, take_state};
 use crate::pipeline::run::mark::{Mark, Marked};
 use crate::random::digest::Digest;
 use crate::stats::counters::Counters;
-use crate::stream::board::Done;
 use crate::stream::concurrency::Workers;
 use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::par_map::CpuPlan;
 use crate::stream::parallel::Parallel;
+use crate::stream::work_queue::Done;
 
 impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
     pub(crate) fn each_on_workers<U: Send + 'static>(

@@ -18,9 +18,9 @@ use crate::pipeline::run::mark::Marked;
 use crate::pipeline::run::opener::Opener;
 use crate::pipeline::run::shared::Run;
 use crate::stats::counters::Role;
+use crate::stream::buffer::{Controller, default_limit};
 use crate::stream::bytes::ByteLimit;
 use crate::stream::flow::{BULK, BoxFlow, Polled};
-use crate::stream::limits::{Depth, default_limit};
 use crate::stream::pool::runtime_gone;
 use crate::stream::prefetch::{Bounds, Queue, USUAL_BYTES};
 use crate::system::cores::usable_cores;
@@ -112,7 +112,7 @@ pub(crate) fn read_ahead<T: Send + 'static>(
     // Lanes share it, or their items would leave the processor's cache before they are taken.
     let most = (whole / among).max(whole.min(BULK));
     let (depth, counters) =
-        (Depth::between(2, most, READ_AHEAD * among as u32), &handle.node().queue);
+        (Controller::fixed(2).paced(READ_AHEAD * among as u32, most), &handle.node().queue);
     let most = handle.byte_limit().unwrap_or(ByteLimit::NONE);
     let bounds =
         Bounds { usual: USUAL_BYTES / among.min(16) as u64, most, defers_to_batcher: true };

@@ -8,9 +8,9 @@ use std::task::{Context, Poll};
 use crate::error::Result;
 use crate::pipeline::run::handle::StageHandle;
 use crate::pipeline::run::mark::Marked;
-use crate::stream::board::Done;
 use crate::stream::bytes::{ByteLimit, Sizing, Weight, counted, known_bytes};
 use crate::stream::flow::{BoxFlow, Flow, Polled, ready_or_end};
+use crate::stream::work_queue::Done;
 
 impl<T: 'static> Marked<T> {
     /// Its size as far as that is known, from its weight or its type.

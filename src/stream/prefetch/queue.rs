@@ -12,10 +12,9 @@ use crate::error::{Result, catch_panic};
 use crate::stats::counters::Counters;
 use crate::stats::gauge::{Levels, Meter};
 use crate::stats::recording::Place;
-use crate::stream::bytes::{ByteLimit, counted};
-use crate::stream::flow::{BoxFlow, Ending, Flow, Polled};
-use crate::stream::gaps::Gaps;
-use crate::stream::limits::Depth;
+use crate::stream::buffer::{Amount, Controller, Gaps, Limit};
+use crate::stream::bytes::counted;
+use crate::stream::flow::{BoxFlow, Ending, Flow, Polled, ready_or_end};
 use crate::stream::pool::runtime_gone;
 use crate::stream::timed::observe;
 use crate::system::processor::announce;
@@ -25,58 +24,29 @@ use crate::system::sync::lock;
 const BURST: Duration = Duration::from_micros(400);
 /// How long the task may hold a runtime thread before it lets other tasks run.
 const TURN: Duration = Duration::from_millis(2);
-
-/// The task is told of freed bytes once there are this many.
+/// The task is told of freed room once that is an eighth of the limit, or this many bytes.
 const FREED_BYTES: u64 = 1 << 20;
 
-/// The limits in bytes on a queue whose depth follows the pace of the stream.
-pub(crate) struct Bounds {
-    /// The bytes up to which it holds more items than the least of its depth.
-    pub usual: u64,
-    pub most: ByteLimit,
-    /// Whether it only reads on demand while a batcher upstream is still gathering.
-    pub defers_to_batcher: bool,
-}
-
-/// What a queue has read and not yet given out, as far as the task has been told.
-#[derive(Clone, Copy)]
-struct Held {
-    /// In the unit of its depth: items, or bytes for `prefetch_bytes`.
-    weight: u128,
-    bytes: u64,
-    /// The least of its depth.
-    least: usize,
-}
-
-impl Bounds {
-    #[inline]
-    fn admits(&self, Held { weight: items, bytes, least }: Held) -> bool {
-        let is_usual = bytes < self.usual || items < least as u128;
-        (is_usual && self.most.room(bytes).is_some()) || items == 0
-    }
-}
-
 struct Shared<T> {
-    /// Items with their weights.
-    items: VecDeque<(T, usize)>,
-    held: Held,
-    limit: usize,
-    /// Whether the task has stopped at a limit in bytes, or until the consumer asks for an item.
-    is_held_back: bool,
+    /// Items with their sizes.
+    items: VecDeque<(T, u64)>,
+    /// What has been read and not yet given out, as far as the task has been told.
+    held: Amount,
+    limit: Limit,
     input: Ending,
     consumer: Option<Waker>,
+    /// It is there while the task waits for room, or for the consumer to ask for an item.
     producer: Option<Waker>,
-    /// Whether it has been full since it last ran dry.
+    /// Whether it has held its whole depth since it last ran dry.
     was_full: bool,
     meter: Option<Meter>,
 }
 
 impl<T> Shared<T> {
     fn measure(&mut self) {
-        let fill = (self.held.weight as f64 / self.limit as f64).min(1.0);
-        self.was_full |= fill == 1.0;
+        self.was_full |= self.held.items >= self.limit.items;
         if let Some(meter) = &mut self.meter {
-            let fill = if self.is_held_back { 1.0 } else { fill };
+            let fill = if self.producer.is_some() { 1.0 } else { self.limit.fill(self.held) };
             meter.set(Levels { fill, full: f64::from(fill == 1.0), ..Levels::default() });
         }
     }
@@ -85,51 +55,26 @@ impl<T> Shared<T> {
 /// The consumer's end. It takes all that is queued under one lock, and frees room in portions.
 pub(crate) struct Queue<T> {
     shared: Arc<Mutex<Shared<T>>>,
-    items: VecDeque<(T, usize)>,
-    freed: u128,
-    /// It is there if the depth counts items, and their weights are their bytes.
-    freed_bytes: Option<u64>,
-    depth: Depth,
+    items: VecDeque<(T, u64)>,
+    freed: Amount,
+    buffer: Controller,
     gaps: Gaps,
     task: AbortHandle,
     dropped: Arc<AtomicBool>,
 }
 
 impl<T: Send + 'static> Queue<T> {
-    /// Starts reading `input` on the current runtime, while the weight held is below `depth`.
+    /// Starts reading `input` on the current runtime, for as long as `buffer` has room.
     pub fn spawn(
         input: BoxFlow<T>,
-        depth: Depth,
+        buffer: Controller,
         counters: Option<&Arc<Counters>>,
-        weigh: impl Fn(&T) -> Result<usize> + Send + 'static,
+        size_of: impl Fn(&T) -> usize + Send + 'static,
     ) -> Self {
-        Self::start(input, depth, None, counters, weigh)
-    }
-
-    /// Starts reading `input`, while fewer items than `depth` are held and their `bytes` are within `bounds`.
-    pub fn bounded(
-        input: BoxFlow<T>,
-        depth: Depth,
-        bounds: Bounds,
-        counters: Option<&Arc<Counters>>,
-        bytes: impl Fn(&T) -> usize + Send + 'static,
-    ) -> Self {
-        Self::start(input, depth, Some(bounds), counters, move |item| Ok(bytes(item)))
-    }
-
-    fn start(
-        input: BoxFlow<T>,
-        depth: Depth,
-        bounds: Option<Bounds>,
-        counters: Option<&Arc<Counters>>,
-        weigh: impl Fn(&T) -> Result<usize> + Send + 'static,
-    ) -> Self {
-        let freed_bytes = bounds.as_ref().map(|_| 0);
         let shared = Arc::new(Mutex::new(Shared {
             items: VecDeque::new(),
-            held: Held { weight: 0, bytes: 0, least: depth.least() },
-            limit: depth.get(),
-            is_held_back: false,
+            held: Amount::default(),
+            limit: buffer.limit.clone(),
             input: Ending::default(),
             consumer: None,
             producer: None,
@@ -139,13 +84,15 @@ impl<T: Send + 'static> Queue<T> {
         let dropped = Arc::<AtomicBool>::default();
         let mut reader = Reader {
             input,
-            weigh,
-            bounds,
+            size_of,
+            limit: buffer.limit.clone(),
+            defers_to_batcher: buffer.defers_to_batcher,
             is_on_demand: false,
             shared: shared.clone(),
             dropped: dropped.clone(),
             burst: 1,
             read: VecDeque::new(),
+            read_bytes: 0,
         };
         let recorded = counters.filter(|counters| counters.recording.is_some()).cloned();
         let poll = move |cx: &mut Context<'_>| {
@@ -158,33 +105,23 @@ impl<T: Send + 'static> Queue<T> {
             polled
         };
         let task = tokio::spawn(std::future::poll_fn(poll)).abort_handle();
-        Self {
-            shared,
-            items: VecDeque::new(),
-            freed: 0,
-            freed_bytes,
-            depth,
-            gaps: Gaps::default(),
-            task,
-            dropped,
-        }
+        let (items, freed, gaps) = Default::default();
+        Self { shared, items, freed, buffer, gaps, task, dropped }
     }
 }
 
 impl<T> Queue<T> {
     /// Tells the task of the room that was freed.
     fn release(&mut self) {
-        let mut shared = lock(&self.shared);
-        shared.held.weight -= std::mem::take(&mut self.freed);
-        shared.held.bytes -= self.freed_bytes.as_mut().map_or(0, std::mem::take);
-        (shared.limit, shared.held.least) = (self.depth.get(), self.depth.least());
-        shared.measure();
-        let has_room = shared.held.weight < shared.limit as u128;
+        let (mut shared, freed) = (lock(&self.shared), std::mem::take(&mut self.freed));
+        shared.held.items -= freed.items;
+        shared.held.bytes -= freed.bytes;
+        (shared.limit.items, shared.limit.least) = (self.buffer.depth(), self.buffer.limit.least);
+        let has_room = shared.limit.admits(shared.held);
         let producer = shared.producer.take_if(|_| has_room);
+        shared.measure();
         drop(shared);
-        if let Some(producer) = producer {
-            producer.wake();
-        }
+        producer.into_iter().for_each(Waker::wake);
     }
 }
 
@@ -198,30 +135,25 @@ impl<T> Flow for Queue<T> {
             std::mem::swap(&mut shared.items, &mut self.items);
             if self.items.is_empty() {
                 shared.consumer = Some(cx.waker().clone());
-                if self.depth.is_learnt() {
+                if self.buffer.can_deepen() {
                     self.gaps.ran_dry(std::mem::take(&mut shared.was_full));
                 }
-                let is_held_back = shared.is_held_back;
-                let (producer, polled) =
-                    (shared.producer.take_if(|_| is_held_back), shared.input.report());
+                let (producer, polled) = (shared.producer.take(), shared.input.report());
+                shared.measure();
                 drop(shared);
                 producer.into_iter().for_each(Waker::wake);
                 return polled;
             }
-            if self.depth.is_learnt() {
-                self.gaps.came(self.items.len(), &mut self.depth);
+            if self.buffer.can_deepen() {
+                self.gaps.received(self.items.len(), &mut self.buffer);
             }
         }
-        match &mut self.freed_bytes {
-            Some(bytes) => {
-                (self.freed, *bytes) = (self.freed + 1, *bytes + counted(self.items[0].1))
-            }
-            None => self.freed += self.items[0].1 as u128,
-        }
-        self.depth.tick(1);
+        self.freed.items += 1;
+        self.freed.bytes += self.items[0].1;
+        self.buffer.tick(1);
         if self.items.len() == 1
-            || self.freed >= self.depth.get() as u128 / 8
-            || self.freed_bytes >= Some(FREED_BYTES)
+            || self.freed.items >= self.buffer.depth() / 8
+            || self.freed.bytes >= FREED_BYTES.min(self.buffer.limit.bytes / 8)
         {
             self.release();
         }
@@ -239,10 +171,12 @@ impl<T> Drop for Queue<T> {
 }
 
 /// The task's end.
-struct Reader<T, W> {
+struct Reader<T, S> {
     input: BoxFlow<T>,
-    weigh: W,
-    bounds: Option<Bounds>,
+    size_of: S,
+    /// A copy of the shared one, for use without the lock.
+    limit: Limit,
+    defers_to_batcher: bool,
     /// Whether it reads only while the consumer waits.
     is_on_demand: bool,
     shared: Arc<Mutex<Shared<T>>>,
@@ -250,44 +184,26 @@ struct Reader<T, W> {
     dropped: Arc<AtomicBool>,
     /// How many items to read before handing them over.
     burst: usize,
-    read: VecDeque<(T, usize)>,
+    read: VecDeque<(T, u64)>,
+    read_bytes: u64,
 }
 
-impl<T, W: Fn(&T) -> Result<usize>> Reader<T, W> {
+impl<T, S: Fn(&T) -> usize> Reader<T, S> {
     fn poll(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         let woken = Instant::now();
         let mut began = woken;
-        loop {
-            let mut shared = lock(&self.shared);
-            let before = shared.held;
-            let room = (shared.limit as u128).saturating_sub(before.weight);
-            let is_held_back = self.bounds.as_ref().is_some_and(|bounds| !bounds.admits(before))
-                || (self.is_on_demand && shared.consumer.is_none());
-            if std::mem::replace(&mut shared.is_held_back, is_held_back) != is_held_back {
-                shared.measure();
-            }
-            if room == 0 || is_held_back {
-                shared.producer = Some(cx.waker().clone());
-                drop(shared);
-                break;
-            }
-            // Half at a time, so that the consumer has one half while the other is read.
-            let half = if self.is_on_demand { 1 } else { shared.limit.div_ceil(2) };
-            drop(shared);
-            let (mut held, most) = (before, before.weight + room.min(half as u128));
-            let (state, is_gathering) = observe(|| catch_panic(|| self.read(most, &mut held, cx)));
-            self.is_on_demand =
-                is_gathering && self.bounds.as_ref().is_some_and(|bounds| bounds.defers_to_batcher);
+        while let Some(held) = self.room_or_wait(cx) {
+            let (state, is_gathering) = observe(|| catch_panic(|| self.read(held, cx)));
+            self.is_on_demand = is_gathering && self.defers_to_batcher;
             let full_burst = self.read.len() == self.burst;
-            let added = (held.weight - before.weight, held.bytes - before.bytes);
             match state.unwrap_or_else(|panic| Poll::Ready(Some(Err(panic)))) {
-                Poll::Ready(Some(Ok(()))) => self.hand_over(added, None),
+                Poll::Ready(Some(Ok(()))) => self.hand_over(None),
                 Poll::Ready(end) => {
-                    self.hand_over(added, Some(end.unwrap_or(Ok(()))));
+                    self.hand_over(Some(end.unwrap_or(Ok(()))));
                     return Poll::Ready(());
                 }
                 Poll::Pending => {
-                    self.hand_over(added, None);
+                    self.hand_over(None);
                     break;
                 }
             }
@@ -308,23 +224,33 @@ impl<T, W: Fn(&T) -> Result<usize>> Reader<T, W> {
         Poll::Pending
     }
 
-    /// Reads one burst, or until the weight that is `held` has reached `most`.
-    fn read(&mut self, most: u128, held: &mut Held, cx: &mut Context<'_>) -> Polled<()> {
-        while held.weight < most && self.read.len() < self.burst {
+    /// What the queue holds, if the task may read more. Otherwise the consumer will wake it.
+    fn room_or_wait(&mut self, cx: &Context<'_>) -> Option<Amount> {
+        let mut shared = lock(&self.shared);
+        (self.limit.items, self.limit.least) = (shared.limit.items, shared.limit.least);
+        let may_read =
+            self.limit.admits(shared.held) && (!self.is_on_demand || shared.consumer.is_some());
+        let waker = (!may_read).then(|| cx.waker().clone());
+        if std::mem::replace(&mut shared.producer, waker).is_some() == may_read {
+            shared.measure();
+        }
+        may_read.then_some(shared.held)
+    }
+
+    /// Reads one burst into a queue that holds `before`.
+    fn read(&mut self, before: Amount, cx: &mut Context<'_>) -> Polled<()> {
+        // Half at a time, so that the consumer has one half while the other is read.
+        let half = if self.is_on_demand { 1 } else { self.limit.items.div_ceil(2) };
+        while self.read.len() < half.min(self.burst) && self.read_bytes <= self.limit.bytes / 2 {
             if self.dropped.load(Relaxed) {
                 return Poll::Ready(None);
             }
-            let Some(item) = std::task::ready!(self.input.poll_item(cx)?) else {
-                return Poll::Ready(None);
-            };
-            let own = (self.weigh)(&item)?;
-            self.read.push_back((item, own));
-            let Some(bounds) = &self.bounds else {
-                held.weight += own as u128;
-                continue;
-            };
-            (held.weight, held.bytes) = (held.weight + 1, held.bytes + counted(own));
-            if !bounds.admits(*held) {
+            let item = ready_or_end!(self.input.poll_item(cx));
+            let size = if self.limit.counts_bytes() { counted((self.size_of)(&item)) } else { 0 };
+            self.read.push_back((item, size));
+            self.read_bytes += size;
+            let (items, bytes) = (before.items + self.read.len(), before.bytes + self.read_bytes);
+            if !self.limit.admits(Amount { items, bytes }) {
                 break;
             }
         }
@@ -332,14 +258,14 @@ impl<T, W: Fn(&T) -> Result<usize>> Reader<T, W> {
     }
 }
 
-impl<T, W> Reader<T, W> {
-    fn hand_over(&mut self, (weight, bytes): (u128, u64), end: Option<Result<()>>) {
+impl<T, S> Reader<T, S> {
+    fn hand_over(&mut self, end: Option<Result<()>>) {
         if self.read.is_empty() && end.is_none() {
             return;
         }
         let mut shared = lock(&self.shared);
-        shared.held.weight += weight;
-        shared.held.bytes += bytes;
+        shared.held.items += self.read.len();
+        shared.held.bytes += std::mem::take(&mut self.read_bytes);
         shared.measure();
         // A swap, or growth from an odd size, would leave buffers of several times the limit.
         let queued = shared.items.len();
@@ -353,16 +279,14 @@ impl<T, W> Reader<T, W> {
             *lock(&meter.counters.served) = Some(tokio::time::Instant::now());
         }
         drop(shared);
-        if let Some(consumer) = consumer {
-            consumer.wake();
-        }
+        consumer.into_iter().for_each(Waker::wake);
     }
 }
 
 // A task that is dropped before its input ends must not look like the end of the data.
-impl<T, W> Drop for Reader<T, W> {
+impl<T, S> Drop for Reader<T, S> {
     fn drop(&mut self) {
-        self.hand_over((0, 0), Some(Err(runtime_gone())));
+        self.hand_over(Some(Err(runtime_gone())));
     }
 }
 

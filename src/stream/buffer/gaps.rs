@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::limits::Depth;
+use super::controller::Controller;
 
 /// One gap adds the items of at most this much of the consumer's work, or else doubles the depth.
 /// Slow items tend to be large, and the gap may be an outage that never comes again.
 const STEP: Duration = Duration::from_secs(1);
 /// A depth that has bridged no gap for this many times its items is halved. If the gap does come
 /// again, it is so rare that it costs a fraction of a percent.
-const PATIENCE: u64 = 400;
+const UNUSED_ROUNDS: u64 = 400;
 
 /// The consumer's times, from which a depth that would have spared it a wait is found.
 #[derive(Default)]
-pub(super) struct Gaps {
+pub(crate) struct Gaps {
     /// The items so far, and when the depth last changed.
     items: u64,
     settled: u64,
@@ -42,13 +42,13 @@ impl Gaps {
     }
 
     /// Notes that `count` items have come, and changes the depth to suit.
-    pub fn came(&mut self, count: usize, depth: &mut Depth) {
+    pub fn received(&mut self, count: usize, controller: &mut Controller) {
         let (items, dry) = (self.items, self.dry.take());
         self.items += count as u64;
         if items > 0 && dry.is_none() {
-            if items - self.settled > PATIENCE * depth.get() as u64 {
+            if items - self.settled > UNUSED_ROUNDS * controller.depth() as u64 {
                 self.settled = items;
-                depth.relax();
+                controller.relax();
             }
             return;
         }
@@ -58,9 +58,10 @@ impl Gaps {
         self.waited += wait;
         if dry == Some(true) && keeps_up {
             let items_in = |time: Duration| counted as f64 * time.div_duration_f64(self.worked);
-            let most = depth.get().max(items_in(STEP) as usize);
+            let most = controller.depth().max(items_in(STEP) as usize);
             self.settled = items;
-            depth.deepen(depth.get() + most.min((1.25 * items_in(wait)).ceil() as usize));
+            controller
+                .deepen(controller.depth() + most.min((1.25 * items_in(wait)).ceil() as usize));
         }
         // A long time of mostly waiting must not hide, for as long again, that it is over.
         if self.waited > self.worked + STEP {
