@@ -52,6 +52,6 @@ pub mod object_store {
     /// one with a provider of credentials. Turn its own timeouts off, since ours apply. Leave it a
     /// few retries, since only they can take up a long listing at the page that failed.
     pub fn store(store: Arc<dyn ::object_store::ObjectStore>) -> impl Store {
-        Objects::new(store)
+        Objects(store)
     }
 }

@@ -19,11 +19,11 @@ impl AliasTable {
         let (mut short, mut tall): (Vec<usize>, Vec<usize>) =
             (0..weights.len()).partition(|&i| columns[i].0 < 1.0);
         // Every column starts as its own alias, so those that rounding leaves over keep their index.
-        while let (Some(&taker), Some(&giver)) = (short.last(), tall.last()) {
+        while let (Some(&small), Some(&large)) = (short.last(), tall.last()) {
             short.pop();
-            columns[taker].1 = giver;
-            columns[giver].0 = (columns[giver].0 + columns[taker].0) - 1.0;
-            if columns[giver].0 < 1.0 {
+            columns[small].1 = large;
+            columns[large].0 = (columns[large].0 + columns[small].0) - 1.0;
+            if columns[large].0 < 1.0 {
                 short.extend(tall.pop());
             }
         }

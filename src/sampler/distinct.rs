@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::candidate::CandidateSampler;
-use super::weights::{exponential, race};
+use super::weights::{exponential, first_arrivals};
 use crate::data::buffer::with_room;
 use crate::error::{Error, Result};
 use crate::random::math::{exp_m1, ln_1p};
@@ -74,8 +74,9 @@ impl CandidateSampler {
     pub fn sample_distinct(&self, count: usize, rng: &mut SeededRng) -> Result<Distinct> {
         self.check_distinct(count)?;
         let (mut classes, mut seen) = (with_room(count)?, HashSet::with_capacity(count));
-        let (mut tries, patience) = (0, self.class_count().saturating_mul(16).saturating_add(1024));
-        while classes.len() < count && tries < patience {
+        let (mut tries, most_tries) =
+            (0, self.class_count().saturating_mul(16).saturating_add(1024));
+        while classes.len() < count && tries < most_tries {
             classes.extend(Some(self.sample(rng)).filter(|&class| seen.insert(class)));
             tries += 1;
         }
@@ -84,7 +85,7 @@ impl CandidateSampler {
             // The rest are rare. The order in which they would come up, and the wait for each,
             // can be drawn directly.
             let chance = |class| if seen.contains(&class) { 0.0 } else { self.probability(class) };
-            let order = race((0..self.class_count()).map(chance), usize::MAX, rng);
+            let order = first_arrivals((0..self.class_count()).map(chance), usize::MAX, rng);
             let (wanted, mut unseen) = (count - classes.len(), 0.0);
             for (place, &(_, class)) in order.iter().enumerate().rev() {
                 unseen = (unseen + self.probability(class)).min(1.0 - f64::EPSILON);

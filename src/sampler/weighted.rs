@@ -6,7 +6,7 @@ use async_stream::try_stream;
 
 use super::alias::AliasTable;
 use super::draws::{drawn, independent, numbers, stage};
-use super::weights::{self, race};
+use super::weights::{self, first_arrivals};
 use crate::error::Error;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::info::StageInfo;
@@ -62,7 +62,7 @@ pub fn weighted_without_replacement(
         let (weights, numbers, mut rng) =
             (weights.clone(), numbers(&mut start, draws)?, start.shared_key().rng(0));
         Ok(Generated(Box::pin(try_stream! {
-            let order = start.handle.run.cpu.run(move || Ok(race(weights.iter().copied(), draws, &mut rng))).await?;
+            let order = start.handle.run.cpu.run(move || Ok(first_arrivals(weights.iter().copied(), draws, &mut rng))).await?;
             for number in numbers {
                 yield drawn(start.epoch, number, (order[number].1, 0));
             }

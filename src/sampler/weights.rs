@@ -7,7 +7,7 @@ use crate::random::digest::Digest;
 use crate::random::math::ln;
 use crate::random::rng::unit;
 
-/// Relative to the largest. Less could round to 0, or make an infinite time in [`race`].
+/// Relative to the largest. Less could round to 0, or make an infinite time in [`first_arrivals`].
 pub(super) const LEAST_WEIGHT: f64 = 1e-300;
 
 /// The weights as a checkpoint records them.
@@ -45,15 +45,15 @@ pub(super) fn exponential<R: Rng + ?Sized>(rng: &mut R) -> f64 {
 
 /// Gives each index an exponential arrival time at the rate of its weight, and returns the first
 /// `draws` to arrive. That is the same as drawing them one by one (Efraimidis and Spirakis).
-pub(super) fn race<R: Rng + ?Sized>(
+pub(super) fn first_arrivals<R: Rng + ?Sized>(
     weights: impl Iterator<Item = f64>,
     draws: usize,
     rng: &mut R,
 ) -> Vec<(u64, usize)> {
-    let entrants = weights.zip(0..).filter(|(weight, _)| *weight > 0.0);
+    let drawable = weights.zip(0..).filter(|(weight, _)| *weight > 0.0);
     // Floats that are not negative sort as their bits do.
     let mut times: Vec<(u64, usize)> =
-        entrants.map(|(weight, index)| ((exponential(rng) / weight).to_bits(), index)).collect();
+        drawable.map(|(weight, index)| ((exponential(rng) / weight).to_bits(), index)).collect();
     if draws < times.len() {
         times.select_nth_unstable(draws);
         times.truncate(draws);

@@ -9,7 +9,7 @@ use super::counters::Role;
 use crate::error::Printable;
 
 /// A consumer that waits for less of its time is what sets the pace.
-const LITTLE: f64 = 0.05;
+const NEGLIGIBLE_WAIT: f64 = 0.05;
 /// The share of a resource from which it counts as used up.
 const SATURATED: f64 = 0.8;
 
@@ -32,8 +32,7 @@ const SATURATED: f64 = 0.8;
 #[derive(Clone, Debug, Serialize)]
 pub struct Bottleneck {
     kind: BottleneckKind,
-    #[serde(serialize_with = "super::text_if_any")]
-    stage: Option<Arc<str>>,
+    stage: Option<String>,
     advice: String,
 }
 
@@ -101,7 +100,7 @@ impl Load {
     }
 
     /// How near it is to all that it can do.
-    fn strain(&self, budget: usize) -> f64 {
+    fn utilization(&self, budget: usize) -> f64 {
         match self.role {
             Some(Role::Async) => self.working,
             Some(Role::Cpu) => {
@@ -115,8 +114,8 @@ impl Load {
         }
     }
 
-    fn verdict(&self, budget: usize) -> (BottleneckKind, String) {
-        let (share, workers) = (100.0 * self.strain(budget).min(1.0), self.workers);
+    fn diagnose(&self, budget: usize) -> (BottleneckKind, String) {
+        let (share, workers) = (100.0 * self.utilization(budget).min(1.0), self.workers);
         let (kind, advice) = match self.role {
             Some(Role::Async) => (
                 BottleneckKind::Reading,
@@ -164,7 +163,7 @@ impl Load {
 pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottleneck {
     let found = |kind, stage: Option<&Load>, advice: String| Bottleneck {
         kind,
-        stage: stage.map(|stage| stage.name.clone()),
+        stage: stage.map(|stage| stage.name.to_string()),
         advice,
     };
     let most = |measure: &dyn Fn(&Load) -> f64| {
@@ -173,31 +172,31 @@ pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottl
     let Some(waited) = waited else {
         return found(BottleneckKind::Unknown, None, "it is too early to name a bottleneck".into());
     };
-    if waited < LITTLE {
+    if waited < NEGLIGIBLE_WAIT {
         let advice = "the bottleneck is the consumer: the loader keeps up, and needs no change";
         return found(BottleneckKind::Consumer, None, advice.into());
     }
-    let (cores, dearest) = (stages.iter().map(Load::cores).sum::<f64>(), most(&Load::cores));
+    let (cores, costliest) = (stages.iter().map(Load::cores).sum::<f64>(), most(&Load::cores));
     // Far more than the budget is the time of threads outside it.
     let is_used_up = (SATURATED..1.75).contains(&(cores / budget as f64));
-    if is_used_up && (dearest.role == Some(Role::Cpu) || dearest.is_source) {
-        let (name, share) = (&dearest.name, 100.0 * dearest.cores() / cores);
+    if is_used_up && (costliest.role == Some(Role::Cpu) || costliest.is_source) {
+        let (name, share) = (&costliest.name, 100.0 * costliest.cores() / cores);
         let advice = format!(
             "the bottleneck is stage \"{name}\", which takes {share:.0}% of the work while the CPU budget of \
              {budget} is used up: make it cheaper, or give the pipeline more cores"
         );
-        return found(BottleneckKind::Computing, Some(dearest), advice);
+        return found(BottleneckKind::Computing, Some(costliest), advice);
     }
-    let hardest = most(&|stage| stage.strain(budget));
-    if hardest.strain(budget) >= 0.5 {
-        let (kind, advice) = hardest.verdict(budget);
-        return found(kind, Some(hardest), advice);
+    let busiest = most(&|stage| stage.utilization(budget));
+    if busiest.utilization(budget) >= 0.5 {
+        let (kind, advice) = busiest.diagnose(budget);
+        return found(kind, Some(busiest), advice);
     }
     let inline = |stage: &Load| {
-        if stage.role.is_none() && !stage.is_source { stage.strain(budget) } else { 0.0 }
+        if stage.role.is_none() && !stage.is_source { stage.utilization(budget) } else { 0.0 }
     };
     if stages.iter().map(inline).sum::<f64>() >= 0.5 {
-        let (kind, advice) = most(&inline).verdict(budget);
+        let (kind, advice) = most(&inline).diagnose(budget);
         return found(kind, Some(most(&inline)), advice);
     }
     // A queue is only awaited for what feeds it.

@@ -7,7 +7,6 @@ pub(crate) mod left_out;
 pub(crate) mod recording;
 mod table;
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -19,14 +18,6 @@ use self::left_out::LeftOut;
 
 fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     time.as_secs_f64().serialize(serializer)
-}
-
-fn text<S: Serializer>(text: &Arc<str>, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(text)
-}
-
-fn text_if_any<S: Serializer>(text: &Option<Arc<str>>, serializer: S) -> Result<S::Ok, S::Error> {
-    text.as_deref().serialize(serializer)
 }
 
 /// A snapshot of a pipeline's counters, from [`stats`](crate::Pipeline::stats). It prints as a table,
@@ -77,8 +68,7 @@ impl Stats {
 /// One stage's row in [`Stats`].
 #[derive(Clone, Debug, Serialize)]
 pub struct StageStats {
-    #[serde(serialize_with = "text")]
-    name: Arc<str>,
+    name: String,
     items: u64,
     errors: u64,
     skipped: u64,
@@ -112,13 +102,13 @@ impl StageStats {
         let (items, Flows { starved, blocked, queue_fill, per_second }) =
             (counters.items.get(), flows);
         let source = |source: &SourceCounters| SourceStats {
-            name: source.name.clone(),
+            name: source.name.to_string(),
             items: source.items.get(),
             tokens: source.tokens.get(),
             passes: source.passes.load(Relaxed),
         };
         Self {
-            name: counters.name.clone(),
+            name: counters.name.to_string(),
             lanes,
             starved,
             blocked,
@@ -225,8 +215,7 @@ impl StageStats {
 /// One source's share of a mix on this rank, with what was drawn before a resume.
 #[derive(Clone, Debug, Serialize)]
 pub struct SourceStats {
-    #[serde(serialize_with = "text")]
-    name: Arc<str>,
+    name: String,
     items: u64,
     tokens: u64,
     passes: u64,

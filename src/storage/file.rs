@@ -9,10 +9,10 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 
-use super::local::{self, BLOCK, Inode, read_block};
+use super::local::{BLOCK, Inode, permit_to_keep_open, read_block};
 use super::partition::PartitionColumn;
 use super::pointer;
-use super::remote::Located;
+use super::remote::RemoteFile;
 use crate::error::{Error, Result};
 use crate::stream::pool::Pool;
 use crate::system::sync::wait;
@@ -28,7 +28,7 @@ pub(crate) struct Listed {
     pub size: u64,
     /// Changes when the content does: a time on disk, or an ETag.
     pub stamp: String,
-    pub remote: Option<Arc<Located>>,
+    pub remote: Option<Arc<RemoteFile>>,
     pub inode: Inode,
     /// How many names at the end of the path came from a wildcard or a folder, and not from the user.
     pub unnamed: usize,
@@ -38,7 +38,7 @@ pub(crate) struct Listed {
 
 impl Listed {
     /// A file that is named in full, and has no partition.
-    pub fn new(path: PathBuf, size: u64, stamp: String, remote: Option<Arc<Located>>) -> Self {
+    pub fn new(path: PathBuf, size: u64, stamp: String, remote: Option<Arc<RemoteFile>>) -> Self {
         Self {
             path,
             size,
@@ -67,9 +67,10 @@ impl Listed {
         pool: &Arc<Pool>,
     ) -> BoxStream<'static, Result<Bytes>> {
         match &self.remote {
-            _ if self.may_be_pointer() => self.steps(bytes, size, pool),
-            Some(object) => object.clone().blocks(bytes, size, among).boxed(),
-            None => local::blocks(self.clone(), bytes, size, pool.clone()).boxed(),
+            Some(object) if !self.may_be_pointer() => {
+                object.clone().blocks(bytes, size, among).boxed()
+            }
+            _ => self.steps(bytes, size, pool),
         }
     }
 
@@ -80,10 +81,21 @@ impl Listed {
         size: usize,
         pool: &Arc<Pool>,
     ) -> BoxStream<'static, Result<Bytes>> {
-        let (file, pool) = (self.clone(), pool.clone());
+        let (file, pool) = (Arc::new(self.clone()), pool.clone());
         Box::pin(async_stream::try_stream! {
-            for bytes in aligned(bytes, size as u64) {
-                yield file.read(bytes, &pool).await?;
+            let (permit, mut open) = (permit_to_keep_open(), None);
+            // Only a read notices that an empty file has grown since it was listed.
+            let empty = (bytes.is_empty() && file.remote.is_none()).then_some(bytes.start..bytes.start);
+            for block in aligned(bytes.clone(), size as u64).chain(empty) {
+                if let Some(object) = &file.remote {
+                    yield file.read_object(object, block).await?;
+                    continue;
+                }
+                let (file, keep) = (file.clone(), permit.is_some() && block.end < bytes.end);
+                let read = move || Ok((file.read_here(block, &mut open)?, open.filter(|_| keep)));
+                let (block, kept) = pool.run(read).await?;
+                open = kept;
+                yield block;
             }
         })
     }
@@ -100,7 +112,7 @@ impl Listed {
     }
 
     /// [`read`](Self::read) for a file that is this `object`.
-    pub async fn read_object(&self, object: &Arc<Located>, bytes: Range<u64>) -> Result<Bytes> {
+    pub async fn read_object(&self, object: &Arc<RemoteFile>, bytes: Range<u64>) -> Result<Bytes> {
         self.narrowed(object.read(self.widened(&bytes)).await?, bytes)
     }
 

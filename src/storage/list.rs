@@ -54,9 +54,7 @@ pub(crate) fn list(patterns: &[PathBuf], remote: &Remote, rule: Rule) -> Result<
     if patterns.is_empty() {
         return Err(Error::setup("the list of paths is empty"));
     }
-    let urls = patterns.iter().filter_map(|path| url(path)).map(expand);
-    remote
-        .check_origins(&Vec::from_iter(urls.collect::<Result<Vec<_>>>()?.into_iter().flatten()))?;
+    remote.check_origins(&urls(patterns)?)?;
     let mut lister = Lister { found: Found::default(), rule };
     for run in patterns.chunk_by(|a, b| url(a).is_some() && url(b).is_some()) {
         let pattern = run[0]
@@ -66,9 +64,7 @@ pub(crate) fn list(patterns: &[PathBuf], remote: &Remote, rule: Rule) -> Result<
         // A name that exists is taken as it is, whatever brackets it holds.
         match pattern.to_str().filter(|_| !pattern.exists()) {
             _ if url(pattern).is_some() => {
-                let each = run.iter().filter_map(|path| url(path)).map(expand);
-                let urls = each.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-                for (url, matches) in Finder::new(remote)?.find(urls) {
+                for (url, matches) in Finder::new(remote)?.find(urls(run)?) {
                     lister.add_objects(matches?).map_err(|error| error.context(url))?;
                 }
             }
@@ -87,6 +83,12 @@ pub(crate) fn list(patterns: &[PathBuf], remote: &Remote, rule: Rule) -> Result<
 pub(crate) fn url(pattern: &Path) -> Option<&str> {
     let text = pattern.to_str()?.trim_start();
     split_scheme(text).is_some_and(|(scheme, _)| scheme != "file").then_some(text)
+}
+
+/// The URLs among some paths, with their braces expanded.
+fn urls(patterns: &[PathBuf]) -> Result<Vec<String>> {
+    let each = patterns.iter().filter_map(|path| url(path)).map(expand);
+    Ok(each.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
 }
 
 fn expand(pattern: &str) -> Result<impl Iterator<Item = String>> {

@@ -2,26 +2,23 @@
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read, Seek, SeekFrom};
-use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::UNIX_EPOCH;
 
-use async_stream::try_stream;
 use bytes::Bytes;
-use futures::Stream;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::file::Listed;
-use crate::error::{Error, Result};
-use crate::stream::pool::Pool;
 use crate::system::fork::PerProcess;
 
 /// Large enough to hide two hand-overs, and small enough for many open files.
 pub(crate) const BLOCK: usize = 128 << 10;
 
-/// A file stays open between blocks only with one of these, so many lanes stay within `ulimit -n`.
-static KEPT_OPEN: PerProcess<Semaphore> = PerProcess::new();
+/// A file stays open between blocks only with such a permit, so many lanes stay within `ulimit -n`.
+pub(super) fn permit_to_keep_open() -> Option<SemaphorePermit<'static>> {
+    static PERMITS: PerProcess<Semaphore> = PerProcess::new();
+    PERMITS.get_or_init(|| Semaphore::new(128)).try_acquire().ok()
+}
 
 /// What tells a file from another that has taken its place with the same size and time.
 #[derive(Clone, Copy, Debug, Default)]
@@ -73,35 +70,6 @@ pub(super) fn check_unchanged(listed: &Listed, now: &Metadata) -> io::Result<()>
         return Ok(());
     };
     Err(io::Error::other(format!("the file changed while it was in use: {how}")))
-}
-
-/// Some bytes of a file, read on `pool` up to `size` at a time.
-pub(super) fn blocks(
-    file: Listed,
-    bytes: Range<u64>,
-    size: usize,
-    pool: Arc<Pool>,
-) -> impl Stream<Item = Result<Bytes>> + Send {
-    let (file, size) = (Arc::new(file), size as u64);
-    try_stream! {
-        let may_keep = KEPT_OPEN.get_or_init(|| Semaphore::new(128)).try_acquire();
-        let (mut offset, mut handle) = (bytes.start, None);
-        loop {
-            let (file, open, keep) = (file.clone(), handle.take(), may_keep.is_ok());
-            let wanted = (size - offset % size).min(bytes.end.saturating_sub(offset));
-            let read = move || match read_block(&file, open, offset, wanted) {
-                Ok((block, open)) => Ok((block, keep.then_some(open))),
-                Err(error) => Err(Error::fatal(error).context(file.path.display())),
-            };
-            let (block, open) = pool.run(read).await?;
-            offset += wanted;
-            handle = open.filter(|_| offset < bytes.end);
-            yield block;
-            if offset >= bytes.end {
-                break;
-            }
-        }
-    }
 }
 
 /// `wanted` bytes from `offset`, and the open file. It fails if the file is no longer as listed.

@@ -1,6 +1,6 @@
 //! Looking for files that may not be there, such as a folder's record of its own data.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::Path;
 
 use glob::Pattern;
@@ -10,7 +10,7 @@ use super::list::url;
 use super::remote::Remote;
 use super::remote::find::Finder;
 use super::{local, wildcards};
-use crate::error::{self, Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// What each glob matches in its folder. A folder that matches gives itself on a disk, and its
 /// objects in a store. What the user may not see counts as absent.
@@ -23,10 +23,10 @@ pub(crate) fn look_up(wanted: &[(&Path, &str)], remote: &Remote) -> Result<Vec<V
     let urls = Vec::from_iter(urls);
     let mut objects = Vec::new();
     if !urls.is_empty() {
-        for (_, found) in Finder::new(remote)?.find(urls.into_iter()) {
+        for (_, found) in Finder::new(remote)?.find(urls) {
             objects.push(match found {
                 Ok(matches) => matches.into_iter().map(|found| found.file).collect(),
-                Err(error) if is_absent(&error) => Vec::new(),
+                Err(error) if error.kind() == ErrorKind::Setup || is_denied(&error) => Vec::new(),
                 Err(error) => return Err(error),
             });
         }
@@ -42,7 +42,7 @@ pub(crate) fn look_up(wanted: &[(&Path, &str)], remote: &Remote) -> Result<Vec<V
     Ok(each.collect())
 }
 
-fn is_absent(error: &Error) -> bool {
-    let is_denied = |error: &io::Error| error.kind() == ErrorKind::PermissionDenied;
-    error.kind() == error::ErrorKind::Setup || error.downcast_ref().is_some_and(is_denied)
+/// Whether the user may not see what was asked for.
+pub(crate) fn is_denied(error: &Error) -> bool {
+    error.downcast_ref().is_some_and(|io: &io::Error| io.kind() == io::ErrorKind::PermissionDenied)
 }

@@ -5,12 +5,12 @@
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::io;
 use std::path::{Path, PathBuf};
 
 use super::classes::{Tree, folders_in};
 use crate::error::{Error, ErrorKind, Result};
 use crate::storage::list::url;
+use crate::storage::look_up::is_denied;
 use crate::storage::remote::Remote;
 
 const TRAINING: [&str; 2] = ["train", "training"];
@@ -71,10 +71,6 @@ fn classes_of(sibling: PathBuf, remote: &Remote) -> Result<Option<(PathBuf, BTre
         }
     };
     Ok((!classes.is_empty()).then(|| (name, classes.into_iter().collect())))
-}
-
-fn is_denied(error: &Error) -> bool {
-    error.downcast_ref().is_some_and(|io: &io::Error| io.kind() == io::ErrorKind::PermissionDenied)
 }
 
 /// Such as `lacks "ant", "bee", "cat" and 2 more`.

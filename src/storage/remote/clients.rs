@@ -10,7 +10,7 @@ use super::Remote;
 use super::connection::{connect, default_options};
 use super::failure::scrubbed;
 use super::headers::Headers;
-use super::store::Place;
+use super::store::Location;
 use super::transport::{Server, Transport};
 use super::web::Web;
 use crate::error::{Error, Result};
@@ -30,7 +30,7 @@ fn holds_credentials() -> Error {
 
 impl Clients {
     /// `rest` follows `://`.
-    pub fn on_the_web(&mut self, scheme: &str, rest: &str, remote: &Remote) -> Result<Place> {
+    pub fn on_the_web(&mut self, scheme: &str, rest: &str, remote: &Remote) -> Result<Location> {
         // A fragment is for a browser, and is never sent.
         let rest = rest.split('#').next().unwrap_or_default();
         let (path, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
@@ -52,7 +52,7 @@ impl Clients {
             Transport { client: client.clone(), server: Server { headers, ..Server::default() } };
         let key = percent_decode_str(key).decode_utf8_lossy().into_owned();
         let store = Arc::new(Web::new(transport, url, key.clone()));
-        Ok(Place { store, root: format!("{scheme}://{host}/"), query: query.into(), key })
+        Ok(Location { store, root: format!("{scheme}://{host}/"), query: query.into(), key })
     }
 
     /// `rest` follows `://`. It is `None` if the feature is off.
@@ -63,7 +63,7 @@ impl Clients {
         scheme: &str,
         rest: &str,
         remote: &Remote,
-    ) -> Result<Option<Place>> {
+    ) -> Result<Option<Location>> {
         let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
         if host.contains(':') {
             return Err(holds_credentials());
@@ -76,6 +76,6 @@ impl Clients {
             self.buckets.insert(root.clone(), store);
         }
         let store = self.buckets[&root].clone();
-        Ok(Some(Place { store, root, query: String::new(), key: key.into() }))
+        Ok(Some(Location { store, root, query: String::new(), key: key.into() }))
     }
 }

@@ -8,7 +8,7 @@ use object_store::{ClientConfigKey as Key, ClientOptions};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, redirect};
 
-use super::network::chance;
+use super::network::random_word;
 use crate::error::BoxError;
 
 /// What holds unless an option says otherwise. Timeouts are ours, which count only silence.
@@ -109,7 +109,7 @@ impl Resolve for AnyAddress {
     fn resolve(&self, host: Name) -> Resolving {
         Box::pin(async move {
             let mut addresses = Vec::from_iter(tokio::net::lookup_host((host.as_str(), 0)).await?);
-            addresses.sort_by_cached_key(|_| chance());
+            addresses.sort_by_cached_key(|_| random_word());
             Ok(Box::new(addresses.into_iter()) as Addrs)
         })
     }

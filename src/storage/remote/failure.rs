@@ -110,7 +110,7 @@ pub(super) fn scrubbed(error: &(dyn StdError + 'static)) -> String {
 }
 
 /// An error of `object_store` or of its HTTP client as one of a [`Store`](super::Store).
-pub(super) fn ours(error: impl StdError + 'static) -> io::Error {
+pub(super) fn io_error(error: impl StdError + 'static) -> io::Error {
     let of_cause = |cause: &(dyn StdError + 'static)| {
         cause.downcast_ref::<Failure>().cloned().or_else(|| {
             let answer = cause.downcast_ref::<RetryError>()?;

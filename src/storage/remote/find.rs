@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use futures::{FutureExt, StreamExt, stream};
 
-use super::network::{Tries, chance, spawn};
-use super::store::{Place, Prefix};
-use super::{Located, Object, Remote, redacted, split_scheme};
+use super::network::{Retries, random_word, spawn};
+use super::store::{Location, Prefix};
+use super::{Object, Remote, RemoteFile, redacted, split_scheme};
 use crate::error::{Error, Result};
 use crate::random::digest::Digest;
 use crate::storage::file::Listed;
@@ -42,16 +42,17 @@ impl Finder {
     /// Each URL in turn, without what may be secret, and its objects. Many are asked for at once.
     pub fn find(
         &mut self,
-        urls: impl Iterator<Item = String>,
+        mut urls: Vec<String>,
     ) -> impl Iterator<Item = (String, Result<Vec<Match>>)> {
-        let (at_once, mut urls) = (self.remote.max_requests, Vec::from_iter(urls));
+        let at_once = self.remote.max_requests;
         // Before any request, since the first could already go to the wrong server.
         let refused = self.remote.check_origins(&urls).err();
         let refused =
             refused.and_then(|error| Some((redacted(&urls.drain(..).next()?), Err(error))));
         let each = urls.into_iter().map(|url| {
-            let (place, remote, url) = (self.place(&url), self.remote.clone(), redacted(&url));
-            spawn(async move { place?.objects(remote).await }).map(|found| {
+            let (location, remote, url) =
+                (self.location(&url), self.remote.clone(), redacted(&url));
+            spawn(async move { location?.objects(remote).await }).map(|found| {
                 let found = found.map_err(|error| error.context(&url));
                 (url, found)
             })
@@ -60,10 +61,10 @@ impl Finder {
         refused.into_iter().chain(std::iter::from_fn(move || wait(found.next())))
     }
 
-    fn place(&mut self, url: &str) -> Result<Place> {
+    fn location(&mut self, url: &str) -> Result<Location> {
         if let Some((root, store)) = self.remote.own_store(url) {
             let key = url.get(root.len()..).unwrap_or_default().into();
-            return Ok(Place {
+            return Ok(Location {
                 store: store.clone(),
                 root: root.clone(),
                 query: String::new(),
@@ -88,8 +89,8 @@ impl Finder {
             return self.clients.on_the_web(&scheme, _rest, &self.remote);
         }
         #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
-        if let Some(place) = self.clients.in_a_cloud(feature, &scheme, _rest, &self.remote)? {
-            return Ok(place);
+        if let Some(location) = self.clients.in_a_cloud(feature, &scheme, _rest, &self.remote)? {
+            return Ok(location);
         }
         Err(Error::setup(format!("{scheme}:// URLs need batchline's feature \"{feature}\"")))
     }
@@ -104,7 +105,7 @@ fn unlisted(error: io::Error) -> Error {
     }
 }
 
-impl Place {
+impl Location {
     /// An object, or else the files below a folder or a glob's matches, as on a disk.
     async fn objects(self, remote: Arc<Remote>) -> Result<Vec<Match>> {
         let _permit = remote.permit().await;
@@ -177,10 +178,10 @@ impl Place {
     }
 
     async fn stat(&self, remote: &Remote) -> io::Result<Object> {
-        let mut tries = Tries::of_first(remote);
+        let mut retries = Retries::of_first(remote);
         loop {
             match self.store.stat(&self.key, remote.idle_timeout).await {
-                Err(error) => tries.pause(error).await?,
+                Err(error) => retries.pause(error).await?,
                 found => return found,
             }
         }
@@ -188,17 +189,17 @@ impl Place {
 
     /// After a failure, it goes on from the page that failed.
     async fn list(&self, prefix: Prefix<'_>, remote: &Remote) -> io::Result<Vec<Object>> {
-        let (mut tries, mut objects, mut token) = (Tries::of_first(remote), Vec::new(), None);
+        let (mut retries, mut objects, mut token) = (Retries::of_first(remote), Vec::new(), None);
         loop {
             match self.store.page(prefix, token.as_deref(), remote.idle_timeout).await {
                 Ok(page) => {
                     objects.extend(page.objects);
-                    (tries, token) = (Tries::new(remote), page.next);
+                    (retries, token) = (Retries::new(remote), page.next);
                     if token.is_none() {
                         return Ok(objects);
                     }
                 }
-                Err(error) => tries.pause(error).await?,
+                Err(error) => retries.pause(error).await?,
             }
         }
     }
@@ -216,10 +217,10 @@ impl Place {
                 .finish()
         };
         // The cache then serves only the epochs of this listing.
-        let salt = if object.hides_changes { chance() } else { 1 };
+        let salt = if object.hides_changes { random_word() } else { 1 };
         let (id, size, name) =
             (format!("{:016x}{:016x}", half(0), half(salt)), object.size, redacted(&name));
-        let located = Located {
+        let file = RemoteFile {
             store: self.store.clone(),
             object,
             remote: remote.clone(),
@@ -228,7 +229,7 @@ impl Place {
             url_id,
             process: Process::current(),
         };
-        Listed::new(name.into(), size, stamp, Some(Arc::new(located)))
+        Listed::new(name.into(), size, stamp, Some(Arc::new(file)))
     }
 }
 

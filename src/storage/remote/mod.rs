@@ -32,7 +32,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 use self::cache::Cache;
-pub(crate) use self::read::Located;
+pub(crate) use self::read::RemoteFile;
 use self::store::AnyStore;
 pub use self::store::{Object, Store};
 use crate::error::{Result, positive};

@@ -38,17 +38,17 @@ pub(super) fn spawn<T: Send + 'static>(
 }
 
 /// A number that differs between calls and between processes. No output may depend on it.
-pub(super) fn chance() -> u64 {
+pub(super) fn random_word() -> u64 {
     RandomState::new().hash_one(())
 }
 
 /// Waits for one answer from a server, unless it is silent for too long.
-pub(super) async fn hear<T>(
-    silence: Duration,
+pub(super) async fn with_timeout<T>(
+    timeout: Duration,
     answer: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
-    tokio::time::timeout(silence, answer).await.unwrap_or_else(|_| {
-        Err(io::Error::new(ErrorKind::TimedOut, format!("the server was silent for {silence:?}")))
+    tokio::time::timeout(timeout, answer).await.unwrap_or_else(|_| {
+        Err(io::Error::new(ErrorKind::TimedOut, format!("the server was silent for {timeout:?}")))
     })
 }
 
@@ -75,13 +75,13 @@ impl fmt::Display for Busy {
 impl std::error::Error for Busy {}
 
 /// Counts the failures in a row of one request.
-pub(super) struct Tries {
+pub(super) struct Retries {
     allowed: u32,
     allowed_if_busy: u32,
     pub failed: u32,
 }
 
-impl Tries {
+impl Retries {
     pub fn new(remote: &Remote) -> Self {
         Self { allowed: remote.retries, allowed_if_busy: remote.retries, failed: 0 }
     }
@@ -118,8 +118,10 @@ impl Tries {
         let pause = FIRST_PAUSE.saturating_mul(1 << self.failed.min(16)).min(LONGEST_PAUSE);
         self.failed += 1;
         // Ranks that failed together should not all come back together.
-        tokio::time::sleep(asked + pause.mul_f64(0.5 + crate::random::rng::unit(chance()) / 2.0))
-            .await;
+        tokio::time::sleep(
+            asked + pause.mul_f64(0.5 + crate::random::rng::unit(random_word()) / 2.0),
+        )
+        .await;
         Ok(())
     }
 }

@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use async_stream::try_stream;
 use bytes::Bytes;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, TryStreamExt};
 use object_store::path::Path;
 use object_store::{GetOptions, GetResult, ObjectMeta, ObjectStore, RetryConfig};
 
 use super::body::cut;
-use super::failure::{changed, ours};
+use super::failure::{changed, io_error};
 use super::transport::ForObject;
 use super::{Object, Store};
 
-pub(crate) struct Objects(Arc<dyn ObjectStore>);
+pub(crate) struct Objects(pub Arc<dyn ObjectStore>);
 
 /// Retries are ours, which go on from the last byte.
 pub(super) fn no_retries() -> RetryConfig {
@@ -46,15 +46,11 @@ pub(super) fn object(meta: &ObjectMeta) -> Object {
 }
 
 impl Objects {
-    pub fn new(store: Arc<dyn ObjectStore>) -> Self {
-        Self(store)
-    }
-
     async fn get(&self, key: &str, range: Option<Range<u64>>, head: bool) -> io::Result<GetResult> {
         let mut options =
             GetOptions { range: range.clone().map(Into::into), head, ..GetOptions::default() };
         options.extensions.insert(ForObject(range));
-        self.0.get_opts(&path(key)?, options).await.map_err(ours)
+        self.0.get_opts(&path(key)?, options).await.map_err(io_error)
     }
 }
 
@@ -75,7 +71,7 @@ impl Store for Objects {
                 Err(changed())?;
             }
             let start = found.range.start;
-            for await piece in cut(found.into_stream().map_err(ours), start, bytes, listed.size) {
+            for await piece in cut(found.into_stream().map_err(io_error), start, bytes, listed.size) {
                 yield piece?;
             }
         }
@@ -83,9 +79,8 @@ impl Store for Objects {
 
     fn list(&self, folder: &str) -> impl Stream<Item = io::Result<Object>> + Send {
         try_stream! {
-            let mut listing = self.0.list(Some(&path(folder)?));
-            while let Some(meta) = listing.next().await {
-                yield object(&meta.map_err(ours)?);
+            for await meta in self.0.list(Some(&path(folder)?)) {
+                yield object(&meta.map_err(io_error)?);
             }
         }
     }

@@ -9,7 +9,7 @@ use async_stream::try_stream;
 use bytes::{Bytes, BytesMut};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 
-use super::network::{Tries, hear, spawn};
+use super::network::{Retries, spawn, with_timeout};
 use super::store::AnyStore;
 use super::{Object, Remote};
 use crate::data::buffer::with_room;
@@ -26,7 +26,7 @@ const FORKED: &str = "it was listed before this process was forked, and its conn
                       the parent: list the files, or open the dataset, after the fork";
 
 /// An object, and all that it takes to read it.
-pub(crate) struct Located {
+pub(crate) struct RemoteFile {
     pub(super) store: Arc<dyn AnyStore>,
     pub(super) object: Object,
     pub(super) remote: Arc<Remote>,
@@ -40,13 +40,13 @@ pub(crate) struct Located {
     pub(super) process: Process,
 }
 
-impl fmt::Debug for Located {
+impl fmt::Debug for RemoteFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
     }
 }
 
-impl Located {
+impl RemoteFile {
     /// Whether a change at the same size would go unnoticed, so that nothing of it may be kept for
     /// another run.
     pub fn hides_changes(&self) -> bool {
@@ -152,17 +152,17 @@ impl Located {
             if !self.process.is_current() {
                 Err(Error::setup(FORKED).context(&self.name))?;
             }
-            let mut tries = Tries::new(&self.remote);
+            let mut retries = Retries::new(&self.remote);
             while !bytes.is_empty() {
                 let (mut body, first) = (self.store.read(&self.object, bytes.clone()), bytes.start);
                 let error = loop {
-                    match hear(self.remote.idle_timeout, body.try_next()).await {
+                    match with_timeout(self.remote.idle_timeout, body.try_next()).await {
                         Ok(Some(piece)) if piece.len() as u64 > bytes.end - bytes.start => {
                             break Some(io::Error::new(ErrorKind::InvalidData, "the store gave more bytes than were asked for"));
                         }
                         Ok(Some(piece)) if piece.is_empty() => {}
                         Ok(Some(piece)) => {
-                            (bytes.start, tries.failed) = (bytes.start + piece.len() as u64, 0);
+                            (bytes.start, retries.failed) = (bytes.start + piece.len() as u64, 0);
                             yield piece;
                         }
                         // A server may answer with a shorter range than was asked for.
@@ -174,7 +174,7 @@ impl Located {
                 drop(body);
                 if let Some(error) = error.filter(|error| !bytes.is_empty() || error.kind() == ErrorKind::InvalidData) {
                     let failed = |error| Error::fatal(error).context(format_args!("{}, byte {}", self.name, bytes.start));
-                    tries.pause(error).await.map_err(failed)?;
+                    retries.pause(error).await.map_err(failed)?;
                 }
             }
         }

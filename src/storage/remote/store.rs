@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
 
-use super::network::hear;
+use super::network::with_timeout;
 
 /// A place that holds files by key, for [`Remote::store`](super::Remote::store).
 ///
@@ -112,7 +112,7 @@ impl Object {
 }
 
 /// A URL, taken apart.
-pub(super) struct Place {
+pub(super) struct Location {
     pub store: Arc<dyn AnyStore>,
     /// The URL up to the key, and what follows the key.
     pub root: String,
@@ -138,10 +138,10 @@ pub(super) struct Page {
     pub next: Option<String>,
 }
 
-/// [`Store`] as a trait object, with what only our own stores can do. `silence` is the longest wait
+/// [`Store`] as a trait object, with what only our own stores can do. `timeout` is the longest wait
 /// for one answer.
 pub(super) trait AnyStore: Send + Sync {
-    fn stat<'a>(&'a self, key: &'a str, silence: Duration) -> BoxFuture<'a, io::Result<Object>>;
+    fn stat<'a>(&'a self, key: &'a str, timeout: Duration) -> BoxFuture<'a, io::Result<Object>>;
 
     fn read<'a>(
         &'a self,
@@ -153,7 +153,7 @@ pub(super) trait AnyStore: Send + Sync {
         &'a self,
         prefix: Prefix<'a>,
         token: Option<&'a str>,
-        silence: Duration,
+        timeout: Duration,
     ) -> BoxFuture<'a, io::Result<Page>>;
 
     /// Refuses a key that can be listed, but not read.
@@ -163,8 +163,8 @@ pub(super) trait AnyStore: Send + Sync {
 }
 
 impl<S: Store> AnyStore for S {
-    fn stat<'a>(&'a self, key: &'a str, silence: Duration) -> BoxFuture<'a, io::Result<Object>> {
-        hear(silence, Store::stat(self, key)).boxed()
+    fn stat<'a>(&'a self, key: &'a str, timeout: Duration) -> BoxFuture<'a, io::Result<Object>> {
+        with_timeout(timeout, Store::stat(self, key)).boxed()
     }
 
     fn read<'a>(
@@ -179,11 +179,11 @@ impl<S: Store> AnyStore for S {
         &'a self,
         prefix: Prefix<'a>,
         _: Option<&'a str>,
-        silence: Duration,
+        timeout: Duration,
     ) -> BoxFuture<'a, io::Result<Page>> {
         Box::pin(async move {
             let (mut listing, mut objects) = (self.list(prefix.folder).boxed(), Vec::new());
-            while let Some(object) = hear(silence, listing.try_next()).await? {
+            while let Some(object) = with_timeout(timeout, listing.try_next()).await? {
                 objects.push(object);
             }
             Ok(Page { objects, next: None })

@@ -20,8 +20,8 @@ use tokio::sync::Mutex;
 
 use super::Object;
 use super::body::{Extent, cut};
-use super::failure::{changed, ours, scrubbed, seconds_since_1970};
-use super::network::{Busy, hear};
+use super::failure::{changed, io_error, scrubbed, seconds_since_1970};
+use super::network::{Busy, with_timeout};
 use super::objects::{Objects, no_retries, version};
 use super::store::{AnyStore, Page, Prefix};
 use super::transport::{Transport, refusal};
@@ -45,14 +45,14 @@ pub(super) struct Web {
 }
 
 /// A response with data.
-struct Answer {
+struct Download {
     response: HttpResponse,
     extent: Extent,
     /// After all redirects.
     url: Url,
 }
 
-impl Answer {
+impl Download {
     fn header(&self, name: HeaderName) -> Option<&str> {
         self.response.headers().get(name)?.to_str().ok()
     }
@@ -66,7 +66,7 @@ impl Answer {
     }
 
     fn body(self) -> impl Stream<Item = io::Result<Bytes>> + Send + Unpin {
-        self.response.into_body().bytes_stream().map_err(ours)
+        self.response.into_body().bytes_stream().map_err(io_error)
     }
 }
 
@@ -89,7 +89,7 @@ impl Web {
         Self { transport, target: Mutex::new(url.clone()), url, key, counted: OnceLock::new() }
     }
 
-    async fn get(&self, url: &Url, bytes: Option<&Range<u64>>) -> io::Result<Answer> {
+    async fn get(&self, url: &Url, bytes: Option<&Range<u64>>) -> io::Result<Download> {
         let mut request = HttpRequest::new(HttpRequestBody::empty());
         let invalid = |_| io::Error::new(ErrorKind::InvalidInput, "this is not a valid URL");
         *request.uri_mut() = url.as_str().parse().map_err(invalid)?;
@@ -97,7 +97,7 @@ impl Web {
             let range = format!("bytes={start}-{}", end - 1).parse().expect("it is ASCII");
             request.headers_mut().insert(RANGE, range);
         }
-        let (response, url) = self.transport.send(request).await.map_err(ours)?;
+        let (response, url) = self.transport.send(request).await.map_err(io_error)?;
         let has_data = [
             StatusCode::OK,
             StatusCode::NON_AUTHORITATIVE_INFORMATION,
@@ -113,12 +113,12 @@ impl Web {
             Some(range) if !range.contains(&first) => Err(io::Error::other(format!(
                 "the server sent the bytes {range:?}, and was asked for those from {first}"
             ))),
-            _ => Ok(Answer { response, extent, url }),
+            _ => Ok(Download { response, extent, url }),
         }
     }
 
     /// The first byte, or the whole file if that is the only way to its size.
-    async fn probe(&self) -> io::Result<Answer> {
+    async fn probe(&self) -> io::Result<Download> {
         // A signed URL allows no HEAD, and this also shows whether the server knows ranges.
         match self.get(&self.url, Some(&(0..1))).await {
             Ok(answer) => match answer.extent {
@@ -137,8 +137,8 @@ impl Web {
         }
     }
 
-    async fn describe(&self, silence: Duration) -> io::Result<Object> {
-        let answer = hear(silence, self.probe()).await?;
+    async fn describe(&self, timeout: Duration) -> io::Result<Object> {
+        let answer = with_timeout(timeout, self.probe()).await?;
         if let Extent { range: Some(_), size: None } = answer.extent {
             let text = "the server gives only parts of the file, and does not say its size";
             return Err(io::Error::new(ErrorKind::InvalidData, text));
@@ -151,7 +151,7 @@ impl Web {
         };
         let is_html = answer.header(CONTENT_TYPE).is_some_and(|it| it.starts_with("text/html"));
         let (size, mut body) = (answer.extent.size, answer.body());
-        let mut piece = hear(silence, body.try_next()).await?;
+        let mut piece = with_timeout(timeout, body.try_next()).await?;
         // Some servers call anything HTML, so the first byte must agree.
         let first = piece.as_ref().and_then(|piece| piece.first());
         if is_html && first.is_some_and(|&byte| byte == b'<' || byte.is_ascii_whitespace()) {
@@ -161,7 +161,7 @@ impl Web {
             object.size = size;
             if !object.is_sequential {
                 // To the end, which lets the connection be used again.
-                hear(silence, body.try_next()).await?;
+                with_timeout(timeout, body.try_next()).await?;
             }
         } else {
             // Readers need the size first. A copy of the body could fill the disk, so it is only counted.
@@ -169,7 +169,7 @@ impl Web {
             while let Some(bytes) = piece {
                 object.size += bytes.len() as u64;
                 crc.update(&bytes);
-                piece = hear(silence, body.try_next()).await?;
+                piece = with_timeout(timeout, body.try_next()).await?;
             }
             let sum = self.counted.get_or_init(|| crc.sum());
             if !has_etag {
@@ -198,7 +198,12 @@ impl Web {
     }
 
     /// Asks `url` for some bytes, and checks that the file is still the one that was listed.
-    async fn get_same(&self, url: &Url, listed: &Object, bytes: &Range<u64>) -> io::Result<Answer> {
+    async fn get_same(
+        &self,
+        url: &Url,
+        listed: &Object,
+        bytes: &Range<u64>,
+    ) -> io::Result<Download> {
         let is_whole = listed.is_sequential || *bytes == (0..listed.size);
         let answer = self.get(url, Some(bytes).filter(|_| !is_whole)).await?;
         let has_version = answer.header(ETAG).is_some() || self.counted.get().is_none();
@@ -210,7 +215,7 @@ impl Web {
         Ok(answer)
     }
 
-    async fn open(&self, listed: &Object, bytes: &Range<u64>) -> io::Result<Answer> {
+    async fn open(&self, listed: &Object, bytes: &Range<u64>) -> io::Result<Download> {
         if listed.key != self.key {
             let mut url = self.url.clone();
             url.path_segments_mut().expect("it has a host").clear().extend(listed.key.split('/'));
@@ -245,19 +250,19 @@ impl Web {
         Ok(answer)
     }
 
-    async fn list(&self, prefix: Prefix<'_>, silence: Duration) -> io::Result<Page> {
+    async fn list(&self, prefix: Prefix<'_>, timeout: Duration) -> io::Result<Page> {
         let mut root = self.url.clone();
         root.set_path("");
         let builder = HttpBuilder::new().with_url(root).with_retry(no_retries());
         let store = builder.with_http_connector(self.transport.clone()).build();
         let store = store.map_err(|error| io::Error::other(scrubbed(&error)))?;
-        Objects::new(std::sync::Arc::new(store)).page(prefix, None, silence).await
+        Objects(std::sync::Arc::new(store)).page(prefix, None, timeout).await
     }
 }
 
 impl AnyStore for Web {
-    fn stat<'a>(&'a self, _: &'a str, silence: Duration) -> BoxFuture<'a, io::Result<Object>> {
-        self.describe(silence).boxed()
+    fn stat<'a>(&'a self, _: &'a str, timeout: Duration) -> BoxFuture<'a, io::Result<Object>> {
+        self.describe(timeout).boxed()
     }
 
     fn read<'a>(
@@ -281,7 +286,7 @@ impl AnyStore for Web {
         &'a self,
         prefix: Prefix<'a>,
         _: Option<&'a str>,
-        silence: Duration,
+        timeout: Duration,
     ) -> BoxFuture<'a, io::Result<Page>> {
         let explained = |error| match Busy::of(&error) {
             Some(_) => error,
@@ -292,7 +297,7 @@ impl AnyStore for Web {
                 ),
             ),
         };
-        self.list(prefix, silence).map(move |page| page.map_err(explained)).boxed()
+        self.list(prefix, timeout).map(move |page| page.map_err(explained)).boxed()
     }
 }
 

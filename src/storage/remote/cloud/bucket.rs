@@ -16,8 +16,8 @@ use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use super::keys::unescaped;
 use super::requests::ForListing;
 use crate::error::Result;
-use crate::storage::remote::failure::{Failure, ours};
-use crate::storage::remote::network::hear;
+use crate::storage::remote::failure::{Failure, io_error};
+use crate::storage::remote::network::with_timeout;
 use crate::storage::remote::objects::{Objects, object, path};
 use crate::storage::remote::store::{AnyStore, Page, Prefix};
 use crate::storage::remote::{Object, Store};
@@ -51,10 +51,10 @@ impl Bucket {
     /// Makes a request, and makes it again if the server names another region.
     async fn in_its_region<T, F: Future<Output = io::Result<T>>>(
         &self,
-        silence: Duration,
+        timeout: Duration,
         request: impl Fn(Arc<dyn Client>) -> F,
     ) -> io::Result<T> {
-        let error = match hear(silence, request(self.client())).await {
+        let error = match with_timeout(timeout, request(self.client())).await {
             Err(error) => error,
             answer => return answer,
         };
@@ -69,7 +69,7 @@ impl Bucket {
                 *client = (moved, Some(region.clone()));
             }
         }
-        hear(silence, request(self.client())).await
+        with_timeout(timeout, request(self.client())).await
     }
 }
 
@@ -78,7 +78,7 @@ async fn page_of(client: Arc<dyn Client>, prefix: &str, token: Option<&str>) -> 
         PaginatedListOptions { page_token: token.map(Into::into), ..Default::default() };
     options.extensions.insert(ForListing);
     let page = client.list_paginated(Some(prefix).filter(|it| !it.is_empty()), options);
-    let page = page.await.map_err(ours)?;
+    let page = page.await.map_err(io_error)?;
     let next = page.page_token.filter(|next| !next.is_empty());
     if next.is_some() && next.as_deref() == token {
         let text = "the server gives the same page of the listing again and again";
@@ -90,11 +90,10 @@ async fn page_of(client: Arc<dyn Client>, prefix: &str, token: Option<&str>) -> 
 }
 
 impl AnyStore for Bucket {
-    fn stat<'a>(&'a self, key: &'a str, silence: Duration) -> BoxFuture<'a, io::Result<Object>> {
-        let stat = move |client: Arc<dyn Client>| async move {
-            Store::stat(&Objects::new(client), key).await
-        };
-        self.in_its_region(silence, stat).boxed()
+    fn stat<'a>(&'a self, key: &'a str, timeout: Duration) -> BoxFuture<'a, io::Result<Object>> {
+        let stat =
+            move |client: Arc<dyn Client>| async move { Store::stat(&Objects(client), key).await };
+        self.in_its_region(timeout, stat).boxed()
     }
 
     fn read<'a>(
@@ -103,7 +102,7 @@ impl AnyStore for Bucket {
         bytes: Range<u64>,
     ) -> BoxStream<'a, io::Result<Bytes>> {
         Box::pin(try_stream! {
-            let objects = Objects::new(self.client());
+            let objects = Objects(self.client());
             for await piece in Store::read(&objects, object, bytes) {
                 yield piece?;
             }
@@ -114,11 +113,11 @@ impl AnyStore for Bucket {
         &'a self,
         Prefix { folder, name }: Prefix<'a>,
         token: Option<&'a str>,
-        silence: Duration,
+        timeout: Duration,
     ) -> BoxFuture<'a, io::Result<Page>> {
         let slash = if folder.is_empty() { "" } else { "/" };
         let prefix = format!("{folder}{slash}{}", if self.lists_only_folders { "" } else { name });
-        async move { self.in_its_region(silence, |client| page_of(client, &prefix, token)).await }
+        async move { self.in_its_region(timeout, |client| page_of(client, &prefix, token)).await }
             .boxed()
     }
 
