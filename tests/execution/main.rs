@@ -4,7 +4,6 @@
 mod common;
 
 mod bounds;
-mod courtesy;
 mod form;
 mod overlap;
 mod probe;
@@ -14,3 +13,4 @@ mod tasks;
 mod threads;
 mod windows;
 mod workers;
+mod yielding;
