@@ -97,8 +97,8 @@ pub(crate) fn parse<T: DeserializeOwned>(payload: &[u8]) -> Result<T, BoxError> 
     let is_known =
         |example: &Example| payload.is_empty() || example.0.is_some() || example.1.is_some();
     let example = Example::decode(payload).ok().filter(is_known);
-    let example = example
-        .ok_or("the record is not a tf.train.Example: read it with `tfrecord_raw` (--raw)")?;
+    let example =
+        example.ok_or("the record is not a tf.train.Example: read it with `tfrecord_raw`")?;
     cell::parse(example.fields(), || {
         example.fields().into_iter().map(|(name, _)| name.into()).collect()
     })

@@ -2,7 +2,7 @@
 
 use bytes::{Buf, Bytes};
 
-use super::options::{Options, over_limit};
+use super::options::over_limit;
 use super::{Format, Input, Next, text};
 use crate::error::BoxError;
 
@@ -21,8 +21,7 @@ pub(crate) struct TextLines {
 }
 
 impl TextLines {
-    pub fn new(options: &Options) -> Self {
-        let (limit, keep_blank_lines) = (options.max_record_bytes, options.keep_blank_lines);
+    pub fn new(limit: usize, keep_blank_lines: bool) -> Self {
         Self { limit, keep_blank_lines, searched: 0, is_too_long: false, ending: b'\n' }
     }
 
@@ -130,9 +129,7 @@ mod tests {
     use crate::format::cut::Cutter;
 
     fn cut(text: &str, limit: usize, piece: usize) -> Vec<(u64, String)> {
-        let options =
-            Options { max_record_bytes: limit, keep_blank_lines: true, ..Options::default() };
-        let (mut cutter, mut lines) = (Cutter::new(TextLines::new(&options)), Vec::new());
+        let (mut cutter, mut lines) = (Cutter::new(TextLines::new(limit, true)), Vec::new());
         for piece in text.as_bytes().chunks(piece).map(Some).chain([None]) {
             match piece {
                 Some(piece) => cutter.input.push(Bytes::copy_from_slice(piece)),

@@ -1,7 +1,45 @@
-//! One line as text, and text in an error.
+//! The options of text files, one line as text, and text in an error.
+
+use encoding_rs::{Encoding, UTF_8};
 
 use super::encoding::MALFORMED;
-use crate::error::BoxError;
+use crate::error::{BoxError, Error};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TextOptions {
+    pub keep_blank_lines: bool,
+    /// A WHATWG label.
+    pub label: Option<String>,
+}
+
+impl TextOptions {
+    /// The encoding that was named, unless it is UTF-8.
+    pub fn encoding(&self) -> Option<&'static Encoding> {
+        let named = Encoding::for_label_no_replacement(self.label.as_ref()?.as_bytes());
+        named.filter(|&encoding| encoding != UTF_8)
+    }
+
+    pub fn check(&self) -> Result<(), Error> {
+        match &self.label {
+            Some(label) if Encoding::for_label_no_replacement(label.as_bytes()).is_none() => {
+                Err(Error::setup(format!(
+                    "{label:?} is no encoding that can be read: give a WHATWG label, such as windows-1252, latin1, \
+                     shift_jis, gbk or utf-16le"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The options that change the records, for a checkpoint: a format's `own`, and then these.
+    pub fn tag(&self, own: impl IntoIterator<Item = Option<String>>) -> String {
+        let shared = [
+            self.keep_blank_lines.then(|| "with blank lines".into()),
+            self.encoding().map(|encoding| format!("encoding {}", encoding.name())),
+        ];
+        Vec::from_iter(own.into_iter().chain(shared).flatten()).join(", ")
+    }
+}
 
 /// A line or a row of a text file.
 pub(crate) fn parse(line: &[u8]) -> Result<&str, BoxError> {
@@ -18,10 +56,10 @@ pub(crate) fn parse(line: &[u8]) -> Result<&str, BoxError> {
     Ok(text)
 }
 
-const ENCODING: &str = "name the file's encoding with `Files::encoding` (--encoding), such as windows-1252 for \
+const ENCODING: &str = "name the file's encoding with `Files::encoding`, such as windows-1252 for \
     what Excel saves in Western Europe and America";
 const NUL: &str = "the line holds a NUL byte, so the file is binary, or UTF-16 with no byte order mark, \
-    which needs `encoding(\"utf-16le\")` (--encoding utf-16le) or \"utf-16be\"";
+    which needs `Files::encoding(\"utf-16le\")` or \"utf-16be\"";
 
 /// A member of an archive, to which no encoding applies.
 pub(super) fn parse_member(bytes: &[u8]) -> Result<&str, &'static str> {

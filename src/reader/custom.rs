@@ -2,7 +2,6 @@
 
 use super::files::Files;
 use super::shard::{Kind, cut_files};
-use super::text::tag;
 use crate::format::Format;
 use crate::format::guard::{Guarded, Measured};
 use crate::pipeline::Pipeline;
@@ -18,7 +17,7 @@ where
     F: Format<Item: Send> + Clone + Sync,
 {
     let files: Files = files.into();
-    let tag = if F::IS_TEXT { tag([], &files.options) } else { String::new() };
+    let tag = if F::IS_TEXT { files.options.text.tag([]) } else { String::new() };
     let parser = Guarded::new(format, files.options.max_record_bytes);
     let format = parser.clone();
     cut_files(Kind { tag, ..Kind::of::<F>() }, files, move |_, _| format.clone())

@@ -266,7 +266,8 @@ pub(super) fn cut_here<F: Format>(
     let mut blocks = file.blocks_here(0);
     let head = blocks.next().transpose()?.unwrap_or_default();
     let compression = compression::<F>(file, &head)?;
-    let mut decoding = Decoding::new(format, compression, options.encoding(), Restart::default())?;
+    let mut decoding =
+        Decoding::new(format, compression, options.text.encoding(), Restart::default())?;
     (decoding.input, decoding.wants_input) = (Some(head), false);
     while !decoding.ended {
         if decoding.wants_input {

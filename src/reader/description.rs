@@ -41,7 +41,7 @@ pub(super) fn describe(Found { files, left_out, sample }: &Found) -> Result<Desc
         identity += &labelled(PARTITIONS, columns.fold(Digest::default(), add_column).finish());
     }
     let Sample { first, later, more } = sample.map_or_else(|| Sample::of(files), Ok)?;
-    for (label, digest) in [(FIRST_BYTES, first), (LATER_BYTES, later), (MORE_BYTES, more)] {
+    for (label, digest) in [(FIRST_BYTES, Some(first)), (LATER_BYTES, later), (MORE_BYTES, more)] {
         identity.extend(digest.map(|digest| labelled(label, digest)));
     }
     Ok(Description { identity, left_out: LeftOut::summarise(left_out) })

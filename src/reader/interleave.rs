@@ -1,14 +1,14 @@
 //! Taking records from several files in turn.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use serde::{Deserialize, Serialize};
 
 use super::decode::{Block, Restart};
 use super::files::Shards;
-use super::shard::{OpenShard, Shard};
+use super::shard::{Content, OpenShard, Shard};
 use crate::error::origin::Trace;
 use crate::error::{Error, Result};
 use crate::format::cut::Cut;
@@ -65,7 +65,7 @@ struct Open<R> {
     cursor: Cursor,
     records: std::vec::IntoIter<Cut<R>>,
     blocks: Queue<Block<R>>,
-    content: Arc<OnceLock<u32>>,
+    content: Arc<Content>,
 }
 
 /// Takes one record from each open file in turn. The next file takes the place of one that ends.
@@ -135,7 +135,7 @@ impl<R: Send + 'static> Interleave<R> {
     }
 
     fn open_file(&self, cursor: Cursor) -> Open<R> {
-        let content = Arc::new(cursor.content.map_or_else(OnceLock::new, OnceLock::from));
+        let content = Arc::new(Content::saved(cursor.content));
         let blocks = (self.open_shard)(Shard {
             split: self.handle.listed::<Shards>().splits[cursor.file as usize].clone(),
             from: cursor.restart,
@@ -164,7 +164,7 @@ impl<R: Send + 'static> Interleave<R> {
         let current = &mut self.open[self.turn];
         if let Some(block) = ready!(current.blocks.poll_item(cx)?) {
             (current.cursor.restart, current.records) = (block.restart, block.records.into_iter());
-            current.cursor.content = current.content.get().copied();
+            current.cursor.content = current.content.digest.get().copied();
         } else if let Some(next) = self.upcoming.pop_front() {
             *current = next;
             self.started += 1;

@@ -34,7 +34,7 @@ impl Files {
     /// Makes records of lines and CSV rows that are empty or only white space, as files that are
     /// aligned line by line need. By default they are left out, and counted as dropped.
     pub fn keep_blank_lines(mut self, keep: bool) -> Self {
-        self.options.keep_blank_lines = keep;
+        self.options.text.keep_blank_lines = keep;
         self
     }
 
@@ -45,7 +45,7 @@ impl Files {
     /// A file in another encoding than UTF-8 is read from its top by each lane and each resume, and
     /// cannot be [`Indexed`](super::Indexed).
     pub fn encoding(mut self, label: impl Into<String>) -> Self {
-        self.options.encoding = Some(label.into());
+        self.options.text.label = Some(label.into());
         self
     }
 
@@ -67,13 +67,13 @@ impl Files {
 
     /// Names CSV's delimiter. By default it is whichever of `,`, `;`, tab and `|` fits each file.
     pub fn csv_delimiter(mut self, delimiter: char) -> Self {
-        self.options.delimiter = Some(delimiter);
+        self.options.csv.delimiter = Some(delimiter);
         self
     }
 
     /// Reads the numbers of CSV as `1.234,5`, and not as `1234.5`. Nothing in a file tells which `1,234` is.
     pub fn csv_decimal_comma(mut self, has_commas: bool) -> Self {
-        self.options.decimal_comma = has_commas;
+        self.options.csv.decimal_comma = has_commas;
         self
     }
 
@@ -82,42 +82,42 @@ impl Files {
     /// Until this is said, the first row is the header, and a file is refused if that row looks like
     /// the data below it.
     pub fn csv_header(mut self, has_header: bool) -> Self {
-        self.options.header = Some(has_header);
+        self.options.csv.header = Some(has_header);
         self
     }
 
     /// Says whether each row of CSV starts with a name that has no cell in the header, as R's
     /// `write.table` saves it. Those names are the column `f0`. By default the file's top decides.
     pub fn csv_row_names(mut self, has_names: bool) -> Self {
-        self.options.row_names = Some(has_names);
+        self.options.csv.row_names = Some(has_names);
         self
     }
 
     /// Passes over exactly this many lines at the top of each CSV file, in place of those that look
     /// like titles. The next row is then the header, whatever it looks like.
     pub fn csv_skip_lines(mut self, count: usize) -> Self {
-        self.options.skip_lines = Some(count);
+        self.options.csv.skip_lines = Some(count);
         self
     }
 
     /// Leaves out this many rows below CSV's header and each repeat of it, such as one of units;
     /// blank rows do not count. Until this is said, a first row with no number above columns of numbers is a bad record.
     pub fn csv_skip_below_header(mut self, rows: usize) -> Self {
-        self.options.skip_below_header = Some(rows);
+        self.options.csv.skip_below_header = Some(rows);
         self
     }
 
     /// Says whether CSV has rows of totals, which are then left out. Until this is said, a last row
     /// of only numbers after a word such as `Total` is a bad record.
     pub fn csv_totals(mut self, has_totals: bool) -> Self {
-        self.options.totals = Some(has_totals);
+        self.options.csv.totals = Some(has_totals);
         self
     }
 
     /// Says whether a `"` at the start of a CSV cell quotes it, as it does by default. Much TSV has
     /// no quoting, so until this is said, a quote that joins whole rows of TSV makes a bad record.
     pub fn csv_quotes(mut self, are_special: bool) -> Self {
-        self.options.quotes = Some(are_special);
+        self.options.csv.quotes = Some(are_special);
         self
     }
 
@@ -127,7 +127,7 @@ impl Files {
     ///
     /// Until this is said, a row that seems to have backslash escapes is a bad record.
     pub fn csv_escape(mut self, escape: char) -> Self {
-        self.options.escape = Some(escape);
+        self.options.csv.escape = Some(escape);
         self
     }
 }

@@ -1,5 +1,6 @@
 //! One file, from any place in it, as blocks of records; and a source of many such files.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use async_stream::try_stream;
@@ -36,8 +37,21 @@ pub(super) struct Shard {
     /// It is there if the files are shuffled.
     #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
     pub key: Option<Key>,
-    /// A digest of some of the file's bytes: the checkpoint's, or else known before the first block.
-    pub content: Arc<OnceLock<u32>>,
+    pub content: Arc<Content>,
+}
+
+#[derive(Default)]
+pub(super) struct Content {
+    /// Of some of the file's bytes: the checkpoint's, or else known before the first block.
+    pub digest: OnceLock<u32>,
+    /// Set once the file has been found to have it, since a reader may open a file several times.
+    is_checked: AtomicBool,
+}
+
+impl Content {
+    pub fn saved(digest: Option<u32>) -> Self {
+        Self { digest: digest.map_or_else(OnceLock::new, OnceLock::from), ..Self::default() }
+    }
 }
 
 pub(super) type Blocks<R> = BoxStream<'static, Result<Block<R>>>;
@@ -160,7 +174,7 @@ pub(super) fn cut_files<F: Format>(
 
 impl Shard {
     pub fn cut<F: Format>(self, format: F, options: &Options) -> Blocks<F::Record> {
-        let encoding = options.encoding();
+        let encoding = options.text.encoding();
         Box::pin(try_stream! {
             let Self { split: Split { file, bytes, first, stride }, handle, after, .. } = &self;
             let wanted = Wanted { first: *first, stride: *stride, after: *after };
@@ -215,12 +229,14 @@ impl Shard {
     async fn check_content(&self, head: &Bytes) -> Result<()> {
         let file = &self.split.file;
         let ranges = content::ranges(file.size);
-        let digest = if ranges.len() == 1 && head.len() as u64 == file.size {
+        let digest = if self.content.is_checked.load(Relaxed) {
+            return Ok(());
+        } else if ranges.len() == 1 && head.len() as u64 == file.size {
             content::digest([head])
         } else if let Some(object) = &file.remote {
             // An object's ETag stands in for a digest. Only a large file that has moved from a disk
             // has one and no ETag from the checkpoint, so only that is worth further requests.
-            if ranges.len() == 1 || self.content.get().is_none() || object.is_sequential() {
+            if ranges.len() == 1 || self.content.digest.get().is_none() || object.is_sequential() {
                 return Ok(());
             }
             let pieces = ranges.into_iter().map(|bytes| file.read_object(object, bytes));
@@ -230,7 +246,9 @@ impl Shard {
             let read = move || read_each(ranges.into_iter().map(|bytes| (&file, bytes)));
             content::digest(&self.handle.run.io.run(read).await?)
         };
-        match *self.content.get_or_init(|| digest as u32) == digest as u32 {
+        let is_same = *self.content.digest.get_or_init(|| digest as u32) == digest as u32;
+        self.content.is_checked.store(is_same, Relaxed);
+        match is_same {
             true => Ok(()),
             false => Err(file.locate(Error::checkpoint(
                 "the data has changed: this file has other bytes than at the checkpoint; restore it, or start afresh",

@@ -31,8 +31,10 @@ use crate::pipeline::Pipeline;
 pub fn lines(files: impl Into<Files>) -> Pipeline<String> {
     let files: Files = files.into();
     let kind = of_lines::<TextLines>(Lines::Text, &files.options);
-    cut_files(kind, files, |_, options| TextLines::new(options))
-        .parsed(Arc::new(|line| format::text::parse(line).map(str::to_owned)))
+    cut_files(kind, files, |_, options| {
+        TextLines::new(options.max_record_bytes, options.text.keep_blank_lines)
+    })
+    .parsed(Arc::new(|line| format::text::parse(line).map(str::to_owned)))
 }
 
 /// The records of JSON Lines files, parsed on worker threads into any `serde` type, or into
@@ -69,19 +71,10 @@ pub fn jsonl<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> P
 
 fn of_lines<F: Format>(lines: Lines, options: &Options) -> Kind {
     Kind {
-        lines: options.encoding().is_none().then_some(lines),
-        tag: tag([], options),
+        lines: options.text.encoding().is_none().then_some(lines),
+        tag: options.text.tag([]),
         ..Kind::of::<F>()
     }
-}
-
-/// The options that change the records, for a checkpoint: a format's `own`, and those of all text.
-pub(super) fn tag(own: impl IntoIterator<Item = Option<String>>, options: &Options) -> String {
-    let shared = [
-        options.keep_blank_lines.then(|| "with blank lines".into()),
-        options.encoding().map(|encoding| format!("encoding {}", encoding.name())),
-    ];
-    Vec::from_iter(own.into_iter().chain(shared).flatten()).join(", ")
 }
 
 /// The rows of CSV or TSV files, as any `serde` type, a tuple, or a [`Value`](super::Value) of text.
@@ -108,20 +101,7 @@ pub(super) fn tag(own: impl IntoIterator<Item = Option<String>>, options: &Optio
 /// ```
 pub fn csv<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
     let files: Files = files.into();
-    let options = &files.options;
-    let said = [
-        options.delimiter.map(|delimiter| format!("delimiter U+{:04X}", u32::from(delimiter))),
-        options.skip_lines.map(|count| format!("{count} lines skipped")),
-        options
-            .skip_below_header
-            .filter(|&rows| rows > 0)
-            .map(|rows| format!("{rows} rows skipped")),
-        (options.totals == Some(true)).then(|| "no totals".into()),
-        (!options.has_header()).then(|| "no header".into()),
-        (options.quotes == Some(false)).then(|| "no quotes".into()),
-        options.row_names.map(|has| if has { "row names" } else { "no row names" }.into()),
-        options.escape.filter(|&c| c != '"').map(|c| format!("escape U+{:04X}", u32::from(c))),
-    ];
-    let kind = Kind { tag: tag(said, options), ..Kind::of::<CsvRows<T>>() };
+    let tag = files.options.text.tag(files.options.csv.tags());
+    let kind = Kind { tag, ..Kind::of::<CsvRows<T>>() };
     cut_files(kind, files, CsvRows::<T>::new).decoded(|row| row.parse())
 }

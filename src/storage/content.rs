@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use bytes::Bytes;
+use futures::TryFutureExt;
 use futures::future::try_join_all;
 
 use super::file::Listed;
@@ -40,15 +41,12 @@ const MORE_FILES: usize = 32;
 #[derive(Clone, Copy)]
 pub(crate) struct Sample {
     /// Of the first of each file's ranges.
-    pub first: Option<u64>,
+    pub first: u64,
     /// Of the others, unless a server would send a whole file for them.
     pub later: Option<u64>,
     /// Of more files, if there are more and all are on a disk.
     pub more: Option<u64>,
 }
-
-/// Some bytes of each of some files.
-type Pieces<'a> = Vec<(&'a Listed, Range<u64>)>;
 
 impl Sample {
     /// Reads it on this thread.
@@ -61,39 +59,25 @@ impl Sample {
     where
         F: Future<Output = Result<Bytes>>,
     {
-        let [first, later, more] = Self::wanted(files).map(|wanted| {
-            wanted.map(|wanted| {
-                Vec::from_iter(wanted.into_iter().map(|(file, bytes)| read(file.clone(), bytes)))
-            })
-        });
-        // In turn, so that a cache has the part that the first read fetched.
-        let first = digest_of(first).await?;
-        Ok(Self { first, later: digest_of(later).await?, more: digest_of(more).await? })
-    }
-
-    /// The bytes behind each of its digests.
-    fn wanted(files: &[Listed]) -> [Option<Pieces<'_>>; 3] {
+        // The digest of these of the ranges of `count` files.
         let of = |count, which: Range<usize>| {
-            let each = spread(files, count).flat_map(|file| {
+            let mut reads = Vec::new();
+            for file in spread(files, count) {
                 let ranges = ranges(file.size).into_iter().take(which.end).skip(which.start);
-                ranges.map(move |bytes| (file, bytes))
-            });
-            each.collect()
+                reads.extend(ranges.map(|bytes| read(file.clone(), bytes)));
+            }
+            try_join_all(reads).map_ok(|pieces| digest(&pieces))
         };
-        let mut objects = spread(files, FEW_FILES).flat_map(|file| &file.remote);
-        let can_seek = objects.all(|object| !object.is_sequential());
+        let can_seek = spread(files, FEW_FILES)
+            .all(|file| file.remote.iter().all(|object| !object.is_sequential()));
         let has_more = files.len() > FEW_FILES && files.iter().all(|file| file.remote.is_none());
-        [
-            Some(of(FEW_FILES, 0..1)),
-            can_seek.then(|| of(FEW_FILES, 1..usize::MAX)),
-            has_more.then(|| of(MORE_FILES, 0..usize::MAX)),
-        ]
+        // In turn, so that a cache has the part that the first read fetched.
+        Ok(Self {
+            first: of(FEW_FILES, 0..1).await?,
+            later: if can_seek { Some(of(FEW_FILES, 1..usize::MAX).await?) } else { None },
+            more: if has_more { Some(of(MORE_FILES, 0..usize::MAX).await?) } else { None },
+        })
     }
-}
-
-async fn digest_of(reads: Option<Vec<impl Future<Output = Result<Bytes>>>>) -> Result<Option<u64>> {
-    let Some(reads) = reads else { return Ok(None) };
-    Ok(Some(digest(&try_join_all(reads).await?)))
 }
 
 /// Up to `count` files, evenly from the first to the last.

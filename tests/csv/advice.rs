@@ -5,39 +5,38 @@ use batchline::reader::Files;
 use crate::common::assert_says;
 use crate::support::{PLAIN, shown};
 
-fn with_flags(mut files: Files, flags: &str) -> Files {
-    let mut words = flags.split(' ');
-    while let Some(flag) = words.next() {
-        let mut value = || words.next().unwrap().trim_matches('\'');
-        files = match flag {
-            "--header" => files.csv_header(true),
-            "--no-header" => files.csv_header(false),
-            "--row-names" => files.csv_row_names(true),
-            "--no-quotes" => files.csv_quotes(false),
-            "--skip-lines" => files.csv_skip_lines(value().parse().unwrap()),
-            "--skip-below-header" => files.csv_skip_below_header(value().parse().unwrap()),
-            "--delimiter" => files.csv_delimiter(value().replace("tab", "\t").parse().unwrap()),
-            "--escape" => files.csv_escape(value().parse().unwrap()),
-            other => panic!("{other}"),
-        };
+fn with_option(files: Files, call: &str) -> Files {
+    let (method, value) = call.strip_suffix(')').unwrap().split_once('(').unwrap();
+    let character =
+        || value.trim_matches('\'').replace(r"\t", "\t").replace(r"\\", r"\").parse().unwrap();
+    match method {
+        "csv_header" => files.csv_header(value.parse().unwrap()),
+        "csv_row_names" => files.csv_row_names(value.parse().unwrap()),
+        "csv_quotes" => files.csv_quotes(value.parse().unwrap()),
+        "csv_skip_lines" => files.csv_skip_lines(value.parse().unwrap()),
+        "csv_skip_below_header" => files.csv_skip_below_header(value.parse().unwrap()),
+        "csv_delimiter" => files.csv_delimiter(character()),
+        "csv_escape" => files.csv_escape(character()),
+        other => panic!("{other}"),
     }
-    files
 }
 
 /// Checks that `content` is refused with each of `advice`, and gives `expected` with them all.
 pub async fn assert_advises(name: &str, content: &str, advice: &[&str], expected: &str) {
     let message = shown(name, content, PLAIN).await;
     assert_says(&message, &[name]);
-    for flags in advice {
-        assert_says(&message, &[&format!("({flags})")]);
+    assert!(!message.contains("--"), "the library names a flag: {message}");
+    for options in advice {
+        assert_says(&message, &[&format!("`{}`", options.replace(' ', "` and `"))]);
     }
-    let rows = shown(name, content, |files| with_flags(files, &advice.join(" "))).await;
+    let options = advice.iter().flat_map(|options| options.split(' '));
+    let rows = shown(name, content, |files| options.fold(files, with_option)).await;
     assert_eq!(rows, expected, "{content:?}");
 }
 
 #[tokio::test]
 async fn a_single_column_that_holds_a_delimiter_is_not_cut_in_two() {
-    let advice = ["--skip-lines 0", "--delimiter tab"];
+    let advice = ["csv_skip_lines(0)", "csv_delimiter('\\t')"];
     for name in ["image tags", "what it shows", "tags"] {
         for [first, second] in
             [["cat;dog", "sun;sea"], ["a|b|c", "d|e|f"], ["city,night", "sea,sun"]]
@@ -50,31 +49,44 @@ async fn a_single_column_that_holds_a_delimiter_is_not_cut_in_two() {
     assert_advises("a.csv", "tags\n\na;b\nc;d\n", &advice, "tags=a;b / tags=c;d").await;
     let expected = "my notes=x / my notes=a;b / my notes=c;d";
     assert_advises("a.csv", "my notes\nx\na;b\nc;d\n", &advice, expected).await;
-    assert_advises("a.csv", "Our pets\ncat;dog\nTom;Rex\n", &["--skip-lines 1"], "cat=Tom dog=Rex")
-        .await;
+    assert_advises(
+        "a.csv",
+        "Our pets\ncat;dog\nTom;Rex\n",
+        &["csv_skip_lines(1)"],
+        "cat=Tom dog=Rex",
+    )
+    .await;
 }
 
 #[tokio::test]
 async fn lines_to_skip_are_counted_from_the_top_of_the_file() {
     let cases: [(&str, &[&str], &str); _] = [
-        ("sep=:\nTowns\na:b\nx:y\n", &["--skip-lines 2"], "a=x b=y"),
-        ("sep=:\nname:\nAnn:x\nBob:y\n", &["--skip-lines 1"], "name=Ann f1=x / name=Bob f1=y"),
-        ("Our films\ntitle\nUp\n", &["--skip-lines 1"], "title=Up"),
+        ("sep=:\nTowns\na:b\nx:y\n", &["csv_skip_lines(2)"], "a=x b=y"),
+        ("sep=:\nname:\nAnn:x\nBob:y\n", &["csv_skip_lines(1)"], "name=Ann f1=x / name=Bob f1=y"),
+        ("Our films\ntitle\nUp\n", &["csv_skip_lines(1)"], "title=Up"),
         (
             "Film reviews\ntext\nI did not like it\nIt was not too bad\n",
-            &["--skip-lines 1"],
+            &["csv_skip_lines(1)"],
             "text=I did not like it / text=It was not too bad",
         ),
-        ("# in May\n1,2\n3,4\n", &["--no-header", "--skip-lines 1"], "f0=1 f1=2 / f0=3 f1=4"),
+        (
+            "# in May\n1,2\n3,4\n",
+            &["csv_header(false)", "csv_skip_lines(1)"],
+            "f0=1 f1=2 / f0=3 f1=4",
+        ),
         (
             "# in May\na.png,x\nb.png,y\n",
-            &["--no-header", "--skip-lines 1"],
+            &["csv_header(false)", "csv_skip_lines(1)"],
             "f0=a.png f1=x / f0=b.png f1=y",
         ),
-        ("# in May\nWho,What\na,b\nx,1\ny,2\n", &["--skip-lines 2"], "a=x b=1 / a=y b=2"),
-        ("Who,Where\nname,city\nAnn,Rome\n", &["--skip-lines 1"], "name=Ann city=Rome"),
-        ("a,b\nx,many\ny,1\nz,2\n", &["--skip-below-header 0"], "a=x b=many / a=y b=1 / a=z b=2"),
-        ("\n\nword\nx\nword\n", &["--no-header --skip-lines 3"], "f0=x / f0=word"),
+        ("# in May\nWho,What\na,b\nx,1\ny,2\n", &["csv_skip_lines(2)"], "a=x b=1 / a=y b=2"),
+        ("Who,Where\nname,city\nAnn,Rome\n", &["csv_skip_lines(1)"], "name=Ann city=Rome"),
+        (
+            "a,b\nx,many\ny,1\nz,2\n",
+            &["csv_skip_below_header(0)"],
+            "a=x b=many / a=y b=1 / a=z b=2",
+        ),
+        ("\n\nword\nx\nword\n", &["csv_header(false) csv_skip_lines(3)"], "f0=x / f0=word"),
     ];
     for (content, advice, expected) in cases {
         assert_advises("a.csv", content, advice, expected).await;
@@ -98,6 +110,6 @@ async fn row_names_that_could_be_something_else_need_their_option() {
         ("n,text\n1,Hi, you\n2,Bye, me\n", "f0=1 n=Hi text= you / f0=2 n=Bye text= me"),
     ];
     for (content, expected) in cases {
-        assert_advises("a.csv", content, &["--row-names"], expected).await;
+        assert_advises("a.csv", content, &["csv_row_names(true)"], expected).await;
     }
 }

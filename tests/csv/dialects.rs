@@ -126,7 +126,7 @@ async fn what_is_ambiguous_names_the_option_that_settles_it() {
     let one_column: Settings = |f| f.csv_skip_lines(0).csv_delimiter('\t');
     let no_header: Settings = |f| f.csv_header(false);
     let cases: [(&str, &str, Settings, &str); _] = [
-        ("a;b,c\n1;2,3\n", "--delimiter", |f| f.csv_delimiter(';'), "a=1 b,c=2,3"),
+        ("a;b,c\n1;2,3\n", "csv_delimiter", |f| f.csv_delimiter(';'), "a=1 b,c=2,3"),
         (
             "my text\nHi, you\nBye, me\n",
             "single column",
@@ -137,21 +137,26 @@ async fn what_is_ambiguous_names_the_option_that_settles_it() {
         ("price\n1,5\n2,5\n", "single column", one_column, "price=1,5 / price=2,5"),
         ("Towns\na,b\nx,y\n", "`csv_skip_lines(1)`", skip_1, "a=x b=y"),
         ("name,\nAnn,x\nBob,y\n", "`csv_skip_lines(0)`", skip_0, "name=Ann f1=x / name=Bob f1=y"),
-        ("Our sales,\ncity,2023\nRome,2\n", "--skip-lines 1", skip_1, "city=Rome 2023=2"),
-        ("Our words\n\ntext\nx\n", "--skip-lines 2", |f| f.csv_skip_lines(2), "text=x"),
-        ("# in May\ntext\nx\n", "--skip-lines 1", skip_1, "text=x"),
-        ("5.1,iris\n4.9,rose\n", "--no-header", no_header, "f0=5.1 f1=iris / f0=4.9 f1=rose"),
-        ("0.25,0.5\n1,2\n", "--header", |f| f.csv_header(true), "0.25=1 0.5=2"),
-        ("0.25,0.5\n1,2\n", "--header", skip_0, "0.25=1 0.5=2"),
+        ("Our sales,\ncity,2023\nRome,2\n", "csv_skip_lines(1)", skip_1, "city=Rome 2023=2"),
+        ("Our words\n\ntext\nx\n", "csv_skip_lines(2)", |f| f.csv_skip_lines(2), "text=x"),
+        ("# in May\ntext\nx\n", "csv_skip_lines(1)", skip_1, "text=x"),
+        ("5.1,iris\n4.9,rose\n", "csv_header(false)", no_header, "f0=5.1 f1=iris / f0=4.9 f1=rose"),
+        ("0.25,0.5\n1,2\n", "csv_header(true)", |f| f.csv_header(true), "0.25=1 0.5=2"),
+        ("0.25,0.5\n1,2\n", "csv_header(true)", skip_0, "0.25=1 0.5=2"),
         (
             "word\nword\n",
-            "--no-header --skip-lines 1",
+            "`csv_header(false)` and `csv_skip_lines(1)`",
             |f| f.csv_header(false).csv_skip_lines(1),
             "f0=word",
         ),
-        ("a\tb\n1\t\"x\n2\ty\"\n", "--no-quotes", |f| f.csv_quotes(false), "a=1 b=\"x / a=2 b=y\""),
-        ("a\tb\n1\t\"x\n2\ty\"\n", "--quotes", |f| f.csv_quotes(true), "a=1 b=x\n2\ty"),
-        ("a\tb\n1\t\"x\" y\n", "--no-quotes", |f| f.csv_quotes(false), "a=1 b=\"x\" y"),
+        (
+            "a\tb\n1\t\"x\n2\ty\"\n",
+            "csv_quotes(false)",
+            |f| f.csv_quotes(false),
+            "a=1 b=\"x / a=2 b=y\"",
+        ),
+        ("a\tb\n1\t\"x\n2\ty\"\n", "csv_quotes(true)", |f| f.csv_quotes(true), "a=1 b=x\n2\ty"),
+        ("a\tb\n1\t\"x\" y\n", "csv_quotes(false)", |f| f.csv_quotes(false), "a=1 b=\"x\" y"),
     ];
     for (content, option, settings, expected) in cases {
         assert_says(shown("a.csv", content, PLAIN).await, &["a.csv, line", option]);

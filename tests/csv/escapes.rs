@@ -48,7 +48,7 @@ async fn what_spark_writes_is_read_with_the_option_and_is_never_misread_without(
             assert_eq!(found[..right], expected[..right], "{name}: {content:?}");
             match found.get(right) {
                 Some(Err(message)) => {
-                    assert!(message.contains("--escape"), "{content:?}: {message}")
+                    assert!(message.contains("csv_escape"), "{content:?}: {message}")
                 }
                 _ => assert_eq!(right, rows.len()),
             }
@@ -62,8 +62,8 @@ async fn an_escape_far_below_the_top_is_noticed() {
     for cell in ["a 27\" screen", "say \"no\"", "27\"\nwide", "27\", wide"] {
         let content = format!("id,text\n{top}200,{}\n201,x\n", as_spark_writes(cell));
         let found = read::<(u8, String)>("a.csv", content, PLAIN).await;
-        assert_says(found[200].as_ref().unwrap_err(), &["line 202", "--escape"]);
-        assert!(!found[200].as_ref().unwrap_err().contains("--no-quotes"));
+        assert_says(found[200].as_ref().unwrap_err(), &["line 202", "csv_escape"]);
+        assert!(!found[200].as_ref().unwrap_err().contains("csv_quotes(false)"));
     }
 }
 
@@ -72,22 +72,22 @@ async fn the_advice_fits_the_writer() {
     let cases: [(&str, &[&str], &str); _] = [
         (
             "\"a\" \"b\"\n\"1\" \"x \\\"y\\\"\" 2\n\"2\" \"z\" 3\n",
-            &["--escape '\\'"],
+            &["csv_escape('\\\\')"],
             "f0=1 a=x \"y\" b=2 / f0=2 a=z b=3",
         ),
-        ("a,b\n1,x\n2,y\\, z\n", &["--escape '\\' --no-quotes"], "a=1 b=x / a=2 b=y, z"),
+        ("a,b\n1,x\n2,y\\, z\n", &["csv_escape('\\\\') csv_quotes(false)"], "a=1 b=x / a=2 b=y, z"),
         // pandas, with `escapechar` and `doublequote=False`.
-        ("a,b\n1,27\\\"\n2,c:\\\\x\n", &["--escape '\\'"], "a=1 b=27\" / a=2 b=c:\\x"),
-        ("a\tb\n1\t\"x\" said \\\"y\n", &["--no-quotes"], "a=1 b=\"x\" said \\\"y"),
+        ("a,b\n1,27\\\"\n2,c:\\\\x\n", &["csv_escape('\\\\')"], "a=1 b=27\" / a=2 b=c:\\x"),
+        ("a\tb\n1\t\"x\" said \\\"y\n", &["csv_quotes(false)"], "a=1 b=\"x\" said \\\"y"),
     ];
     for (content, advice, expected) in cases {
         assert_advises("a.csv", content, advice, expected).await;
     }
     let message = shown("a.csv", "a,b\n1,x\n2,y\\, z\n", BACKSLASH).await;
-    assert_says(message, &["line 3", "(--no-quotes)"]);
+    assert_says(message, &["line 3", "csv_quotes(false)"]);
     let content = "a,b\n1,\"x\\\\y, z\"\n";
-    assert_advises(SPARK, content, &["--escape '\\'"], "a=1 b=x\\y, z").await;
-    assert_advises(SPARK, content, &["--escape '\"'"], "a=1 b=x\\\\y, z").await;
+    assert_advises(SPARK, content, &["csv_escape('\\\\')"], "a=1 b=x\\y, z").await;
+    assert_advises(SPARK, content, &["csv_escape('\"')"], "a=1 b=x\\\\y, z").await;
 }
 
 #[tokio::test]

@@ -45,7 +45,7 @@ async fn what_stops_a_file_is_named() {
         ("a,b\n1,2\n3,\"x\n4,y\n", PLAIN, &["a=1 b=2 / ", "a.csv, line 3", "never closed"]),
         ("a,b\n1,234567\n1,2345678\n", small, &["b=234567 / ", "line 3", "max_record_bytes"]),
         ("a,b\n1,\"2\n3,4\n5,6\n7,8\n", small, &["line 2", "a quote that is left open"]),
-        ("\n\"a\"x,b\n1,2\n", PLAIN, &["a.csv, line 2", "--no-quotes"]),
+        ("\n\"a\"x,b\n1,2\n", PLAIN, &["a.csv, line 2", "csv_quotes(false)"]),
         ("a,b\n1,2\n", |f| f.columns(["c"]), &["a.csv", "columns c", "the file has: a, b"]),
         ("a,b\n", |f| f.csv_delimiter('é'), &["must be ASCII"]),
         ("a,b\n", |f| f.csv_delimiter('"'), &["no quote"]),

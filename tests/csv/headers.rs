@@ -44,16 +44,16 @@ async fn a_first_row_of_data_is_never_lost_as_the_header() {
     for rows in DATA {
         let content = rows.replace(" / ", "\n").replace('|', "\t");
         let expected = format!("f0={}", rows.replace(" / ", " / f0=").replace('|', " f1="));
-        assert_advises("a.tsv", &content, &["--no-header"], &expected).await;
+        assert_advises("a.tsv", &content, &["csv_header(false)"], &expected).await;
         let all = rows.split(" / ").count();
         let headed = |files: Files| files.csv_header(true).csv_skip_below_header(0);
         let below = read::<Value>("a.tsv", &content, headed).await;
         assert_eq!(below.iter().flatten().count(), all - 1, "{below:?}");
     }
-    assert_advises("a.csv", "0\n2.5\n", &["--no-header"], "f0=0 / f0=2.5").await;
+    assert_advises("a.csv", "0\n2.5\n", &["csv_header(false)"], "f0=0 / f0=2.5").await;
     let sentences = "The first of several long lines\nAnd here is the second\n";
     let expected = "f0=The first of several long lines / f0=And here is the second";
-    assert_advises("a.csv", sentences, &["--no-header"], expected).await;
+    assert_advises("a.csv", sentences, &["csv_header(false)"], expected).await;
 }
 
 #[tokio::test]

@@ -115,7 +115,7 @@ async fn arrays_of_different_lengths_are_refused_until_some_are_named() {
     let streamed = failure(arrays(files.clone()).skip_errors(9)).await;
     for error in [streamed, Arrays::open(files.clone()).unwrap_err()] {
         assert_eq!(error.kind(), ErrorKind::Setup);
-        assert_says(error, &["data", "x_test has 1, x_train has 2", "Files::columns", "--fields"]);
+        assert_says(error, &["data", "x_test has 1, x_train has 2", "Files::columns"]);
     }
     let train = files.clone().columns(["y_train", "x_train"]);
     let found = shown(outcomes(values(train.clone())).await);
@@ -134,7 +134,7 @@ async fn an_array_that_cannot_be_read_is_named_and_can_be_left_out() {
     ];
     for (odd, cause) in cases {
         let content = npz(Deflated, &[("x", bytes(&[1])), ("odd", odd)]);
-        let error = format!("!array \"odd\"|{cause}|--fields");
+        let error = format!("!array \"odd\"|{cause}|Files::columns");
         assert_gives(&shown(read(values, &content).await), &[&error]);
         let without = |files: Files| values(files.columns(["x"]));
         assert_gives(&shown(read(without, &content).await), &["{x:1}"]);

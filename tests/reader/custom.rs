@@ -169,10 +169,12 @@ async fn it_is_indexed_with_lengths() {
     let folder = Folder::new();
     let (path, length) =
         (folder.write("a.fa", fasta(0..50)), |sequence: &Sequence| sequence.letters.len());
-    let indexed = Indexed::open_with_lengths(path, Fasta::default(), "letters", length).unwrap();
+    let indexed = Indexed::open_with_lengths(&path, Fasta::default(), "letters", length).unwrap();
     assert_eq!(indexed.lengths(), Vec::from_iter((0..50).map(|id| 4 + 4 * (id % 40))));
     let found = all(sampler::sequential(vec![49, 0, 7, 8]).fetch(indexed, 1)).await;
     assert_eq!(found, [49, 0, 7, 8].map(sequence));
+    let lower = Indexed::open(Files::from(path).max_record_bytes(100), Fasta::default());
+    assert_says(lower.unwrap_err(), &["a.fa, sequence 24", "longer than 100 bytes"]);
 }
 
 type Cut = fn(&mut Input, &mut u8) -> Result<Next<Bytes>, BoxError>;

@@ -106,8 +106,8 @@ fn a_header_with_no_origin_is_refused_for_several_servers_before_any_request() {
     let urls = servers.each_ref().map(|server| server.url("/a?sig=SECRET"));
     let error = read(Files::new(urls).remote(Remote::new().header("X-Key", "SECRET"))).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Setup);
-    let advice = format!("--http-header {}=x-key:VALUE", servers[0].url(""));
-    assert_says(clean_message(error), &[&servers[1].url(""), "Remote::header_for", &advice]);
+    let advice = format!("`Remote::header_for(\"{}\", \"x-key\", VALUE)`", servers[0].url(""));
+    assert_says(clean_message(error), &[&servers[1].url(""), &advice]);
     assert!(servers.iter().all(|server| server.requests().is_empty()));
 }
 

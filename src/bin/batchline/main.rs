@@ -2,6 +2,7 @@
 
 mod cat;
 mod ctf;
+mod flags;
 mod format;
 mod images;
 mod index;
@@ -64,7 +65,8 @@ fn main() -> ExitCode {
 
 /// Writes a line to standard error, which may be a closed pipe too.
 fn tell(message: std::fmt::Arguments<'_>) {
-    let _closed = io::Write::write_all(&mut io::stderr(), format!("{message}\n").as_bytes());
+    let line = flags::with_flags(message) + "\n";
+    let _closed = io::Write::write_all(&mut io::stderr(), line.as_bytes());
 }
 
 fn counted(count: u64, thing: &str) -> String {

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use batchline::prelude::*;
 use clap::Args;
 
+use crate::flags::with_flags;
 use crate::input::Input;
 use crate::{counted, images, progress, tell, unread};
 
@@ -19,7 +20,7 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     let (records, skipped) = options.input.read(files, format, false, u64::MAX)?;
     // A closed pipe must not pass for success.
     let list = |bad: &dyn std::fmt::Display| {
-        bar.suspend(|| writeln!(io::stdout(), "{bad}"))
+        bar.suspend(|| writeln!(io::stdout(), "{}", with_flags(bad)))
             .map_err(|error| format!("there are bad records, which cannot be listed: {error}"))
     };
     skipped.first.iter().try_for_each(|bad| list(bad))?;

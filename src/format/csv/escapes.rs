@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use super::syntax::{Dialect, Fault};
 use super::top::Top;
 
-pub(super) const ESCAPED: &str = "the row seems to have backslash escapes, as Spark writes them: set `csv_escape('\\\\')` \
-    (--escape '\\'), or if its backslashes are text, `csv_escape('\"')` (--escape '\"')";
+pub(super) const ESCAPED: &str = "the row seems to have backslash escapes, as Spark writes them: set `csv_escape('\\\\')`, \
+    or if its backslashes are text, `csv_escape('\"')`";
 
 /// What a file's top and name show of such escapes.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -51,7 +51,7 @@ impl Header {
         if has_row_names {
             cells.insert(0, "".into());
         }
-        let named = Vec::from_iter(cells.iter().map(|cell| match options.has_header() {
+        let named = Vec::from_iter(cells.iter().map(|cell| match options.csv.has_header() {
             true => cell.trim(),
             false => "",
         }));
@@ -77,9 +77,9 @@ impl Header {
         let wanted = names::select(options.columns.as_deref(), &all).map_err(Error::setup)?;
         let has_words = named.iter().any(|name| !name.is_empty() && !is_number(name));
         let written = has_words.then(|| Bytes::copy_from_slice(row));
-        let doubts_quotes = dialect.delimiter == b'\t' && options.quotes.is_none() && width > 1;
+        let doubts_quotes = dialect.delimiter == b'\t' && options.csv.quotes.is_none() && width > 1;
         Ok(Self {
-            decimal_comma: options.decimal_comma,
+            decimal_comma: options.csv.decimal_comma,
             dialect,
             written,
             width,
@@ -89,7 +89,7 @@ impl Header {
             doubts_quotes,
             escapes,
             line,
-            is_data: !options.has_header(),
+            is_data: !options.csv.has_header(),
         })
     }
 
@@ -134,16 +134,15 @@ impl Header {
         let advice = if is_escaped('"') && self.dialect.quotes {
             self.dialect.advice(row.as_bytes()).into()
         } else if is_escaped(delimiter) {
-            "if a backslash escapes the delimiter, set `csv_escape('\\\\')` and `csv_quotes(false)` (--escape '\\' \
-             --no-quotes)"
+            "if a backslash escapes the delimiter, set `csv_escape('\\\\')` and `csv_quotes(false)`"
                 .into()
         } else if let Some(escape) = self.dialect.escape.filter(|_| self.dialect.quotes)
             && row.as_bytes().windows(2).any(|pair| pair == [escape, self.dialect.delimiter])
         {
-            "if the delimiter is escaped, also set `csv_quotes(false)` (--no-quotes)".into()
+            "if the delimiter is escaped, also set `csv_quotes(false)`".into()
         } else if width == 1 {
-            "if the first is a title, set `csv_skip_lines` (--skip-lines), and for a single column a `csv_delimiter` \
-             that no cell holds (--delimiter tab)"
+            "if the first is a title, set `csv_skip_lines`, and for a single column a delimiter \
+             that no cell holds, such as `csv_delimiter('\\t')`"
                 .into()
         } else if count == width + 1 && !self.is_data {
             format!(
@@ -161,7 +160,7 @@ impl Header {
         let line = self.line;
         format!(
             "the row holds the names of the columns: if files were joined here, read them apart; if it is data, \
-             set `csv_header(false)` and `csv_skip_lines({line})` (--no-header --skip-lines {line}), or skip {} \
+             set `csv_header(false)` and `csv_skip_lines({line})`, or skip {} \
              lines if line {line} is data too",
             line - 1
         )
@@ -171,14 +170,15 @@ impl Header {
     pub(super) fn second_header(line: u64) -> String {
         format!(
             "the row below the header does not look like data: if it holds units or more of the header, set \
-             `csv_skip_below_header(1)` (--skip-below-header 1), if it is the real header, `csv_skip_lines({0})` \
-             (--skip-lines {0}), and if it is data, `csv_skip_below_header(0)` (--skip-below-header 0)",
+             `csv_skip_below_header(1)`, if it is the real header, `csv_skip_lines({0})`, \
+             and if it is data, `csv_skip_below_header(0)`",
             line - 1
         )
     }
 }
 
-const TITLE_OR_DELIMITER: &str = "if the first is a title or the delimiter is wrong, set `csv_skip_lines` (--skip-lines) or `csv_delimiter` (--delimiter)";
+const TITLE_OR_DELIMITER: &str =
+    "if the first is a title or the delimiter is wrong, set `csv_skip_lines` or `csv_delimiter`";
 const TOTALS: [&str; 13] = [
     "total",
     "totals",
@@ -194,8 +194,8 @@ const TOTALS: [&str; 13] = [
     "合計",
     "总计",
 ];
-const SEVERAL_ROWS: &str = "a quote joins lines that each look like a whole row: set `csv_quotes(false)` (--no-quotes) \
-    if they are, and otherwise `csv_quotes(true)` (--quotes)";
+const SEVERAL_ROWS: &str = "a quote joins lines that each look like a whole row: set `csv_quotes(false)` \
+    if they are, and otherwise `csv_quotes(true)`";
 
 /// One row, still to be cut into cells.
 pub(crate) struct Row(pub(super) Arc<Header>, pub(super) Bytes);

@@ -4,6 +4,7 @@ mod escapes;
 mod first_row;
 mod header;
 mod kinds;
+mod options;
 mod row_names;
 mod sniff;
 mod syntax;
@@ -16,6 +17,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use self::header::{Header, Row};
+pub(crate) use self::options::CsvOptions;
 use self::sniff::{Name, Sniffed};
 use self::syntax::{Dialect, Search, bare};
 use super::jsonl::Wanted;
@@ -32,8 +34,8 @@ const TOP: usize = 64 << 10;
 /// How much blank space can follow the last row, for it to be told as the last.
 const TAIL: usize = 1 << 10;
 
-const TOTALS: &str = "the last row looks like totals: set `csv_totals(true)` (--totals) to leave it out, or \
-    `csv_totals(false)` (--no-totals) if it is data";
+const TOTALS: &str = "the last row looks like totals: set `csv_totals(true)` to leave it out, or \
+    `csv_totals(false)` if it is data";
 
 pub(crate) struct CsvRows<T> {
     options: Arc<Options>,
@@ -132,7 +134,7 @@ impl<T: DeserializeOwned> CsvRows<T> {
             } else if is_last && self.search.in_quotes {
                 return Err(dialect.unclosed(bytes).into());
             }
-            let ends_in_totals = self.options.totals.is_none()
+            let ends_in_totals = self.options.csv.totals.is_none()
                 && (len.is_some() || is_last)
                 && rest.len() <= TAIL
                 && is_blank(rest, dialect)
@@ -157,10 +159,10 @@ impl<T: DeserializeOwned> CsvRows<T> {
     ) -> Result<Option<Next<Row>>, BoxError> {
         let (options, sniffed) = (&self.options, self.sniffed.as_ref().expect("it has a dialect"));
         let (below, is_blank) =
-            (options.skip_below_header.unwrap_or(0), is_blank(&row, sniffed.dialect));
+            (options.csv.skip_below_header.unwrap_or(0), is_blank(&row, sniffed.dialect));
         if self.header.is_none() && !is_blank {
             self.header = Some(Header::new(sniffed, line, &row, &self.partition, options)?.into());
-            if options.has_header() {
+            if options.csv.has_header() {
                 self.to_skip = below;
                 return Ok(None);
             }
@@ -184,8 +186,8 @@ impl<T: DeserializeOwned> CsvRows<T> {
             Next::Bad(TOTALS.into())
         } else if is_header
             || sniffed.titles.iter().any(|title| *title == row)
-            || (options.totals == Some(true) && header.is_total(&row))
-            || (is_blank && !options.keep_blank_lines)
+            || (options.csv.totals == Some(true) && header.is_total(&row))
+            || (is_blank && !options.text.keep_blank_lines)
         {
             Next::Dropped
         } else {
@@ -213,7 +215,7 @@ impl<T: DeserializeOwned + 'static> Format for CsvRows<T> {
             None => {
                 let (len, bytes) = (input.len(), input.bytes());
                 let sniffed =
-                    sniff::sniff(&bytes[..len.min(TOP)], len <= TOP, &self.options, self.name)?;
+                    sniff::sniff(&bytes[..len.min(TOP)], len <= TOP, &self.options.csv, self.name)?;
                 self.take(input, sniffed.start, sniffed.dialect);
                 self.sniffed.insert(sniffed).dialect
             }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::kinds::{is_id, is_key, is_number};
 use super::top::{Line, MOST, TITLES, Top};
 
-pub(super) const ROW_NAMES: &str = "`csv_row_names(true)` (--row-names)";
+pub(super) const ROW_NAMES: &str = "`csv_row_names(true)`";
 
 impl Top<'_> {
     /// Gives the header a first cell with no name, if the rows start with row names.

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::escapes::{Escapes, escapes_unquoted};
+use super::options::CsvOptions;
 use super::row_names::ROW_NAMES;
 use super::syntax::{Dialect, bare};
 use super::top::{MOST, Top};
 use crate::error::{Error, Result};
-use crate::format::options::Options;
 
 /// What a file's name shows.
 #[derive(Clone, Copy)]
@@ -66,7 +66,12 @@ fn has_quoted_words(text: &[u8], dialect: Dialect) -> bool {
 }
 
 /// `top` is the whole file or its start.
-pub(super) fn sniff(top: &[u8], is_whole: bool, options: &Options, name: Name) -> Result<Sniffed> {
+pub(super) fn sniff(
+    top: &[u8],
+    is_whole: bool,
+    options: &CsvOptions,
+    name: Name,
+) -> Result<Sniffed> {
     let ending = ending(top, options.has_header());
     let lines = top.split_inclusive(|&byte| byte == ending);
     let (mut start, mut given, mut titles) = (0, options.delimiter.map(|c| c as u8), Vec::new());
@@ -86,7 +91,7 @@ pub(super) fn sniff(top: &[u8], is_whole: bool, options: &Options, name: Name) -
     } else if bare(top).trim_ascii_start().starts_with(b"```") {
         return Err(Error::setup(
             "the file starts with a Markdown code fence: remove both fences, or if that is data, set \
-             `csv_skip_lines(0)` (--skip-lines 0)",
+             `csv_skip_lines(0)`",
         ));
     }
     let (finds_header, quotes) =
@@ -157,17 +162,17 @@ fn doubt(best: &Top, top: &[u8], may_lack_header: bool) -> Option<String> {
     }
     let lines_above =
         |at: usize| memchr::memchr_iter(best.dialect.ending, &top[..best.rows[at].offset]).count();
-    let skip = |count| format!("`csv_skip_lines({count})` (--skip-lines {count})");
+    let skip = |count| format!("`csv_skip_lines({count})`");
     let (first, above) = (lines_above(0), lines_above(best.first));
     let titles = match best.first {
         0 => String::new(),
         _ => format!(", with {} if the lines above it are titles", skip(above)),
     };
-    let (line, no_header) = (above + 1, format!("`csv_header(false)` (--no-header){titles}"));
+    let (line, no_header) = (above + 1, format!("`csv_header(false)`{titles}"));
     if !best.is_in_doubt {
         return Some(format!(
             "line {line} looks like data, and not like a header: if it is data, set {no_header}, and if it is \
-             the header, `csv_header(true)` (--header)"
+             the header, `csv_header(true)`"
         ));
     }
     let mut doubt = format!(
@@ -177,7 +182,7 @@ fn doubt(best: &Top, top: &[u8], may_lack_header: bool) -> Option<String> {
         skip(first)
     );
     if best.rows[0].cells.len() == 1 && best.rows[best.first].cells.len() > 1 {
-        doubt += ", and for a single column a `csv_delimiter` that no cell holds (--delimiter tab)";
+        doubt += ", and for a single column a delimiter that no cell holds, such as `csv_delimiter('\\t')`";
     }
     if best.is_one_short(0) {
         doubt += &format!(". If it is, but lacks a cell for the rows' names, set {ROW_NAMES}");
@@ -209,7 +214,7 @@ fn choose<'a>(
         [.., next, best] if merit(best) == merit(next) => {
             let [a, b] = [next, best].map(|top| char::from(top.dialect.delimiter));
             Err(Error::setup(format!(
-                "the delimiter could be {a:?} or {b:?}: say which with `csv_delimiter` (--delimiter)"
+                "the delimiter could be {a:?} or {b:?}: say which with `csv_delimiter`"
             )))
         }
         _ => Ok(readings.pop()),

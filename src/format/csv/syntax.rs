@@ -171,9 +171,9 @@ impl Dialect {
             && text.contains("\\\"")
             && !matches!(self.first_row_with_backslash(&text), Err(Fault::GoesOn(_)));
         if has_escapes {
-            "if a backslash escapes a quote here, set `csv_escape('\\\\')` (--escape '\\')"
+            "if a backslash escapes a quote here, set `csv_escape('\\\\')`"
         } else {
-            "if quotes are ordinary characters here, set `csv_quotes(false)` (--no-quotes)"
+            "if quotes are ordinary characters here, set `csv_quotes(false)`"
         }
     }
 }

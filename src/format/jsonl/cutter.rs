@@ -19,7 +19,7 @@ pub(crate) struct JsonRecords<T> {
     pub hints: Hints,
     limit: usize,
     max_depth: usize,
-    pub members: Members,
+    members: Members,
     knows_layout: bool,
     lines: TextLines,
     /// It cuts in place of `lines`, if the file is not JSON Lines.
@@ -35,7 +35,7 @@ impl<T: DeserializeOwned> JsonRecords<T> {
             max_depth: options.max_depth,
             members: Members::new::<T>(&file.partition, options.max_depth),
             knows_layout: false,
-            lines: TextLines::new(options),
+            lines: TextLines::new(options.max_record_bytes, options.text.keep_blank_lines),
             document: None,
             of: PhantomData,
         }

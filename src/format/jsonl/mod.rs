@@ -18,6 +18,7 @@ pub(crate) use self::cutter::JsonRecords;
 use self::document::SHARES_LINE;
 use self::layout::depths;
 pub(crate) use self::layout::{Layout, TOP};
+pub(crate) use self::partition::Members;
 use self::python::Strict;
 pub(crate) use self::span::Span;
 pub(crate) use self::wanted::Wanted;

@@ -15,7 +15,7 @@ use crate::format::text::shorten;
 
 /// About how many bytes of rows are cut at a time.
 const STEP: usize = 512 << 10;
-const WAY_OUT: &str = "`Files::columns` (--fields)";
+const WAY_OUT: &str = "`Files::columns`";
 
 /// Arrays of one length.
 pub(crate) struct Columns {

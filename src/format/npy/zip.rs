@@ -55,7 +55,7 @@ pub(crate) fn members(file: impl Read + Seek, size: u64, options: &Options) -> R
     let wanted = names::select(wanted, &all).map_err(Error::setup)?;
     if wanted.len() > MOST_ARRAYS {
         return Err(Error::setup(format!(
-            "each array is a field of every row, and there are over {MOST_ARRAYS} ({}): name those that you need with `Files::columns` (--fields), or stack them into one",
+            "each array is a field of every row, and there are over {MOST_ARRAYS} ({}): name those that you need with `Files::columns`, or stack them into one",
             shorten(&all.join(", "))
         )));
     }

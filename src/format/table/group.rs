@@ -121,7 +121,7 @@ pub(crate) fn within_limit(claim: i64, unit: &str, options: &Options) -> Result<
     match usize::try_from(claim) {
         Ok(claim) if claim <= limit => Ok(claim),
         Ok(_) => Err(Error::bad(format!(
-            "a group of rows claims {claim} {unit}, which is over {limit}; `max_group_bytes` (--max-group-bytes) raises that limit"
+            "a group of rows claims {claim} {unit}, which is over {limit}; `max_group_bytes` raises that limit"
         ))),
         Err(_) => Err(damaged(format_args!("it claims {claim} {unit}"))),
     }

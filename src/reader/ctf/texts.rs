@@ -43,7 +43,8 @@ impl Texts {
     /// Appends a file, and opens its text: UTF-8, with an LF after each line.
     pub fn add(&mut self, file: Listed, options: &Options) -> Result<impl BufRead + use<>> {
         let failed = |error| failure(&file, error);
-        let plain = if options.encoding().is_none() { plain(&file).map_err(failed)? } else { None };
+        let plain =
+            if options.text.encoding().is_none() { plain(&file).map_err(failed)? } else { None };
         let (mut text, copy) = match plain {
             Some(text) => (text, None),
             None => self.copy(&file, options).map(|(text, start)| (text, Some(start)))?,
@@ -62,17 +63,12 @@ impl Texts {
             lock(self.copies.insert(copies.map_err(failed)?)).try_clone().map_err(failed)?;
         let start = text.seek(SeekFrom::End(0)).map_err(failed)?;
         let mut out = BufWriter::with_capacity(BLOCK, &text);
-        cut_here(
-            file,
-            TextLines::new(&Options { keep_blank_lines: true, ..options.clone() }),
-            options,
-            |line| {
-                let line = line
-                    .value
-                    .map_err(|error| error.at(Origin::in_file(&file.path, "line", line.origin)))?;
-                out.write_all(&line).and_then(|()| out.write_all(b"\n")).map_err(failed)
-            },
-        )?;
+        cut_here(file, TextLines::new(options.max_record_bytes, true), options, |line| {
+            let line = line
+                .value
+                .map_err(|error| error.at(Origin::in_file(&file.path, "line", line.origin)))?;
+            out.write_all(&line).and_then(|()| out.write_all(b"\n")).map_err(failed)
+        })?;
         out.flush().map_err(failed)?;
         drop(out);
         Ok((text, start))

@@ -13,7 +13,7 @@ use crate::format::Format;
 use crate::format::cut::{Cut, Cutter};
 use crate::format::encoding::Transcoder;
 use crate::format::guard::Guarded;
-use crate::format::jsonl::{JsonRecords, Layout, Span, TOP};
+use crate::format::jsonl::{self, JsonRecords, Layout, Members, Span, TOP};
 use crate::format::options::Options;
 #[cfg(feature = "tfrecord")]
 use crate::format::tfrecord::TfRecords;
@@ -77,8 +77,13 @@ pub(super) struct Entry<'a> {
 }
 
 pub(super) trait Offsets<T>: Send + Sync {
-    /// Its name in an index, and what it calls a record.
+    /// Its name, and what it calls a record.
     fn names(&self) -> (&'static str, &'static str);
+
+    /// What an index says of how it was cut.
+    fn summary(&self, _: &Options) -> String {
+        self.names().0.into()
+    }
 
     fn scan(&self, scan: Scan<'_, T>) -> Result<()>;
 
@@ -110,11 +115,10 @@ impl<T: DeserializeOwned + 'static> Offsets<T> for IndexFormat {
         match self {
             Self::Jsonl => {
                 check_encoding::<JsonRecords<T>>(options)?;
-                let json = JsonRecords::new(file, options);
                 let mut record =
                     Span::of(entry.pieces, options)?.record().ok_or_else(changed)??;
-                json.members.add_to(&mut record);
-                json.parse(record)
+                Members::new::<T>(&file.partition, options.max_depth).add_to(&mut record);
+                jsonl::parse(&record, options.max_depth)
             }
             #[cfg(feature = "tfrecord")]
             Self::TfRecord => entry.read(TfRecords::new(&file.partition, options), &[]),
@@ -133,6 +137,11 @@ struct Custom<F> {
 impl<F: Format + Clone + Sync> Offsets<F::Item> for Custom<F> {
     fn names(&self) -> (&'static str, &'static str) {
         (F::NAME, F::UNIT)
+    }
+
+    /// A record over the limit ends its file, so an index holds only for one limit.
+    fn summary(&self, options: &Options) -> String {
+        format!("{}, up to {} bytes", F::NAME, options.max_record_bytes)
     }
 
     fn scan(&self, scan: Scan<'_, F::Item>) -> Result<()> {
@@ -221,7 +230,9 @@ fn scan_json<T: DeserializeOwned + 'static>(
     options: &Options,
     scan: Scan<'_, T>,
 ) -> Result<()> {
-    let options = &Options { keep_blank_lines: false, ..options.clone() };
+    let mut options = options.clone();
+    options.text.keep_blank_lines = false;
+    let options = &options;
     let json = || JsonRecords::<T>::new(file, options);
     let may_be_array = !Layout::starts_as_lines(&file.head()?);
     let top = || file.read_here(0..file.size.min(TOP as u64), &mut None);
@@ -251,7 +262,7 @@ fn scan_json<T: DeserializeOwned + 'static>(
 }
 
 fn check_encoding<F: Format>(options: &Options) -> Result<()> {
-    match options.encoding().filter(|_| F::IS_TEXT) {
+    match options.text.encoding().filter(|_| F::IS_TEXT) {
         Some(encoding) => Err(Error::setup(format!(
             "text in {} cannot be read by index: stream it, or store it as UTF-8",
             encoding.name()

@@ -159,12 +159,12 @@ fn index_of<T>(
     measure: Option<Measure<'_, T>>,
     reach: &mut dyn FnMut(u64),
 ) -> Result<(Index, Option<PathBuf>)> {
-    let ((name, unit), places) = (format.names(), places(file, files.index_folder.as_deref()));
+    let (name, places) =
+        (format.summary(&files.options), places(file, files.index_folder.as_deref()));
     let Options { max_record_bytes, max_depth, .. } = files.options;
     let lengths =
         measure.map(|(name, _)| Lengths { name: name.into(), max_record_bytes, max_depth });
-    let wanted =
-        Summary { format: name.into(), size: file.size, stamp: file.stamp.clone(), lengths };
+    let wanted = Summary { format: name, size: file.size, stamp: file.stamp.clone(), lengths };
     let fits = |index: &Index| {
         let lengths = index.summary.lengths.clone().filter(|_| measure.is_some());
         Summary { lengths, ..index.summary.clone() } == wanted
@@ -187,7 +187,7 @@ fn index_of<T>(
                 return write(Entry { end, number: origin, length: value.unwrap_or(0) as u64 });
             }
             let error = value.err().unwrap_or_else(|| Error::setup(NO_END));
-            Err(error.at(Origin::in_file(&file.path, unit, origin)))
+            Err(error.at(Origin::in_file(&file.path, format.names().1, origin)))
         };
         let measure = measure.map(|(_, length)| length);
         format.scan(Scan { file, options: &files.options, measure, each })

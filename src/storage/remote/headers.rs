@@ -58,7 +58,7 @@ pub(super) fn check_origins(remote: &Remote, urls: &[String]) -> Result<()> {
     match (origins.next(), origins.next()) {
         (Some(first), Some(second)) => Err(Error::setup(format!(
             "the header \"{name}\" would go to both {first} and {second}: say which server it is \
-             for, with `Remote::header_for` or `--http-header {first}={name}:VALUE`"
+             for, with `Remote::header_for(\"{first}\", \"{name}\", VALUE)`"
         ))),
         _ => Ok(()),
     }

@@ -51,7 +51,7 @@ async fn text_that_does_not_fit_its_encoding_spoils_only_its_line_and_names_the_
     for files in [Files::from(&path), Files::from(&path).encoding("shift_jis")] {
         let found = outcomes(lines(files)).await;
         assert_eq!((found.len(), &found[2]), (3, &Ok("b".into())));
-        assert_says(found[1].as_ref().unwrap_err(), &["a.txt, line 2", "--encoding"]);
+        assert_says(found[1].as_ref().unwrap_err(), &["a.txt, line 2", "`Files::encoding`"]);
     }
     for label in ["klingon", "iso-2022-kr", ""] {
         assert_says(failure(lines(Files::from(&path).encoding(label))).await, &["WHATWG label"]);

@@ -173,11 +173,11 @@ impl Column<'_> {
                 return Ok(());
             }
             let advice = match unit == 1000 && i64::try_from(since_epoch).is_ok() {
-                true => "set `int96_nanoseconds(true)` (--int96-nanoseconds), ",
+                true => "set `int96_nanoseconds(true)`, ",
                 false => "",
             };
             Err(Error::bad(format!(
-                "column {} is read in {name}, which cannot hold its INT96 timestamp of {since_epoch} nanoseconds: {advice}leave the column out with `Files::columns` (--fields), or write it again as timestamps of 64 bits",
+                "column {} is read in {name}, which cannot hold its INT96 timestamp of {since_epoch} nanoseconds: {advice}leave the column out with `Files::columns`, or write it again as timestamps of 64 bits",
                 self.stored.column_path()
             )))
         })
