@@ -24,13 +24,11 @@ impl<R> Cut<R> {
     }
 }
 
-impl<R> Cut<Option<R>> {
-    /// The record, unless it is dropped.
-    #[inline]
-    pub fn kept(self) -> Option<Cut<R>> {
-        let Self { number, origin, end, value } = self;
-        Some(Cut { number, origin, end, value: value.transpose()? })
-    }
+/// Where a record was cut, whether it is good, bad or dropped.
+pub(crate) struct Place {
+    pub number: u64,
+    pub end: u64,
+    pub is_dropped: bool,
 }
 
 /// A format at work on a file. After an `Err`, nothing more can be read.
@@ -54,35 +52,34 @@ impl<F: Format> Cutter<F> {
         Ok(!matches!(self.format.cut(&mut self.input).map_err(bad)?, Next::More))
     }
 
-    /// The next record that has arrived. A dropped one has the value `None`.
+    /// Cuts the next record that has arrived, and appends it to `out` unless it is dropped. To return
+    /// it would cost several more copies, which take a third of the time for a short line.
     #[inline]
-    pub fn cut(&mut self) -> Result<Option<Cut<Option<F::Record>>>> {
+    pub fn cut(&mut self, out: &mut Vec<Cut<F::Record>>) -> Result<Option<Place>> {
         let input = &mut self.input;
         let value = loop {
-            match self.format.cut(input).map_err(bad)? {
-                Next::Record(record) => break Ok(Some(record)),
-                Next::Bad(cause) => break Err(bad(cause)),
-                Next::Dropped => break Ok(None),
-                Next::Header => {}
-                Next::More if input.is_last() && !input.is_empty() => return Err(Error::bad(CUT)),
-                Next::More => return Ok(None),
+            match self.format.cut(input) {
+                Ok(Next::Record(record)) => break Ok(record),
+                Ok(Next::Bad(cause)) => break Err(bad(cause)),
+                Ok(Next::Dropped) => return Ok(Some(end_record(input, true))),
+                Ok(Next::Header) => {}
+                Ok(Next::More) if input.is_last() && !input.is_empty() => {
+                    return Err(Error::bad(CUT));
+                }
+                Ok(Next::More) => return Ok(None),
+                Err(damage) => return Err(bad(damage)),
             }
         };
-        let ((origin, number), end) = (input.numbers, input.end.take().unwrap_or(input.position()));
-        input.last_end = if end > 0 { end } else { input.position() };
-        let next = number.saturating_add(1);
-        (input.last_number, input.numbers, input.taken) = (number, (next, next), 0);
-        Ok(Some(Cut { number, origin, end, value }))
+        let (origin, place) = (input.numbers.0, end_record(input, false));
+        out.push(Cut { number: place.number, origin, end: place.end, value });
+        Ok(Some(place))
     }
 
     /// The next record that has arrived, and is not dropped.
     pub fn cut_kept(&mut self) -> Result<Option<Cut<F::Record>>> {
-        while let Some(cut) = self.cut()? {
-            if let Some(cut) = cut.kept() {
-                return Ok(Some(cut));
-            }
-        }
-        Ok(None)
+        let mut out = Vec::new();
+        while out.is_empty() && self.cut(&mut out)?.is_some() {}
+        Ok(out.pop())
     }
 
     /// An error that ends the file, as a record that follows all the others.
@@ -93,6 +90,15 @@ impl<F: Format> Cutter<F> {
         };
         Cut::new(self.input.numbers.0.max(self.input.last_number.saturating_add(1)), 0, Err(error))
     }
+}
+
+#[inline]
+fn end_record(input: &mut Input, is_dropped: bool) -> Place {
+    let (number, end) = (input.numbers.1, input.end.take().unwrap_or(input.position()));
+    let next = number.saturating_add(1);
+    input.last_end = if end > 0 { end } else { input.position() };
+    (input.last_number, input.numbers, input.taken) = (number, (next, next), 0);
+    Place { number, end, is_dropped }
 }
 
 pub(super) const CUT: &str = "it ends in the middle of a record";

@@ -98,7 +98,8 @@ impl Input {
     #[inline]
     pub fn take(&mut self, len: usize) -> Option<Bytes> {
         self.peek(len)?;
-        let taken = self.front.split_to(len);
+        let taken = self.front.slice(..len);
+        self.front.advance(len);
         self.taken += len;
         self.passed(len);
         Some(taken)
@@ -106,6 +107,7 @@ impl Input {
 
     /// Drops up to `len` bytes, and returns how many more there were to drop. They do not count
     /// towards the limit on a record.
+    #[inline]
     pub fn skip(&mut self, len: u64) -> u64 {
         let count = len.min(self.len() as u64);
         let mut left = count as usize;
@@ -119,6 +121,7 @@ impl Input {
     }
 
     /// How many bytes have been taken or skipped, since the top of the file or a resume.
+    #[inline]
     pub fn position(&self) -> u64 {
         self.position
     }

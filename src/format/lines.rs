@@ -1,6 +1,6 @@
 //! Cutting bytes into numbered lines.
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 
 use super::options::over_limit;
 use super::{Format, Input, Next, text};
@@ -58,39 +58,40 @@ impl TextLines {
             input.set_end(None);
             return Ok(Next::Bad(over_limit("line", self.limit).into()));
         }
-        let line = input.take(len).unwrap_or_default();
-        input.skip(1);
         if self.ending == b'\r' {
             // Only the top of the file shows that its lines end in CR alone.
             input.set_end(None);
         }
+        let line = input.peek(len).unwrap_or_default();
         if line.contains(&b'\n') {
             let limit = self.limit;
             Err(format!("its first {limit} bytes end lines with CR alone, but later ones use LF")
                 .into())
         } else if found.is_none() && (line.is_empty() || line == BOM) {
+            input.skip(len as u64);
             Ok(Next::More)
         } else {
-            Ok(self.record(line))
+            Ok(self.take(input, len))
         }
     }
 
+    /// Takes a line of `len` bytes, and the ending that follows them.
     #[inline]
-    fn record(&self, mut line: Bytes) -> Next<Bytes> {
-        if line.ends_with(b"\r") {
-            line.truncate(line.len() - 1);
-        }
+    fn take(&self, input: &mut Input, len: usize) -> Next<Bytes> {
+        let line = input.peek(len).unwrap_or_default();
         // On any line, since files that were joined each bring their own.
-        if line.starts_with(BOM) {
-            line.advance(BOM.len());
+        let start = if line.starts_with(BOM) { BOM.len() } else { 0 };
+        let text = &line[start..len - usize::from(line.ends_with(b"\r"))];
+        let (size, is_blank) = (text.len(), text.trim_ascii_start().is_empty());
+        if size > self.limit || (is_blank && !self.keep_blank_lines) {
+            input.skip(len as u64 + 1);
+            let too_long = || Next::Bad(over_limit("line", self.limit).into());
+            return if size > self.limit { too_long() } else { Next::Dropped };
         }
-        if line.len() > self.limit {
-            Next::Bad(over_limit("line", self.limit).into())
-        } else if !self.keep_blank_lines && line.trim_ascii_start().is_empty() {
-            Next::Dropped
-        } else {
-            Next::Record(line)
-        }
+        input.skip(start as u64);
+        let text = input.take(size).expect("it has been looked at");
+        input.skip((len + 1 - start - size) as u64);
+        Next::Record(text)
     }
 }
 
@@ -106,9 +107,7 @@ impl Format for TextLines {
     fn cut(&mut self, input: &mut Input) -> Result<Next<Bytes>, BoxError> {
         match input.find(self.ending, std::mem::take(&mut self.searched)) {
             Some(len) if len <= self.longest() && self.ending == b'\n' && !self.is_too_long => {
-                let mut line = input.take(len + 1).expect("its ending has been found");
-                line.truncate(len);
-                Ok(self.record(line))
+                Ok(self.take(input, len))
             }
             found => self.cut_other(input, found),
         }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{BoxError, Error, Result};
 use crate::format::Format;
-use crate::format::cut::{Cut, Cutter, MOST_RECORDS, bad};
+use crate::format::cut::{Cut, Cutter, MOST_RECORDS, Place, bad};
 use crate::format::encoding::Transcoder;
 use crate::format::options::Options;
 use crate::pipeline::checkpoint::position::rising;
@@ -147,7 +147,10 @@ impl<F: Format> Decoding<F> {
     pub fn cut(&mut self, size: usize, wanted: Wanted) -> Block<F::Record> {
         let mut block = Block { restart: self.restart(), records: Vec::new() };
         if let Err(damage) = self.cut_into(size, wanted, &mut block.records) {
-            self.add(self.cutter.damage(bad(damage)), wanted, &mut block.records);
+            let last = self.cutter.damage(bad(damage));
+            let place = Place { number: last.number, end: 0, is_dropped: false };
+            block.records.push(last);
+            self.pass(place, wanted, &mut block.records);
             self.ended = true;
         }
         block
@@ -171,8 +174,8 @@ impl<F: Format> Decoding<F> {
         let (mut count, mut fed) = (0, 0);
         self.wants_input = false;
         while count < MOST_RECORDS {
-            if let Some(cut) = self.cutter.cut()? {
-                self.add(cut, wanted, records);
+            if let Some(place) = self.cutter.cut(records)? {
+                self.pass(place, wanted, records);
                 count += 1;
             } else if self.is_starved() || fed >= size {
                 break;
@@ -183,32 +186,24 @@ impl<F: Format> Decoding<F> {
         Ok(())
     }
 
-    /// Appends a record, unless it is another lane's, was given before, or is dropped.
+    /// Moves past a record, and takes it off `records` if it is another lane's or was given before.
     #[inline]
-    fn add(
-        &mut self,
-        mut cut: Cut<Option<F::Record>>,
-        wanted: Wanted,
-        records: &mut Vec<Cut<F::Record>>,
-    ) {
-        let (is_dropped, mut is_wanted) =
-            (matches!(cut.value, Ok(None)), cut.number > wanted.after);
+    fn pass(&mut self, place: Place, wanted: Wanted, records: &mut Vec<Cut<F::Record>>) {
+        let Place { number, end, is_dropped } = place;
+        let mut is_wanted = number > wanted.after;
         if wanted.stride > 1 {
             is_wanted &= self.turns % wanted.stride == wanted.first;
             self.turns += u64::from(!is_dropped);
         }
         // Offsets in UTF-8 are not offsets in another encoding, so a resume reads that from the top.
-        if self.transcoder.is_some() {
-            cut.end = 0;
-        } else if cut.end > 0 {
-            let skip = self.from.skip + cut.end;
-            self.last = Restart { skip, lines: cut.number, turns: self.turns, ..self.from };
+        if end > 0 && self.transcoder.is_none() {
+            let skip = self.from.skip + end;
+            self.last = Restart { skip, lines: number, turns: self.turns, ..self.from };
         }
-        self.dropped += u64::from(is_wanted && is_dropped);
-        if (is_wanted || cut.value.as_ref().is_err_and(Error::is_fatal))
-            && let Some(cut) = cut.kept()
-        {
-            records.push(cut);
+        if is_dropped {
+            self.dropped += u64::from(is_wanted);
+        } else if !is_wanted {
+            records.pop_if(|cut| !cut.value.as_ref().is_err_and(Error::is_fatal));
         }
     }
 
@@ -256,7 +251,7 @@ impl<F: Format> Decoding<F> {
     }
 }
 
-/// Cuts a whole file on this thread. No record has an end, unless that is an offset in the file.
+/// Cuts a whole file on this thread. The ends of its records are offsets in it, if it is plain UTF-8.
 pub(super) fn cut_here<F: Format>(
     file: &Listed,
     format: F,
@@ -273,9 +268,7 @@ pub(super) fn cut_here<F: Format>(
         if decoding.wants_input {
             decoding.input = blocks.next().transpose()?;
         }
-        for record in decoding.cut(BLOCK, Wanted::ALL).records {
-            each(Cut { end: if decoding.is_plain { record.end } else { 0 }, ..record })?;
-        }
+        decoding.cut(BLOCK, Wanted::ALL).records.into_iter().try_for_each(&mut each)?;
     }
     Ok(())
 }

@@ -72,6 +72,7 @@ impl<T: DeserializeOwned + 'static> Format for JsonRecords<T> {
         }
         let mut next = match &mut self.document {
             Some(document) => document.follow(input.last_number()).cut(input)?,
+            None if self.members.is_empty() => return self.lines.cut(input),
             None => self.lines.cut(input)?,
         };
         if let Next::Record(record) = &mut next {

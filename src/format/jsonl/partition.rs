@@ -30,6 +30,10 @@ impl Members {
         Self { all: columns.iter().filter_map(Member::new::<T>).collect(), max_depth }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
     /// A record that is no object stays as it is, and one with a field of the same name keeps its own.
     pub fn add_to(&self, record: &mut Bytes) {
         let is_object = !self.all.is_empty() && record.trim_ascii_start().starts_with(b"{");
