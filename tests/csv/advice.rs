@@ -113,3 +113,27 @@ async fn row_names_that_could_be_something_else_need_their_option() {
         assert_advises("a.csv", content, &["csv_row_names(true)"], expected).await;
     }
 }
+
+#[tokio::test]
+async fn a_table_from_r_with_spaces_and_no_quotes_is_not_taken_for_one_column() {
+    let cases = [
+        ("x y\n1 u a\n2 v b\n", "f0=1 x=u y=a / f0=2 x=v y=b"),
+        ("x\n1 0.5\n2 0.7\n", "f0=1 x=0.5 / f0=2 x=0.7"),
+        (
+            "kind mpg\nMazda car 21\nVespa bike NA\n",
+            "f0=Mazda kind=car mpg=21 / f0=Vespa kind=bike mpg=NA",
+        ),
+    ];
+    for (content, expected) in cases {
+        let options = ["`csv_delimiter(' ')` and `csv_row_names(true)`", "`csv_row_names(false)`"];
+        assert_says(shown("a.csv", content, PLAIN).await, &options);
+        let spaced = shown("a.csv", content, |files| files.csv_delimiter(' ').csv_row_names(true));
+        assert_eq!(spaced.await, expected);
+    }
+    let single = shown("a.csv", "address\n1 Main\n2 High\n", |files| files.csv_row_names(false));
+    assert_eq!(single.await, "address=1 Main / address=2 High");
+    assert_eq!(
+        shown("a.csv", "title\nRocky 2\nAlien 3\n", PLAIN).await,
+        "title=Rocky 2 / title=Alien 3"
+    );
+}

@@ -185,8 +185,10 @@ async fn where_the_parser_runs_changes_neither_items_nor_errors_nor_counts() {
 }
 
 #[tokio::test]
-async fn a_comment_is_named_as_one() {
+async fn a_comment_or_a_code_fence_is_named_as_one() {
     let folder = Folder::new();
+    let fenced = outcomes(jsonl::<Json>(folder.write("b", "```json\n{}\n"))).await;
+    assert_says(fenced[0].as_ref().unwrap_err(), &["line 1", "Markdown code fence"]);
     let found = outcomes(jsonl::<Json>(folder.write("a", "// a\n# b\n{} /* c */\n"))).await;
     assert_eq!(found.len(), 3);
     found.into_iter().for_each(|line| assert_says(line.unwrap_err(), &["JSON has no comments"]));

@@ -42,7 +42,20 @@ impl Top<'_> {
             && longer as f64 >= MOST * rows.len() as f64
     }
 
-    /// Whether nothing else explains that: a title, a delimiter inside a cell, or one after each row.
+    /// Whether what spaces cut is a table with row names, and not one column of text: the names count
+    /// from 1, or there are several columns, of which one holds numbers.
+    pub(super) fn is_table_of_words(&self) -> bool {
+        let (width, rows) =
+            (self.header().map_or(0, |header| header.cells.len()), self.sound_below(0));
+        let counts = || rows.iter().zip(1..).all(|(row, at)| row.cells[0].parse() == Ok(at));
+        let has_numbers =
+            |at: usize| rows.iter().all(|row| is_number(&row.cells[at]) || row.cells[at] == "NA");
+        rows.len() > 1
+            && rows.iter().all(|row| row.cells.len() == width + 1)
+            && (counts() || (width > 1 && (1..=width).any(has_numbers)))
+    }
+
+    /// Whether nothing else explains rows that are one cell longer: a title, a delimiter inside a cell, or one after each row.
     fn shows_row_names(&self, at: usize) -> bool {
         let (header, rows) = (&self.rows[at], self.sound_below(at));
         let names = Vec::from_iter(rows.iter().map(|row| &row.cells[0]));

@@ -126,6 +126,12 @@ pub(super) fn sniff(
         None => read(dialect(given.or(name.delimiter).unwrap_or(b','))),
     };
     if finds_header && best.is_one_column() {
+        if given.is_none() && row_names != Some(false) && read(dialect(b' ')).is_table_of_words() {
+            return Err(Error::setup(format!(
+                "each row has one more word than the header, as R's `write.table` saves row names: set \
+                 `csv_delimiter(' ')` and {ROW_NAMES}, or for a single column, `csv_row_names(false)`"
+            )));
+        }
         best = best.below_titles_of_one_column();
     }
     if finds_header && let Some(doubt) = doubt(&best, top, options.header.is_none()) {

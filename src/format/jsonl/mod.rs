@@ -105,6 +105,8 @@ fn hint(error: &serde_json::Error, line: &str, rest: &str) -> &'static str {
     let line = line.trim();
     if [line, rest].iter().any(|text| ["//", "/*", "#"].iter().any(|mark| text.starts_with(mark))) {
         return "; JSON has no comments";
+    } else if line.starts_with("```") {
+        return "; remove the Markdown code fences";
     }
     let is_one_of_many = line
         .strip_suffix(',')
