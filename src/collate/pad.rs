@@ -165,32 +165,24 @@ impl<E: Copy + Default + From<bool> + Send + 'static> Padding<E> {
             let array = Buffer::with_room(rows.len().saturating_mul(width));
             array.map_err(|error| Error::setup(error.to_string()).context(what))
         };
-        let mut batch = PaddedBatch {
-            ids: array()?,
-            mask: array()?,
-            lengths: Vec::with_capacity(rows.len()),
-            width,
-            left: self.left,
-            truncated: 0,
-        };
+        let (mut ids, mut mask) = (array()?, array()?);
+        let (mut lengths, mut truncated) = (Vec::with_capacity(rows.len()), 0);
         // Rows from a pool lie far apart in memory, and have left the cache.
         rows.iter().flat_map(|row| row.as_ref().iter().step_by(16).take(4)).for_each(announce);
         for row in rows.iter().map(AsRef::as_ref) {
             let len = row.len().min(self.longest);
             let kept = if self.keep_end { &row[row.len() - len..] } else { &row[..len] };
-            let (start, end) = (
-                batch.ids.len() + if self.left { width - len } else { 0 },
-                batch.ids.len() + width,
-            );
-            batch.ids.resize(start, self.id);
-            batch.ids.extend(kept.iter().map(|&token| token.into()));
-            batch.ids.resize(end, self.id);
-            batch.mask.resize(start, false.into());
-            batch.mask.resize(start + len, true.into());
-            batch.mask.resize(end, false.into());
-            batch.lengths.push(len);
-            batch.truncated += row.len() - len;
+            let end = ids.len() + width;
+            let start = end - if self.left { len } else { width };
+            ids.resize(start, self.id);
+            ids.extend(kept.iter().map(|&token| token.into()));
+            ids.resize(end, self.id);
+            mask.resize(start, false.into());
+            mask.resize(start + len, true.into());
+            mask.resize(end, false.into());
+            lengths.push(len);
+            truncated += row.len() - len;
         }
-        Ok(batch)
+        Ok(PaddedBatch { ids, mask, lengths, width, left: self.left, truncated })
     }
 }

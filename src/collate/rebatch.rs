@@ -25,14 +25,11 @@ impl Pipeline<Record> {
     ) -> Self {
         let stage = StageInfo::tagged(name, format_args!("{records}, {size}"))
             .with(|it| it.draws.order = order)
-            .drawing(name);
-        let stage = stage
+            .drawing(name)
             .checked(positive("the number of records", records))
             .checked(positive("the batch size", size));
-        let checked = self
-            .map_inline(StageInfo::new("check_samples").paced(Pace::MayFail), |record, _, _| {
-                admit(record)
-            });
+        let check = StageInfo::new("check_samples").paced(Pace::MayFail);
+        let checked = self.map_inline(check, |record, _, _| admit(record));
         let picks =
             checked.windows(stage, records, 0, Length::unknown, move |mut items, handle, rng| {
                 let (mut members, mut outputs) = (Members::new(handle), Vec::new());
@@ -60,16 +57,14 @@ impl Pipeline<Record> {
 
 fn admit(record: Record) -> Result<Record, BoxError> {
     let longest = record.longest();
-    let short = record.iter().find(|(_, samples)| samples.len() != longest);
-    match short.map(|(name, samples)| {
-        format!("stream \"{name}\" has {} samples, and another has {longest}", samples.len())
-    }) {
-        Some(fault) => Err(fault.into()),
-        None if u32::try_from(longest).is_err() => {
-            Err(format!("{longest} samples are too many for one record").into())
-        }
-        None => Ok(record),
+    if let Some((name, short)) = record.iter().find(|(_, samples)| samples.len() != longest) {
+        let len = short.len();
+        return Err(
+            format!("stream \"{name}\" has {len} samples, and another has {longest}").into()
+        );
     }
+    u32::try_from(longest).map_err(|_| format!("{longest} samples are too many for one record"))?;
+    Ok(record)
 }
 
 /// The records of a window must be alike, or many batches would be lost for one of them.
@@ -77,12 +72,11 @@ fn gather((window, places): &Picks) -> Result<Record> {
     let first =
         window.iter().rev().max_by_key(|record| record.0.len()).expect("a batch has samples");
     let streams = first.0.iter().map(|(name, like)| {
-        let all = window
-            .iter()
-            .map(|record| record.get(name).ok_or_else(|| Error::setup(record.lacks(name))));
+        let lacks = |record: &Record| Error::setup(record.lacks(name));
+        let all = window.iter().map(|record| record.get(name).ok_or_else(|| lacks(record)));
         let all = all.collect::<Result<Vec<_>>>()?;
         let named = |error| Error::setup(error).context(format_args!("stream \"{name}\""));
         Ok((name.clone(), SampleType::of(like).pick(&all, places).map_err(named)?))
     });
-    streams.collect::<Result<_>>().map(Record)
+    streams.collect()
 }

@@ -6,6 +6,7 @@
 use std::fmt::{self, Debug};
 use std::ops::{Deref, DerefMut};
 
+use super::element::Element;
 use super::pool::BufferPool;
 use crate::error::{Error, Result};
 use crate::system::pages::prefer_huge_pages;
@@ -53,11 +54,8 @@ impl<E: Copy + Default + Send + 'static> Buffer<E> {
     fn allocate(room: usize, len: usize, new: fn(usize) -> Result<Vec<E>>) -> Result<Self> {
         let size = size_of::<E>().max(1);
         let room = room.saturating_add((ALIGNMENT - 1) / size);
-        let mut memory = match BufferPool::for_capacity::<E>(room).and_then(|pool| pool.take(room))
-        {
-            Some(spare) => spare,
-            None => prefer_huge_pages(new(room)?),
-        };
+        let spare = BufferPool::for_capacity::<E>(room).and_then(|pool| pool.take(room));
+        let mut memory = spare.map_or_else(|| new(room).map(prefer_huge_pages), Ok)?;
         let start = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT / size;
         memory.resize(start + len, E::default());
         let free = |memory: Vec<E>| {
@@ -66,6 +64,19 @@ impl<E: Copy + Default + Send + 'static> Buffer<E> {
             }
         };
         Ok(Self { memory, start, free })
+    }
+}
+
+impl<E: Element> Buffer<E> {
+    /// Appends values of another type, or else gives the first that does not fit.
+    pub fn extend_cast<From: Element>(&mut self, values: &[From]) -> Result<(), From> {
+        let cast = |value: &From| E::narrow(value.widen());
+        // Two loops with no early exit, which can then be vectorised.
+        if !values.iter().fold(true, |fits, value| fits & cast(value).is_some()) {
+            return values.iter().try_for_each(|value| cast(value).map(drop).ok_or(*value));
+        }
+        self.extend(values.iter().map(|value| cast(value).unwrap_or_default()));
+        Ok(())
     }
 }
 

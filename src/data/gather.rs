@@ -6,7 +6,6 @@ use super::buffer::{Buffer, with_room};
 use super::element::{Element, ElementType, typed};
 use super::samples::{Samples, Storage};
 use super::shape::volume;
-use super::shared::SharedBuffer;
 use super::sparse::Sparse;
 use super::tensor::Tensor;
 use crate::error::{Error, Result};
@@ -57,12 +56,10 @@ impl<'a> SampleType<'a> {
     /// Single samples, each by its place in `all` and its row there. All must fit, picked or not.
     pub fn pick(&self, all: &[&Samples], places: &[(u32, u32)]) -> Result<Samples> {
         all.iter().try_for_each(|samples| self.check(samples))?;
-        if self.storage == Storage::Dense
-            && all.iter().all(|samples| samples.storage() == Storage::Dense)
-        {
+        let is_dense = |samples: &&Samples| samples.storage() == Storage::Dense;
+        if self.storage == Storage::Dense && all.iter().all(is_dense) {
             let shape = [&[places.len()], self.shape].concat();
-            return typed!(self.element, E => pick_dense::<E>(shape, all, places))
-                .map(Samples::Dense);
+            return Ok(typed!(self.element, E => pick_dense::<E>(shape, all, places))?.into());
         }
         let run =
             |&(at, row): &(u32, u32)| Run::Of(all[at as usize], row as usize..row as usize + 1);
@@ -141,5 +138,5 @@ fn sparse<E: Element>(shape: Vec<usize>, runs: &[Run<'_>]) -> Result<Sparse> {
             }
         }
     }
-    Ok(Sparse { shape, offsets, indices, values: SharedBuffer::new(values) })
+    Ok(Sparse { shape, offsets, indices, values: values.into() })
 }

@@ -32,7 +32,6 @@ mod record;
 mod samples;
 mod schema;
 mod shape;
-mod shared;
 pub(crate) mod size;
 mod sparse;
 mod tensor;

@@ -45,20 +45,15 @@ impl Ragged {
 
     /// Takes the first `lengths[i]` samples of each row `i` of a `[rows, longest, ..]` tensor.
     pub fn from_padded(padded: Tensor, lengths: &[usize]) -> Result<Self> {
-        let shape = match *padded.shape() {
-            [rows, width, ref sample @ ..]
-                if rows == lengths.len() && lengths.iter().all(|&len| len <= width) =>
-            {
-                (width, [&[rows * width], sample].concat())
-            }
-            ref shape => {
-                let (rows, longest) = (lengths.len(), lengths.iter().max().unwrap_or(&0));
-                return Err(Error::bad(format!(
-                    "a tensor of shape {shape:?} is not {rows} rows with room for {longest} samples"
-                )));
-            }
-        };
-        let (width, flat) = (shape.0, Samples::Dense(padded.reshape(shape.1)?));
+        let (shape, rows) = (padded.shape().to_vec(), lengths.len());
+        let longest = lengths.iter().copied().max().unwrap_or(0);
+        if shape.len() < 2 || shape[0] != rows || shape[1] < longest {
+            return Err(Error::bad(format!(
+                "a tensor of shape {shape:?} is not {rows} rows with room for {longest} samples"
+            )));
+        }
+        let width = shape[1];
+        let flat = Samples::Dense(padded.reshape([&[rows * width], &shape[2..]].concat())?);
         let row = |(row, len)| Run::Of(&flat, row * width..row * width + len);
         let runs: Vec<_> = lengths.iter().copied().enumerate().map(row).collect();
         Self::new(SampleType::of(&flat).gather(&runs)?, offsets_of(lengths.iter().copied()))

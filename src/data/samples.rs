@@ -3,7 +3,6 @@
 use std::fmt::{self, Display};
 
 use super::element::{Element, ElementType};
-use super::shared::SharedBuffer;
 use super::sparse::Sparse;
 use super::tensor::Tensor;
 use crate::error::Result;
@@ -55,7 +54,7 @@ impl Samples {
 
     /// The type of the values.
     pub fn element_type(&self) -> ElementType {
-        self.buffer().element_type()
+        self.stored().element_type()
     }
 
     /// Whether they are dense or sparse.
@@ -68,12 +67,12 @@ impl Samples {
 
     /// The values that are stored, or an error if they are not of type `E`.
     pub fn values<E: Element>(&self) -> Result<&[E]> {
-        self.buffer().get()
+        self.stored().values()
     }
 
     /// [`values`](Self::values), to be changed. They are copied first if a clone shares them.
     pub fn values_mut<E: Element>(&mut self) -> Result<&mut [E]> {
-        self.parts().1.get_mut()
+        self.stored_mut().values_mut()
     }
 
     /// The dense form, with no copy if they are dense. It fails as [`Sparse::to_dense`] does.
@@ -97,16 +96,21 @@ impl Samples {
         shape
     }
 
-    pub(crate) fn buffer(&self) -> &SharedBuffer {
-        let (Self::Dense(Tensor { values, .. }) | Self::Sparse(Sparse { values, .. })) = self;
+    /// The number of values must not change.
+    pub(crate) fn shape_mut(&mut self) -> &mut Vec<usize> {
+        let (Self::Dense(Tensor { shape, .. }) | Self::Sparse(Sparse { shape, .. })) = self;
+        shape
+    }
+
+    pub(super) fn stored(&self) -> &Tensor {
+        let (Self::Dense(values) | Self::Sparse(Sparse { values, .. })) = self;
         values
     }
 
-    /// The shape and the buffer, whose sizes must not change.
-    pub(crate) fn parts(&mut self) -> (&mut Vec<usize>, &mut SharedBuffer) {
-        let (Self::Dense(Tensor { shape, values }) | Self::Sparse(Sparse { shape, values, .. })) =
-            self;
-        (shape, values)
+    /// Their shape must not change.
+    pub(crate) fn stored_mut(&mut self) -> &mut Tensor {
+        let (Self::Dense(values) | Self::Sparse(Sparse { values, .. })) = self;
+        values
     }
 }
 

@@ -73,38 +73,32 @@ impl StreamDescription {
 
     /// Refuses samples that are not as described.
     pub(crate) fn check(&self, samples: &Samples) -> Result<()> {
-        self.check_form(samples, samples.storage())
+        self.check_as(samples, samples.storage())
     }
 
-    fn check_form(&self, samples: &Samples, storage: Storage) -> Result<()> {
+    fn check_as(&self, samples: &Samples, storage: Storage) -> Result<()> {
         let (element, shape) = (samples.element_type(), samples.sample_shape());
-        let fits = self.storage == storage
+        if self.storage == storage
             && self.element.is_none_or(|ours| ours == element)
-            && self.sample_shape().is_none_or(|ours| ours == shape);
-        match fits {
-            true => Ok(()),
-            false => Err(Error::bad(format!(
-                "the samples are {} {element} {shape:?}, but the schema has {self}",
-                samples.storage()
-            ))),
+            && self.sample_shape().is_none_or(|ours| ours == shape)
+        {
+            return Ok(());
         }
+        let found = format!("{} {element} {shape:?}", samples.storage());
+        Err(Error::bad(format!("the samples are {found}, but the schema has {self}")))
     }
 
     /// The type of this stream's samples, with what varies taken from the first of them.
     pub(crate) fn sample_type<'a>(&'a self, first: Option<&'a Samples>) -> SampleType<'a> {
-        let element = self.element.or(first.map(Samples::element_type));
-        let shape = self.sample_shape().or(first.map(Samples::sample_shape));
-        SampleType {
-            storage: self.storage,
-            element: element.unwrap_or(ElementType::F32),
-            shape: shape.unwrap_or_default(),
-        }
+        let element = self.element.or(first.map(Samples::element_type)).unwrap_or(ElementType::F32);
+        let shape = self.sample_shape().or(first.map(Samples::sample_shape)).unwrap_or_default();
+        SampleType { storage: self.storage, element, shape }
     }
 
     /// This stream's samples in `record`, in either storage.
     pub(crate) fn of<'a>(&self, record: &'a Record) -> Result<&'a Samples> {
         let samples = record.get(&self.name).ok_or_else(|| Error::bad(record.lacks(&self.name)))?;
-        self.check_form(samples, self.storage).map(|()| samples)
+        self.check_as(samples, self.storage).map(|()| samples)
     }
 }
 
@@ -120,16 +114,6 @@ impl Display for StreamDescription {
 ///
 /// A stream's id is its place in [`streams`](Self::streams). Records are matched by name, so they
 /// may hold their streams in any order, and others besides.
-///
-/// ```
-/// use batchline::data::{ElementType, Record, Schema, StreamDescription, Tensor};
-///
-/// let schema = Schema::new([StreamDescription::dense("word", ElementType::I64, [])])?;
-/// let record = |words: Vec<i64>| Tensor::new([words.len()], words).map(|words| Record::new().with("word", words));
-/// let batch = schema.collate(&[record(vec![1, 2])?, record(vec![3])?])?;
-/// assert_eq!(batch["word"].lengths(), [2, 1]);
-/// # Ok::<(), batchline::BoxError>(())
-/// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schema(Arc<[StreamDescription]>);
 

@@ -6,7 +6,6 @@ use bytes::Bytes;
 
 use super::record::Record;
 use super::samples::Samples;
-use super::shared::SharedBuffer;
 use super::tensor::Tensor;
 use super::value::Value;
 
@@ -22,15 +21,15 @@ pub(crate) fn heap_bytes<T: Any>(item: &T) -> usize {
     lists_of!(u8, u16, u32, u64, usize, i8, i16, i32, i64, half::f16, half::bf16, f32, f64, bool)
         .or_else(|| item.downcast_ref().map(String::len))
         .or_else(|| item.downcast_ref().map(Bytes::len))
-        .or_else(|| item.downcast_ref().map(|tensor: &Tensor| of_buffer(&tensor.values)))
+        .or_else(|| item.downcast_ref().map(of_tensor))
         .or_else(|| item.downcast_ref().map(of_value))
         .or_else(|| item.downcast_ref().map(|record| of_record(record, of_samples)))
         .or_else(|| item.downcast_ref().map(|record| of_record(record, of_value)))
         .unwrap_or(0)
 }
 
-fn of_buffer(values: &SharedBuffer) -> usize {
-    values.len() * values.element_type().size()
+fn of_tensor(tensor: &Tensor) -> usize {
+    tensor.range.len() * tensor.element_type().size()
 }
 
 fn of_record<D>(record: &Record<D>, of_field: fn(&D) -> usize) -> usize {
@@ -42,14 +41,14 @@ fn of_samples(samples: &Samples) -> usize {
         Samples::Sparse(rows) => size_of_val(rows.indices()) + size_of_val(rows.offsets()),
         Samples::Dense(_) => 0,
     };
-    of_buffer(samples.buffer()) + places
+    of_tensor(samples.stored()) + places
 }
 
 fn of_value(value: &Value) -> usize {
     match value {
         Value::Text(text) => text.len(),
         Value::Bytes(bytes) => bytes.len(),
-        Value::Tensor(tensor) => of_buffer(&tensor.values),
+        Value::Tensor(tensor) => of_tensor(tensor),
         Value::List(values) => size_of_val(&**values) + values.iter().map(of_value).sum::<usize>(),
         Value::Fields(fields) => fields.iter().map(|(_, value)| of_value(value)).sum(),
         _ => 0,

@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::buffer::Buffer;
 use super::element::{Element, ElementType, typed};
 use super::shape::{check_offsets, volume};
-use super::shared::SharedBuffer;
 use super::tensor::Tensor;
 use crate::error::{Error, Result};
 
@@ -28,7 +27,7 @@ pub struct Sparse {
     pub(crate) shape: Vec<usize>,
     pub(crate) offsets: Vec<usize>,
     pub(crate) indices: Vec<usize>,
-    pub(super) values: SharedBuffer,
+    pub(super) values: Tensor,
 }
 
 impl Sparse {
@@ -60,7 +59,7 @@ impl Sparse {
         if let Some(index) = indices.iter().find(|&&index| index >= width) {
             return Err(Error::bad(format!("index {index} is not below the width, {width}")));
         }
-        Ok(Self { shape, offsets, indices, values: SharedBuffer::new(values) })
+        Ok(Self { shape, offsets, indices, values: values.into() })
     }
 
     /// The length of each axis of the dense form.
@@ -85,7 +84,7 @@ impl Sparse {
 
     /// Each entry's value, or an error if they are not of type `E`.
     pub fn values<E: Element>(&self) -> Result<&[E]> {
-        self.values.get()
+        self.values.values()
     }
 
     /// The same array with its zeros written out.
@@ -112,13 +111,10 @@ impl Sparse {
             let (start, entries) = (dense.len(), self.offsets[row]..self.offsets[row + 1]);
             dense.resize(start + width, E::default());
             for (&index, &value) in self.indices[entries.clone()].iter().zip(&values[entries]) {
+                let overflow =
+                    || format!("the entries at index {index} of row {row} overflow {}", E::TYPE);
                 let cell = &mut dense[start + index];
-                *cell = cell.plus(value).ok_or_else(|| {
-                    let element = E::TYPE;
-                    Error::bad(format!(
-                        "the entries at index {index} of row {row} overflow {element}"
-                    ))
-                })?;
+                *cell = cell.plus(value).ok_or_else(|| Error::bad(overflow()))?;
             }
         }
         Ok(())
@@ -133,7 +129,7 @@ impl Tensor {
         let values = typed!(self.element_type(), E => {
             let mut values = Vec::<E>::new();
             self.compress(0..shape[0], &mut offsets, &mut indices, &mut values);
-            SharedBuffer::new(values)
+            values.into()
         });
         Sparse { shape, offsets, indices, values }
     }

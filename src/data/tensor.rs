@@ -1,11 +1,14 @@
 //! A buffer and a shape.
 
+use std::any::Any;
+use std::fmt::{self, Debug};
 use std::ops::Range;
+use std::panic::RefUnwindSafe;
+use std::sync::Arc;
 
-use super::buffer::Buffer;
+use super::buffer::{ALIGNMENT, Buffer};
 use super::element::{Element, ElementType, typed};
 use super::shape::volume;
-use super::shared::SharedBuffer;
 use crate::error::{Error, Result};
 
 /// A dense array in row-major order. It only carries numbers; compute on its [`values`](Self::values).
@@ -21,10 +24,13 @@ use crate::error::{Error, Result};
 /// assert_eq!(floats.into_values::<f32>()?, [0.0, 1.0, 2.0, 255.0]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone)]
 pub struct Tensor {
     pub(super) shape: Vec<usize>,
-    pub(super) values: SharedBuffer,
+    element: ElementType,
+    /// A `Buffer` of that type, and which of its values are this tensor's.
+    buffer: Arc<dyn Any + Send + Sync + RefUnwindSafe>,
+    pub(super) range: Range<usize>,
 }
 
 impl Tensor {
@@ -39,7 +45,8 @@ impl Tensor {
 
     /// The caller has filled the buffer for this shape.
     pub(crate) fn from_buffer<E: Element>(shape: Vec<usize>, values: impl Into<Buffer<E>>) -> Self {
-        Self { shape, values: SharedBuffer::new(values) }
+        let buffer = values.into();
+        Self { shape, element: E::TYPE, range: 0..buffer.len(), buffer: Arc::new(buffer) }
     }
 
     /// Tensors of one shape and type as one, with a new first axis.
@@ -49,16 +56,13 @@ impl Tensor {
     /// If they differ, or there is none.
     pub fn stack(tensors: &[Self]) -> Result<Self> {
         let first = tensors.first().ok_or_else(|| Error::bad("there is no tensor to stack"))?;
-        let form = |tensor: &Self| format!("{} {:?}", tensor.element_type(), tensor.shape);
-        let differs = |other: &&Self| {
-            other.shape != first.shape || other.element_type() != first.element_type()
-        };
+        let differs = |other: &&Self| other.shape != first.shape || other.element != first.element;
         if let Some(other) = tensors.iter().find(differs) {
-            let (first, other) = (form(first), form(other));
+            let [first, other] = [first, other].map(|it| format!("{} {:?}", it.element, it.shape));
             return Err(Error::bad(format!("tensors of {first} and {other} cannot be stacked")));
         }
         let shape = [&[tensors.len()], first.shape()].concat();
-        typed!(first.element_type(), E => {
+        typed!(first.element, E => {
             let mut values = Buffer::<E>::with_room(volume(&shape)?)?;
             for tensor in tensors {
                 values.extend_from_slice(tensor.values()?);
@@ -74,17 +78,34 @@ impl Tensor {
 
     /// The type of the values.
     pub fn element_type(&self) -> ElementType {
-        self.values.element_type()
+        self.element
     }
 
     /// The values, or an error if they are not of type `E`.
     pub fn values<E: Element>(&self) -> Result<&[E]> {
-        self.values.get()
+        match (&*self.buffer as &dyn Any).downcast_ref::<Buffer<E>>() {
+            Some(buffer) => Ok(&buffer[self.range.clone()]),
+            None => Err(Error::bad(format!("the values are {}, not {}", self.element, E::TYPE))),
+        }
     }
 
     /// [`values`](Self::values), to be changed. They are copied first if another tensor shares them.
     pub fn values_mut<E: Element>(&mut self) -> Result<&mut [E]> {
-        self.values.get_mut()
+        if self.unique::<E>().is_none() {
+            *self = self.copy::<E>()?;
+        }
+        let range = self.range.clone();
+        Ok(&mut self.unique().expect("a new copy has one owner")[range])
+    }
+
+    fn unique<E: Element>(&mut self) -> Option<&mut Buffer<E>> {
+        (Arc::get_mut(&mut self.buffer)? as &mut dyn Any).downcast_mut()
+    }
+
+    fn copy<E: Element>(&self) -> Result<Self> {
+        let (values, mut copy) = (self.values::<E>()?, Buffer::with_room(self.range.len())?);
+        copy.extend_from_slice(values);
+        Ok(Self::from_buffer(self.shape.clone(), copy))
     }
 
     /// [`values`](Self::values) as a `Vec`, in the tensor's own memory unless it is a slice or is shared.
@@ -95,8 +116,13 @@ impl Tensor {
         self.into_buffer().map(Buffer::into_vec)
     }
 
-    pub(crate) fn into_buffer<E: Element>(self) -> Result<Buffer<E>> {
-        self.values.into_buffer()
+    /// The buffer itself if these are all its values and it has no other owner, or else a plain copy.
+    pub(crate) fn into_buffer<E: Element>(mut self) -> Result<Buffer<E>> {
+        let len = self.range.len();
+        match self.unique::<E>().filter(|buffer| buffer.len() == len) {
+            Some(buffer) => Ok(std::mem::replace(buffer, Vec::new().into())),
+            None => Ok(self.values()?.to_vec().into()),
+        }
     }
 
     /// The same tensor with its values at a multiple of 64 bytes, as JAX needs them.
@@ -104,7 +130,10 @@ impl Tensor {
     /// Most are there already, and are not copied. Those that may not be are a slice, a tensor that
     /// was made of a `Vec`, and one that was made of the clone of a batch.
     pub fn into_aligned(self) -> Result<Self> {
-        Ok(Self { values: self.values.into_aligned()?, ..self })
+        typed!(self.element, E => match self.values::<E>()?.as_ptr().addr() % ALIGNMENT {
+            0 => Ok(self),
+            _ => self.copy::<E>(),
+        })
     }
 
     /// These places on the first axis, with no copy. The slice keeps all of this tensor's memory alive.
@@ -122,7 +151,8 @@ impl Tensor {
         match self.shape() {
             [len, row @ ..] if rows.start <= rows.end && rows.end <= *len => {
                 let (shape, width) = ([&[rows.len()], row].concat(), volume(row)?);
-                Ok(Self { shape, values: self.values.slice(rows.start * width..rows.end * width) })
+                let [start, end] = [rows.start, rows.end].map(|row| self.range.start + row * width);
+                Ok(Self { shape, range: start..end, buffer: self.buffer.clone(), ..*self })
             }
             shape => Err(Error::bad(format!("a tensor of shape {shape:?} has no rows {rows:?}"))),
         }
@@ -130,7 +160,7 @@ impl Tensor {
 
     /// The same values in another shape, or an error if it has another number of elements.
     pub fn reshape(self, shape: impl Into<Vec<usize>>) -> Result<Self> {
-        let (shape, len) = (shape.into(), self.values.len());
+        let (shape, len) = (shape.into(), self.range.len());
         match volume(&shape)? {
             wanted if wanted == len => Ok(Self { shape, ..self }),
             wanted => Err(Error::bad(format!(
@@ -146,7 +176,32 @@ impl Tensor {
     ///
     /// If a value is outside the range of that type.
     pub fn cast(self, to: ElementType) -> Result<Self> {
-        Ok(Self { values: self.values.cast(to)?, ..self })
+        if self.element == to {
+            return Ok(self);
+        }
+        typed!(self.element, From => typed!(to, To => self.convert::<From, To>()))
+    }
+
+    fn convert<From: Element, To: Element>(self) -> Result<Self> {
+        let values = self.values::<From>()?;
+        let mut cast = Buffer::<To>::with_room(values.len())?;
+        let misfit = |value| Error::bad(format!("{value:?} does not fit in {}", To::TYPE));
+        cast.extend_cast(values).map_err(misfit)?;
+        Ok(Self::from_buffer(self.shape, cast))
+    }
+}
+
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        self.shape == other.shape
+            && typed!(self.element, E => self.values::<E>().ok() == other.values().ok())
+    }
+}
+
+impl Debug for Tensor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor {{ shape: {:?}, values: {} ", self.shape, self.element)?;
+        typed!(self.element, E => write!(f, "{:?} }}", self.values::<E>().unwrap_or_default()))
     }
 }
 

@@ -1,8 +1,9 @@
 //! The one dynamic value, and records of such values.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use bytes::Bytes;
+use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde::ser::{Serialize, Serializer};
 
@@ -76,13 +77,11 @@ impl From<Samples> for Value {
             Samples::Dense(tensor) => return Self::Tensor(tensor),
             Samples::Sparse(sparse) => sparse,
         };
-        let indices = Tensor::from(sparse.indices).values;
+        let all = [("indices", Tensor::from(sparse.indices)), ("values", sparse.values)];
         let sample = |&[start, end]: &[usize; 2]| {
-            let parts = [("indices", &indices), ("values", &sparse.values)].map(|(name, all)| {
-                let part = Tensor { shape: vec![end - start], values: all.slice(start..end) };
-                (name.into(), Self::Tensor(part))
-            });
-            Self::Fields(parts.into())
+            let part = |all: &Tensor| all.slice(start..end).expect("the offsets were checked");
+            let parts = all.iter().map(|(name, all)| ((*name).into(), Self::Tensor(part(all))));
+            Self::Fields(parts.collect())
         };
         Self::List(sparse.offsets.array_windows().map(sample).collect())
     }
@@ -105,14 +104,7 @@ impl Serialize for Value {
                 serializer.collect_map([("float", value.to_string().to_lowercase())])
             }
             Self::Text(text) => text.serialize(serializer),
-            Self::Bytes(bytes) => {
-                let mut hex = String::with_capacity(2 * bytes.len());
-                bytes
-                    .iter()
-                    .try_for_each(|byte| write!(hex, "{byte:02x}"))
-                    .map_err(serde::ser::Error::custom)?;
-                serializer.collect_map([("hex", hex)])
-            }
+            Self::Bytes(bytes) => serializer.collect_map([("hex", format!("{bytes:x}"))]),
             Self::List(values) => values.serialize(serializer),
             Self::Fields(fields) => {
                 serializer.collect_map(fields.iter().map(|(name, value)| (name, value)))
@@ -205,15 +197,12 @@ impl<'de> Visitor<'de> for Any {
         Ok(Value::Null)
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut values: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| values.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Value::List)
+    fn visit_seq<A: SeqAccess<'de>>(self, values: A) -> Result<Value, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(values)).map(Value::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<Value, A::Error> {
-        std::iter::from_fn(|| fields.next_entry().transpose())
-            .collect::<Result<_, _>>()
-            .map(Value::Fields)
+        let fields = std::iter::from_fn(|| fields.next_entry().transpose());
+        fields.collect::<Result<_, _>>().map(Value::Fields)
     }
 }

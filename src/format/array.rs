@@ -1,6 +1,5 @@
 //! Arrays of fixed-size values, and their rows.
 
-use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -15,6 +14,7 @@ use crate::error::{Error, ErrorKind, Result};
 
 /// How NumPy stores NaT, a date or a duration that is missing.
 const NOT_A_TIME: i64 = i64::MIN;
+const HOLDS_NAT: &str = "it holds NaT, a missing time: use `parse`, with an `Option`";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Scalar {
@@ -103,17 +103,17 @@ impl Type {
                 count => count.into(),
             },
             Scalar::Raw => Cell::Bytes(bytes),
-            Scalar::Bytes => Cell::Bytes(
-                &bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)],
-            ),
-            Scalar::Text => match bytes
-                .chunks(4)
-                .map(|unit| char::from_u32(u32::from_bytes(unit, is_big_endian)))
-                .collect::<Option<String>>()
-            {
-                Some(text) => Cell::Text(text.trim_end_matches('\0').to_owned().into()),
-                None => Cell::Unreadable("the text is not Unicode".into()),
-            },
+            Scalar::Bytes => {
+                let len = bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1);
+                Cell::Bytes(&bytes[..len])
+            }
+            Scalar::Text => {
+                let decode = |unit| char::from_u32(u32::from_bytes(unit, is_big_endian));
+                match bytes.chunks(4).map(decode).collect::<Option<String>>() {
+                    Some(text) => Cell::Text(text.trim_end_matches('\0').to_owned().into()),
+                    None => Cell::Unreadable("the text is not Unicode".into()),
+                }
+            }
         }
     }
 
@@ -126,16 +126,11 @@ impl Type {
         let &Self::Scalar { kind, size, is_big_endian } = inner else {
             return Err(Error::bad("these are structs: name one of their fields"));
         };
+        let is_missing = |time| matches!(inner.cell(time), Cell::Null);
         let element = match kind {
             Scalar::Number(element) => element,
-            Scalar::Time(_)
-                if bytes.chunks(size).any(|time| matches!(inner.cell(time), Cell::Null)) =>
-            {
-                return Err(Error::bad(
-                    "it holds NaT, a missing time: use `parse`, with an `Option`",
-                ));
-            }
-            Scalar::Time(_) => ElementType::I64,
+            Scalar::Time(_) if !bytes.chunks(size).any(is_missing) => ElementType::I64,
+            Scalar::Time(_) => return Err(Error::bad(HOLDS_NAT)),
             _ => return Err(Error::bad("these are text or bytes, and no numbers: use `parse`")),
         };
         typed!(element, E => {
@@ -166,7 +161,7 @@ pub(crate) enum Content {
 ///
 /// Its field is `data`, unless the array holds structs. A row of an NPZ file has a field for each
 /// array, under that array's name. It is not decoded until it is asked for.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ArrayRow {
     pub(crate) of: Arc<Type>,
     pub(crate) content: Content,
@@ -182,14 +177,11 @@ impl ArrayRow {
     /// [`to_tensor`](Self::to_tensor) for one field by its name, or an error if it holds no numbers, or NaT.
     pub fn field(&self, name: &str) -> Result<Tensor> {
         let fields = self.fields();
-        let lacks = || {
-            Error::bad(format!(
-                "there is no field \"{name}\" (the row has: {})",
-                self.names().join(", ")
-            ))
+        let Some(at) = names::find(name, fields.iter().map(|(name, ..)| *name)) else {
+            let all = self.names().join(", ");
+            return Err(Error::bad(format!("there is no field \"{name}\" (the row has: {all})")));
         };
-        let (_, of, bytes) =
-            fields[names::find(name, fields.iter().map(|(name, ..)| *name)).ok_or_else(lacks)?];
+        let (_, of, bytes) = fields[at];
         let tensor = of.tensor(bytes)?;
         match tensor.element_type() {
             ElementType::Bool => tensor.cast(ElementType::U8),
@@ -229,14 +221,5 @@ impl ArrayRow {
 
     fn names(&self) -> Vec<String> {
         self.fields().into_iter().map(|(name, ..)| name.into()).collect()
-    }
-}
-
-impl fmt::Debug for ArrayRow {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("ArrayRow")
-            .field("fields", &self.names())
-            .field("bytes", &self.content)
-            .finish()
     }
 }

@@ -22,6 +22,9 @@ pub(crate) const NAMED_FILE: &str = "batchline::NamedFile";
 #[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only some formats have times"))]
 pub(crate) const NO_UNIT: &str = "plain integers";
 
+const NO_NUMBER: &str = "these are bytes, and no number: take them as `bytes::Bytes`";
+const NO_LIST: &str = "these are bytes, and no list: take them as `bytes::Bytes`, and decode them";
+
 pub(crate) type Cells<'a> = Box<dyn ExactSizeIterator<Item = Cell<'a>> + 'a>;
 pub(crate) type Fields<'a> = Vec<(&'a str, Cell<'a>)>;
 
@@ -58,12 +61,10 @@ pub(crate) fn parse<T: DeserializeOwned>(
     all: impl FnOnce() -> Vec<String>,
 ) -> Result<T, BoxError> {
     T::deserialize(Cell::Fields(fields)).map_err(|error| match shorten(&error.to_string()) {
-        missing if missing.starts_with("missing field") => format!(
-            "{} (the record has: {})",
-            missing.replace('`', "\""),
-            shorten(&all().join(", "))
-        )
-        .into(),
+        missing if missing.starts_with("missing field") => {
+            let (missing, all) = (missing.replace('`', "\""), shorten(&all().join(", ")));
+            format!("{missing} (the record has: {all})").into()
+        }
         other => other.into(),
     })
 }
@@ -80,17 +81,22 @@ impl<E: Element> From<E> for Cell<'_> {
 }
 
 impl<'a> Cell<'a> {
+    /// The bytes of a cell that has no type of its own.
+    fn spelled(&self) -> Option<&[u8]> {
+        match self {
+            Self::Spelled(text) => Some(text.as_bytes()),
+            Self::WithComma(text) => Some(text.as_bytes()),
+            Self::Member { bytes, .. } => Some(bytes),
+            _ => None,
+        }
+    }
+
     /// This, where one value is wanted.
     fn single(self) -> Result<Self, Error> {
-        match self {
-            Self::Feature(mut values) if values.len() == 1 => {
-                Ok(values.next().unwrap_or(Self::Null))
-            }
-            Self::Feature(values) => Err(Error::custom(format_args!(
-                "there are {} values, and one is wanted",
-                values.len()
-            ))),
-            other => Ok(other),
+        let Self::Feature(mut values) = self else { return Ok(self) };
+        match values.len() {
+            1 => Ok(values.next().unwrap_or(Self::Null)),
+            len => Err(Error::custom(format_args!("there are {len} values, and one is wanted"))),
         }
     }
 
@@ -110,36 +116,26 @@ impl<'a> Cell<'a> {
             Self::Spelled(spelled) => spelled,
             Self::Decimal(digits) => digits.into(),
             Self::WithComma(spelled) => with_point(spelled.trim())?.into(),
-            Self::Bytes(_) => {
-                return Err(Error::custom(
-                    "these are bytes, and no number: take them as `bytes::Bytes`",
-                ));
-            }
+            Self::Bytes(_) => return Err(Error::custom(NO_NUMBER)),
             other => return Ok(other),
         };
         let word = spelled.trim();
         let truth = || word.to_lowercase().parse().map(Self::Bool);
-        word.parse()
-            .map(Self::Integer)
-            .or_else(|_| word.parse().map(Self::Float))
-            .or_else(|_| truth())
-            .map_err(|_| {
-                let hint = match word {
-                    "" => ": make it an `Option`",
-                    _ if word.contains(',') => {
-                        ": write it with a decimal point and no separator of thousands, or set `csv_decimal_comma(true)`"
-                    }
-                    _ => "",
-                };
-                Error::custom(format_args!("{word:?} is not {wanted}{hint}"))
-            })
+        let number = word.parse().map(Self::Integer).or_else(|_| word.parse().map(Self::Float));
+        number.or_else(|_| truth()).map_err(|_| {
+            let hint = match word {
+                "" => ": make it an `Option`",
+                _ if word.contains(',') => {
+                    ": write it with a decimal point and no separator of thousands, or set `csv_decimal_comma(true)`"
+                }
+                _ => "",
+            };
+            Error::custom(format_args!("{word:?} is not {wanted}{hint}"))
+        })
     }
 
     fn integer(self) -> Result<Self, Error> {
-        let is_spelled = matches!(
-            self,
-            Self::Spelled(_) | Self::WithComma(_) | Self::Decimal(_) | Self::Member { .. }
-        );
+        let is_spelled = matches!(self, Self::Decimal(_)) || self.spelled().is_some();
         if let Self::Spelled(word) = &self
             && matches!(word.trim().trim_start_matches('-').strip_suffix(".000"), Some(digits) if digits.len() < 4 && digits != "0")
         {
@@ -147,13 +143,10 @@ impl<'a> Cell<'a> {
                 "the point in {word:?} could separate thousands: write it with none, or take it as a float"
             )));
         }
+        // pandas writes integers so in a column with gaps.
+        let is_whole = |float: f64| float.fract() == 0.0 && float.abs() < 2f64.powi(53);
         Ok(match self.number("a number")? {
-            // pandas writes integers so in a column with gaps.
-            Self::Float(float)
-                if is_spelled && float.fract() == 0.0 && float.abs() < 2f64.powi(53) =>
-            {
-                Self::Integer(float as i128)
-            }
+            Self::Float(float) if is_spelled && is_whole(float) => Self::Integer(float as i128),
             other => other,
         })
     }
@@ -184,10 +177,6 @@ fn with_point(word: &str) -> Result<String, Error> {
             "{word:?} has a decimal point, but `csv_decimal_comma` is set"
         ))),
     }
-}
-
-fn from_json<'de, V: Visitor<'de>>(json: &[u8], visitor: V) -> Result<V::Value, Error> {
-    jsonl::visit(json, visitor).map_err(Error::custom)
 }
 
 /// Whether `text` is `None` as the `Option` `T`. What R, Excel and databases write for a missing value
@@ -264,18 +253,15 @@ impl<'de> Deserializer<'de> for Cell<'_> {
             }
             Self::Fields(fields) => SeqDeserializer::new(fields.into_iter().map(|(_, cell)| cell))
                 .deserialize_any(visitor),
-            Self::Spelled(json) => from_json(json.as_bytes(), visitor),
-            Self::WithComma(json) => from_json(json.as_bytes(), visitor),
-            other => other.deserialize_any(visitor),
+            other => other.deserialize_map(visitor),
         }
     }
 
+    /// Text is read as JSON, also where a list is wanted.
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self {
-            Self::Member { bytes: json, .. } => from_json(json, visitor),
-            Self::Spelled(json) => from_json(json.as_bytes(), visitor),
-            Self::WithComma(json) => from_json(json.as_bytes(), visitor),
-            other => other.deserialize_any(visitor),
+        match self.spelled() {
+            Some(json) => jsonl::visit(json, visitor).map_err(Error::custom),
+            None => self.deserialize_any(visitor),
         }
     }
 
@@ -288,9 +274,8 @@ impl<'de> Deserializer<'de> for Cell<'_> {
         if let Self::Fields(fields) = &mut self {
             for &name in wanted {
                 let at = names::find(name, fields.iter().map(|(name, _)| *name));
-                if let Some(at) =
-                    at.filter(|&at| fields[at].0 != name && !wanted.contains(&fields[at].0))
-                {
+                let is_free = |&at: &usize| fields[at].0 != name && !wanted.contains(&fields[at].0);
+                if let Some(at) = at.filter(is_free) {
                     fields[at].0 = name;
                 }
             }
@@ -357,9 +342,7 @@ impl<'de> Deserializer<'de> for Byte {
     type Error = Error;
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Error> {
-        Err(Error::custom(
-            "these are bytes, and no list: take them as `bytes::Bytes`, and decode them",
-        ))
+        Err(Error::custom(NO_LIST))
     }
 
     fn deserialize_u8<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -394,19 +377,14 @@ impl<'de> de::MapAccess<'de> for Entries<'_> {
         seed: K,
     ) -> Result<Option<K::Value>, Error> {
         self.current = self.rest.next();
-        self.current
-            .as_ref()
-            .map(|(name, _)| seed.deserialize(name.into_deserializer()))
-            .transpose()
+        let key = self.current.as_ref().map(|(name, _)| name.into_deserializer());
+        key.map(|key| seed.deserialize(key)).transpose()
     }
 
     fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
-        let (name, cell) = self
-            .current
-            .take()
-            .ok_or_else(|| Error::custom("a value was wanted before its key"))?;
-        seed.deserialize(cell)
-            .map_err(|error| Error::custom(format_args!("field \"{name}\": {error}")))
+        let too_soon = || Error::custom("a value was wanted before its key");
+        let (name, cell) = self.current.take().ok_or_else(too_soon)?;
+        seed.deserialize(cell).map_err(|why| Error::custom(format_args!("field \"{name}\": {why}")))
     }
 
     fn size_hint(&self) -> Option<usize> {

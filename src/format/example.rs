@@ -68,24 +68,17 @@ impl Feature {
 
 impl Example {
     fn fields(&self) -> Fields<'_> {
-        let features = self
-            .0
-            .iter()
-            .flat_map(|all| &all.0)
-            .map(|Entry(name, feature)| (&**name, feature.cell()));
-        let lists = self.1.iter().flat_map(|all| &all.0);
-        let lists = lists.map(|ListEntry(name, list)| {
+        let features = self.0.iter().flat_map(|all| &all.0);
+        let features = features.map(|Entry(name, feature)| (&**name, feature.cell()));
+        let lists = self.1.iter().flat_map(|all| &all.0).map(|ListEntry(name, list)| {
             (&**name, Cell::List(Box::new(list.0.iter().map(Feature::cell))))
         });
-        latest(features).chain(latest(lists)).collect()
+        latest(features.collect()).chain(latest(lists.collect())).collect()
     }
 }
 
 /// The last entry of each name, as in protobuf. Joining two serialised examples merges them so.
-fn latest<'a>(
-    entries: impl Iterator<Item = (&'a str, Cell<'a>)>,
-) -> impl Iterator<Item = (&'a str, Cell<'a>)> {
-    let mut entries: Fields<'a> = entries.collect();
+fn latest(mut entries: Fields<'_>) -> impl Iterator<Item = (&str, Cell<'_>)> {
     let mut seen = HashSet::with_capacity(entries.len());
     entries.reverse();
     entries.retain(|(name, _)| seen.insert(*name));

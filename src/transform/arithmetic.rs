@@ -8,8 +8,8 @@ use crate::error::BoxError;
 /// Converts the values as [`Tensor::cast`](crate::data::Tensor::cast) does, dense or sparse.
 pub fn cast(to: ElementType) -> impl Transform {
     let apply = from_fn(move |mut samples, _| {
-        let (_, values) = samples.parts();
-        *values = values.cast(to)?;
+        let values = samples.stored_mut();
+        *values = values.clone().cast(to)?;
         Ok(samples)
     });
     apply.describing(move |input| Ok(input.clone().with_element_type(to)))

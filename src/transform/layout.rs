@@ -12,7 +12,7 @@ pub fn reshape(shape: impl Into<Vec<usize>>) -> impl Transform {
     let apply = from_fn(move |mut samples, _| {
         check_reshape(samples.sample_shape(), &shape)?;
         let whole = [&[samples.len()], &shape[..]].concat();
-        *samples.parts().0 = whole;
+        *samples.shape_mut() = whole;
         Ok(samples)
     });
     apply.describing(move |input| {

@@ -5,8 +5,7 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, downcast_dictionary_array, downcast_run_array};
-use arrow_buffer::ArrowNativeType;
+use arrow_array::{Array, ArrayRef, ListLikeArray, downcast_dictionary_array, downcast_run_array};
 use arrow_schema::DataType;
 
 use super::tensors::Layout;
@@ -45,30 +44,15 @@ pub(super) use numbers;
 
 /// The values of all lists, and which of them are one row's.
 pub(super) fn list(array: &dyn Array, row: usize) -> Option<(&ArrayRef, Range<usize>)> {
-    fn between<O: ArrowNativeType>(offsets: &[O], row: usize) -> Range<usize> {
-        offsets[row].as_usize()..offsets[row + 1].as_usize()
-    }
-    fn sized<O: ArrowNativeType>(offsets: &[O], sizes: &[O], row: usize) -> Range<usize> {
-        offsets[row].as_usize()..offsets[row].as_usize() + sizes[row].as_usize()
-    }
-    Some(match array.data_type() {
-        DataType::List(_) => {
-            array.as_list_opt::<i32>().map(|all| (all.values(), between(all.offsets(), row)))?
-        }
-        DataType::LargeList(_) => {
-            array.as_list_opt::<i64>().map(|all| (all.values(), between(all.offsets(), row)))?
-        }
-        DataType::ListView(_) => array
-            .as_list_view_opt::<i32>()
-            .map(|all| (all.values(), sized(all.offsets(), all.sizes(), row)))?,
-        DataType::LargeListView(_) => array
-            .as_list_view_opt::<i64>()
-            .map(|all| (all.values(), sized(all.offsets(), all.sizes(), row)))?,
-        &DataType::FixedSizeList(_, len) => {
-            (array.as_fixed_size_list().values(), row * len as usize..(row + 1) * len as usize)
-        }
+    let lists: &dyn ListLikeArray = match array.data_type() {
+        DataType::List(_) => array.as_list::<i32>(),
+        DataType::LargeList(_) => array.as_list::<i64>(),
+        DataType::ListView(_) => array.as_list_view::<i32>(),
+        DataType::LargeListView(_) => array.as_list_view::<i64>(),
+        DataType::FixedSizeList(..) => array.as_fixed_size_list(),
         _ => return None,
-    })
+    };
+    Some((lists.values(), lists.element_range(row)))
 }
 
 /// The array that holds the values of a dictionary or of runs, and which of them is one row's.
@@ -89,11 +73,12 @@ pub(super) fn encoded<'a>(
     }
 }
 
+fn decimal<T: DecimalType>(array: &dyn Array, row: usize) -> Cell<'_> {
+    Cell::Decimal(array.as_primitive::<T>().value_as_string(row))
+}
+
 fn is_text(of: &DataType) -> bool {
-    match of {
-        DataType::Dictionary(_, values) => values.is_string(),
-        _ => of.is_string(),
-    }
+    of.is_string() || matches!(of, DataType::Dictionary(_, values) if values.is_string())
 }
 
 pub(super) fn cell<'a>(array: &'a dyn Array, layout: &'a Layout, row: usize) -> Cell<'a> {
@@ -104,22 +89,17 @@ pub(super) fn cell<'a>(array: &'a dyn Array, layout: &'a Layout, row: usize) -> 
 }
 
 fn other<'a>(array: &'a dyn Array, layout: &'a Layout, row: usize) -> Cell<'a> {
-    if let Some(tensor) = layout.tensor(array, row) {
-        return tensor.map_or_else(
-            |what| Cell::Unreadable(format!("it holds {what}")),
-            |tensor| tensor.cell(),
-        );
+    match layout.tensor(array, row) {
+        Some(Ok(tensor)) => return tensor.cell(),
+        Some(Err(what)) => return Cell::Unreadable(format!("it holds {what}")),
+        None => {}
     }
     if let Some((values, rows)) = list(array, row) {
-        let each =
-            || Cell::List(Box::new(rows.clone().map(|row| cell(values, layout.child(0), row))));
-        return match values.null_count() {
-            // Token ids come so, by the thousand.
-            0 => {
-                numbers!(values, all => Cell::List(Box::new(all[rows].iter().copied().map(Cell::from))), _ => each())
-            }
-            _ => each(),
-        };
+        // Token ids come so, by the thousand.
+        if values.null_count() == 0 {
+            numbers!(values, all => return Cell::List(Box::new(all[rows].iter().copied().map(Cell::from))), _ => {});
+        }
+        return Cell::List(Box::new(rows.map(|row| cell(values, layout.child(0), row))));
     }
     match array.data_type() {
         DataType::Null => Cell::Null,
@@ -131,18 +111,10 @@ fn other<'a>(array: &'a dyn Array, layout: &'a Layout, row: usize) -> Cell<'a> {
         DataType::LargeBinary => Cell::Bytes(array.as_binary::<i64>().value(row)),
         DataType::BinaryView => Cell::Bytes(array.as_binary_view().value(row)),
         DataType::FixedSizeBinary(_) => Cell::Bytes(array.as_fixed_size_binary().value(row)),
-        DataType::Decimal32(..) => {
-            Cell::Decimal(array.as_primitive::<Decimal32Type>().value_as_string(row))
-        }
-        DataType::Decimal64(..) => {
-            Cell::Decimal(array.as_primitive::<Decimal64Type>().value_as_string(row))
-        }
-        DataType::Decimal128(..) => {
-            Cell::Decimal(array.as_primitive::<Decimal128Type>().value_as_string(row))
-        }
-        DataType::Decimal256(..) => {
-            Cell::Decimal(array.as_primitive::<Decimal256Type>().value_as_string(row))
-        }
+        DataType::Decimal32(..) => decimal::<Decimal32Type>(array, row),
+        DataType::Decimal64(..) => decimal::<Decimal64Type>(array, row),
+        DataType::Decimal128(..) => decimal::<Decimal128Type>(array, row),
+        DataType::Decimal256(..) => decimal::<Decimal256Type>(array, row),
         DataType::Struct(fields) => {
             let columns = fields.iter().zip(array.as_struct().columns()).enumerate();
             let each = columns.map(|(at, (field, column))| {

@@ -32,13 +32,13 @@ impl Table {
     /// If it is missing, holds a null or anything but numbers and booleans, has lists or tensors of
     /// different shapes, or has a value that `E` cannot hold.
     pub fn column<E: Element>(&self, name: &str) -> Result<Tensor> {
-        let (column, mut shape) = (self.find(name)?, vec![self.len()]);
-        column.append::<E>(0..self.len().min(1), &mut shape, &mut Vec::new().into())?;
+        let mut column = self.find(name)?;
+        column.append::<E>(0..self.len().min(1), &mut Vec::new().into())?;
         // If there is no room for rows like the first, the likely cause is that the others differ.
-        let room = volume(&shape).and_then(|len| Buffer::<E>::with_room(len));
+        let room = volume(&column.shape).and_then(|len| Buffer::<E>::with_room(len));
         let mut values = room.unwrap_or_else(|_| Vec::new().into());
-        column.append(0..self.len(), &mut shape, &mut values)?;
-        Tensor::from_buffer(vec![values.len()], values).reshape(shape)
+        column.append(0..self.len(), &mut values)?;
+        Tensor::from_buffer(vec![values.len()], values).reshape(column.shape)
     }
 
     /// All the columns. One of numbers or booleans is a tensor of its own type, shaped as by
@@ -60,29 +60,29 @@ impl Table {
 
     fn find(&self, name: &str) -> Result<Column<'_>> {
         let Some(at) = names::find(name, self.column_names()) else {
-            let read = Vec::from_iter(self.column_names()).join(", ");
+            let all = Vec::from_iter(self.column_names()).join(", ");
             return Err(Error::bad(format!(
-                "there is no column \"{name}\" (the table has: {read})"
+                "there is no column \"{name}\" (the table has: {all})"
             )));
         };
         let at = self.selection.columns[at].1;
-        let layout = self.selection.layouts.get(at).unwrap_or(&Layout::Plain);
-        Ok(Column { name: name.into(), array: self.batch.column(at), layout })
+        let (array, layout) = (self.batch.column(at), self.selection.layouts.get(at));
+        let layout = layout.unwrap_or(&Layout::Plain);
+        Ok(Column { name: name.into(), array, layout, shape: vec![self.len()] })
     }
 
     /// These columns side by side, as a row-major tensor of `[rows, features]`. A column of lists
     /// or tensors gives a feature for each of its values. It fails as [`column`](Self::column) does.
     pub fn matrix<E: Element>(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Tensor> {
-        let (rows, mut columns, mut values) =
-            (self.len(), Vec::new(), Buffer::<E>::from(Vec::new()));
+        let (rows, mut columns, mut values) = (self.len(), Vec::new(), Buffer::<E>::from(vec![]));
         for name in names {
-            let (column, mut shape) = (self.find(name.as_ref())?, vec![rows]);
-            column.append(0..rows.min(1), &mut shape, &mut values)?;
-            columns.push((volume(&shape[1..])?, shape, column));
+            let mut column = self.find(name.as_ref())?;
+            column.append(0..rows.min(1), &mut values)?;
+            columns.push((volume(&column.shape[1..])?, column));
         }
-        let features = columns.iter().map(|(width, ..)| width).sum();
+        let features = columns.iter().map(|(width, _)| width).sum();
         let mut matrix = Buffer::<E>::with_room(volume(&[rows, features])?)?;
-        let arrays = Vec::from_iter(columns.iter().map(|(.., column)| column.array));
+        let arrays = Vec::from_iter(columns.iter().map(|(_, column)| column.array));
         let copy_four = match E::TYPE {
             ElementType::F64 => copy_four::<Float64Type>,
             ElementType::I32 => copy_four::<Int32Type>,
@@ -92,7 +92,7 @@ impl Table {
         for first in (0..rows).step_by(TILE) {
             let (end, mut feature, mut at) = (rows.min(first + TILE), 0, 0);
             matrix.resize(end * features, E::default());
-            while let Some(&mut (width, ref mut shape, ref column)) = columns.get_mut(at) {
+            while let Some(&mut (width, ref mut column)) = columns.get_mut(at) {
                 let start = first * features + feature;
                 if let Some(&four) = arrays[at..].first_chunk()
                     && copy_four(four, first..end, (&mut matrix, start, features)).is_some()
@@ -102,7 +102,7 @@ impl Table {
                 }
                 let tile = matrix[start..].chunks_mut(features.max(1));
                 values.resize(0, E::default());
-                column.append(first..end, shape, &mut values)?;
+                column.append(first..end, &mut values)?;
                 match width {
                     0 => {}
                     1 => tile.zip(&*values).for_each(|(row, &value)| row[0] = value),
@@ -126,10 +126,8 @@ fn copy_four<T: ArrowPrimitiveType>(
 ) -> Option<()> {
     let matrix = matrix.downcast_mut::<Buffer<T::Native>>()?;
     let [a, b, c, d] = columns.map(|column| {
-        Some(
-            &column.as_primitive_opt::<T>().filter(|_| column.null_count() == 0)?.values()
-                [rows.clone()],
-        )
+        let column = column.as_primitive_opt::<T>().filter(|column| column.null_count() == 0)?;
+        Some(&column.values()[rows.clone()])
     });
     let values = a?.iter().zip(b?).zip(c?.iter().zip(d?));
     for (row, ((a, b), (c, d))) in matrix[at..].chunks_mut(features).zip(values) {
@@ -142,17 +140,14 @@ struct Column<'a> {
     name: String,
     array: &'a dyn Array,
     layout: &'a Layout,
+    /// The number of rows, and the axes that have been found in them.
+    shape: Vec<usize>,
 }
 
 impl Column<'_> {
     /// Appends the numbers in some rows. Their lists must fit the later axes of `shape`, or add them.
-    fn append<E: Element>(
-        &self,
-        rows: Range<usize>,
-        shape: &mut Vec<usize>,
-        out: &mut Buffer<E>,
-    ) -> Result<()> {
-        append(self.array, self.layout, rows, 1, shape, out)
+    fn append<E: Element>(&mut self, rows: Range<usize>, out: &mut Buffer<E>) -> Result<()> {
+        append(self.array, self.layout, rows, 1, &mut self.shape, out)
             .map_err(|why| Error::bad(format!("column \"{}\" {why}", self.name)))
     }
 }
@@ -175,14 +170,7 @@ fn append<E: Element>(
 ) -> Result<(), String> {
     let misfit = || format!("has a value that does not fit in {}", E::TYPE);
     if array.null_count() == 0 {
-        numbers!(array, values => {
-            // Two loops with no early exit, which can then be vectorised.
-            if !values[rows.clone()].iter().fold(true, |fits, value| fits & E::narrow(value.widen()).is_some()) {
-                return Err(misfit());
-            }
-            out.extend(values[rows].iter().map(|value| E::narrow(value.widen()).unwrap_or_default()));
-            return Ok(());
-        }, _ => {});
+        numbers!(array, values => return out.extend_cast(&values[rows]).map_err(|_| misfit()), _ => {});
     }
     for row in rows {
         if array.is_null(row) {
@@ -200,27 +188,25 @@ fn append<E: Element>(
             }
             append(tensor.values, &Layout::Plain, tensor.range.clone(), shape.len(), shape, out)?;
             tensor.reorder(out);
-            continue;
         } else if let Some((values, inner)) = list(array, row) {
             shape.extend((shape.len() == axis).then_some(inner.len()));
             if shape[axis] != inner.len() {
                 return Err(format!("has lists of {} and of {} values", shape[axis], inner.len()));
             }
             append(values, layout.child(0), inner, axis + 1, shape, out)?;
-            continue;
         } else if let Some((values, layout, at)) = encoded(array, layout, row) {
             append(values, layout, at..at + 1, axis, shape, out)?;
-            continue;
+        } else {
+            let number = match cell(array, layout, row) {
+                Cell::Bool(truth) => truth.widen(),
+                Cell::Integer(integer) => Number::Integer(integer),
+                Cell::Float(float) => Number::Float(float),
+                Cell::Decimal(digits) => decimal(&digits).ok_or("holds a malformed decimal")?,
+                Cell::Null => return Err(NULL.into()),
+                _ => return Err(format!("holds {}, and no numbers", array.data_type())),
+            };
+            out.extend([E::narrow(number).ok_or_else(misfit)?]);
         }
-        let number = match cell(array, layout, row) {
-            Cell::Bool(truth) => truth.widen(),
-            Cell::Integer(integer) => Number::Integer(integer),
-            Cell::Float(float) => Number::Float(float),
-            Cell::Decimal(digits) => decimal(&digits).ok_or("holds a malformed decimal")?,
-            Cell::Null => return Err(NULL.into()),
-            _ => return Err(format!("holds {}, and no numbers", array.data_type())),
-        };
-        out.extend([E::narrow(number).ok_or_else(misfit)?]);
     }
     Ok(())
 }

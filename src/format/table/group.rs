@@ -36,6 +36,8 @@ pub(crate) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 /// Decodes a group from the bytes of its ranges, about this many rows at a time or else whole.
 pub(crate) type Decode = dyn Fn(Vec<Bytes>, Option<usize>) -> Result<Batches> + Send + Sync;
 
+type NextTable = dyn FnMut() -> Result<Table> + Send;
+
 #[derive(Clone)]
 pub(crate) struct Group {
     pub rows: usize,
@@ -48,62 +50,39 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    /// Its own rows in tables of up to `part` rows, or else in one. It ends after an error.
-    pub fn tables(
-        &self,
-        bytes: Vec<Bytes>,
-        part: Option<usize>,
-    ) -> impl Iterator<Item = Result<Table>> + Send + use<> {
-        let size = part.unwrap_or(self.rows);
-        let (group, mut bytes, mut batches) = (self.clone(), Some(bytes), None::<Batches>);
-        // The rows before `rest`, which is what is left of the last batch.
-        let (mut done, mut rest) = (0, None::<RecordBatch>);
-        std::iter::from_fn(move || {
-            if done >= group.own.end {
-                return None;
+    /// A function that decodes the next of its own rows, about `part` of them or else all. It must not
+    /// be called after the last row or an error.
+    pub fn decoder(&self, bytes: Vec<Bytes>, part: Option<usize>) -> Box<NextTable> {
+        let Self { rows, own, selection, decode, .. } = self.clone();
+        let (mut bytes, mut batches) = (Some(bytes), Box::new(std::iter::empty()) as Batches);
+        let mut done = 0;
+        let mut next = move || loop {
+            if let Some(bytes) = bytes.take() {
+                batches = decode(bytes, part)?;
             }
-            let next = || loop {
-                let batch = match rest.take().filter(|rest| rest.num_rows() > 0) {
-                    Some(batch) => batch,
-                    None => {
-                        batches = bytes
-                            .take()
-                            .map(|bytes| (group.decode)(bytes, part))
-                            .transpose()?
-                            .or(batches.take());
-                        let batch = batches.as_mut().and_then(Iterator::next);
-                        batch.ok_or_else(|| {
-                            damaged(format_args!("it has {done} rows, and claims {}", group.rows))
-                        })??
-                    }
-                };
-                let skip = group.own.start.saturating_sub(done).min(batch.num_rows());
-                let len = (batch.num_rows() - skip).min(size).min(group.own.end - done - skip);
-                (done, rest) = (
-                    done + skip + len,
-                    Some(batch.slice(skip + len, batch.num_rows() - skip - len)),
-                );
-                if len > 0 {
-                    return Ok(Table {
-                        batch: batch.slice(skip, len),
-                        selection: group.selection.clone(),
-                    });
-                }
-            };
-            Some(guarded(next))
-        })
-        .scan(false, |failed, table| (!std::mem::replace(failed, table.is_err())).then_some(table))
+            let batch = batches.next().ok_or_else(|| miscounted(done, rows))??;
+            let first = done;
+            done += batch.num_rows();
+            let wanted = own.start.max(first)..own.end.min(done);
+            if !wanted.is_empty() {
+                let batch = batch.slice(wanted.start - first, wanted.len());
+                return Ok(Table { batch, selection: selection.clone() });
+            }
+        };
+        Box::new(move || guarded(&mut next))
     }
 
     /// Its own rows as one table. There must be some.
     pub fn table(&self, bytes: Vec<Bytes>) -> Result<Table> {
-        let table =
-            self.tables(bytes, None).next().unwrap_or_else(|| Err(damaged("it has no rows")))?;
-        match table.len() {
-            rows if rows == self.own.len() => Ok(table),
-            rows => Err(damaged(format_args!("it has {rows} rows, and claims {}", self.own.len()))),
+        match self.decoder(bytes, None)()? {
+            table if table.len() == self.own.len() => Ok(table),
+            table => Err(miscounted(table.len(), self.own.len())),
         }
     }
+}
+
+pub(super) fn miscounted(rows: impl Display, claim: impl Display) -> Error {
+    damaged(format_args!("it has {rows} rows, and claims {claim}"))
 }
 
 pub(crate) fn damaged(why: impl Display) -> Error {
@@ -129,21 +108,20 @@ pub(crate) fn within_limit(claim: i64, unit: &str, options: &Options) -> Result<
 
 /// `len` bytes from `start`, if they lie inside a file of `size`.
 pub(crate) fn inside(start: i64, len: i64, size: u64) -> Result<Range<u64>> {
-    let range = u64::try_from(start)
-        .ok()
-        .zip(u64::try_from(len).ok())
-        .map(|(start, len)| start..start + len);
-    range.filter(|range| range.end <= size).ok_or_else(|| damaged("it points outside itself"))
+    match (u64::try_from(start), u64::try_from(len)) {
+        (Ok(start), Ok(len)) if start + len <= size => Ok(start..start + len),
+        _ => Err(damaged("it points outside itself")),
+    }
 }
 
-/// Where a footer of `len` lies, before the last `tail` bytes of a file of `size`.
-pub(crate) fn footer_before(
-    tail: u64,
-    len: i64,
-    size: u64,
-    options: &Options,
-) -> Result<Range<u64>> {
-    let range = inside((size - tail) as i64 - len, len, size)?;
+/// The end of a file of `size`, which says where the footer is in either format.
+pub(crate) fn tail(size: u64) -> Range<u64> {
+    size.saturating_sub(10)..size
+}
+
+/// Where a footer of `len` lies, if it ends at `end`.
+pub(super) fn footer_before(end: u64, len: i64, options: &Options) -> Result<Range<u64>> {
+    let range = inside(end as i64 - len, len, end)?;
     match len as usize > options.max_record_bytes {
         true => Err(over_limit("footer", options.max_record_bytes)),
         false => Ok(range),

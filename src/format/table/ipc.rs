@@ -5,7 +5,7 @@ use std::fmt::{Debug, Display};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::ArrayRef;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_buffer::Buffer;
 use arrow_ipc::reader::{read_dictionary, read_record_batch};
 use arrow_ipc::{Block, Message, MessageHeader};
@@ -25,7 +25,7 @@ use crate::format::{Format, Input, Next};
 /// What starts and ends a file, and not a stream.
 pub(crate) const MARK: &[u8] = b"ARROW1";
 /// The bytes that end a file: the footer's length, and the mark.
-pub(crate) const TAIL: u64 = 10;
+const TAIL: u64 = 10;
 /// What precedes a message's length, since Arrow 0.15.
 const CONTINUATION: [u8; 4] = [0xff; 4];
 /// The most that lies between the last message and the footer: an end mark, and padding.
@@ -78,33 +78,20 @@ impl Decoder {
         }
         let schema =
             Arc::new(guarded(|| arrow_ipc::convert::try_fb_to_schema(schema).map_err(damaged))?);
-        Ok(Self {
-            selection: Selection::new(&schema, request)?,
-            schema,
-            dictionaries: Arc::default(),
-            options: request.options.clone(),
-        })
+        let (selection, options) = (Selection::new(&schema, request)?, request.options.clone());
+        Ok(Self { schema, selection, dictionaries: Arc::default(), options })
     }
 
     pub fn add_dictionary(&mut self, header: &[u8], body: Bytes) -> Result<()> {
         let message = message(header, &self.options)?;
-        let dictionary = message
-            .header_as_dictionary_batch()
-            .ok_or_else(|| damaged("a dictionary is missing"))?;
+        let dictionary = message.header_as_dictionary_batch();
+        let dictionary = dictionary.ok_or_else(|| damaged("a dictionary is missing"))?;
         if let Some(packed) = dictionary.data().filter(|batch| batch.compression().is_some()) {
             check_unpacked(&buffers::all(packed), &body, &self.options)?;
         }
-        let known = Arc::make_mut(&mut self.dictionaries);
-        guarded(|| {
-            read_dictionary(
-                &Buffer::from(body),
-                dictionary,
-                &self.schema,
-                known,
-                &message.version(),
-            )
-            .map_err(damaged)
-        })
+        let (body, version) = (Buffer::from(body), message.version());
+        let (schema, known) = (&self.schema, Arc::make_mut(&mut self.dictionaries));
+        guarded(|| read_dictionary(&body, dictionary, schema, known, &version).map_err(damaged))
     }
 
     /// A record batch's number of rows, and its group unless that is bad. Its body is at hand or
@@ -115,51 +102,38 @@ impl Decoder {
         body: Result<Bytes, Range<u64>>,
     ) -> Result<(usize, Result<Group>)> {
         let batch = batch(&message(&header, &self.options)?)?;
-        let (rows, first) = (batch.length(), batch.nodes().and_then(|nodes| nodes.iter().next()));
-        let agree = first.map_or(self.schema.fields().is_empty(), |first| first.length() == rows);
-        match u32::try_from(rows).ok().filter(|_| agree) {
-            Some(rows) => Ok((rows as usize, self.checked_group(header, body))),
-            None => Err(damaged(format_args!("a batch claims {rows} rows"))),
+        let (claim, first) = (batch.length(), batch.nodes().and_then(|nodes| nodes.iter().next()));
+        let agree = first.map_or(self.schema.fields().is_empty(), |first| first.length() == claim);
+        if !agree || u32::try_from(claim).is_err() {
+            return Err(damaged(format_args!("a batch claims {claim} rows")));
         }
+        let rows = claim as usize;
+        let ranges = within_limit(claim, "rows", &self.options).and_then(|_| {
+            let Err(place) = &body else { return Ok(Vec::new()) };
+            within_limit((place.end - place.start) as i64, "bytes", &self.options)?;
+            buffers::ranges(&buffers::wanted(batch, &self.schema, &self.selection.read), place)
+        });
+        let group = ranges.map(|ranges| {
+            let (parts, decoder, selection) =
+                (ranges.clone(), self.clone(), self.selection.clone());
+            let decode = move |read, _| {
+                let body = body.clone().unwrap_or_else(|place| buffers::body(&parts, read, &place));
+                Ok(Box::new(std::iter::once(decoder.decode(&header, body))) as Batches)
+            };
+            Group { rows, own: 0..rows, ranges, selection, decode: Arc::new(decode) }
+        });
+        Ok((rows, group))
     }
 
-    fn checked_group(&self, header: Bytes, body: Result<Bytes, Range<u64>>) -> Result<Group> {
-        let found = batch(&message(&header, &self.options)?)?;
-        let rows = within_limit(found.length(), "rows", &self.options)?;
-        let ranges = match &body {
-            Ok(_) => Vec::new(),
-            Err(place) => {
-                within_limit((place.end - place.start) as i64, "bytes", &self.options)?;
-                buffers::ranges(&buffers::wanted(found, &self.schema, &self.selection.read), place)?
-            }
-        };
-        let (parts, decoder) = (ranges.clone(), self.clone());
-        let decode = move |read, _| {
-            let Self { schema, selection, dictionaries, options } = &decoder;
-            let message = message(&header, options)?;
-            let batch = batch(&message)?;
-            let body = body.clone().unwrap_or_else(|place| buffers::body(&parts, read, &place));
-            if batch.compression().is_some() {
-                check_unpacked(&buffers::wanted(batch, schema, &selection.read), &body, options)?;
-            }
-            let (body, columns) = (Buffer::from(body), Some(&selection.read[..]));
-            let decoded = read_record_batch(
-                &body,
-                batch,
-                schema.clone(),
-                dictionaries,
-                columns,
-                &message.version(),
-            );
-            Ok(Box::new(std::iter::once(decoded.map_err(damaged))) as Batches)
-        };
-        Ok(Group {
-            rows,
-            own: 0..rows,
-            ranges,
-            selection: self.selection.clone(),
-            decode: Arc::new(decode),
-        })
+    fn decode(&self, header: &[u8], body: Bytes) -> Result<RecordBatch> {
+        let Self { schema, selection, dictionaries, options } = self;
+        let message = message(header, options)?;
+        let (batch, version, read) = (batch(&message)?, message.version(), &selection.read[..]);
+        if batch.compression().is_some() {
+            check_unpacked(&buffers::wanted(batch, schema, read), &body, options)?;
+        }
+        read_record_batch(&body.into(), batch, schema.clone(), dictionaries, Some(read), &version)
+            .map_err(damaged)
     }
 }
 
@@ -175,24 +149,17 @@ pub(crate) struct Footer {
 impl Footer {
     /// Where it is, in a file of `size` that ends with `tail`.
     pub fn range(tail: &[u8], size: u64, options: &Options) -> Result<Range<u64>> {
-        let len = tail
-            .strip_suffix(MARK)
-            .and_then(<[u8]>::first_chunk)
-            .map(|&len| i32::from_le_bytes(len).into());
-        let len: i64 = len.ok_or_else(|| Error::bad("the file is cut: its footer is missing"))?;
-        footer_before(TAIL, len, size, options)
+        let Some(&[a, b, c, d]) = tail.strip_suffix(MARK) else {
+            return Err(Error::bad("the file is cut: its footer is missing"));
+        };
+        footer_before(size - TAIL, i32::from_le_bytes([a, b, c, d]).into(), options)
     }
 
     pub fn parse(bytes: &[u8], size: u64, request: &Request) -> Result<Self> {
         let options = &*request.options;
-        let mended;
-        let footer = match verified!(arrow_ipc::root_as_footer_with_opts, bytes, options) {
-            Ok(footer) => footer,
-            Err(_) => {
-                mended = without_pickles(bytes);
-                verified!(arrow_ipc::root_as_footer_with_opts, &mended, options)?
-            }
-        };
+        let parse = |bytes| verified!(arrow_ipc::root_as_footer_with_opts, bytes, options);
+        let mended = parse(bytes).is_err().then(|| without_pickles(bytes));
+        let footer = parse(mended.as_deref().unwrap_or(bytes))?;
         let place = |block: &Block| {
             let header = inside(block.offset(), block.metaDataLength().into(), size)?;
             if header.end - header.start > options.max_record_bytes as u64 {
@@ -235,30 +202,25 @@ impl StreamCutter {
 
     /// Takes the next header off the input, if it is all there.
     fn read_header(&mut self, input: &mut Input) -> Result<Option<(Bytes, usize)>> {
+        let options = &self.request.options;
         loop {
             let prefix = if input.peek(4) == Some(&CONTINUATION) { 8 } else { 4 };
             let Some(&[.., a, b, c, d]) = input.peek(prefix) else { return Ok(None) };
-            let (len, limit) =
-                (u32::from_le_bytes([a, b, c, d]) as usize, self.request.options.max_record_bytes);
-            if len > limit {
-                return Err(match (&self.decoder, &[a, b, c, d]) {
-                    (None, b"ARRO") => {
-                        Error::bad("an Arrow file cannot be compressed as a whole: unpack it")
-                    }
-                    (None, _) if prefix == 4 => {
-                        Error::bad("this is neither an Arrow file nor an Arrow stream")
-                    }
-                    _ => over_limit("header of a message", limit),
-                });
-            }
-            let Some(header) = input.take(prefix + len) else { return Ok(None) };
-            if len > 0 {
-                let options = &self.request.options;
-                let is_schema = !self.is_open;
-                let header = match is_schema && message(&header, options).is_err() {
-                    true => without_pickles(&header).into(),
-                    false => header,
+            let len = u32::from_le_bytes([a, b, c, d]) as usize;
+            if len > options.max_record_bytes {
+                let why = match (&self.decoder, &[a, b, c, d]) {
+                    (None, b"ARRO") => "an Arrow file cannot be compressed as a whole: unpack it",
+                    (None, _) if prefix == 4 => "this is neither an Arrow file nor an Arrow stream",
+                    _ => return Err(over_limit("header of a message", options.max_record_bytes)),
                 };
+                return Err(Error::bad(why));
+            }
+            let Some(mut header) = input.take(prefix + len) else { return Ok(None) };
+            if len > 0 {
+                // A stream begins with its schema.
+                if !self.is_open && message(&header, options).is_err() {
+                    header = without_pickles(&header).into();
+                }
                 let body = within_limit(message(&header, options)?.bodyLength(), "bytes", options)?;
                 return Ok(Some((header, body)));
             }
@@ -270,8 +232,8 @@ impl StreamCutter {
     ///
     /// The format lets a stream end with no mark, but on disk that is what a killed writer leaves.
     fn wait(&self, input: &Input) -> Result<Next<Group>, BoxError> {
-        if input.is_last() && (self.decoder.is_none() || self.header.is_some() || !input.is_empty())
-        {
+        let is_in_message = self.decoder.is_none() || self.header.is_some() || !input.is_empty();
+        if input.is_last() && is_in_message {
             Err("it is cut: it ends in the middle of a message".into())
         } else if input.is_last() && self.is_open {
             Err("it is cut, or its writer was never closed: it has no end mark".into())

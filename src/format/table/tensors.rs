@@ -122,19 +122,16 @@ impl Tensors {
             return Err(format!("a tensor of the shape {shape:?} with {} values", range.len()));
         }
         let axis = |at: usize| Axis { len: shape[at], step: shape[at + 1..].iter().product() };
+        let is_permutation = |order: &[usize]| {
+            order.len() == shape.len() && (0..shape.len()).all(|axis| order.contains(&axis))
+        };
         let axes = match self.permutation.as_ref().filter(|order| !order.is_empty()) {
             None => (0..shape.len()).map(axis).collect(),
-            Some(order) if is_permutation(order, shape.len()) => {
-                order.iter().copied().map(axis).collect()
-            }
+            Some(order) if is_permutation(order) => order.iter().copied().map(axis).collect(),
             Some(_) => return Err("a tensor whose permutation does not fit its shape".into()),
         };
         Ok(View { values, range, axes })
     }
-}
-
-fn is_permutation(order: &[usize], axes: usize) -> bool {
-    order.len() == axes && (0..axes).all(|axis| order.contains(&axis))
 }
 
 #[derive(Clone, Copy)]
@@ -164,9 +161,8 @@ impl<'a> View<'a> {
                 return cell(values, &Layout::Plain, at);
             };
             let axes = axes.clone();
-            Cell::List(Box::new(
-                (0..len).map(move |n| part(values, &axes, axis + 1, at + n * step)),
-            ))
+            let inner = move |n| part(values, &axes, axis + 1, at + n * step);
+            Cell::List(Box::new((0..len).map(inner)))
         }
         part(self.values, &self.axes, 0, self.range.start)
     }

@@ -10,13 +10,8 @@ use crate::format::cell::NO_UNIT;
 /// The fields directly inside a type. A dictionary has those of its values.
 pub(super) fn children(of: &DataType) -> Vec<&FieldRef> {
     match of {
-        List(of)
-        | LargeList(of)
-        | ListView(of)
-        | LargeListView(of)
-        | FixedSizeList(of, _)
-        | Map(of, _)
-        | RunEndEncoded(_, of) => vec![of],
+        List(of) | LargeList(of) | ListView(of) | LargeListView(of) => vec![of],
+        FixedSizeList(of, _) | Map(of, _) | RunEndEncoded(_, of) => vec![of],
         Struct(fields) => fields.iter().collect(),
         Union(fields, _) => fields.iter().map(|(_, field)| field).collect(),
         Dictionary(_, of) => children(of),

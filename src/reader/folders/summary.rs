@@ -11,7 +11,8 @@ use bytes::Bytes;
 use super::{LONGEST_RECORD, folder_of, is_partition, places_to_look};
 use crate::error::{Error, Result};
 use crate::format::options::Options;
-use crate::format::table::parquet::{TAIL, footer_range, places_of_rows};
+use crate::format::table::group::tail;
+use crate::format::table::parquet::{footer_range, places_of_rows};
 use crate::storage::file::Listed;
 use crate::storage::list::Found;
 use crate::storage::look_up::look_up;
@@ -82,7 +83,7 @@ fn tops(file: &Listed) -> Vec<(PathBuf, &'static str)> {
 fn places(file: &Listed) -> Result<Vec<Option<String>>> {
     let read = |bytes| -> Result<Bytes> { file.read_here(bytes, &mut None) };
     let options = Options { max_record_bytes: LONGEST_RECORD as usize, ..Options::default() };
-    let tail = read(file.size.saturating_sub(TAIL)..file.size)?;
+    let tail = read(tail(file.size))?;
     let Ok(footer) = footer_range(&tail, file.size, &options) else { return Ok(Vec::new()) };
     Ok(places_of_rows(&read(footer)?, &options).unwrap_or_default())
 }

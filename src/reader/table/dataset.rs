@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use arrow_array::Array;
 use arrow_data::ArrayData;
 use bytes::Bytes;
+use lru::LruCache;
 use serde::de::DeserializeOwned;
 
 use super::{for_type, request};
@@ -16,7 +17,7 @@ use crate::error::origin::Origin;
 use crate::error::{BoxError, Error, Result};
 use crate::format::cut::Cutter;
 use crate::format::table::Table;
-use crate::format::table::group::Group;
+use crate::format::table::group::{Group, tail};
 use crate::format::table::ipc::{self, Footer, StreamCutter};
 use crate::format::table::selection::Request;
 use crate::pipeline::dataset::{Access, Dataset};
@@ -56,48 +57,37 @@ pub struct TableRows<T> {
 }
 
 struct Part {
-    file: Arc<Listed>,
     file_number: usize,
-    /// The addresses of the file's map, if it has one.
-    mapped: Range<usize>,
     first_row: u64,
     group: Group,
-    /// Once it is decoded, with its size and the time of its last use.
-    table: Mutex<Option<(Table, usize, u64)>>,
+    /// Locked while the group is decoded. It keeps a table that takes no memory besides the map.
+    in_place: Mutex<Option<Table>>,
 }
 
-#[derive(Default)]
 struct Shared {
     parts: Spans<Part>,
-    files: MapCheck,
+    /// Each with its map, which is empty for Parquet.
+    files: Vec<(Listed, Bytes)>,
+    maps: MapCheck,
     description: Description,
-    kept: Mutex<Kept>,
-}
-
-/// The decoded groups that take memory, by the time of their last use, with their sizes.
-#[derive(Default)]
-struct Kept {
-    by_use: BTreeMap<u64, (usize, usize)>,
-    bytes: usize,
-    time: u64,
+    /// The other decoded groups with their sizes, and the sum of those.
+    kept: Mutex<(LruCache<usize, (Table, usize)>, usize)>,
 }
 
 impl<T: DeserializeOwned> TableRows<T> {
     /// Reads the footers of Parquet files, and fails if one is damaged.
     #[cfg(feature = "parquet")]
     pub fn parquet(files: impl Into<Files>) -> Result<Self> {
-        use crate::format::table::parquet::{TAIL, footer_range, groups};
+        use crate::format::table::parquet::{footer_range, groups};
 
         Self::open(files.into(), |file, request| {
-            let (mut open, size) = (None, file.size);
-            let tail = file.read_here(size.checked_sub(TAIL).unwrap_or(size)..size, &mut open)?;
-            let range =
-                footer_range(&tail, size, &request.options).map_err(|error| file.locate(error))?;
-            let found = groups(&file.read_here(range, &mut open)?, size, &request);
-            let found = found.and_then(|found| {
-                found.into_iter().filter(|(rows, _)| *rows > 0).map(|(_, group)| group).collect()
-            });
-            Ok((found.map_err(|error| file.locate(error))?, Bytes::new()))
+            let (mut open, locate) = (None, |error| file.locate(error));
+            let tail = file.read_here(tail(file.size), &mut open)?;
+            let footer = footer_range(&tail, file.size, &request.options).map_err(locate)?;
+            let all = groups(&file.read_here(footer, &mut open)?, file.size, &request);
+            let with_rows = all.map_err(locate)?.into_iter().filter(|(rows, _)| *rows > 0);
+            let with_rows = with_rows.map(|(_, group)| group.map_err(locate));
+            Ok((with_rows.collect::<Result<_>>()?, Bytes::new()))
         })
     }
 
@@ -115,33 +105,23 @@ impl<T: DeserializeOwned> TableRows<T> {
         find: impl Fn(&Listed, Request) -> Result<(Vec<Group>, Bytes)>,
     ) -> Result<Self> {
         let files = for_type::<T>(files);
-        let (listed, options, mut shared) =
-            (files.find()?, Arc::new(files.options), Shared::default());
-        let mut units = FirstUnits::default();
+        let (listed, options) = (files.find()?, Arc::new(files.options));
+        let (mut parts, mut files, mut units) = (Spans::default(), vec![], FirstUnits::default());
         for (file_number, file) in listed.files.iter().enumerate() {
-            let ((groups, map), file, mut first_row) =
-                (find(file, request(file, &options))?, Arc::new(file.clone()), 1);
+            let (groups, map) = find(file, request(file, &options))?;
+            let mut first_row = 1;
             for group in groups.into_iter().filter(|group| group.rows > 0) {
                 units.add(&file.path, group.time_units()).map_err(|error| file.locate(error))?;
-                let (rows, mapped) =
-                    (group.rows, map.as_ptr().addr()..map.as_ptr().addr() + map.len());
-                shared.parts.push(
-                    rows,
-                    Part {
-                        file: file.clone(),
-                        file_number,
-                        mapped,
-                        first_row,
-                        group,
-                        table: Mutex::default(),
-                    },
-                );
+                let (rows, in_place) = (group.rows, Mutex::default());
+                parts.push(rows, Part { file_number, first_row, group, in_place });
                 first_row += rows as u64;
             }
+            files.push((file.clone(), map));
         }
-        shared.files = MapCheck::new(&listed.files);
-        shared.description = describe(&listed)?.and(format_args!("{} rows", shared.parts.len()));
-        Ok(Self { shared: Arc::new(shared), cache_bytes: 256 << 20, of: PhantomData })
+        let (maps, kept) = (MapCheck::new(&listed.files), Mutex::new((LruCache::unbounded(), 0)));
+        let description = describe(&listed)?.and(format_args!("{} rows", parts.len()));
+        let shared = Arc::new(Shared { parts, files, maps, description, kept });
+        Ok(Self { shared, cache_bytes: 256 << 20, of: PhantomData })
     }
 }
 
@@ -166,71 +146,47 @@ fn mapped_groups(map: &Bytes, request: Request) -> Result<Vec<Group>> {
         let groups = std::iter::from_fn(|| cutter.cut_kept().transpose());
         return groups.map(|cut| cut?.value).collect();
     }
-    let (size, part) =
-        (map.len() as u64, |range: Range<u64>| map.slice(range.start as usize..range.end as usize));
-    let range = Footer::range(
-        &part(size.checked_sub(ipc::TAIL).unwrap_or(size)..size),
-        size,
-        &request.options,
-    )?;
+    let size = map.len() as u64;
+    let part = |range: Range<u64>| map.slice(range.start as usize..range.end as usize);
+    let range = Footer::range(&part(tail(size)), size, &request.options)?;
     let Footer { mut decoder, dictionaries, batches } =
         Footer::parse(&part(range), size, &request)?;
     for (header, body) in dictionaries {
         decoder.add_dictionary(&part(header), part(body))?;
     }
-    batches
-        .into_iter()
-        .map(|(header, body)| decoder.group(part(header), Ok(part(body)))?.1)
-        .collect()
+    let group = |(header, body)| decoder.group(part(header), Ok(part(body)))?.1;
+    batches.into_iter().map(group).collect()
 }
 
 /// The bytes of an array that lie outside the file's map.
-fn held(data: &ArrayData, mapped: &Range<usize>) -> usize {
+fn held(data: &ArrayData, map: &[u8]) -> usize {
     let buffers = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
-    let copies = buffers.filter(|buffer| !mapped.contains(&buffer.as_ptr().addr()));
-    copies
-        .map(|buffer| buffer.len())
-        .chain(data.child_data().iter().map(|child| held(child, mapped)))
-        .sum()
+    let copies = buffers.filter(|buffer| !map.as_ptr_range().contains(&buffer.as_ptr()));
+    let children = data.child_data().iter().map(|child| held(child, map));
+    copies.map(|buffer| buffer.len()).chain(children).sum()
 }
 
 impl Shared {
     /// A group, decoded by one caller while others wait for it.
     fn table(&self, at: usize, limit: usize) -> Result<Table> {
-        let Part { file, mapped, group, table: slot, .. } = &self.parts.parts[at];
-        let mut slot = lock(slot);
-        let (table, size, used) = match slot.take() {
-            Some(known) => known,
-            None => {
-                let mut open = None;
-                let bytes =
-                    group.ranges.iter().map(|range| file.read_here(range.clone(), &mut open));
-                let table = group.table(bytes.collect::<Result<_>>()?)?;
-                let size = table
-                    .batch
-                    .columns()
-                    .iter()
-                    .map(|column| held(&column.to_data(), mapped))
-                    .sum();
-                (table, size, 0)
-            }
-        };
-        let (mut kept, mut evicted) = (lock(&self.kept), Vec::new());
-        kept.time += 1;
-        let now = kept.time;
-        if size > 0 {
-            kept.bytes += if kept.by_use.remove(&used).is_some() { 0 } else { size };
-            kept.by_use.insert(now, (at, size));
+        let Part { file_number, group, in_place, .. } = &self.parts.parts[at];
+        let ((file, map), mut in_place) = (&self.files[*file_number], lock(in_place));
+        let kept = || lock(&self.kept).0.get(&at).map(|(table, _)| table.clone());
+        if let Some(table) = in_place.clone().or_else(kept) {
+            return Ok(table);
         }
-        while kept.bytes > limit && kept.by_use.len() > 1 {
-            let (used, (oldest, size)) = kept.by_use.pop_first().expect("there are two");
-            kept.bytes -= size;
-            evicted.push((oldest, used));
+        let mut open = None;
+        let bytes = group.ranges.iter().map(|range| file.read_here(range.clone(), &mut open));
+        let table = group.table(bytes.collect::<Result<_>>()?)?;
+        let size = table.batch.columns().iter().map(|column| held(&column.to_data(), map)).sum();
+        if size == 0 {
+            return Ok(in_place.insert(table).clone());
         }
-        *slot = Some((table.clone(), size, now));
-        drop((kept, slot));
-        for (oldest, used) in evicted {
-            lock(&self.parts.parts[oldest].table).take_if(|(_, _, last)| *last == used);
+        let (tables, bytes) = &mut *lock(&self.kept);
+        tables.put(at, (table.clone(), size));
+        *bytes += size;
+        while *bytes > limit && tables.len() > 1 {
+            *bytes -= tables.pop_lru().map_or(0, |(_, (_, size))| size);
         }
         Ok(table)
     }
@@ -241,33 +197,28 @@ impl Shared {
         indices: &[usize],
         limit: usize,
     ) -> Result<Vec<Result<T, BoxError>>, BoxError> {
-        let places =
-            indices.iter().map(|&index| self.parts.find(index)).collect::<Result<Vec<_>, _>>()?;
-        let (mut order, mut rows) = (Vec::from_iter(places.into_iter().zip(0usize..)), Vec::new());
-        order.sort_unstable();
-        for run in order.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
-            let (at, _) = run[0].0;
-            self.files.check(self.parts.parts[at].file_number)?;
-            let table = match self.table(at, limit) {
+        let mut by_group = BTreeMap::<usize, Vec<_>>::new();
+        for (place, &index) in indices.iter().enumerate() {
+            let (at, row) = self.parts.find(index)?;
+            by_group.entry(at).or_default().push((place, row));
+        }
+        let mut rows = Vec::new();
+        for (at, wanted) in by_group {
+            let Part { file_number, first_row, .. } = self.parts.parts[at];
+            self.maps.check(file_number)?;
+            let (table, path) = match self.table(at, limit) {
                 Err(failure) if failure.is_fatal() => return Err(failure.into()),
-                table => table.map_err(|bad| bad.to_string()),
+                table => (table, &self.files[file_number].0.path),
             };
-            let Part { file, first_row, .. } = &self.parts.parts[at];
-            rows.extend(run.iter().map(|&((_, row), place)| {
-                let parsed = table
-                    .as_ref()
-                    .map_err(|bad| Error::bad(&**bad))
-                    .and_then(|table| table.parse(row));
-                (
-                    place,
-                    parsed.map_err(|bad| {
-                        bad.at(Origin::in_file(&file.path, "row", first_row + row as u64)).into()
-                    }),
-                )
-            }));
+            for (place, row) in wanted {
+                let table = table.as_ref().map_err(|bad| Error::bad(bad.to_string()));
+                let locate =
+                    |bad: Error| bad.at(Origin::in_file(path, "row", first_row + row as u64));
+                rows.push((place, table.and_then(|table| table.parse(row)).map_err(locate)));
+            }
         }
         rows.sort_unstable_by_key(|(place, _)| *place);
-        Ok(rows.into_iter().map(|(_, row)| row).collect())
+        Ok(rows.into_iter().map(|(_, row)| Ok(row?)).collect())
     }
 }
 

@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use async_stream::try_stream;
-use futures::{StreamExt, stream};
+use futures::{Stream, StreamExt, stream};
 
 use super::request;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::cut::Cut;
 use crate::format::options::Options;
-use crate::format::table::group::Group;
+use crate::format::table::group::{Group, tail};
 use crate::format::table::ipc::{self, Footer, StreamCutter};
 use crate::reader::decode::{Block, Restart};
 use crate::reader::shard::{Blocks, Shard};
@@ -18,83 +18,73 @@ use crate::reader::split::Split;
 /// How many headers of an Arrow file's batches are being read at once.
 const HEADERS: usize = 8;
 
+/// A group, and its place among `count`. The count is 0 where it is not known.
+struct Found {
+    restart: Restart,
+    cut: Cut<Group>,
+    place: usize,
+    count: usize,
+}
+
 impl Shard {
-    /// A block of the group at `place` among `count`, unless none of its rows is wanted.
+    /// A block of the group, unless none of its rows is wanted.
     ///
     /// Lanes take whole groups if there are enough, and otherwise a part of each.
-    fn share(
-        &self,
-        restart: Restart,
-        mut cut: Cut<Group>,
-        place: usize,
-        count: usize,
-    ) -> Option<Block<Group>> {
+    fn share(&self, Found { restart, mut cut, place, count }: Found) -> Option<Block<Group>> {
         let (first, stride) = (self.split.first as usize, self.split.stride as usize);
-        let is_own = match &mut cut.value {
-            Err(failure) if failure.is_fatal() => {
-                return Some(Block { restart, records: vec![cut] });
-            }
+        let is_wanted = match &mut cut.value {
+            Err(failure) if failure.is_fatal() => true,
+            _ if cut.number <= self.after => false,
             Ok(group) if count < stride => {
                 group.own = group.rows * first / stride..group.rows * (first + 1) / stride;
                 !group.own.is_empty()
             }
             _ => place % stride == first,
         };
-        (is_own && cut.number > self.after).then(|| Block { restart, records: vec![cut] })
+        is_wanted.then(|| Block { restart, records: vec![cut] })
     }
 
-    /// One last bad record, after `rows`, for a file that cannot be read on.
-    fn broken(&self, rows: u64, error: Error) -> Option<Block<Group>> {
-        self.share(Restart::default(), Cut::new(rows + 1, 0, Err(error)), 0, 0)
+    /// This lane's share of all the groups. An error ends the file, as one last bad record.
+    fn share_all(self, all: impl Stream<Item = Result<Found>> + Send + 'static) -> Blocks<Group> {
+        let mut rows = self.from.lines;
+        let blocks = all.filter_map(move |found| {
+            let found = found.unwrap_or_else(|error| {
+                let cut = Cut::new(rows + 1, 0, Err(error));
+                Found { restart: Restart::default(), cut, place: 0, count: 0 }
+            });
+            rows = found.cut.number;
+            std::future::ready(self.share(found).map(Ok))
+        });
+        blocks.boxed()
     }
 
     async fn read(&self, bytes: std::ops::Range<u64>) -> Result<bytes::Bytes> {
         self.split.file.read(bytes, &self.handle.run.io).await
     }
-
-    async fn tail(&self, len: u64) -> Result<bytes::Bytes> {
-        let size = self.split.file.size;
-        self.read(size.checked_sub(len).unwrap_or(size)..size).await
-    }
 }
 
 #[cfg(feature = "parquet")]
 pub(super) fn of_parquet(shard: Shard, options: &Arc<Options>) -> Blocks<Group> {
-    use crate::format::table::parquet::{TAIL, footer_range, groups};
+    use crate::format::table::parquet::{footer_range, groups};
     use crate::random::digest::Digest;
 
-    let options = options.clone();
-    Box::pin(try_stream! {
-        let file = &shard.split.file;
-        let found = async {
-            let (footer, size) = (shard.read(footer_range(&shard.tail(TAIL).await?, file.size, &options)?).await?, file.size);
-            let request = request(file, &options);
-            shard.handle.run.cpu.run(move || groups(&footer, size, &request)).await
-        };
-        let mut all = match found.await {
-            Ok(all) => {
-                let starts = crate::data::offsets_of(all.iter().map(|(rows, _)| *rows));
-                Vec::from_iter(all.into_iter().zip(starts).filter(|((rows, _), _)| *rows > 0))
-            }
-            Err(error) => {
-                for block in shard.broken(0, error).into_iter() {
-                    yield block;
-                }
-                return;
-            }
-        };
+    let (request, size) = (request(&shard.split.file, options), shard.split.file.size);
+    shard.clone().share_all(try_stream! {
+        let range = footer_range(&shard.read(tail(size)).await?, size, &request.options)?;
+        let footer = shard.read(range).await?;
+        let all = shard.handle.run.cpu.run(move || groups(&footer, size, &request)).await?;
+        let starts = crate::data::offsets_of(all.iter().map(|(rows, _)| *rows));
+        let mut all = Vec::from_iter(all.into_iter().zip(starts).filter(|((rows, _), _)| *rows > 0));
         if let Some(key) = shard.key {
             // The lanes that share a file must agree, so it is known by its name and size, and not by its split.
-            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-            key.rng(Digest::default().bytes(name.as_bytes()).word(file.size).finish()).shuffle(&mut all);
+            let name = shard.split.file.path.file_name().unwrap_or_default().to_string_lossy();
+            key.rng(Digest::default().bytes(name.as_bytes()).word(size).finish()).shuffle(&mut all);
         }
         let (count, mut number) = (all.len(), 0);
         for (place, ((rows, group), start)) in all.into_iter().enumerate() {
             number += rows as u64;
             let cut = Cut { origin: start as u64 + 1, ..Cut::new(number, 0, group) };
-            for block in shard.share(Restart::default(), cut, place, count).into_iter() {
-                yield block;
-            }
+            yield Found { restart: Restart::default(), cut, place, count };
         }
     })
 }
@@ -116,7 +106,7 @@ fn of_arrow_stream(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
     Box::pin(try_stream! {
         for await block in whole.cut(StreamCutter::new(request(&shard.split.file, &options)), &options) {
             let Block { restart, records } = block?;
-            for block in records.into_iter().filter_map(|cut| shard.share(restart, cut, 0, 0)) {
+            for block in records.into_iter().filter_map(|cut| shard.share(Found { restart, cut, place: 0, count: 0 })) {
                 yield block;
             }
         }
@@ -125,38 +115,24 @@ fn of_arrow_stream(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
 
 /// A restart's `seek` is the number of a batch.
 fn of_arrow_file(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
-    Box::pin(try_stream! {
-        let size = shard.split.file.size;
-        let opened = async {
-            let range = Footer::range(&shard.tail(ipc::TAIL).await?, size, &options)?;
-            let mut footer = Footer::parse(&shard.read(range).await?, size, &request(&shard.split.file, &options))?;
-            for (header, body) in std::mem::take(&mut footer.dictionaries) {
-                let (header, body) = (shard.read(header).await?, shard.read(body).await?);
-                let add = move || footer.decoder.add_dictionary(&header, body).map(|()| footer);
-                footer = shard.handle.run.cpu.run(add).await?;
-            }
-            Ok(footer)
-        };
-        let (mut restart, mut failure) = (shard.from, None);
-        match opened.await {
-            Err(error) => failure = Some(error),
-            Ok(Footer { decoder, batches, .. }) => {
-                let (count, rest) = (batches.len(), batches.into_iter().skip(restart.seek as usize));
-                let (shard, decoder) = (&shard, &decoder);
-                let find = |(header, body)| async move { decoder.group(shard.read(header).await?, Err(body)) };
-                for await group in stream::iter(rest).map(find).buffered(HEADERS) {
-                    let Ok((rows, group)) = group.map_err(|error| failure = Some(error)) else { break };
-                    let number = restart.lines + rows as u64;
-                    let cut = Cut { origin: restart.lines + 1, ..Cut::new(number, 0, group) };
-                    for block in shard.share(restart, cut, restart.seek as usize, count).filter(|_| rows > 0).into_iter() {
-                        yield block;
-                    }
-                    restart = Restart { seek: restart.seek + 1, lines: number, ..restart };
-                }
-            }
+    let (request, size) = (request(&shard.split.file, &options), shard.split.file.size);
+    shard.clone().share_all(try_stream! {
+        let range = Footer::range(&shard.read(tail(size)).await?, size, &options)?;
+        let Footer { mut decoder, dictionaries, batches } = Footer::parse(&shard.read(range).await?, size, &request)?;
+        for (header, body) in dictionaries {
+            let (header, body) = (shard.read(header).await?, shard.read(body).await?);
+            decoder = shard.handle.run.cpu.run(move || decoder.add_dictionary(&header, body).map(|()| decoder)).await?;
         }
-        for block in failure.and_then(|error| shard.broken(restart.lines, error)).into_iter() {
-            yield block;
+        let (shard, decoder, count, mut restart) = (&shard, &decoder, batches.len(), shard.from);
+        let find = |(header, body)| async move { decoder.group(shard.read(header).await?, Err(body)) };
+        for await group in stream::iter(batches).skip(restart.seek as usize).map(find).buffered(HEADERS) {
+            let (rows, group) = group?;
+            let number = restart.lines + rows as u64;
+            if rows > 0 {
+                let cut = Cut { origin: restart.lines + 1, ..Cut::new(number, 0, group) };
+                yield Found { restart, cut, place: restart.seek as usize, count };
+            }
+            restart = Restart { seek: restart.seek + 1, lines: number, ..restart };
         }
     })
 }

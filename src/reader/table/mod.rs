@@ -39,24 +39,10 @@ const READS: usize = 4;
 /// The groups of a shard that have rows after its `after`, numbered by the rows up to their end.
 type FindGroups = fn(Shard, &Arc<Options>) -> Blocks<Group>;
 
-/// The rows of Parquet files, as any `serde` type or as a [`Value`](super::Value).
+/// The rows of Parquet files, as any `serde` type or as a [`Value`](super::Value). See [`arrow`] for an
+/// example, and for how columns are matched.
 ///
-/// Only the columns that `T` names are read, and they are matched by name in each file. Dates and
-/// times are counts of their unit, which must be the same in all files. Hive's `key=value` folders
-/// are columns too. When the files are shuffled, so are the row groups of each.
-///
-/// ```
-/// #[derive(serde::Deserialize)]
-/// struct Row {
-///     id: i64,
-///     score: Option<f32>,
-/// }
-///
-/// # let path = "tests/fixtures/data/ids.parquet";
-/// let row = batchline::reader::parquet::<Row>(path).blocking().nth(1).unwrap()?;
-/// assert_eq!((row.id, row.score), (1, None));
-/// # Ok::<(), batchline::BoxError>(())
-/// ```
+/// Only the columns that `T` names are read. When the files are shuffled, so are the row groups of each.
 #[cfg(feature = "parquet")]
 pub fn parquet<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
     rows("parquet", files.into(), groups::of_parquet)
@@ -71,8 +57,9 @@ pub fn parquet_tables(files: impl Into<Files>) -> Pipeline<Table> {
 /// The rows of Arrow IPC files or streams, which their first bytes tell apart, as any `serde` type
 /// or as a [`Value`](super::Value). Hugging Face's `datasets` saves such streams.
 ///
-/// Only the columns that `T` names are decoded. Dates and times are counts of their unit, which
-/// must be the same in all files. Hive's `key=value` folders are columns too.
+/// Only the columns that `T` names are decoded, and they are matched by name in each file. Dates and
+/// times are counts of their unit, which must be the same in all files. Hive's `key=value` folders
+/// are columns too.
 ///
 /// ```
 /// #[derive(serde::Deserialize)]
@@ -200,29 +187,30 @@ fn rows_of(
                 if group.own.is_empty() {
                     continue;
                 }
-                let (mut done, mut tables) = (group.own.start as u64, Box::new(group.tables(fetch(&split.file, &group, &handle.run.io).await?, Some(ROWS))));
-                while done < group.own.end as u64 {
-                    let (next, counters);
+                let (mut done, end) = (group.own.start as u64, group.own.end as u64);
+                let mut next = group.decoder(fetch(&split.file, &group, &handle.run.io).await?, Some(ROWS));
+                while done < end {
+                    let (table, counters);
                     counters = handle.counters().clone();
-                    (next, tables) = handle.run.cpu.run(move || {
-                        Ok((counters.work(|| tables.next()), tables))
-                    })
-                    .await?;
-                    match next.expect("there are rows up to the end or an error").map(Arc::new) {
-                        Ok(table) => {
-                            let row = |row: usize| {
-                                let at = done + row as u64;
-                                Cut { origin: origin + at, ..Cut::new(before + at + 1, 0, Ok((table.clone(), row))) }
-                            };
-                            yield Block { restart, records: (0..table.len()).map(row).collect() };
-                            done += table.len() as u64;
-                        }
+                    (table, next) = handle.run.cpu.run(move || Ok((counters.work(&mut next), next))).await?;
+                    let table = match table {
+                        Ok(table) => table,
                         Err(error) => {
-                            let error = error.context(format_args!("rows up to {} cannot be read", origin + group.own.end as u64 - 1));
-                            yield bad(before + group.own.end as u64, origin + done, error);
+                            let error = error.context(format_args!("rows up to {} cannot be read", origin + end - 1));
+                            yield bad(before + end, origin + done, error);
                             break;
                         }
+                    };
+                    // An Arrow batch comes whole.
+                    for first in (0..table.len()).step_by(ROWS) {
+                        let table = Arc::new(table.clone());
+                        let row = |row: usize| {
+                            let at = done + row as u64;
+                            Cut { origin: origin + at, ..Cut::new(before + at + 1, 0, Ok((table.clone(), row))) }
+                        };
+                        yield Block { restart, records: (first..table.len().min(first + ROWS)).map(row).collect() };
                     }
+                    done += table.len() as u64;
                 }
             }
         }

@@ -3,10 +3,10 @@
 //! Parquet's calendar is the Gregorian one, also before that began in 1582. An old date is moved so
 //! that it keeps its year, month and day, as Spark does when it reads such a file.
 
-use arrow_array::types::{
-    ArrowPrimitiveType, Date32Type, TimestampMicrosecondType, TimestampMillisecondType,
-};
-use arrow_array::{Array, PrimitiveArray, RecordBatch, make_array};
+use std::slice::Iter;
+
+use arrow_array::{Array, RecordBatch, StructArray};
+use arrow_buffer::{ArrowNativeType, Buffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType::{self, Date32, Timestamp};
 use arrow_schema::{ArrowError, TimeUnit};
@@ -47,46 +47,31 @@ pub(super) fn rebased(batch: RecordBatch, is_julian: &[bool]) -> Result<RecordBa
     if !is_julian.contains(&true) {
         return Ok(batch);
     }
-    let mut is_julian = is_julian.iter().copied();
-    let columns = batch
-        .columns()
-        .iter()
-        .map(|column| rebased_data(column.to_data(), &mut is_julian).map(make_array));
-    RecordBatch::try_new(batch.schema(), columns.collect::<Result<_, _>>()?)
+    let data = rebased_data(StructArray::from(batch.clone()).into_data(), &mut is_julian.iter())?;
+    RecordBatch::try_new(batch.schema(), StructArray::from(data).into_parts().1)
 }
 
-fn rebased_data(
-    data: ArrayData,
-    is_julian: &mut impl Iterator<Item = bool>,
-) -> Result<ArrayData, ArrowError> {
+fn rebased_data(data: ArrayData, is_julian: &mut Iter<'_, bool>) -> Result<ArrayData, ArrowError> {
     if !data.child_data().is_empty() {
         let children = data.child_data().iter().map(|child| rebased_data(child.clone(), is_julian));
         let children = children.collect::<Result<_, _>>()?;
         return data.into_builder().child_data(children).build();
-    } else if is_julian.next() != Some(true) {
+    } else if is_julian.next() != Some(&true) {
         return Ok(data);
     }
     let moved = |time: i64, day: i64| time.saturating_sub(lag(time.div_euclid(day)) * day);
-    match data.data_type() {
-        Date32 => mapped::<Date32Type>(data, |day| moved(day.into(), 1) as i32),
-        Timestamp(TimeUnit::Millisecond, _) => {
-            mapped::<TimestampMillisecondType>(data, |time| moved(time, 86_400_000))
-        }
-        Timestamp(TimeUnit::Microsecond, _) => {
-            mapped::<TimestampMicrosecondType>(data, |time| moved(time, 86_400_000_000))
-        }
+    let values = match data.data_type() {
+        Date32 => mapped(&data, |day: i32| moved(day.into(), 1) as i32),
+        Timestamp(TimeUnit::Millisecond, _) => mapped(&data, |time| moved(time, 86_400_000)),
+        Timestamp(TimeUnit::Microsecond, _) => mapped(&data, |time| moved(time, 86_400_000_000)),
         // Nanoseconds do not reach back to 1582.
-        _ => Ok(data),
-    }
+        _ => return Ok(data),
+    };
+    data.into_builder().buffers(vec![values]).build()
 }
 
-fn mapped<T: ArrowPrimitiveType>(
-    data: ArrayData,
-    change: impl Fn(T::Native) -> T::Native,
-) -> Result<ArrayData, ArrowError> {
-    let of = data.data_type().clone();
-    let changed = PrimitiveArray::<T>::from(data).unary::<_, T>(change);
-    changed.into_data().into_builder().data_type(of).build()
+fn mapped<T: ArrowNativeType>(data: &ArrayData, change: impl Fn(T) -> T) -> Buffer {
+    data.buffers()[0].typed_data().iter().copied().map(change).collect()
 }
 
 /// By how many days a Julian date comes after the Gregorian date of the same name.

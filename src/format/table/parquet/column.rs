@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, TimeUnit};
-use bytes::Bytes;
+use arrow_schema::DataType::{self, *};
+use arrow_schema::TimeUnit;
+use parquet::arrow::push_decoder::PushBuffers;
 use parquet::basic::Encoding::{DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY};
 use parquet::basic::Type;
 use parquet::column::page::Page;
@@ -13,7 +14,6 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
-use super::chunks::Chunks;
 use super::claims;
 use crate::error::{Error, Result};
 use crate::format::options::Options;
@@ -28,7 +28,7 @@ pub(super) struct Column<'a> {
     /// What it is decoded as.
     pub of: &'a DataType,
     pub rows: usize,
-    pub chunks: &'a Chunks,
+    pub chunks: &'a Arc<PushBuffers>,
 }
 
 /// What the headers of a column's pages add up to.
@@ -52,12 +52,7 @@ pub(super) enum Bound {
 impl Column<'_> {
     /// The decoder allocates whatever a page claims, and no checksum covers that. `unpacked` counts
     /// the bytes of the group.
-    pub fn check_pages(
-        &self,
-        pages: &Bytes,
-        unpacked: &mut i64,
-        options: &Options,
-    ) -> Result<Sizes> {
+    pub fn check(&self, pages: &[u8], unpacked: &mut i64, options: &Options) -> Result<Sizes> {
         let mut sizes = Sizes::default();
         for page in claims::pages(pages) {
             let (bytes, values) = (page.unpacked.max(0), page.values.max(0));
@@ -82,11 +77,12 @@ impl Column<'_> {
             return Err(damaged(format_args!("column {name} has {values} values for {rows} rows")));
         }
         self.check_deltas().map_err(damaged)?;
+        self.check_timestamps()?;
         Ok(sizes)
     }
 
-    fn pages(&self) -> Result<SerializedPageReader<Chunks>, ParquetError> {
-        SerializedPageReader::new(Arc::new(self.chunks.clone()), self.stored, self.rows, None)
+    fn pages(&self) -> Result<SerializedPageReader<PushBuffers>, ParquetError> {
+        SerializedPageReader::new(self.chunks.clone(), self.stored, self.rows, None)
     }
 
     /// These claims lie inside the pages, which are therefore unpacked twice.
@@ -120,14 +116,11 @@ impl Column<'_> {
     /// At most how many bytes its values take once they are decoded.
     pub fn decoded_size(&self, sizes: &Sizes, bound: Bound) -> Result<i64> {
         let width = match self.of {
-            DataType::Null | DataType::Boolean => return Ok(sizes.values / 8),
-            DataType::FixedSizeBinary(width) => i64::from(*width),
+            Null | Boolean => return Ok(sizes.values / 8),
+            FixedSizeBinary(width) => i64::from(*width),
             of => of.primitive_width().unwrap_or(0) as i64,
         };
-        let is_copied = matches!(
-            self.of,
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary
-        );
+        let is_copied = matches!(self.of, Utf8 | LargeUtf8 | Binary | LargeBinary);
         if width > 0 {
             return Ok(sizes.values.saturating_mul(width));
         } else if !is_copied || sizes.keys == 0 {
@@ -152,9 +145,8 @@ impl Column<'_> {
     }
 
     /// The decoder rounds an INT96 timestamp to its unit and lets it wrap around, with no error.
-    pub fn check_timestamps(&self) -> Result<()> {
-        let (Type::INT96, DataType::Timestamp(unit, _)) = (self.stored.column_type(), self.of)
-        else {
+    fn check_timestamps(&self) -> Result<()> {
+        let (Type::INT96, Timestamp(unit, _)) = (self.stored.column_type(), self.of) else {
             return Ok(());
         };
         let (unit, name) = match unit {

@@ -1,7 +1,6 @@
 //! Parquet's footer, and its row groups.
 
 mod calendar;
-mod chunks;
 mod claims;
 mod column;
 mod schema;
@@ -12,37 +11,34 @@ use std::sync::Arc;
 
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::push_decoder::PushBuffers;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 
-use self::chunks::Chunks;
 use self::column::{Bound, Column};
 use self::schema::Decoded;
 use super::group::{
-    Batches, Group, damaged, footer_before, guarded, inside, joined, most_depth, too_nested,
-    within_limit,
+    Batches, Group, damaged, footer_before, guarded, inside, joined, miscounted, most_depth,
+    too_nested, within_limit,
 };
 use super::selection::Request;
 use crate::error::{Error, Result};
 use crate::format::options::Options;
 
-/// The bytes that end a file: the footer's length, and a mark.
-pub(crate) const TAIL: u64 = 8;
 /// What a group is counted as at most, so that the sum of all cannot overflow.
 const MOST_ROWS: i64 = 1 << 32;
 
 /// Where the footer is, in a file of `size` that ends with `tail`.
 pub(crate) fn footer_range(tail: &[u8], size: u64, options: &Options) -> Result<Range<u64>> {
-    let len = match tail {
-        &[a, b, c, d, b'P', b'A', b'R', b'1'] => u32::from_le_bytes([a, b, c, d]),
-        [.., b'P', b'A', b'R', b'E'] => return Err(Error::bad("the file is encrypted")),
-        _ => {
-            return Err(Error::bad(
-                "this does not end as a Parquet file does: it is cut, compressed as a whole, or of another format",
-            ));
+    match *tail {
+        [.., a, b, c, d, b'P', b'A', b'R', b'1'] => {
+            footer_before(size - 8, u32::from_le_bytes([a, b, c, d]).into(), options)
         }
-    };
-    footer_before(TAIL, len.into(), size, options)
+        [.., b'P', b'A', b'R', b'E'] => Err(Error::bad("the file is encrypted")),
+        _ => Err(Error::bad(
+            "this does not end as a Parquet file does: it is cut, compressed as a whole, or of another format",
+        )),
+    }
 }
 
 /// Each row group's number of rows, and the group unless it is bad.
@@ -52,9 +48,8 @@ pub(crate) fn groups(
     request: &Request,
 ) -> Result<Vec<(usize, Result<Group>)>> {
     let options = &request.options;
-    check_depth(footer, options)?;
     guarded(|| {
-        let footer = Arc::new(mended(recounted(decode(footer)?)?)?);
+        let footer = Arc::new(mended(decode(footer, options)?)?);
         let decoded = Decoded::new(footer.clone(), request)?;
         let wanted = decoded.selection.read.iter().copied();
         let mask = ProjectionMask::roots(decoded.metadata.parquet_schema(), wanted);
@@ -72,22 +67,9 @@ pub(crate) fn groups(
 
 /// For each row group that has rows, the file that holds it, if that is another than the footer's own.
 pub(crate) fn places_of_rows(footer: &[u8], options: &Options) -> Result<Vec<Option<String>>> {
-    check_depth(footer, options)?;
-    guarded(|| {
-        let footer = decode(footer)?;
-        let with_rows = footer.row_groups().iter().filter(|group| group.num_rows() > 0);
-        Ok(with_rows.map(|group| Some(group.columns().first()?.file_path()?.into())).collect())
-    })
-}
-
-fn check_depth(footer: &[u8], options: &Options) -> Result<()> {
-    // The decoder recurses, also through columns that are not wanted. A list is two groups.
-    let groups =
-        claims::schema_depth(footer).ok_or_else(|| damaged("its schema cannot be read"))?;
-    if groups > 2 * most_depth(options) {
-        return Err(too_nested(options));
-    }
-    Ok(())
+    let footer = guarded(|| decode(footer, options))?;
+    let with_rows = footer.row_groups().iter().filter(|group| group.num_rows() > 0);
+    Ok(with_rows.map(|group| Some(group.columns().first()?.file_path()?.into())).collect())
 }
 
 /// What the groups of a file have in common.
@@ -121,19 +103,17 @@ impl File {
         let sizes = columns.map(|column| column.uncompressed_size().max(column.compressed_size()));
         within_limit(sizes.fold(0, i64::saturating_add), "bytes", &self.options)?;
         let (ranges, selection) = (joined(ranges), self.decoded.selection.clone());
-        let starts: Vec<u64> = ranges.iter().map(|range| range.start).collect();
+        let parts = ranges.clone();
         let decode = move |bytes, part: Option<usize>| {
-            let chunks = Chunks { starts: starts.clone(), bytes, size: self.size };
-            let size = self.checked_size(number, rows, &chunks)?;
-            let batch_size = match part {
-                None => {
-                    within_limit(size, "bytes once it is decoded", &self.options).map(|_| rows)?
-                }
-                Some(part) => {
-                    let row = (size as usize).div_ceil(rows.max(1)).max(1);
-                    (self.options.max_group_bytes / row).clamp(1, part)
-                }
-            };
+            let mut chunks = PushBuffers::new(self.size);
+            chunks.push_ranges(parts.clone(), bytes).map_err(damaged)?;
+            let size = self.checked_size(number, rows, &Arc::new(chunks.clone()))?;
+            if part.is_none() {
+                within_limit(size, "bytes once it is decoded", &self.options)?;
+            }
+            let row = (size as usize).div_ceil(rows.max(1)).max(1);
+            let batch_size =
+                part.map_or(rows, |it| (self.options.max_group_bytes / row).clamp(1, it));
             let metadata = self.decoded.metadata.clone();
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, metadata);
             let builder = builder.with_row_groups(vec![number]).with_projection(self.mask.clone());
@@ -147,7 +127,7 @@ impl File {
 
     /// Checks a group's columns, and gives at most how many bytes they take once they are decoded.
     /// That is over the limit only if they do take more.
-    fn checked_size(&self, number: usize, rows: usize, chunks: &Chunks) -> Result<i64> {
+    fn checked_size(&self, number: usize, rows: usize, chunks: &Arc<PushBuffers>) -> Result<i64> {
         let group = self.decoded.metadata.metadata().row_group(number);
         let (mut unpacked, mut columns) = (0, Vec::new());
         for place in self.columns(number) {
@@ -155,9 +135,7 @@ impl File {
             let of = &self.decoded.leaves[leaf];
             let column = Column { stored: group.column(leaf), of, rows, chunks };
             let pages = chunks.get_bytes(range.start, (range.end - range.start) as usize);
-            let sizes =
-                column.check_pages(&pages.map_err(damaged)?, &mut unpacked, &self.options)?;
-            column.check_timestamps()?;
+            let sizes = column.check(&pages.map_err(damaged)?, &mut unpacked, &self.options)?;
             columns.push((column, sizes));
         }
         let mut size = 0;
@@ -173,9 +151,14 @@ impl File {
     }
 }
 
-/// Early versions of pyarrow gave a column of nulls the converted type 24, which the format never
-/// took up and the decoder refuses. Each is rewritten as the logical type that took its place.
-fn decode(footer: &[u8]) -> Result<ParquetMetaData> {
+fn decode(footer: &[u8], options: &Options) -> Result<ParquetMetaData> {
+    // The decoder recurses, also through columns that are not wanted. A list is two groups.
+    let depth = claims::schema_depth(footer).ok_or_else(|| damaged("its schema cannot be read"))?;
+    if depth > 2 * most_depth(options) {
+        return Err(too_nested(options));
+    }
+    // Early versions of pyarrow gave a column of nulls the converted type 24, which the format never
+    // took up and the decoder refuses. Each is rewritten as the logical type that took its place.
     let (mut footer, mut searched) = (Cow::from(footer), 0);
     loop {
         let error = match ParquetMetaDataReader::decode_metadata(&footer) {
@@ -193,39 +176,24 @@ fn decode(footer: &[u8]) -> Result<ParquetMetaData> {
     }
 }
 
-/// Some writers leave the file's count of rows at 0, and the decoder would then give none.
-fn recounted(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
-    let rows = metadata
-        .row_groups()
-        .iter()
-        .fold(0i64, |rows, group| rows.saturating_add(group.num_rows()));
-    let file = metadata.file_metadata();
-    if rows == file.num_rows() {
-        return Ok(metadata);
-    } else if rows < file.num_rows() {
-        return Err(damaged(format_args!("it has {rows} rows, and claims {}", file.num_rows())));
+/// A footer without the slips of some writers.
+fn mended(footer: ParquetMetaData) -> Result<ParquetMetaData> {
+    let (file, mut groups) =
+        (footer.file_metadata().clone(), footer.into_builder().take_row_groups());
+    // The file's count of rows may be 0, and the decoder would then give none.
+    let rows = groups.iter().fold(0i64, |rows, group| rows.saturating_add(group.num_rows()));
+    if rows < file.num_rows() {
+        return Err(miscounted(rows, file.num_rows()));
     }
-    let (writer, pairs) = (file.created_by().map(Into::into), file.key_value_metadata().cloned());
-    let file = FileMetaData::new(
-        file.version(),
-        rows,
-        writer,
-        pairs,
-        file.schema_descr_ptr(),
-        file.column_orders().cloned(),
-    );
-    Ok(ParquetMetaData::new(file, metadata.row_groups().into()))
-}
-
-/// Some writers give 0 as the place of a dictionary that is not there, or that starts the data.
-fn mended(metadata: ParquetMetaData) -> Result<ParquetMetaData> {
-    let mut builder = metadata.into_builder();
-    let mut groups = builder.take_row_groups();
+    // The place of a dictionary may be 0 if it is not there, or if it starts the data.
     for column in groups.iter_mut().flat_map(|group| group.columns_mut()) {
         if column.dictionary_page_offset() == Some(0) {
             let without = column.clone().into_builder().set_dictionary_page_offset(None);
             *column = without.build().map_err(damaged)?;
         }
     }
-    Ok(builder.set_row_groups(groups).build())
+    let (writer, pairs) = (file.created_by().map(Into::into), file.key_value_metadata().cloned());
+    let (schema, orders) = (file.schema_descr_ptr(), file.column_orders().cloned());
+    let file = FileMetaData::new(file.version(), rows, writer, pairs, schema, orders);
+    Ok(ParquetMetaData::new(file, groups))
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow_ipc::convert::try_schema_from_ipc_buffer;
 use arrow_schema::DataType::{self, *};
 use arrow_schema::{FieldRef, Schema, TimeUnit};
+use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema, parquet_to_arrow_schema};
 use parquet::basic::Type;
@@ -71,13 +72,7 @@ impl Decoded {
 
 /// The file's schema, refined by an Arrow schema that holds pickles.
 fn mended_hints(base64: &str, footer: &ParquetMetaData) -> Option<Schema> {
-    const DIGITS: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let mut message = Vec::new();
-    for four in base64.trim_end_matches('=').as_bytes().chunks(4) {
-        let add = |bits: u32, &digit| Some(bits << 6 | memchr::memchr(digit, DIGITS)? as u32);
-        let bits = four.iter().try_fold(0, add)? << (6 * (4 - four.len()));
-        message.extend_from_slice(&bits.to_be_bytes()[1..four.len()]);
-    }
+    let message = BASE64_STANDARD_NO_PAD.decode(base64.trim_end_matches('=')).ok()?;
     let hints = try_schema_from_ipc_buffer(&without_pickles(&message)).ok()?;
     let pair = KeyValue::new(ARROW_SCHEMA_META_KEY.into(), encode_arrow_schema(&hints));
     parquet_to_arrow_schema(footer.file_metadata().schema_descr(), Some(&vec![pair])).ok()
