@@ -6,21 +6,19 @@ use batchline::prelude::*;
 use batchline::stage::{Context, Output, Stage};
 
 #[derive(Clone, Default)]
-pub struct DropNearRepeats {
-    seen: HashSet<String>,
-}
+pub struct DropNearRepeats(HashSet<String>);
 
 impl Stage<String> for DropNearRepeats {
     type Out = String;
     type State = HashSet<String>;
 
     fn open(&mut self, _context: &Context, saved: Option<Self::State>) {
-        self.seen = saved.unwrap_or_default();
+        self.0 = saved.unwrap_or_default();
     }
 
     fn push(&mut self, line: String, out: &mut Output<String>) -> Result<(), BoxError> {
         let letters = line.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "");
-        if self.seen.insert(letters) {
+        if self.0.insert(letters) {
             out.push(line)
         } else {
             out.count_dropped(1)
@@ -29,7 +27,11 @@ impl Stage<String> for DropNearRepeats {
     }
 
     fn snapshot(&self) -> Option<Self::State> {
-        Some(self.seen.clone())
+        Some(self.0.clone())
+    }
+
+    fn identity(&self) -> String {
+        "near repeats".into()
     }
 }
 
@@ -41,9 +43,7 @@ async fn main() -> Result<(), BoxError> {
     let all = Pipeline::from_vec(text.into()).stage(DropNearRepeats::default()).deal(Tail::Uneven);
     let mut first_of_two = all.fresh().replica(Replica::new(0, 2)?);
     println!("on the first of two ranks: {:?}", first_of_two.try_next().await?);
-    let mut alone = all.replicated().resume(first_of_two.checkpoint()?);
-    while let Some(line) = alone.try_next().await? {
-        println!("then on one rank: {line:?}");
-    }
+    let alone = all.replicated().resume(first_of_two.checkpoint()?).blocking();
+    println!("then on one rank: {:?}", alone.collect::<Result<Vec<_>, _>>()?);
     Ok(())
 }

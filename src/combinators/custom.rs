@@ -10,7 +10,7 @@ use crate::error::{BoxError, Error};
 use crate::pipeline::Pipeline;
 use crate::pipeline::build::endless::{Drops, MANY};
 use crate::pipeline::build::snapshots::changed;
-use crate::pipeline::plan::info::{Fillers, StageInfo};
+use crate::pipeline::plan::info::StageInfo;
 use crate::pipeline::plan::length::Length;
 use crate::pipeline::run::handle::{StageHandle, Start};
 use crate::pipeline::run::mark::{Extra, Marked};
@@ -19,20 +19,19 @@ use crate::stats::counters::Stopwatch;
 use crate::stream::runner::{Feed, Step};
 use crate::system::sync::lock;
 
-pub(super) fn stage<T: Send + 'static, S>(input: Pipeline<T>, stage: S) -> Pipeline<S::Out>
-where
-    S: Stage<T, Out: Send + 'static> + Clone + Send + 'static,
-{
-    let info =
-        StageInfo::ordered("stage", stage.identity()).remaking().with_fillers(Fillers::Loses);
+/// Adds a stage that sees only good values. `info` describes it, and `length` gives its number of outputs.
+pub(super) fn add<T: Send + 'static, S: Stage<T, Out: Send + 'static> + Clone + Send + 'static>(
+    input: Pipeline<T>,
+    info: StageInfo,
+    length: fn(Length) -> Length,
+    stage: S,
+) -> Pipeline<S::Out> {
     let stage = Mutex::new(stage);
-    input.add_stage(info.drawing(Context::PURPOSE), Length::unknown, move |start| {
-        Ok(Tracked::new(lock(&stage).clone(), start))
-    })
+    input.add_stage(info, length, move |start| Ok(Tracked::new(lock(&stage).clone(), start)))
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct Saved<S> {
+struct Saved<S> {
     state: S,
     /// How many inputs, bad ones included, are to be pushed again with no output.
     #[serde(default)]
@@ -47,7 +46,7 @@ fn no_origin() -> Option<Trace> {
 }
 
 /// Gives a stage the values of its inputs, and gives its outputs their origins.
-pub(super) struct Tracked<S, U> {
+struct Tracked<S, U> {
     stage: S,
     made: Output<U>,
     handle: StageHandle,
@@ -62,7 +61,7 @@ pub(super) struct Tracked<S, U> {
 }
 
 impl<S, U> Tracked<S, U> {
-    pub fn new(stage: S, start: &Start) -> Self {
+    fn new(stage: S, start: &Start) -> Self {
         let (handle, drops, last) =
             (start.handle.clone(), Drops::new(start, MANY), Some(Trace::new(start.epoch, 0)));
         let (made, watch, held) = Default::default();

@@ -21,7 +21,8 @@ mod shard;
 mod side;
 mod window;
 
-use std::convert::Infallible;
+use std::convert::{Infallible, identity};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
@@ -41,13 +42,14 @@ use crate::pipeline::build::concurrent::unordered;
 use crate::pipeline::build::each::{SEEDED_MAP, item_rng};
 use crate::pipeline::build::fetch;
 use crate::pipeline::dataset::{self, Dataset};
-use crate::pipeline::plan::info::{Order, Pace, StageInfo};
+use crate::pipeline::plan::info::{Fillers, Order, Pace, StageInfo};
+use crate::pipeline::plan::length::Length;
 use crate::pipeline::ranks::{Replica, Tail};
 use crate::pipeline::source::{self, Source};
 use crate::pipeline::{Checkpoint, Pipeline, SampleBatch, consume};
 use crate::random::rng::SeededRng;
 use crate::sampler::{self, CandidateSampler, Negatives, negatives};
-use crate::stage::Stage;
+use crate::stage::{Context, Stage};
 use crate::stats::Stats;
 use crate::stats::recording::Recording;
 use crate::stream::budget::Budget;
@@ -542,7 +544,8 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         S: Stage<T, Out: Send + 'static> + Clone + Send + 'static,
     {
-        custom::stage(self, stage)
+        let info = StageInfo::ordered("stage", stage.identity()).drawing(Context::PURPOSE);
+        custom::add(self, info.remaking().with_fillers(Fillers::Loses), Length::unknown, stage)
     }
 
     /// The same as [`stage`](Self::stage).
@@ -597,7 +600,9 @@ impl<T: Send + 'static> Pipeline<T> {
         E: Into<BoxError>,
         F: Fn(&mut S, T) -> Result<U, E> + Send + Sync + 'static,
     {
-        scan::try_scan(self, initial, f)
+        let f = Arc::new(f);
+        let scan = scan::Scan { state: initial, f: move |state: &mut S, item| f(state, item) };
+        custom::add(self, StageInfo::ordered("scan", ""), identity, scan)
     }
 }
 
@@ -1487,7 +1492,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// ```
     pub fn explain(&self) -> String {
         let run = self.run();
-        run.explain(self.check(&run).err())
+        run.explain(self.check(&run).err(), self.settings.replicated)
     }
 
     /// The next item, if every rank has one. It is how [`Lanes::voted`](crate::Lanes::voted) is read.

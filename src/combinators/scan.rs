@@ -1,37 +1,15 @@
 //! `scan`: a map with state that checkpoints keep.
 
-use std::convert::identity;
-use std::sync::Arc;
-
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::custom::Tracked;
 use crate::error::BoxError;
-use crate::pipeline::Pipeline;
-use crate::pipeline::plan::info::StageInfo;
 use crate::stage::{Context, Output, Stage};
 
-pub(super) fn try_scan<T: Send + 'static, S, U, E, F>(
-    input: Pipeline<T>,
-    initial: S,
-    f: F,
-) -> Pipeline<U>
-where
-    S: Clone + Serialize + DeserializeOwned + Send + Sync + 'static,
-    U: Send + 'static,
-    E: Into<BoxError>,
-    F: Fn(&mut S, T) -> Result<U, E> + Send + Sync + 'static,
-{
-    let f = Arc::new(f);
-    input.add_stage(StageInfo::ordered("scan", ""), identity, move |start| {
-        Ok(Tracked::new(Scan { state: initial.clone(), f: f.clone() }, start))
-    })
-}
-
-struct Scan<S, F> {
-    state: S,
-    f: Arc<F>,
+#[derive(Clone)]
+pub(super) struct Scan<S, F> {
+    pub state: S,
+    pub f: F,
 }
 
 impl<T, U, E: Into<BoxError>, S, F: Fn(&mut S, T) -> Result<U, E>> Stage<T> for Scan<S, F>

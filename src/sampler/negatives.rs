@@ -224,7 +224,7 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
             Ok(batch)
         });
         self.then(stage, identity, move |start| {
-            let (add, at, handle) = (add.clone(), start.clone(), &start.handle);
+            let (add, at, handle) = (add.clone(), start.without_position(), &start.handle);
             let plan = CpuPlan::new::<B, Negatives>(&Auto.into(), true);
             Ok(plan.start(
                 handle.run.cpu.clone(),

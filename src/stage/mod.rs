@@ -54,7 +54,8 @@ use crate::random::rng::{Key, SeededRng};
 pub trait Stage<In> {
     /// What it gives.
     type Out;
-    /// What it remembers of earlier items. Checkpoints store it as JSON, which has no NaN or infinity.
+    /// What it remembers of earlier items. Checkpoints store it as JSON, which has no NaN, infinity
+    /// or 128-bit integers.
     type State: Serialize + DeserializeOwned + Send + Sync + 'static;
 
     /// Prepares for the first item. `saved` is a snapshot if the run resumes, and `None` at the start of a pass.
@@ -65,7 +66,7 @@ pub trait Stage<In> {
     /// # Errors
     ///
     /// An error is one bad record, which comes out after this call's outputs, and the stage goes on.
-    /// An [`Error::fatal`](crate::Error::fatal) ends the stream.
+    /// An [`Error::fatal`](crate::Error::fatal) ends the stream, and this call's outputs are not given.
     fn push(&mut self, item: In, out: &mut Output<Self::Out>) -> Result<(), BoxError>;
 
     /// Gives what is left when the input has ended. By default that is nothing.
@@ -93,7 +94,7 @@ pub trait Stage<In> {
         0
     }
 
-    /// Describes the arguments that decide the output. A resume is refused if it differs.
+    /// Names the stage and the arguments that decide its output. A resume is refused if it differs.
     fn identity(&self) -> String {
         String::new()
     }

@@ -213,8 +213,6 @@ impl<In, C: Collector<In>, M: Measure<In>> Stage<In> for Batcher<C, M> {
 }
 
 impl<In, C: Collector<In>, M: Measure<In>> Feed<In> for Batcher<C, M> {
-    const GATHERS: bool = M::UNIT && C::IN_BULK;
-
     #[inline]
     fn room(&self, _outputs: usize) -> usize {
         let size = self.budget.fixed_size().filter(|_| M::UNIT && C::IN_BULK);

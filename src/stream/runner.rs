@@ -13,9 +13,6 @@ use crate::stage::{Output, Stage};
 
 /// The quickest way to feed a stage. The defaults, one item at a time, suit any.
 pub(crate) trait Feed<In>: Stage<In> {
-    /// Whether [`push_all`](Self::push_all) gives no output before the last of its items.
-    const GATHERS: bool = false;
-
     /// Whether it has a [`pull`](Self::pull).
     const PULLS: bool = false;
 
@@ -28,6 +25,7 @@ pub(crate) trait Feed<In>: Stage<In> {
         1
     }
 
+    /// A stage that resumes must give no output before the last of `items`.
     #[inline]
     fn push_all(&mut self, items: &mut Vec<In>, out: &mut Output<Self::Out>) -> Step {
         items.drain(..).try_for_each(|item| self.push(item, out))

@@ -33,7 +33,8 @@ impl<In, T, U, G> WithErrors<In, T, U, G> {
     fn give(&mut self, outcome: Step, out: &mut Output<Result<U>>) -> Step {
         let error = outcome.err().map(|error| Error::adopt(ErrorKind::BadRecord, error));
         self.has_failed = error.as_ref().is_some_and(Error::is_fatal);
-        out.extend(self.made.items.drain(..).map(Ok).chain(error.map(Err)));
+        let made = self.made.items.drain(..).filter(|_| !self.has_failed);
+        out.extend(made.map(Ok).chain(error.map(Err)));
         Ok(())
     }
 }

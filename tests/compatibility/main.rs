@@ -8,6 +8,7 @@ mod cases;
 #[path = "../common/mod.rs"]
 mod common;
 mod files;
+mod mixes;
 mod orders;
 mod runs;
 mod seed_42;

@@ -165,8 +165,8 @@ fn work_that_a_runtime_never_started_is_freed() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn the_threads_of_its_own_runtime_never_interrupt_the_consumer() {
-    // The 41st field is the scheduling policy, and 3 is `SCHED_BATCH`.
+fn its_threads_keep_the_scheduling_policy_of_the_program() {
+    // The 41st field is the scheduling policy.
     let policy = |_| {
         let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
         stat.rsplit(')').next().unwrap().split_whitespace().nth(38).unwrap().to_owned()
@@ -174,7 +174,7 @@ fn the_threads_of_its_own_runtime_never_interrupt_the_consumer() {
     let before = policy(0);
     for stages in [sampler::sequential(1).map(policy), sampler::sequential(1).par_map(1, policy)] {
         let theirs = stages.blocking().next().unwrap().unwrap();
-        assert_eq!(theirs, if before == "0" { "3" } else { &before });
+        assert_eq!(theirs, before);
     }
     assert_eq!(policy(0), before);
 }

@@ -16,12 +16,12 @@ fn it_shows_the_rewrites_the_buffers_and_the_split() {
         .cpu_budget(3)
         .replica(Replica::new(1, 2).unwrap());
     let expected = "\
- 1. jsonl          shuffles its files, because a shuffle follows; is opened for each of 4 lanes
- 2. shuffle(5000)  holds 5000 items, which a worker arranges; is opened for each of 4 lanes
- 3. repeat         runs on the task that polls it; is opened for each of 4 lanes
- 4. parse          is moved into the workers of the next stage; is opened for each of 4 lanes
- 5. par_map        workers: Auto; items in flight: Auto; is opened for each of 4 lanes
- 6. lanes(8)       runs on the task that polls it; splits the data among the ranks, which end at one step
+ 1. jsonl          shuffles its files, because a shuffle follows; runs in 4 lanes on this rank
+ 2. shuffle(5000)  holds 5000 items, which a worker arranges; runs in 4 lanes on this rank
+ 3. repeat         runs on the task that polls it; runs in 4 lanes on this rank
+ 4. parse          is moved into the workers of the next stage; runs in 4 lanes on this rank
+ 5. par_map        workers: Auto; items in flight: Auto; runs in 4 lanes on this rank
+ 6. lanes(8)       runs each lane on a task; splits the data among the ranks, which end at one step
  7. batch(32)      runs on the task that polls it
  8. prefetch       holds up to 4 items
 Workers: up to 3 at once, over all stages.
@@ -32,7 +32,8 @@ Checkpoints: those of all ranks, merged, resume on any number of ranks that divi
 
 #[test]
 fn it_tells_what_a_checkpoint_can_resume_on() {
-    let numbers = || sampler::random(100).replicated();
+    let numbers = || sampler::random(100).replica(Replica::new(0, 1).unwrap());
+    assert_says(numbers().replicated().explain(), &["on any rank"]);
     assert_says(numbers().explain(), &["on one rank", "a queue at the end"]);
     assert_says(
         numbers().batch(12).shard(Tail::Drop).explain(),

@@ -1,9 +1,11 @@
 //! States that grow with the data, and the example that has one.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use batchline::prelude::*;
 use batchline::testing::{check_custom_stage, check_pipeline};
+use serde::{Deserialize, Serialize};
 
 use crate::common::{all, checkpoint_after};
 use crate::example::DropNearRepeats;
@@ -80,4 +82,37 @@ async fn lanes_continue_on_another_number_of_ranks() {
     // Each lane has every fourth line, and so no repeat.
     let rest = all(on(&lanes, 0, 1).resume(Checkpoint::merge(saved).unwrap())).await;
     assert_eq!(rest, Vec::from_iter((1202..3000).map(line)));
+}
+
+/// With `cost`, a copy of the state takes so long that this rank keeps one of its first snapshots.
+fn counted(cost: Duration) -> Pipeline<usize> {
+    #[derive(Serialize, Deserialize)]
+    struct Counts(Vec<u8>, #[serde(skip)] Duration);
+
+    impl Clone for Counts {
+        fn clone(&self) -> Self {
+            std::thread::sleep(self.1);
+            Self(self.0.clone(), self.1)
+        }
+    }
+
+    let numbers =
+        || sampler::sequential(200).try_map(|n| if n % 10 == 9 { Err("bad") } else { Ok(n) });
+    let input = numbers().shuffle(20).chain(numbers()).skip_errors(40);
+    input.scan(Counts(vec![0; 200], cost), |_, n| n).deal(Tail::Drop)
+}
+
+#[tokio::test]
+async fn ranks_merge_however_far_apart_their_snapshots_are() {
+    let rank =
+        |ms, rank| counted(Duration::from_millis(ms)).replica(Replica::new(rank, 2).unwrap());
+    let whole = all(counted(Duration::ZERO).replicated()).await;
+    for costs in [[50, 0], [0, 50]] {
+        let saved = [
+            checkpoint_after(rank(costs[0], 0), 150).await,
+            checkpoint_after(rank(costs[1], 1), 150).await,
+        ];
+        let rest = counted(Duration::ZERO).replicated().resume(Checkpoint::merge(saved).unwrap());
+        assert_eq!(all(rest).await, whole[300..]);
+    }
 }

@@ -17,8 +17,10 @@ async fn errors_of_the_input_and_of_the_stage_are_items() {
 
 #[tokio::test]
 async fn a_fatal_error_is_the_last_item() {
-    let fatal =
-        custom(|_, n, out| if n == 1 { Err(Error::fatal("gone").into()) } else { Ok(out.push(n)) });
+    let fatal = custom(|_, n, out| {
+        out.push(n);
+        if n == 1 { Err(Error::fatal("gone").into()) } else { Ok(()) }
+    });
     let items = stream::iter(0..).stage(Custom { flush: repeating().flush, ..fatal });
     assert_eq!(items.map(Result::ok).collect::<Vec<_>>().await, [Some(0), None]);
 }

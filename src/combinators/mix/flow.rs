@@ -11,7 +11,7 @@ use crate::combinators::side::{Branch, Side};
 use crate::error::{Error, Result};
 use crate::pipeline::checkpoint::position::{Given, MixState, Position, State};
 use crate::pipeline::ranks::lane::Lane;
-use crate::pipeline::run::handle::{Start, take_state};
+use crate::pipeline::run::handle::{StageHandle, Start, take_state};
 use crate::pipeline::run::input_marks::InputMarks;
 use crate::pipeline::run::mark::{Mark, Marked};
 use crate::random::digest::Digest;
@@ -53,6 +53,16 @@ impl<T> Recipe<T> {
 /// The number of a lane's draw among those of all lanes.
 fn overall(lane: Lane, draw: u64) -> u64 {
     draw.saturating_mul(lane.count as u64).saturating_add(lane.index as u64)
+}
+
+/// Picks the position of the source that ends in the stage `last`, if there is a choice.
+fn own_position(saved: Position, last: &StageHandle) -> Position {
+    let [State::Ambiguous(choices)] = &saved[..] else { return saved };
+    let stages = last.run.nodes[..=last.node].iter().map(|node| &node.stage.saved);
+    let tags = stages
+        .filter(|saved| saved.tag.is_some() && saved.scope == last.node().stage.saved.scope)
+        .count();
+    choices.iter().find(|(end, _)| *end == tags).map_or(&saved, |(_, own)| own).clone()
 }
 
 struct Source<T> {
@@ -107,8 +117,11 @@ impl<T: Send + 'static> Mixing<T> {
             )));
         }
         let (mut sources, mut marks) = (Vec::new(), Vec::new());
-        for (name, counters) in recipe.names.iter().zip(&start.handle.counters().sources) {
+        for (at, (name, counters)) in
+            recipe.names.iter().zip(&start.handle.counters().sources).enumerate()
+        {
             let (given, saved) = state.sources.remove(&**name).unwrap_or_default();
+            let saved = own_position(saved, &start.handle.input(at));
             let [mut items, mut tokens] =
                 [&counters.items, &counters.tokens].map(|tally| ItemCount::new(tally.clone()));
             items.add(given.items as usize);
@@ -195,7 +208,7 @@ impl<T: Send + 'static> Mixing<T> {
         self.sources[at].flow = Some(self.recipe.sides[at].open(&mut Start {
             seed,
             position,
-            ..self.start.clone()
+            ..self.start.without_position()
         })?);
         Ok(())
     }

@@ -28,7 +28,7 @@ pub(crate) fn on_workers<T: Send + 'static, U: Send + 'static>(
     start: &Start,
     f: Arc<impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static>,
 ) -> Parallel<Marked<T>, Marked<U>> {
-    let start = start.clone();
+    let start = start.without_position();
     let (pool, counters) = (start.handle.run.cpu.clone(), start.handle.counters().clone());
     plan.start(pool, counters, start.handle.sizing(), move |item| {
         let mut output = start.handle.apply(item, |value, trace| f(value, trace, &start))?;

@@ -80,7 +80,7 @@ impl<T: Send + 'static> Pipeline<T> {
     ) -> Pipeline<U> {
         let f = Arc::new(f);
         self.then(stage, identity, move |start| {
-            let (f, at, mut watch) = (f.clone(), start.clone(), Stopwatch::default());
+            let (f, at, mut watch) = (f.clone(), start.without_position(), Stopwatch::default());
             Ok(each(start, move |item| {
                 let counters = at.handle.counters();
                 at.handle

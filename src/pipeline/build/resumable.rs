@@ -83,8 +83,8 @@ impl<S> Resumable<S> {
     {
         let replay: Replay = take_state!(start, State::Stage(replay) => replay).unwrap_or_default();
         stage.open(&start.context(), from_value(&replay.snapshot)?);
-        let (inputs, saved) = ([start.mark()].into(), (replay.given, replay.digest));
-        let snapshots = Snapshots::new(start.mark(), replay, S::MAY_GROW);
+        let (inputs, saved) = (VecDeque::from([start.mark()]), (replay.given, replay.digest));
+        let snapshots = Snapshots::new(inputs[0].clone(), replay, S::MAY_GROW);
         Ok(Self {
             stage,
             checks_items: true,
@@ -194,9 +194,7 @@ impl<In: Input, U, S: Feed<In, Out = Marked<U>>> Feed<In> for Resumable<S> {
 
     #[inline]
     fn push_all(&mut self, items: &mut Vec<In>, out: &mut Output<Marked<U>>) -> Step {
-        let Some(last) = items.last_mut().filter(|_| S::GATHERS) else {
-            return items.drain(..).try_for_each(|item| self.push(item, out));
-        };
+        let Some(last) = items.last_mut() else { return Ok(()) };
         self.inputs.push_back(last.take_mark());
         self.call(out, |stage, out| stage.push_all(items, out))
     }

@@ -1,7 +1,7 @@
 //! A stage's snapshots: when to take one, and the places that are counted from it.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -16,6 +16,8 @@ use crate::pipeline::run::mark::{Anchor, Mark};
 const SPACING: u32 = 10;
 /// The most large snapshots of one stage that the marks on their way to the consumer may keep alive.
 const MOST_ALIVE: usize = 4;
+/// A state with few values is large too if a copy takes this long, as that of a roomy hash set does.
+const SLOW: Duration = Duration::from_micros(20);
 
 pub(super) struct Snapshots {
     /// The place of the latest.
@@ -28,6 +30,7 @@ pub(super) struct Snapshots {
 struct Spacing {
     /// The outputs before the latest snapshot.
     outputs: u64,
+    taken: u64,
     /// When the next may be taken, if the latest was large.
     due: Option<Instant>,
     /// Each large snapshot holds a clone.
@@ -39,18 +42,22 @@ impl Spacing {
     fn take<S: Serialize>(
         &mut self,
         now: impl Fn() -> Instant,
-        state: impl FnOnce() -> Option<S>,
+        state: impl Fn() -> Option<S>,
     ) -> Option<(S, Option<Arc<()>>)> {
-        // A small state does not pay for the clock, so the first large one counts as having taken no time.
-        let began = self.due.map(|_| now());
+        // Most small states do not pay for the clock, and count as having taken no time.
+        let began = (self.due.is_some() || self.taken.is_multiple_of(64)).then(&now);
         if began < self.due || Arc::strong_count(&self.alive) > MOST_ALIVE {
             return None;
         }
-        let state = state()?;
-        self.due = (!is_small(&state))
-            .then(&now)
-            .map(|ended| ended + (ended - began.unwrap_or(ended)) * SPACING);
-        Some((state, self.due.map(|_| self.alive.clone())))
+        let (copy, took) = (state()?, began.map_or(Duration::ZERO, |began| now() - began));
+        self.taken += 1;
+        // A second copy tells a slow one from a thread that was interrupted.
+        let is_slow = || {
+            let (began, _copy) = (now(), state());
+            now() - began > SLOW
+        };
+        self.due = (!is_small(&copy) || (took > SLOW && is_slow())).then(|| now() + took * SPACING);
+        Some((copy, self.due.map(|_| self.alive.clone())))
     }
 }
 
@@ -67,7 +74,7 @@ impl Snapshots {
         &mut self,
         given: u64,
         input: &Mark,
-        state: impl FnOnce() -> Option<S>,
+        state: impl Fn() -> Option<S>,
     ) -> Option<Mark>
     where
         S: Serialize + DeserializeOwned + Send + Sync + 'static,
@@ -146,27 +153,27 @@ pub(crate) fn changed() -> Error {
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
-    use std::time::Duration;
 
     use super::*;
 
-    /// The outputs at which snapshots are taken, when each takes 1 ms and a copy of the state takes 2.
-    fn taken_at(values: usize, keeps_all: bool) -> Vec<u32> {
+    /// The outputs at which snapshots are taken, when each takes 1 ms and a copy of the state takes `ms`.
+    fn taken_at(values: usize, ms: u64, keeps_all: bool) -> Vec<u32> {
         let (clock, mut spacing, mut kept) =
             (Cell::new(Instant::now()), Spacing::default(), Vec::new());
         let wait = |ms| clock.set(clock.get() + Duration::from_millis(ms));
         let is_taken = |_: &u32| {
             wait(1);
-            let taken = spacing.take(|| clock.get(), || Some((wait(2), vec![0u8; values])));
+            let taken = spacing.take(|| clock.get(), || Some((wait(ms), vec![0u8; values])));
             taken.map(|(_, token)| kept.extend(token.filter(|_| keeps_all))).is_some()
         };
         (0..100).filter(is_taken).collect()
     }
 
     #[test]
-    fn a_large_state_is_copied_in_a_tenth_of_the_time_and_never_piles_up() {
-        assert_eq!(taken_at(100, true), Vec::from_iter(0..100));
-        assert_eq!(taken_at(1000, false), [0, 1, 21, 41, 61, 81]);
-        assert_eq!(taken_at(1000, true), [0, 1, 21, 41]);
+    fn a_large_or_slow_state_is_copied_in_a_tenth_of_the_time_and_never_piles_up() {
+        assert_eq!(taken_at(100, 0, true), Vec::from_iter(0..100));
+        assert_eq!(taken_at(1000, 2, false), [0, 20, 40, 60, 80]);
+        assert_eq!(taken_at(1000, 0, true), [0, 1, 2, 3]);
+        assert_eq!(taken_at(1, 2, true), [0, 20, 40, 60]);
     }
 }

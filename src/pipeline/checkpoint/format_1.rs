@@ -12,8 +12,8 @@ use super::position::Position;
 
 const SAMPLERS: &str = "sequential random with_replacement weighted weighted_without_replacement \
     candidates random_data timeline";
-const READERS: &str = "lines jsonl csv parquet parquet_tables arrow arrow_tables webdataset tfrecord \
-    tfrecord_raw arrays";
+const READERS: &str = "lines jsonl csv parquet parquet_tables arrow arrow_tables webdataset \
+    tfrecord arrays";
 const MIXES: &str = "mix interleave";
 
 /// Rewrites the positions in a checkpoint, unless they do not fit its stages.
@@ -78,7 +78,7 @@ impl Scopes {
                     let mut reader = state.as_object()?.clone();
                     json!({"files": {"records": reader.remove("$taken")?, "reader": reader}})
                 }
-                _ if is_one_of(MIXES, tag) => self.mix(scope, end, epoch, state)?,
+                _ if is_one_of(MIXES, tag) => self.mix(scope, epoch, state.clone())?,
                 "source" => json!({"source": {"records": state.get(0)?, "position": state.get(1)?}}),
                 "take" | "enumerate" => json!({"count": state}),
                 "skip_errors" => json!({"skipped": field("$skipped")?}),
@@ -123,21 +123,18 @@ impl Scopes {
         Some(Value::Array(new)).filter(|new| Position::deserialize(new).is_ok())
     }
 
-    /// Converts the state of the mix whose tag is number `at`.
-    fn mix(&self, scope: &str, at: usize, epoch: u64, state: &Value) -> Option<Value> {
-        let is_mix = |tag: &&String| is_one_of(MIXES, tag);
-        let (mut state, later) =
-            (state.clone(), self.0[scope][at + 1..].iter().filter(is_mix).count());
+    fn mix(&self, scope: &str, epoch: u64, mut state: Value) -> Option<Value> {
         for (name, source) in state.get_mut("sources")?.as_object_mut()? {
             let scope = if scope.is_empty() { name.clone() } else { format!("{scope}/{name}") };
             let (tags, position) = (self.0.get(&scope)?, source.get_mut(1)?);
-            // Sources of one name share a scope. Each later mix may have one, whose tags follow ours.
+            // Sources of one name share a scope, in which the tags of each follow those of the last.
             let ends = std::iter::successors(Some(tags.len()), |&end| first_tag(&tags[..end]));
-            let ends = Vec::from_iter(ends.take_while(|&end| end > 0).take(later + 1));
-            *position = ends.into_iter().rev().find_map(|end| {
+            let mut fitting = Vec::from_iter(ends.take_while(|&end| end > 0).filter_map(|end| {
                 let offset = epoch_offset(tags[end - 1].rsplit(')').next()?, " with epoch ");
-                self.convert(&scope, end, epoch.wrapping_add(offset), position)
-            })?;
+                Some((end, self.convert(&scope, end, epoch.wrapping_add(offset), position)?))
+            }));
+            let agree = fitting.windows(2).all(|pair| pair[0].1 == pair[1].1);
+            *position = if agree { fitting.pop()?.1 } else { json!([{"ambiguous": fitting}]) };
         }
         Some(json!({"mix": state}))
     }

@@ -191,11 +191,8 @@ impl Content {
 /// Adds another rank's position to `ours`, and says whether the two are at one step. With
 /// `may_differ`, that rank may have taken another number of items from its lanes.
 fn add(ours: &mut Position, theirs: &Position, may_differ: bool) -> bool {
-    let mut in_step = ours.len() == theirs.len();
-    for pair in ours.iter_mut().zip(theirs) {
-        let is_timed = |state: &State| matches!(state, State::Stage(replay) if replay.timed);
-        // The states before it are those of each rank's own snapshot, and any rank's will do.
-        in_step |= is_timed(pair.0) || is_timed(pair.1);
+    let (mut in_step, is_one_length) = (true, ours.len() == theirs.len());
+    for pair in ours.iter_mut().rev().zip(theirs.iter().rev()) {
         in_step &= match pair {
             (State::Lanes(ours), State::Lanes(theirs)) => {
                 for (&lane, saved) in &theirs.lanes {
@@ -222,8 +219,9 @@ fn add(ours: &mut Position, theirs: &Position, may_differ: bool) -> bool {
                     add(&mut ours.1, &theirs.1, may_differ) && in_step && ours.0 == theirs.0
                 })
             }
+            // The states before it are those of each rank's own snapshot, and any one rank's will do.
             (State::Stage(ours), State::Stage(theirs)) if ours.timed || theirs.timed => {
-                ours.earlier + ours.given == theirs.earlier + theirs.given
+                return in_step && ours.earlier + ours.given == theirs.earlier + theirs.given;
             }
             (State::Stage(ours), State::Stage(theirs)) => {
                 (ours.given, ours.digest) == (theirs.given, theirs.digest)
@@ -236,10 +234,14 @@ fn add(ours: &mut Position, theirs: &Position, may_differ: bool) -> bool {
             (State::Pass(ours), State::Pass(theirs)) => {
                 (ours.epoch, ours.count) == (theirs.epoch, theirs.count)
             }
+            (State::Ambiguous(ours), State::Ambiguous(theirs)) => ours
+                .iter_mut()
+                .zip(theirs)
+                .all(|(ours, theirs)| add(&mut ours.1, &theirs.1, may_differ)),
             (ours, theirs) => ours == theirs,
         };
     }
-    in_step
+    in_step && is_one_length
 }
 
 /// A snapshot with its lists sorted, since equal hash sets list their members in different orders.

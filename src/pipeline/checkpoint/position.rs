@@ -49,6 +49,9 @@ pub(crate) enum State {
     },
     Mix(MixState),
     Lanes(LanesState),
+    /// The source of a mix in a checkpoint of format 1, which does not tell apart sources of one name.
+    /// It has a position for each that it could be, with the number of tags in their scope up to its end.
+    Ambiguous(Vec<(usize, Position)>),
 }
 
 /// The position before it in the list is that of the stage's input when it took `snapshot`.

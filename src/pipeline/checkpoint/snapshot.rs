@@ -14,7 +14,7 @@ pub(crate) fn to_value<S: Serialize + DeserializeOwned>(state: &S) -> crate::Res
     };
     convert().map_err(|error| {
         crate::Error::checkpoint(error).context(
-            "the state of a `scan`, a `Stage` or a `Source` cannot be saved as JSON, which has no NaN or infinity",
+            "the state of a `scan`, a `Stage` or a `Source` cannot be saved as JSON, which has no NaN, infinity or 128-bit integers",
         )
     })
 }

@@ -11,7 +11,7 @@ use crate::stream::concurrency::{Concurrency, PrefetchDepth};
 
 impl Run {
     /// `fault` is what keeps it from running.
-    pub(crate) fn explain(&self, fault: Option<Error>) -> String {
+    pub(crate) fn explain(&self, fault: Option<Error>, is_replicated: bool) -> String {
         let titles = Vec::from_iter(self.nodes.iter().map(title));
         let width = titles
             .iter()
@@ -22,15 +22,12 @@ impl Run {
         let stage = |(at, title)| format!("{:>2}. {title:width$}  {}", at + 1, self.work(at));
         let mut lines = Vec::from_iter(titles.iter().enumerate().map(stage));
         if !self.nodes.last().is_some_and(|last| last.stage.execution.runs.prefetches()) {
-            lines.push("Read-ahead: a queue at the end holds about a millisecond's worth of items, and at least 2.".into());
+            lines.push("Read-ahead: a queue at the end holds 2 items, and may hold more if they are quick and small.".into());
         }
         lines.push(format!("Workers: up to {} at once, over all stages.", self.cpu.limit()));
-        lines.push(format!(
-            "Ranks: this is rank {} of {}.",
-            self.replica.rank(),
-            self.replica.world_size()
-        ));
-        lines.push(format!("Checkpoints: {}.", self.resumes()));
+        let (rank, world) = (self.replica.rank(), self.replica.world_size());
+        lines.extend((!is_replicated).then(|| format!("Ranks: this is rank {rank} of {world}.")));
+        lines.push(format!("Checkpoints: {}.", self.resumes(is_replicated)));
         lines.extend(fault.map(|fault| format!("It will not run: {fault}")));
         let mut text = String::new();
         for line in lines {
@@ -43,6 +40,9 @@ impl Run {
     fn work(&self, at: usize) -> String {
         let Node { stage, is_shuffled, .. } = &self.nodes[at];
         let mut notes = vec![match &stage.execution.runs {
+            _ if stage.ranks.split.is_some_and(|split| split.lanes.is_some()) => {
+                "runs each lane on a task".into()
+            }
             Runs::Inline | Runs::OwnSource => "runs on the task that polls it".into(),
             Runs::Reader { shuffles: Some(true) } => "shuffles its files".into(),
             Runs::Reader { shuffles: None } if *is_shuffled => {
@@ -70,7 +70,7 @@ impl Run {
         }
         notes.extend(
             (self.copies(at) > 1)
-                .then(|| format!("is opened for each of {} lanes", self.copies(at))),
+                .then(|| format!("runs in {} lanes on this rank", self.copies(at))),
         );
         notes.extend(
             stage
@@ -81,7 +81,7 @@ impl Run {
         notes.join("; ")
     }
 
-    fn resumes(&self) -> String {
+    fn resumes(&self, is_replicated: bool) -> String {
         let stages = Vec::from_iter(self.nodes.iter().map(|node| node.stage.clone()));
         if let Some((name, why)) =
             stages.iter().find_map(|stage| Some((&stage.name, stage.saved.unresumable?)))
@@ -93,6 +93,7 @@ impl Run {
         let shared =
             Vec::from_iter(shared.map(|count| format!(" that divides {count}"))).join(" and");
         match sharing(&stages) {
+            _ if is_replicated => "they resume on any rank, since each has all the data".into(),
             _ if splits().next().is_none() => {
                 "they resume on one rank, since no stage splits the data".into()
             }

@@ -171,11 +171,14 @@ impl Start {
     pub fn input(&mut self, which: usize) -> Self {
         Self {
             handle: self.handle.input(which),
-            seed: self.seed,
-            epoch: self.epoch,
-            lane: self.lane,
             position: std::mem::take(&mut self.position),
+            ..*self
         }
+    }
+
+    /// A copy for a stage to keep. The position can hold large states.
+    pub fn without_position(&self) -> Self {
+        Self { handle: self.handle.clone(), position: Position::new(), ..*self }
     }
 
     /// What a stage on the [`Stage`](crate::stage::Stage) contract is opened with.
