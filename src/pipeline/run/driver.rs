@@ -3,7 +3,6 @@
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
-use std::time::Duration;
 
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
@@ -18,15 +17,11 @@ use crate::pipeline::run::mark::Marked;
 use crate::pipeline::run::opener::Opener;
 use crate::pipeline::run::shared::Run;
 use crate::stats::counters::Role;
-use crate::stream::buffer::{Controller, default_limit};
-use crate::stream::bytes::ByteLimit;
-use crate::stream::flow::{BULK, BoxFlow, Polled};
+use crate::stream::buffer::Controller;
+use crate::stream::flow::{BoxFlow, Polled};
 use crate::stream::pool::runtime_gone;
-use crate::stream::prefetch::{Bounds, Queue, USUAL_BYTES};
+use crate::stream::prefetch::Queue;
 use crate::system::cores::usable_cores;
-
-/// How much of the consumer's time is read ahead for, when the last stage is not a prefetch.
-const READ_AHEAD: Duration = Duration::from_millis(1);
 
 /// The running tasks of a pipeline, as the consumer sees them.
 pub(crate) struct Driver<T> {
@@ -108,16 +103,10 @@ pub(crate) fn read_ahead<T: Send + 'static>(
     let may_be_large = executions()
         .any(|execution| matches!(execution.runs, Runs::PrefetchBytes(_)))
         || executions().take(handle.node + 1).any(|execution| execution.wants_short_queue);
-    let whole = if may_be_large { 2 } else { default_limit::<T>() };
-    // Lanes share it, or their items would leave the processor's cache before they are taken.
-    let most = (whole / among).max(whole.min(BULK));
-    let (depth, counters) =
-        (Controller::fixed(2).paced(READ_AHEAD * among as u32, most), &handle.node().queue);
-    let most = handle.byte_limit().unwrap_or(ByteLimit::NONE);
-    let bounds =
-        Bounds { usual: USUAL_BYTES / among.min(16) as u64, most, defers_to_batcher: true };
+    let buffer = Controller::read_ahead::<T>(among, may_be_large, handle.byte_limit());
+    let counters = &handle.node().queue;
     counters.declare(Role::Queue);
-    Box::new(Queue::bounded(flow, depth, bounds, Some(counters), Marked::bytes))
+    Box::new(Queue::spawn(flow, buffer, Some(counters), Marked::bytes))
 }
 
 fn own_runtime(run: &Run) -> Result<Runtime> {

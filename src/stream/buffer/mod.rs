@@ -14,13 +14,14 @@ pub(super) use self::gaps::Gaps;
 pub(crate) use self::limit::{Amount, Limit};
 use super::bytes::{ByteLimit, counted};
 use super::concurrency::PrefetchDepth;
+use super::flow::BULK;
 
 /// The items that a queue or a worker needs to stay busy, however large they are.
 const LEAST: usize = 2;
 /// What a queue holds if it is deep only because its items were quick.
-pub(crate) const USUAL_BYTES: u64 = 16 << 20;
+const QUEUE_BYTES: u64 = 16 << 20;
 /// What an `Auto` prefetch may hold to bridge gaps, when there is no budget.
-const AUTO_BYTES: u64 = 1 << 30;
+const GAP_BYTES: u64 = 1 << 30;
 /// The inputs that a worker may have waiting.
 const INPUT_BYTES: usize = 4 << 20;
 /// The outputs that a worker may have finished. More would leave the processor's cache.
@@ -56,12 +57,23 @@ impl Controller {
         // That outlasts another thread's turn on a core. Lanes are taken in strict turn, so each
         // must also outlast the pauses of the others.
         let horizon = Duration::from_millis(if lanes > 1 { 32 } else { 8 });
-        let budget = budget.unwrap_or(ByteLimit::of(AUTO_BYTES));
+        let budget = budget.unwrap_or(ByteLimit::of(GAP_BYTES));
         let (limit, most) = (
-            Limit { items: LEAST, least: LEAST, bytes: USUAL_BYTES, budget },
+            Limit { items: LEAST, least: LEAST, bytes: QUEUE_BYTES, budget },
             default_limit::<T>(),
         );
         Self::new(limit).paced(horizon, most).deepening_to(most)
+    }
+
+    /// For the queue at the end of a pipeline, or of each of its `lanes`, that has no `prefetch` there.
+    pub fn read_ahead<T>(lanes: usize, may_be_large: bool, budget: Option<ByteLimit>) -> Self {
+        let whole = if may_be_large { LEAST } else { default_limit::<T>() };
+        // Lanes share it, or their items would leave the processor's cache before they are taken.
+        let (most, bytes) =
+            ((whole / lanes).max(whole.min(BULK)), QUEUE_BYTES / lanes.min(16) as u64);
+        let budget = budget.unwrap_or(ByteLimit::NONE);
+        let limit = Limit { items: LEAST, least: LEAST, bytes, budget };
+        Self::new(limit).paced(Duration::from_millis(lanes as u64), most).deferring_to_batcher()
     }
 
     /// For the items in flight in a CPU stage, which holds up to `each` for a worker.

@@ -1,6 +1,5 @@
 //! `prefetch`: a task that reads ahead into a bounded queue.
 
-mod bounds;
 mod queue;
 
 use std::pin::Pin;
@@ -9,11 +8,9 @@ use std::task::{Context, Poll};
 use futures::stream::FusedStream;
 use futures::{Stream, StreamExt};
 
-pub(crate) use self::bounds::Bounds;
 pub(crate) use self::queue::Queue;
 use super::adapter::{Plain, or_panic};
 use super::buffer::Controller;
-pub(crate) use super::buffer::USUAL_BYTES;
 use super::concurrency::PrefetchDepth;
 use super::flow::{CoopBudget, Flow};
 use crate::error::{Result, positive};
