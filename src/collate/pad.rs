@@ -3,7 +3,7 @@
 use crate::data::buffer::Buffer;
 use crate::data::{Element, Tensor};
 use crate::error::{Error, Result, positive};
-use crate::system::processor::announce;
+use crate::system::processor::prefetch_line;
 
 /// Rows padded to one width, as contiguous row-major arrays that any framework can take over.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -168,7 +168,7 @@ impl<E: Copy + Default + From<bool> + Send + 'static> Padding<E> {
         let (mut ids, mut mask) = (array()?, array()?);
         let (mut lengths, mut truncated) = (Vec::with_capacity(rows.len()), 0);
         // Rows from a pool lie far apart in memory, and have left the cache.
-        rows.iter().flat_map(|row| row.as_ref().iter().step_by(16).take(4)).for_each(announce);
+        rows.iter().flat_map(|row| row.as_ref().iter().step_by(16).take(4)).for_each(prefetch_line);
         for row in rows.iter().map(AsRef::as_ref) {
             let len = row.len().min(self.longest);
             let kept = if self.keep_end { &row[row.len() - len..] } else { &row[..len] };

@@ -9,7 +9,7 @@ use super::shape::volume;
 use super::sparse::Sparse;
 use super::tensor::Tensor;
 use crate::error::{Error, Result};
-use crate::system::processor::announce_start;
+use crate::system::processor::prefetch_lines;
 
 /// Some consecutive samples of the result.
 pub(crate) enum Run<'a> {
@@ -98,7 +98,7 @@ fn pick_dense<E: Element>(
         values.extend(places.iter().map(|&(at, row)| all[at as usize][row as usize]));
     } else {
         for (at, place) in places.iter().enumerate() {
-            places.get(at + AHEAD).map(row).into_iter().for_each(announce_start);
+            places.get(at + AHEAD).map(row).into_iter().for_each(prefetch_lines);
             values.extend_from_slice(row(place));
         }
     }

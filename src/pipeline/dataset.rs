@@ -8,7 +8,7 @@ use futures::FutureExt;
 use crate::error::{BoxError, Error};
 use crate::stats::left_out::LeftOut;
 use crate::system::pages::move_into_huge_pages;
-use crate::system::processor::announce;
+use crate::system::processor::prefetch_line;
 
 /// A collection that is read by index, through [`fetch`](crate::Pipeline::fetch).
 ///
@@ -176,7 +176,8 @@ impl<T: Clone + Send + Sync + 'static> Dataset for InMemory<T> {
     async fn get_many(&self, indices: &[usize]) -> Vec<Result<T, BoxError>> {
         const AHEAD: usize = 16;
         let items = self.0.as_slice();
-        let soon = |at: usize| indices.get(at).and_then(|&index| items.get(index)).map(announce);
+        let soon =
+            |at: usize| indices.get(at).and_then(|&index| items.get(index)).map(prefetch_line);
         (0..AHEAD).for_each(|at| _ = soon(at));
         let each = indices.iter().enumerate().map(|(at, &index)| {
             soon(at + AHEAD);

@@ -3,7 +3,7 @@
 /// Starts loading both ends of an item, so that the processor waits for many cache misses at once.
 #[inline]
 #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-pub(crate) fn announce<T>(item: &T) {
+pub(crate) fn prefetch_line<T>(item: &T) {
     #[cfg(target_arch = "x86_64")]
     for offset in [0, size_of::<T>().saturating_sub(1)] {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
@@ -21,13 +21,13 @@ pub(crate) fn announce<T>(item: &T) {
 
 /// Starts loading a slice, up to where the processor goes on by itself.
 #[inline]
-pub(crate) fn announce_start<T>(items: &[T]) {
+pub(crate) fn prefetch_lines<T>(items: &[T]) {
     let start = &items[..items.len().min(256usize.div_ceil(size_of::<T>().max(1)))];
     start
         .iter()
         .step_by((64 / size_of::<T>().max(1)).max(1))
         .chain(start.last())
-        .for_each(announce);
+        .for_each(prefetch_line);
 }
 
 /// Runs `work` with the widest vector instructions that the processor has, as far as it is inlined.

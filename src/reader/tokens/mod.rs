@@ -20,7 +20,7 @@ use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
 use crate::storage::map::map_content;
 use crate::storage::map_check::MapCheck;
-use crate::system::processor::{announce, announce_start, vectorised};
+use crate::system::processor::{prefetch_line, prefetch_lines, vectorised};
 
 /// Checkpoints know this many of a file's first bytes, since token files are often cut to one size.
 const HEAD: usize = 256;
@@ -248,7 +248,7 @@ impl TokenWindow {
 
     fn append<E: From<u32>>(windows: &[Self], ids: &mut Buffer<E>) {
         // Windows lie far apart, and each starts with a walk through the page tables.
-        windows.iter().for_each(|window| announce_start(&window.bytes));
+        windows.iter().for_each(|window| prefetch_lines(&window.bytes));
         vectorised(
             #[inline(always)]
             || {
@@ -257,7 +257,7 @@ impl TokenWindow {
                         .get(at + 1)
                         .iter()
                         .flat_map(|next| next.bytes.iter().step_by(64).take(32))
-                        .for_each(announce);
+                        .for_each(prefetch_line);
                     match token {
                         TokenType::U16 => ids.extend(
                             bytes

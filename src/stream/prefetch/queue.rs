@@ -17,7 +17,7 @@ use crate::stream::bytes::counted;
 use crate::stream::flow::{BoxFlow, Ending, Flow, Polled, ready_or_end};
 use crate::stream::pool::runtime_gone;
 use crate::stream::timed::observe;
-use crate::system::processor::announce;
+use crate::system::processor::prefetch_line;
 use crate::system::sync::lock;
 
 /// Items that are ready together are handed over together, for about this long.
@@ -158,7 +158,7 @@ impl<T> Flow for Queue<T> {
             self.release();
         }
         // Another core wrote it, and among many lanes the processor cannot guess which comes next.
-        self.items.get(1).map(announce);
+        self.items.get(1).map(prefetch_line);
         Poll::Ready(self.items.pop_front().map(|(item, _)| Ok(item)))
     }
 }
