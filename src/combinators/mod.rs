@@ -933,7 +933,7 @@ impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
 impl Pipeline<Record> {
     /// [Applies](Transforms::apply) `transforms` to each record on the workers, and keeps the order.
     pub fn transform(self, workers: impl Into<Workers>, transforms: &Transforms) -> Self {
-        controller::transform(self, workers, transforms)
+        self.add_workers(controller::stage(), workers.into(), transforms.on_record())
     }
 }
 
@@ -947,7 +947,7 @@ impl<B: SampleBatch<Sample = Record>> Pipeline<B> {
         workers: impl Into<Workers>,
         transforms: &Transforms,
     ) -> Pipeline<B::With<Vec<Record>>> {
-        controller::transform_batches(self, workers, transforms)
+        self.each_on_workers(controller::stage(), workers.into(), transforms.on_record())
     }
 }
 
@@ -979,7 +979,7 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         count: usize,
         labels: impl Fn(&T) -> L + Send + Sync + 'static,
     ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
-        negatives::with_negatives(self, sampler, count, labels)
+        negatives::add(self, sampler, count, negatives::Per::Example, labels)
     }
 
     /// Draws `count` [distinct](CandidateSampler::sample_distinct) classes for each batch, which its
@@ -990,7 +990,7 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         count: usize,
         labels: impl Fn(&T) -> L + Send + Sync + 'static,
     ) -> Pipeline<B::With<(Vec<T>, Negatives)>> {
-        negatives::with_shared_negatives(self, sampler, count, labels)
+        negatives::add(self, sampler, count, negatives::Per::Batch, labels)
     }
 }
 

@@ -248,10 +248,16 @@ impl std::error::Error for Error {
     }
 }
 
+/// `Ok(())` if a condition holds, and otherwise a setup error whose message is formatted from the rest.
+macro_rules! require {
+    ($holds:expr, $($message:tt)+) => {
+        if $holds { Ok(()) } else { Err($crate::error::Error::setup(format!($($message)+))) }
+    };
+}
+
+pub(crate) use require;
+
 /// Refuses a size of zero.
 pub(crate) fn positive(what: &str, value: usize) -> Result<()> {
-    match value {
-        0 => Err(Error::setup(format!("{what} is 0, but must be at least 1"))),
-        _ => Ok(()),
-    }
+    require!(value > 0, "{what} is 0, but must be at least 1")
 }

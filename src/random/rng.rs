@@ -1,7 +1,6 @@
 //! Seeded randomness whose output never changes.
 
 use std::convert::Infallible;
-use std::fmt;
 
 use rand::{Rng as _, SeedableRng as _, TryRng};
 use rand_chacha::ChaCha8Rng;
@@ -22,7 +21,8 @@ use crate::random::digest::Digest;
 /// assert!(roll < 6);
 /// assert_eq!(roll, b.below(6));
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("SeededRng {{ .. }}")]
 pub struct SeededRng(ChaCha8Rng);
 
 /// Names one use of randomness. The parts stay separate, so no two seeds and epochs collide.
@@ -123,11 +123,5 @@ impl TryRng for SeededRng {
     #[inline]
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
         self.0.try_fill_bytes(bytes)
-    }
-}
-
-impl fmt::Debug for SeededRng {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SeededRng").finish_non_exhaustive()
     }
 }

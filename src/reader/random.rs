@@ -4,7 +4,7 @@ use rand::Rng;
 
 use crate::data::buffer::Buffer;
 use crate::data::{Tensor, volume};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::pipeline::Pipeline;
 use crate::pipeline::build::each::item_rng;
 use crate::pipeline::plan::info::{StageInfo, listed};
@@ -42,23 +42,18 @@ impl RandomData {
         high: f32,
     ) -> Result<Self> {
         let shapes: Vec<Vec<usize>> = shapes.into_iter().map(Into::into).collect();
+        require!(!shapes.is_empty(), "there are no shapes")?;
         for shape in &shapes {
             volume(shape).map_err(Error::setup)?;
+            require!(
+                shape.len() >= 2,
+                "the shape {shape:?} needs at least two axes, the first for the batch"
+            )?;
         }
-        let fault = match shapes.iter().find(|shape| shape.len() < 2) {
-            Some(shape) => {
-                format!("the shape {shape:?} needs at least two axes, the first for the batch")
-            }
-            None if shapes.is_empty() => "there are no shapes".into(),
-            None if !low.is_finite() || !high.is_finite() => {
-                format!("the bounds are {low:?} and {high:?}, but must be finite")
-            }
-            None if low > high => {
-                format!("the low bound, {low:?}, is above the high one, {high:?}")
-            }
-            None => return Ok(Self { shapes, low, high }),
-        };
-        Err(Error::setup(fault))
+        let is_finite = low.is_finite() && high.is_finite();
+        require!(is_finite, "the bounds are {low:?} and {high:?}, but must be finite")?;
+        require!(low <= high, "the low bound, {low:?}, is above the high one, {high:?}")?;
+        Ok(Self { shapes, low, high })
     }
 
     /// [`new`](Self::new) with all the shapes in one list, and the number of axes of each:
@@ -73,12 +68,8 @@ impl RandomData {
         };
         let (dims, ranks) = (sizes("dimension", shape_concat)?, sizes("rank", ranks)?);
         let sum: u128 = ranks.iter().map(|&rank| rank as u128).sum();
-        if sum != dims.len() as u128 {
-            let given = dims.len();
-            return Err(Error::setup(format!(
-                "the ranks sum to {sum}, but there are {given} dimensions"
-            )));
-        }
+        let given = dims.len() as u128;
+        require!(sum == given, "the ranks sum to {sum}, but there are {given} dimensions")?;
         let mut dims = dims.into_iter();
         Self::new(ranks.into_iter().map(|rank| Vec::from_iter(dims.by_ref().take(rank))), low, high)
     }

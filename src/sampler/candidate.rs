@@ -1,6 +1,5 @@
 //! Distributions over classes, for sampled losses.
 
-use std::fmt;
 use std::sync::Arc;
 
 use rand::Rng;
@@ -9,7 +8,7 @@ use rand::distr::Distribution;
 use super::alias::AliasTable;
 use super::draws::{independent, stage};
 use super::weights::{self, LEAST_WEIGHT};
-use crate::error::{Error, Result, positive};
+use crate::error::{Error, Result, positive, require};
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::length::Length;
 use crate::random::math::{exp, ln, ln_1p};
@@ -35,7 +34,8 @@ const TOLERANCE: f64 = 1e-3;
 /// assert!(sampler.sample_distinct(3, &mut rng).is_err());
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("CandidateSampler({:?})", self.describe())]
 pub struct CandidateSampler {
     classes: usize,
     /// How many have a probability above 0.
@@ -86,10 +86,10 @@ impl CandidateSampler {
         weights: impl IntoIterator<Item: Into<f64>>,
         power: f64,
     ) -> Result<Self> {
-        if !power.is_finite() || power < 0.0 {
-            let message = format!("the power is {power}, but must be finite and not negative");
-            return Err(Error::setup(message));
-        }
+        require!(
+            power.is_finite() && power >= 0.0,
+            "the power is {power}, but must be finite and not negative"
+        )?;
         let mut weights = weights::scaled(weights.into_iter().map(Into::into).collect())?;
         for weight in weights.iter_mut().filter(|weight| power != 1.0 && **weight > 0.0) {
             *weight = exp(power * ln(*weight)).max(LEAST_WEIGHT);
@@ -107,13 +107,12 @@ impl CandidateSampler {
     /// probabilities. They are scaled if they do not sum to 1.
     pub fn from_tables(probabilities: &[f64], thresholds: &[f64], aliases: &[i64]) -> Result<Self> {
         let classes = probabilities.len();
-        if (thresholds.len(), aliases.len()) != (classes, classes) {
-            return Err(Error::setup(format!(
-                "there are {classes} probabilities, {} thresholds and {} aliases, but each class needs one of each",
-                thresholds.len(),
-                aliases.len()
-            )));
-        }
+        require!(
+            thresholds.len() == classes && aliases.len() == classes,
+            "there are {classes} probabilities, {} thresholds and {} aliases, but each class needs one of each",
+            thresholds.len(),
+            aliases.len()
+        )?;
         weights::check("probability", probabilities)?;
         weights::check("threshold", thresholds)?;
         let probabilities = match (probabilities.iter().sum::<f64>() - 1.0).abs() < 1e-9 {
@@ -170,22 +169,7 @@ impl CandidateSampler {
     /// One draw, with replacement. `rand`'s `Distribution` makes the same from any generator.
     #[inline]
     pub fn sample(&self, rng: &mut SeededRng) -> usize {
-        self.draw(rng)
-    }
-
-    #[inline]
-    fn draw<R: Rng + ?Sized>(&self, rng: &mut R) -> usize {
-        match &self.kind {
-            Kind::Alias(weighted) => weighted.table.pick(rng.next_u64()),
-            Kind::LogUniform(whole) => {
-                (exp(unit(rng.next_u64()) * whole) as usize).clamp(1, self.classes) - 1
-            }
-            Kind::Uniform => {
-                let mut scaled = || u128::from(rng.next_u64()) * self.classes as u128;
-                let (high, low) = (scaled(), if self.words() == 2 { scaled() >> 64 } else { 0 });
-                ((high + low) >> 64) as usize
-            }
-        }
+        Distribution::sample(self, rng)
     }
 
     /// The random words in a draw. It is fixed, so that a stream can seek. Two keep very many
@@ -204,10 +188,9 @@ impl CandidateSampler {
         for classes in classes.chunks_mut(64) {
             let mut words = [0; 64];
             words[..classes.len()].fill_with(|| rng.next_u64());
-            classes
-                .iter_mut()
-                .zip(words)
-                .for_each(|(class, word)| *class = weighted.table.pick(word));
+            for (class, word) in classes.iter_mut().zip(words) {
+                *class = weighted.table.pick(word);
+            }
         }
     }
 
@@ -256,12 +239,16 @@ fn check_tables(probabilities: &[f64], columns: &[(f64, usize)]) -> Result<()> {
 impl Distribution<usize> for CandidateSampler {
     #[inline]
     fn sample<R: Rng + ?Sized>(&self, rng: &mut R) -> usize {
-        self.draw(rng)
-    }
-}
-
-impl fmt::Debug for CandidateSampler {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CandidateSampler").field(&self.describe()).finish()
+        match &self.kind {
+            Kind::Alias(weighted) => weighted.table.pick(rng.next_u64()),
+            Kind::LogUniform(whole) => {
+                (exp(unit(rng.next_u64()) * whole) as usize).clamp(1, self.classes) - 1
+            }
+            Kind::Uniform => {
+                let mut scaled = || u128::from(rng.next_u64()) * self.classes as u128;
+                let (high, low) = (scaled(), if self.words() == 2 { scaled() >> 64 } else { 0 });
+                ((high + low) >> 64) as usize
+            }
+        }
     }
 }

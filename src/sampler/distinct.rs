@@ -5,34 +5,19 @@ use std::collections::HashSet;
 use super::candidate::CandidateSampler;
 use super::weights::{exponential, first_arrivals};
 use crate::data::buffer::with_room;
-use crate::error::{Error, Result};
-use crate::random::math::{exp_m1, ln_1p};
+use crate::error::{Result, require};
+use crate::random::math::{exp_m1, ln, ln_1p};
 use crate::random::rng::SeededRng;
 
 /// The result of [`CandidateSampler::sample_distinct`].
 #[derive(Clone, Debug)]
 pub struct Distinct {
     pub(super) classes: Vec<usize>,
-    pub(super) counts: Counts,
-}
-
-/// How often each class is expected among some draws.
-#[derive(Clone, Debug)]
-pub(super) struct Counts {
-    pub sampler: CandidateSampler,
-    pub kept: usize,
+    pub(super) sampler: CandidateSampler,
+    /// How many classes one draw has. `Negatives` keeps the draws of a whole batch in `classes`.
+    pub(super) count: usize,
     /// A float, since rare classes can take more tries than an integer holds.
-    pub tries: f64,
-}
-
-impl Counts {
-    pub fn of(&self, class: usize) -> f64 {
-        match self.sampler.probability(class) {
-            chance if self.tries == self.kept as f64 => self.tries * chance,
-            chance if chance == 0.0 || chance >= 1.0 => chance.min(1.0),
-            chance => -exp_m1(self.tries * ln_1p(-chance)),
-        }
-    }
+    pub(super) tries: f64,
 }
 
 impl Distinct {
@@ -43,13 +28,22 @@ impl Distinct {
 
     /// How many draws that took, repeats included.
     pub fn tries(&self) -> u64 {
-        self.counts.tries as u64
+        self.tries as u64
     }
 
     /// The expected count of any class, drawn or not. For `k` classes in `T` tries, it is `k * P`
     /// if there was no repeat, and otherwise `1 - (1 - P)^T`.
     pub fn expected_count(&self, class: usize) -> f64 {
-        self.counts.of(class)
+        match self.sampler.probability(class) {
+            chance if self.tries == self.count as f64 => self.tries * chance,
+            chance if chance == 0.0 || chance >= 1.0 => chance.min(1.0),
+            chance => -exp_m1(self.tries * ln_1p(-chance)),
+        }
+    }
+
+    /// The logarithm of that, which stays finite.
+    pub(super) fn log_count(&self, class: usize) -> f64 {
+        ln(self.expected_count(class).max(f64::MIN_POSITIVE))
     }
 }
 
@@ -95,15 +89,11 @@ impl CandidateSampler {
             }
             classes.extend(order[..wanted].iter().map(|&(_, class)| class));
         }
-        Ok(Distinct { classes, counts: Counts { sampler: self.clone(), kept: count, tries } })
+        Ok(Distinct { classes, sampler: self.clone(), count, tries })
     }
 
     pub(super) fn check_distinct(&self, count: usize) -> Result<()> {
-        match self.drawable {
-            drawable if drawable < count => Err(Error::setup(format!(
-                "{count} distinct classes are wanted, but only {drawable} can be drawn"
-            ))),
-            _ => Ok(()),
-        }
+        let most = self.drawable;
+        require!(count <= most, "{count} distinct classes are wanted, but only {most} can be drawn")
     }
 }

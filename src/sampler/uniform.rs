@@ -69,18 +69,14 @@ fn visit<F: Fn(&mut [usize]) + Send + 'static>(
     order: fn(&Start, usize) -> F,
 ) -> Pipeline<usize> {
     let (len, may_repeat) = (indices.len(), indices.may_repeat());
-    Pipeline::source(
-        stage(name, indices.describe()),
-        Length::Exactly(len as u64),
-        move |mut start| {
-            let (indices, to_slots) = (indices.clone(), order(&start, len));
-            let numbers = numbers(&mut start, len)?;
-            Ok(Draws::new(start.epoch, numbers, move |draws, occurrences| {
-                to_slots(draws);
-                for (draw, occurrence) in draws.iter_mut().zip(occurrences) {
-                    (*draw, *occurrence) = (indices.get(*draw), if may_repeat { *draw } else { 0 });
-                }
-            }))
-        },
-    )
+    let stage = stage(name, indices.describe());
+    Pipeline::source(stage, Length::Exactly(len as u64), move |mut start| {
+        let (indices, to_slots) = (indices.clone(), order(&start, len));
+        Ok(Draws::new(start.epoch, numbers(&mut start, len)?, move |draws, occurrences| {
+            to_slots(draws);
+            for (draw, occurrence) in draws.iter_mut().zip(occurrences) {
+                (*draw, *occurrence) = (indices.get(*draw), if may_repeat { *draw } else { 0 });
+            }
+        }))
+    })
 }

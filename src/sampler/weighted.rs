@@ -7,7 +7,7 @@ use async_stream::try_stream;
 use super::alias::AliasTable;
 use super::draws::{drawn, independent, numbers, stage};
 use super::weights::{self, first_arrivals};
-use crate::error::Error;
+use crate::error::require;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::info::StageInfo;
 use crate::pipeline::plan::length::Length;
@@ -51,12 +51,10 @@ pub fn weighted_without_replacement(
 ) -> Pipeline<usize> {
     let (stage, weights) = prepare("weighted_without_replacement", weights, draws);
     let drawable = weights.iter().filter(|&&weight| weight > 0.0).count();
-    let enough = match draws <= drawable {
-        true => Ok(()),
-        false => Err(Error::setup(format!(
-            "{draws} distinct draws need as many weights above 0, but there are {drawable}"
-        ))),
-    };
+    let enough = require!(
+        draws <= drawable,
+        "{draws} distinct draws need as many weights above 0, but there are {drawable}"
+    );
     let weights = Arc::new(weights);
     Pipeline::source(stage.checked(enough), Length::Exactly(draws as u64), move |mut start| {
         let (weights, numbers, mut rng) =

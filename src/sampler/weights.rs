@@ -1,11 +1,9 @@
 //! Tables of weights, and draws from them without replacement.
 
-use rand::Rng;
-
 use crate::error::{Error, Result};
 use crate::random::digest::Digest;
 use crate::random::math::ln;
-use crate::random::rng::unit;
+use crate::random::rng::SeededRng;
 
 /// Relative to the largest. Less could round to 0, or make an infinite time in [`first_arrivals`].
 pub(super) const LEAST_WEIGHT: f64 = 1e-300;
@@ -39,16 +37,16 @@ pub(super) fn scaled(mut weights: Vec<f64>) -> Result<Vec<f64>> {
 }
 
 /// A draw from the exponential distribution of rate 1.
-pub(super) fn exponential<R: Rng + ?Sized>(rng: &mut R) -> f64 {
-    ln(1.0 - unit(rng.next_u64())).abs()
+pub(super) fn exponential(rng: &mut SeededRng) -> f64 {
+    ln(1.0 - rng.uniform()).abs()
 }
 
 /// Gives each index an exponential arrival time at the rate of its weight, and returns the first
 /// `draws` to arrive. That is the same as drawing them one by one (Efraimidis and Spirakis).
-pub(super) fn first_arrivals<R: Rng + ?Sized>(
+pub(super) fn first_arrivals(
     weights: impl Iterator<Item = f64>,
     draws: usize,
-    rng: &mut R,
+    rng: &mut SeededRng,
 ) -> Vec<(u64, usize)> {
     let drawable = weights.zip(0..).filter(|(weight, _)| *weight > 0.0);
     // Floats that are not negative sort as their bits do.

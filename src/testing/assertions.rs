@@ -24,21 +24,14 @@ fn is_close<E: Element>(left: E, right: E) -> bool {
     a == b || (a.is_finite() && b.is_finite() && place(a).abs_diff(place(b)) <= ULPS)
 }
 
-/// Panics at the first pair that differs. `name` spells out its place.
+/// Panics at the first pair that differs. `name` gives the coordinates of a place.
 #[track_caller]
-fn compare<P, E: Element>(pairs: impl Iterator<Item = (P, (E, E))>, name: impl Fn(P) -> String) {
-    let mut differing = pairs.filter(|(_, (left, right))| !is_close(*left, *right));
-    if let Some((at, (left, right))) = differing.next() {
-        let (at, count) = (name(at), 1 + differing.count());
-        panic!("the values differ in {count} places, first at {at}: {left:?} and {right:?}");
+fn compare<E: Element>(left: &[E], right: &[E], name: impl Fn(usize) -> Vec<usize>) {
+    let mut differing = (0..left.len()).filter(|&at| !is_close(left[at], right[at]));
+    if let Some(at) = differing.next() {
+        let (count, left, right, at) = (1 + differing.count(), left[at], right[at], name(at));
+        panic!("the values differ in {count} places, first at {at:?}: {left:?} and {right:?}");
     }
-}
-
-fn pairs<'a, E: Element>(
-    left: &'a [E],
-    right: &'a [E],
-) -> impl Iterator<Item = (usize, (E, E))> + 'a {
-    left.iter().copied().zip(right.iter().copied()).enumerate()
 }
 
 /// Panics unless the lengths are equal, and so are the values: integers exactly, and floats to
@@ -52,7 +45,7 @@ fn pairs<'a, E: Element>(
 #[track_caller]
 pub fn assert_values_eq<E: Element>(left: &[E], right: &[E]) {
     assert_eq!(left.len(), right.len(), "the lengths differ");
-    compare(pairs(left, right), |at| format!("[{at}]"));
+    compare(left, right, |at| vec![at]);
 }
 
 /// [`assert_values_eq`] on tensors, which must also have one shape and type.
@@ -62,7 +55,7 @@ pub fn assert_tensor_eq(left: &Tensor, right: &Tensor) {
     assert_eq!(left.element_type(), right.element_type(), "the element types differ");
     typed!(left.element_type(), E => {
         let [ours, theirs] = [left, right].map(|tensor| tensor.values::<E>().expect("the types are equal"));
-        compare(pairs(ours, theirs), |at| format!("{:?}", coordinates(at, left.shape())));
+        compare(ours, theirs, |at| coordinates(at, left.shape()));
     });
 }
 
@@ -72,10 +65,11 @@ pub fn assert_tensor_eq(left: &Tensor, right: &Tensor) {
 pub fn assert_sparse_eq(left: &Sparse, right: &Sparse) {
     assert_eq!(left.shape(), right.shape(), "the shapes differ");
     assert_eq!(left.element_type(), right.element_type(), "the element types differ");
-    let name = |(row, index)| {
-        format!("{:?}", [vec![row], coordinates(index, &left.shape()[1..])].concat())
-    };
-    typed!(left.element_type(), E => compare(entries::<E>([left, right]), name));
+    let name = |(row, index)| [vec![row], coordinates(index, &left.shape()[1..])].concat();
+    typed!(left.element_type(), E => {
+        let (places, (ours, theirs)): (Vec<_>, (Vec<_>, Vec<_>)) = entries::<E>([left, right]).unzip();
+        compare(&ours, &theirs, |at| name(places[at]));
+    });
 }
 
 /// The values of both arrays at each row and index where either has an entry.
@@ -86,7 +80,7 @@ fn entries<E: Element>(both: [&Sparse; 2]) -> impl Iterator<Item = ((usize, usiz
         for (row, ends) in sparse.offsets().windows(2).enumerate() {
             let span = ends[0]..ends[1];
             for (&index, &value) in sparse.indices()[span.clone()].iter().zip(&values[span]) {
-                let cell = &mut cells.entry((row, index)).or_insert([E::default(); 2])[side];
+                let cell = &mut cells.entry((row, index)).or_default()[side];
                 *cell = cell.plus(value).expect("the entries at one index overflow");
             }
         }

@@ -123,6 +123,14 @@ impl Mock {
         })
     }
 
+    fn start_read(&self, index: usize) -> Reading<'_> {
+        let mut counts = lock(&self.counts);
+        counts.reads.push(index);
+        counts.under_way += 1;
+        counts.most_at_once = counts.most_at_once.max(counts.under_way);
+        Reading(&self.counts)
+    }
+
     fn fails_at(&self, index: usize) -> bool {
         matches!(self.faults.get(&index), Some(Fault::Fail))
     }
@@ -130,16 +138,6 @@ impl Mock {
 
 /// Counts as a read under way until it is dropped.
 struct Reading<'a>(&'a Mutex<Counts>);
-
-impl<'a> Reading<'a> {
-    fn start(shared: &'a Mutex<Counts>, index: usize) -> Self {
-        let mut counts = lock(shared);
-        counts.reads.push(index);
-        counts.under_way += 1;
-        counts.most_at_once = counts.most_at_once.max(counts.under_way);
-        Self(shared)
-    }
-}
 
 impl Drop for Reading<'_> {
     fn drop(&mut self) {
@@ -155,7 +153,7 @@ impl Dataset for Mock {
     }
 
     async fn get(&self, index: usize) -> Result<usize, BoxError> {
-        let _reading = Reading::start(&self.counts, index);
+        let _reading = self.start_read(index);
         let delay = *self.delays.get(&index).unwrap_or(&self.delay);
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
@@ -183,13 +181,12 @@ impl Source for InOrder {
         &self,
         at: Opening<usize>,
     ) -> impl Stream<Item = Result<Entry<usize, usize>, BoxError>> + Send {
-        self.0.stream_from(at.position().copied().unwrap_or(0)).map(
-            |(index, result)| match result {
-                Ok(number) => Ok(Entry::new(number, index + 1)),
-                Err(failure) if self.0.fails_at(index) => Err(failure),
-                Err(bad) => Ok(Entry::bad(bad, index + 1)),
-            },
-        )
+        let reads = self.0.stream_from(at.position().copied().unwrap_or(0));
+        reads.map(|(index, result)| match result {
+            Ok(number) => Ok(Entry::new(number, index + 1)),
+            Err(failure) if self.0.fails_at(index) => Err(failure),
+            Err(bad) => Ok(Entry::bad(bad, index + 1)),
+        })
     }
 
     fn len(&self) -> Option<u64> {

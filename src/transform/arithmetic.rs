@@ -1,5 +1,7 @@
 //! Transforms of the values.
 
+use std::iter::zip;
+
 use super::one::{Context, Transform, from_fn};
 use crate::data::ElementType::{self, F32, F64};
 use crate::data::{Samples, Storage, StreamDescription};
@@ -17,23 +19,10 @@ pub fn cast(to: ElementType) -> impl Transform {
 
 /// Multiplies floats by a finite factor, dense or sparse.
 pub fn scale(factor: f64) -> impl Transform {
-    let apply = from_fn(move |mut samples, _| {
-        match samples.element_type() {
-            F32 => samples
-                .values_mut()?
-                .iter_mut()
-                .for_each(|x: &mut f32| *x = (f64::from(*x) * factor) as f32),
-            F64 => samples.values_mut()?.iter_mut().for_each(|x: &mut f64| *x *= factor),
-            other => return Err(needs_floats("scale", other)),
-        }
-        Ok(samples)
-    });
-    apply.describing(move |input| match input.element_type() {
-        _ if !factor.is_finite() => {
-            Err(format!("the factor is {factor}, but must be finite").into())
-        }
-        Some(F32 | F64) | None => Ok(input.clone()),
-        Some(other) => Err(needs_floats("scale", other)),
+    let apply = from_fn(move |samples, _| map_floats("scale", samples, ALL, [|x| x * factor]));
+    apply.describing(move |input| match factor.is_finite() {
+        true => describe_floats("scale", input),
+        false => Err(format!("the factor is {factor}, but must be finite").into()),
     })
 }
 
@@ -52,11 +41,36 @@ pub fn normalize_along(
     Normalize { axis: Some(axis), mean: mean.into(), std: std.into() }
 }
 
+/// A run that holds all the values.
+const ALL: usize = usize::MAX;
+
+/// Cuts the values into runs of `len`, and changes each run by the next of `changes`.
+fn map_floats(
+    transform: &str,
+    mut samples: Samples,
+    len: usize,
+    changes: impl IntoIterator<Item: Fn(f64) -> f64>,
+) -> Result<Samples, BoxError> {
+    match samples.element_type() {
+        F32 => zip(samples.values_mut::<f32>()?.chunks_mut(len), changes)
+            .for_each(|(run, change)| run.iter_mut().for_each(|x| *x = change((*x).into()) as f32)),
+        F64 => zip(samples.values_mut::<f64>()?.chunks_mut(len), changes)
+            .for_each(|(run, change)| run.iter_mut().for_each(|x| *x = change(*x))),
+        other => return Err(needs_floats(transform, other)),
+    }
+    Ok(samples)
+}
+
+fn describe_floats(name: &str, input: &StreamDescription) -> Result<StreamDescription, BoxError> {
+    match input.element_type() {
+        Some(F32 | F64) | None => Ok(input.clone()),
+        Some(other) => Err(needs_floats(name, other)),
+    }
+}
+
 fn needs_floats(transform: &str, found: ElementType) -> BoxError {
-    format!(
-        "`{transform}` needs floats of 32 or 64 bits, but the values are {found}: `cast` them first"
-    )
-    .into()
+    let needs = format!("`{transform}` needs floats of 32 or 64 bits");
+    format!("{needs}, but the values are {found}: `cast` them first").into()
 }
 
 struct Normalize {
@@ -82,26 +96,14 @@ impl Normalize {
     }
 
     /// How many values in a row share a mean.
-    fn run_in(&self, shape: &[usize]) -> Result<usize, BoxError> {
+    fn run_in(&self, shape: &[usize]) -> Result<usize, String> {
         let places = self.mean.len().max(self.std.len());
         let axis = self.axis.unwrap_or(shape.len().saturating_sub(1));
         match shape.get(axis) {
-            None if self.axis.is_some() => {
-                Err(format!("the shape {shape:?} has no axis {axis}").into())
-            }
-            _ if places == 1 => Ok(usize::MAX),
+            None if self.axis.is_some() => Err(format!("the shape {shape:?} has no axis {axis}")),
+            _ if places == 1 => Ok(ALL),
             Some(&len) if len == places => Ok(shape[axis + 1..].iter().product::<usize>().max(1)),
-            _ => {
-                Err(format!("{places} means or deviations do not fit axis {axis} of {shape:?}")
-                    .into())
-            }
-        }
-    }
-
-    fn each<E: Copy>(&self, values: &mut [E], run: usize, f: impl Fn(E, f64, f64) -> E) {
-        let moments = self.mean.iter().cycle().zip(self.std.iter().cycle());
-        for (run, (&mean, &std)) in values.chunks_mut(run).zip(moments) {
-            run.iter_mut().for_each(|x| *x = f(*x, mean, std));
+            _ => Err(format!("{places} means or deviations do not fit axis {axis} of {shape:?}")),
         }
     }
 }
@@ -110,22 +112,14 @@ impl Transform for Normalize {
     fn describe(&self, input: &StreamDescription) -> Result<StreamDescription, BoxError> {
         self.check(input.storage())?;
         input.sample_shape().map(|shape| self.run_in(shape)).transpose()?;
-        match input.element_type() {
-            Some(F32 | F64) | None => Ok(input.clone()),
-            Some(other) => Err(needs_floats("normalize", other)),
-        }
+        describe_floats("normalize", input)
     }
 
-    fn apply(&self, mut samples: Samples, _: &mut Context) -> Result<Samples, BoxError> {
+    fn apply(&self, samples: Samples, _: &mut Context) -> Result<Samples, BoxError> {
         self.check(samples.storage())?;
         let run = self.run_in(samples.sample_shape())?;
-        match samples.element_type() {
-            F32 => self.each(samples.values_mut::<f32>()?, run, |x, mean, std| {
-                ((f64::from(x) - mean) / std) as f32
-            }),
-            F64 => self.each(samples.values_mut::<f64>()?, run, |x, mean, std| (x - mean) / std),
-            other => return Err(needs_floats("normalize", other)),
-        }
-        Ok(samples)
+        let moments = zip(self.mean.iter().cycle(), self.std.iter().cycle());
+        let changes = moments.map(|(&mean, &std)| move |x| (x - mean) / std);
+        map_floats("normalize", samples, run, changes)
     }
 }

@@ -1,6 +1,5 @@
-//! The transform controller: a checked list of transforms, and the stages that run it.
+//! The transform controller: a checked list of transforms, and the stage that runs it.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::one::{Context, PURPOSE, Transform};
@@ -9,9 +8,7 @@ use crate::error::origin::Trace;
 use crate::error::{BoxError, Error, ErrorKind, Result};
 use crate::pipeline::plan::info::StageInfo;
 use crate::pipeline::run::handle::Start;
-use crate::pipeline::{Pipeline, SampleBatch};
 use crate::random::digest::Digest;
-use crate::stream::concurrency::Workers;
 
 /// An ordered list of transforms, each on one named stream. See [the module](super) for an example.
 ///
@@ -27,7 +24,8 @@ use crate::stream::concurrency::Workers;
 /// assert_eq!(record["x"].values::<f32>()?, [0.5, 2.0]);
 /// # Ok::<(), batchline::BoxError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{steps:?}")]
 #[must_use]
 pub struct Transforms {
     input: Schema,
@@ -35,7 +33,8 @@ pub struct Transforms {
     steps: Vec<Step>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("{output}")]
 struct Step {
     transform: Arc<dyn Transform>,
     output: StreamDescription,
@@ -101,7 +100,8 @@ impl Transforms {
         Ok(record)
     }
 
-    fn on_record(
+    /// The work of the [`stage`] on each record.
+    pub(crate) fn on_record(
         &self,
     ) -> impl Fn(Record, &Trace, &Start) -> Result<Record, BoxError> + Send + Sync + use<> {
         let list = self.clone();
@@ -113,28 +113,7 @@ impl Transforms {
     }
 }
 
-impl fmt::Debug for Transforms {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_list().entries(self.steps.iter().map(|step| step.output.to_string())).finish()
-    }
-}
-
-fn stage() -> StageInfo {
+/// The stage that runs a list of transforms.
+pub(crate) fn stage() -> StageInfo {
     StageInfo::new("transform").drawing(PURPOSE)
-}
-
-pub(crate) fn transform(
-    input: Pipeline<Record>,
-    workers: impl Into<Workers>,
-    transforms: &Transforms,
-) -> Pipeline<Record> {
-    input.add_workers(stage(), workers.into(), transforms.on_record())
-}
-
-pub(crate) fn transform_batches<B: SampleBatch<Sample = Record>>(
-    input: Pipeline<B>,
-    workers: impl Into<Workers>,
-    transforms: &Transforms,
-) -> Pipeline<B::With<Vec<Record>>> {
-    input.each_on_workers(stage(), workers.into(), transforms.on_record())
 }

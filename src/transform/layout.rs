@@ -22,12 +22,9 @@ pub fn reshape(shape: impl Into<Vec<usize>>) -> impl Transform {
 }
 
 fn check_reshape(from: &[usize], to: &[usize]) -> Result<(), BoxError> {
-    match (volume(from)?, volume(to)?) {
-        (has, needs) if has == needs => Ok(()),
-        (has, needs) => {
-            Err(format!("a sample of {from:?} has {has} values, but {to:?} needs {needs}").into())
-        }
-    }
+    let (has, needs) = (volume(from)?, volume(to)?);
+    let fault = || format!("a sample of {from:?} has {has} values, but {to:?} needs {needs}");
+    if has == needs { Ok(()) } else { Err(fault().into()) }
 }
 
 /// Writes out the zeros of a sparse stream.
@@ -61,11 +58,8 @@ pub fn one_hot(classes: usize, storage: Storage) -> impl Transform {
     apply.describing(move |input| {
         check_one_hot(classes, input.storage())?;
         let shape = input.sample_shape().map(|shape| hot_shape(shape, classes));
-        Ok(input
-            .clone()
-            .with_storage(storage)
-            .with_element_type(ElementType::F32)
-            .with_sample_shape(shape))
+        let output = input.clone().with_storage(storage).with_element_type(ElementType::F32);
+        Ok(output.with_sample_shape(shape))
     })
 }
 
@@ -92,10 +86,10 @@ fn hot_indices<E: Element>(
             Number::Integer(whole) => usize::try_from(whole).ok(),
             Number::Float(real) => (real >= 0.0 && real.fract() == 0.0).then_some(real as usize),
         };
-        let class = class.filter(|&class| class < classes);
-        class
-            .map(|class| label * classes + class)
-            .ok_or_else(|| format!("{value} is not a class below {classes}"))
+        match class {
+            Some(class) if class < classes => Ok(label * classes + class),
+            _ => Err(format!("{value} is not a class below {classes}")),
+        }
     };
     values.iter().zip((0..labels).cycle()).map(index).collect()
 }

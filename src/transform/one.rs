@@ -1,7 +1,5 @@
 //! One transform, and what it is told about the record.
 
-use std::fmt;
-
 use crate::data::{Samples, StreamDescription};
 use crate::error::BoxError;
 use crate::random::digest::Digest;
@@ -120,6 +118,8 @@ where
 }
 
 /// The transform of [`from_fn`].
+#[derive(derive_more::Debug)]
+#[debug("FromFn {{ .. }}")]
 #[must_use]
 pub struct FromFn<F> {
     apply: F,
@@ -149,11 +149,5 @@ where
 
     fn apply(&self, samples: Samples, context: &mut Context) -> Result<Samples, BoxError> {
         (self.apply)(samples, context)
-    }
-}
-
-impl<F> fmt::Debug for FromFn<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("FromFn").finish_non_exhaustive()
     }
 }

@@ -27,8 +27,9 @@ use crate::format::cell::NAMED_FILE;
 ///
 /// assert_eq!(EncodedImage::new(vec![0xff, 0xd8]).bytes().len(), 2);
 /// ```
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, derive_more::Debug)]
 pub struct EncodedImage {
+    #[debug("{}", bytes.len())]
     pub(crate) bytes: Bytes,
     pub(crate) path: Option<PathBuf>,
 }
@@ -54,13 +55,6 @@ impl EncodedImage {
             Some(path) => error.context(path.display()),
             None => error,
         }
-    }
-}
-
-impl fmt::Debug for EncodedImage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("EncodedImage");
-        fields.field("bytes", &self.bytes.len()).field("path", &self.path).finish()
     }
 }
 

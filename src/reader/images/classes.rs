@@ -1,5 +1,6 @@
 //! The images below a folder, and their classes.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -56,33 +57,28 @@ impl Tree {
             ));
         }
         found.files.sort_by_cached_key(|file| (class_of(file), order(file)));
+        let of_files = || found.files.iter().filter_map(class_of);
         let mut classes = match is_remote {
-            true => Vec::new(),
+            true => BTreeSet::new(),
             false => folders_in(&folder).map_err(|error| refused(&error.to_string()))?,
         };
-        let of_files = || found.files.iter().filter_map(class_of);
-        for class in of_files() {
-            if classes.last() != Some(&class) {
-                classes.push(class);
-            }
-        }
-        classes.sort_unstable();
-        classes.dedup();
+        classes.extend(of_files());
+        let classes = Vec::from_iter(classes);
         let labels = of_files().map(|class| classes.partition_point(|c| *c < class)).collect();
         Ok(Self { folder, found, classes, labels })
     }
 }
 
 /// The names of the visible folders in one on a disk.
-pub(super) fn folders_in(root: &Path) -> std::io::Result<Vec<OsString>> {
-    let mut names = Vec::new();
+pub(super) fn folders_in(root: &Path) -> std::io::Result<BTreeSet<OsString>> {
+    let mut names = BTreeSet::new();
     for entry in root.read_dir()? {
         let entry = entry?;
         // A flat split has many files, which need no `stat` each.
         let is_folder = !entry.file_type()?.is_file() && entry.path().is_dir();
-        names.extend(
-            Some(entry.file_name()).filter(|name| is_folder && is_visible(&name.to_string_lossy())),
-        );
+        if is_folder && is_visible(&entry.file_name().to_string_lossy()) {
+            names.insert(entry.file_name());
+        }
     }
     Ok(names)
 }

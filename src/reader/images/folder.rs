@@ -1,14 +1,13 @@
 //! A folder of images for each class.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 use super::classes::Tree;
 use super::list::ImageList;
 use super::splits;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result, require};
 use crate::format::image::EncodedImage;
 use crate::pipeline::dataset::Dataset;
 use crate::random::digest::Digest;
@@ -39,7 +38,8 @@ use crate::stats::left_out::LeftOut;
 /// assert_eq!(images.labels(), [0, 0, 1]);
 /// # Ok::<(), batchline::BoxError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("ImageFolder({:?})", self.identity())]
 pub struct ImageFolder {
     list: ImageList,
     classes: Arc<[String]>,
@@ -95,9 +95,8 @@ impl ImageFolder {
         let classes: Arc<[String]> = classes.into_iter().map(|name| name.as_ref().into()).collect();
         let mut numbers = HashMap::new();
         for (number, class) in classes.iter().enumerate() {
-            if numbers.insert(&**class, number).is_some() {
-                return Err(Error::setup(format!("the class {class:?} is given twice")));
-            }
+            let is_new = numbers.insert(&**class, number).is_none();
+            require!(is_new, "the class {class:?} is given twice")?;
         }
         let Tree { folder, found, classes: own, labels } =
             Tree::list(only_path(&root)?, &root.remote)?;
@@ -158,11 +157,5 @@ impl Dataset for ImageFolder {
 
     fn left_out(&self) -> &[LeftOut] {
         self.list.left_out()
-    }
-}
-
-impl fmt::Debug for ImageFolder {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ImageFolder").field(&self.identity()).finish()
     }
 }

@@ -1,10 +1,9 @@
 //! Image files, each with a label of any type.
 
-use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Result, require};
 use crate::format::image::EncodedImage;
 use crate::pipeline::dataset::Dataset;
 use crate::reader::files::Files;
@@ -25,7 +24,8 @@ use crate::stats::left_out::LeftOut;
 /// assert_eq!((image.path(), age), (Some(&*folder.join("b.jpg")), 31.5));
 /// # Ok::<(), BoxError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("ImageList({:?})", files.identity())]
 pub struct ImageList<L = usize> {
     files: WholeFiles,
     labels: Arc<[L]>,
@@ -39,12 +39,9 @@ impl<L> ImageList<L> {
     /// If a file is missing, or there is not one label for each.
     pub fn open(files: impl Into<Files>, labels: Vec<L>) -> Result<Self> {
         let files = WholeFiles::open(files)?;
-        match (files.len(), labels.len()) {
-            (found, given) if found == given => Ok(Self { files, labels: labels.into() }),
-            (found, given) => {
-                Err(Error::setup(format!("there are {found} files, but {given} labels")))
-            }
-        }
+        let (found, given) = (files.len(), labels.len());
+        require!(found == given, "there are {found} files, but {given} labels")?;
+        Ok(Self { files, labels: labels.into() })
     }
 
     /// Each sample's path, by index.
@@ -76,11 +73,5 @@ impl<L: Clone + Send + Sync + 'static> Dataset for ImageList<L> {
 
     fn left_out(&self) -> &[LeftOut] {
         self.files.left_out()
-    }
-}
-
-impl<L> fmt::Debug for ImageList<L> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ImageList").field(&self.files.identity()).finish()
     }
 }

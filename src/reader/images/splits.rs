@@ -60,17 +60,14 @@ pub(super) fn compare(root: &Path, remote: &Remote, tree: &Tree) -> Result<()> {
 fn classes_of(sibling: PathBuf, remote: &Remote) -> Result<Option<(PathBuf, BTreeSet<OsString>)>> {
     let (name, classes) = match url(&sibling) {
         Some(_) => match Tree::list(&sibling, remote) {
-            Ok(tree) => (tree.folder, tree.classes),
+            Ok(tree) => (tree.folder, BTreeSet::from_iter(tree.classes)),
             Err(error) if error.kind() == ErrorKind::Setup => return Ok(None),
             Err(error) => return Err(error),
         },
         None if !sibling.is_dir() => return Ok(None),
-        None => {
-            let classes = folders_in(&sibling).map_err(Error::fatal)?;
-            (sibling, classes)
-        }
+        None => (sibling.clone(), folders_in(&sibling).map_err(Error::fatal)?),
     };
-    Ok((!classes.is_empty()).then(|| (name, classes.into_iter().collect())))
+    Ok((!classes.is_empty()).then_some((name, classes)))
 }
 
 /// Such as `lacks "ant", "bee", "cat" and 2 more`.

@@ -14,7 +14,8 @@ use crate::error::{Error, Result, positive};
 /// assert_eq!(rows.next().unwrap()?, [72, 195, 169]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Tokenizer {{ vocab_size: {}, .. }}", self.vocab_size())]
 pub struct Tokenizer {
     kind: Kind,
     longest: usize,
@@ -87,8 +88,8 @@ impl Tokenizer {
         }
         match &self.kind {
             Kind::Bytes => {
-                Ok(String::from_utf8_lossy(&ids.iter().map(|&id| id as u8).collect::<Vec<_>>())
-                    .into_owned())
+                let bytes = Vec::from_iter(ids.iter().map(|&id| id as u8));
+                Ok(String::from_utf8_lossy(&bytes).into_owned())
             }
             #[cfg(feature = "tokenizer")]
             Kind::File(model) => model.decode(ids),
@@ -111,11 +112,5 @@ impl Tokenizer {
             #[cfg(feature = "tokenizer")]
             Kind::File(model) => model.token_id(token),
         }
-    }
-}
-
-impl std::fmt::Debug for Tokenizer {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Tokenizer").field("vocab_size", &self.vocab_size()).finish_non_exhaustive()
     }
 }

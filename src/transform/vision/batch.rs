@@ -1,6 +1,5 @@
 //! Images stacked into one array.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -9,7 +8,7 @@ use super::write::Pixel;
 use crate::data::buffer::Buffer;
 use crate::data::pool::BufferPool;
 use crate::data::{ElementType, Tensor};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 
 /// Stacks images of one size into batches of `f32`, [`f16`](crate::data::f16),
 /// [`bf16`](crate::data::bf16) or `u8`.
@@ -26,10 +25,11 @@ use crate::error::{Error, Result};
 /// assert_eq!(Stack::<f32>::new().channels_last().images(&[image])?.shape(), [1, 1, 2, 3]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
 #[must_use]
 pub struct Stack<E = f32> {
     channels_last: bool,
+    #[debug(skip)]
     _pool: Arc<BufferPool>,
     of: PhantomData<E>,
 }
@@ -60,12 +60,10 @@ impl<E: Pixel> Stack<E> {
     pub fn images(&self, images: &[Image]) -> Result<ImageBatch<E>> {
         let size = images.first().map_or([0; 2], |image| image.size);
         if let Some(other) = images.iter().find(|image| image.size != size) {
+            let ([height, width], [other_height, other_width]) = (size, other.size);
             return Err(Error::setup(format!(
-                "images of {} x {} and {} x {} cannot be in one batch: crop or resize them to one size",
-                size[1],
-                size[0],
-                other.width(),
-                other.height()
+                "images of {width} x {height} and {other_width} x {other_height} cannot be in one \
+                 batch: crop or resize them to one size"
             )));
         }
         images.iter().try_for_each(|image| Self::check(image.deferred.normalize.is_some()))?;
@@ -84,12 +82,8 @@ impl<E: Pixel> Stack<E> {
     }
 
     pub(super) fn check(is_normalized: bool) -> Result<()> {
-        match is_normalized && E::TYPE == ElementType::U8 {
-            true => {
-                Err(Error::setup("normalized images need `f32`, `f16` or `bf16`, and not `u8`"))
-            }
-            false => Ok(()),
-        }
+        let fits = !is_normalized || E::TYPE != ElementType::U8;
+        require!(fits, "normalized images need `f32`, `f16` or `bf16`, and not `u8`")
     }
 
     pub(super) fn sample_shape(&self, size: [usize; 2]) -> [usize; 3] {
@@ -101,16 +95,10 @@ fn sample_shape([height, width]: [usize; 2], channels_last: bool) -> [usize; 3] 
     if channels_last { [height, width, 3] } else { [3, height, width] }
 }
 
-impl<E: Pixel> fmt::Debug for Stack<E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Stack");
-        fields.field("of", &E::TYPE).field("channels_last", &self.channels_last).finish()
-    }
-}
-
 /// Images as one contiguous array, from a [`Stack`]. It becomes a [`Tensor`] with no copy.
-#[derive(Clone)]
+#[derive(Clone, PartialEq, derive_more::Debug)]
 pub struct ImageBatch<E = f32> {
+    #[debug(skip)]
     values: Buffer<E>,
     len: usize,
     pub(super) size: [usize; 2],
@@ -144,19 +132,5 @@ impl<E> ImageBatch<E> {
 impl<E: Pixel> From<ImageBatch<E>> for Tensor {
     fn from(batch: ImageBatch<E>) -> Self {
         Self::from_buffer(batch.shape().into(), batch.values)
-    }
-}
-
-impl<E: PartialEq> PartialEq for ImageBatch<E> {
-    fn eq(&self, other: &Self) -> bool {
-        let form = |batch: &Self| (batch.shape(), batch.channels_last);
-        form(self) == form(other) && self.values() == other.values()
-    }
-}
-
-impl<E: Pixel> fmt::Debug for ImageBatch<E> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("ImageBatch");
-        fields.field("of", &E::TYPE).field("shape", &self.shape()).finish_non_exhaustive()
     }
 }

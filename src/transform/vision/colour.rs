@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 
 use super::lazy::LazyImage;
-use super::random::Interval;
-use super::step::Step;
-use crate::error::{Error, Result};
+use super::random::{Interval, check_interval, draw_from};
+use super::step::{Form, ImageTransform};
+use crate::error::{Result, require};
 use crate::format::image::Rgbx;
 use crate::random::rng::SeededRng;
 use crate::system::processor::vectorised;
@@ -37,83 +37,78 @@ impl Normalize {
     }
 }
 
-impl Step for Normalize {
-    fn check(&self) -> Result<()> {
+impl ImageTransform for Normalize {
+    fn output_form(&self, input: Form) -> Result<Form> {
         let Self { mean, std } = self;
-        match self.coefficients().iter().all(|[by, add]| by.is_normal() && add.is_finite()) {
-            true => Ok(()),
-            false => Err(Error::setup(format!(
-                "the mean {mean:?} and the deviation {std:?} must be finite, and the deviation not 0"
-            ))),
-        }
+        require!(
+            self.coefficients().iter().all(|[by, add]| by.is_normal() && add.is_finite()),
+            "the mean {mean:?} and the deviation {std:?} must be finite, and the deviation not 0"
+        )?;
+        require!(!input.is_normalized, "the image is normalized already")?;
+        Ok(Form { is_normalized: true, ..input })
     }
 
-    fn apply(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
+    fn apply_to(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
         image.deferred.normalize = Some(self.coefficients());
         Ok(())
-    }
-
-    fn check_order(&self, is_normalized: bool) -> Result<bool> {
-        match is_normalized {
-            true => Err(Error::setup("the image is normalized already")),
-            false => Ok(true),
-        }
     }
 }
 
 /// Changes brightness, contrast, saturation and hue by random amounts, in a random order.
 #[derive(Clone, Debug)]
 #[must_use]
-pub struct ColorJitter([Interval; 4]);
+pub struct ColorJitter {
+    brightness: Interval,
+    contrast: Interval,
+    saturation: Interval,
+    hue: Interval,
+}
 
 impl ColorJitter {
     /// Draws each of three factors within that much of 1, and a turn of the hue within that much of
     /// 0, where 0.5 is half the circle. An amount of 0 changes nothing.
     pub fn new(brightness: f64, contrast: f64, saturation: f64, hue: f64) -> Self {
-        let around_one = |amount: f64| Interval((1.0 - amount).max(0.0), 1.0 + amount);
+        let around_one = |amount: f64| (1.0 - amount).max(0.0)..=1.0 + amount;
         let [brightness, contrast, saturation] = [brightness, contrast, saturation].map(around_one);
-        Self([brightness, contrast, saturation, Interval(-hue, hue)])
+        Self { brightness, contrast, saturation, hue: -hue..=hue }
     }
 
     /// Gives the range of the factor on brightness.
     pub fn brightness(self, factor: RangeInclusive<f64>) -> Self {
-        self.with(0, factor)
+        Self { brightness: factor, ..self }
     }
 
     /// Gives the range of the factor on contrast.
     pub fn contrast(self, factor: RangeInclusive<f64>) -> Self {
-        self.with(1, factor)
+        Self { contrast: factor, ..self }
     }
 
     /// Gives the range of the factor on saturation. 0 is grey.
     pub fn saturation(self, factor: RangeInclusive<f64>) -> Self {
-        self.with(2, factor)
+        Self { saturation: factor, ..self }
     }
 
     /// Gives the range of the turn of the hue, inside -0.5 to 0.5.
     pub fn hue(self, turn: RangeInclusive<f64>) -> Self {
-        self.with(3, turn)
-    }
-
-    fn with(mut self, which: usize, range: RangeInclusive<f64>) -> Self {
-        self.0[which] = Interval::of(range);
-        self
+        Self { hue: turn, ..self }
     }
 }
 
-impl Step for ColorJitter {
-    fn check(&self) -> Result<()> {
-        let names = ["the brightness", "the contrast", "the saturation"];
-        names.iter().zip(self.0).try_for_each(|(name, range)| range.check(name, 0.0..=255.0))?;
-        self.0[3].check("the hue", -0.5..=0.5)
+impl ImageTransform for ColorJitter {
+    fn output_form(&self, input: Form) -> Result<Form> {
+        check_interval("the brightness", &self.brightness, 0.0..=255.0)?;
+        check_interval("the contrast", &self.contrast, 0.0..=255.0)?;
+        check_interval("the saturation", &self.saturation, 0.0..=255.0)?;
+        check_interval("the hue", &self.hue, -0.5..=0.5)?;
+        input.changed_to(input.size)
     }
 
-    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
-        let (mut order, amounts) = ([0, 1, 2, 3], self.0.map(|range| range.draw(rng) as f32));
+    fn apply_to(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
+        const NO_CHANGE: [f32; 4] = [1.0, 1.0, 1.0, 0.0];
+        let ranges = [&self.brightness, &self.contrast, &self.saturation, &self.hue];
+        let (mut order, amounts) = ([0, 1, 2, 3], ranges.map(|range| draw_from(range, rng) as f32));
         rng.shuffle(&mut order);
-        for which in
-            order.into_iter().filter(|&which| amounts[which] != [1.0, 1.0, 1.0, 0.0][which])
-        {
+        for which in order.into_iter().filter(|&which| amounts[which] != NO_CHANGE[which]) {
             let (pixels, amount) = (image.pixels()?, amounts[which]);
             let blend =
                 |rgb: [f32; 3], other: f32| rgb.map(|x| amount * x + (1.0 - amount) * other);

@@ -1,12 +1,11 @@
 //! A list of image transforms.
 
-use std::fmt;
 use std::sync::Arc;
 
 use super::image::Image;
-use super::lazy::{LazyImage, size_error};
-use super::step::{ImageTransform, Step};
-use crate::error::{BoxError, Error, ErrorKind, Result, positive};
+use super::lazy::{LazyImage, check_size};
+use super::step::{Form, ImageTransform};
+use crate::error::{BoxError, Error, ErrorKind, Result, positive, require};
 use crate::format::image::{EncodedImage, Opened};
 use crate::random::rng::SeededRng;
 
@@ -27,7 +26,7 @@ use crate::random::rng::SeededRng;
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Compose {
-    steps: Vec<Arc<dyn Step>>,
+    steps: Vec<Arc<dyn ImageTransform>>,
     obeys_exif: bool,
     max_pixels: usize,
 }
@@ -98,7 +97,7 @@ impl Compose {
     /// labels that 8 bits cannot hold. A transform with wrong arguments, or in a wrong place, is a
     /// mistake in the program, which cannot be skipped.
     pub fn decode(&self, image: &EncodedImage, rng: &mut SeededRng) -> Result<Image> {
-        self.check(false)?;
+        self.output_form(Form::default())?;
         let mut decode = || {
             let mut opened = Opened::new(image.bytes())?;
             let orientation = if self.obeys_exif { opened.orientation() } else { 1 };
@@ -110,35 +109,30 @@ impl Compose {
     /// Transforms an image that is decoded already. It fails as [`decode`](Self::decode) does, but
     /// the image that is given may have any size.
     pub fn apply(&self, image: Image, rng: &mut SeededRng) -> Result<Image> {
-        self.check(image.deferred.normalize.is_some())?;
+        self.output_form(Form { size: None, is_normalized: image.deferred.normalize.is_some() })?;
         self.run(LazyImage::decoded(image, self.max_pixels), rng)
     }
 
     fn run(&self, mut image: LazyImage<'_>, rng: &mut SeededRng) -> Result<Image> {
-        self.steps.iter().try_for_each(|step| step.apply(&mut image, rng))?;
+        self.steps.iter().try_for_each(|step| step.apply_to(&mut image, rng))?;
         image.take_image()
     }
 
-    /// Refuses a wrong list, and says whether its output is normalized.
-    pub(super) fn check(&self, is_normalized: bool) -> Result<bool> {
+    /// What is known of the list's output, unless the list is wrong.
+    pub(super) fn output_form(&self, input: Form) -> Result<Form> {
         positive("the limit on pixels", self.max_pixels)?;
-        self.steps.iter().try_fold(is_normalized, |is_normalized, step| {
-            let check = || {
-                step.check()?;
+        self.steps.iter().try_fold(input, |form, step| {
+            let output = || {
                 // A size that is too large whatever the image would make every record bad.
-                match step.size(None).and_then(|size| size_error(size, self.max_pixels)) {
-                    Some(why) => Err(Error::setup(why)),
-                    None => step.check_order(is_normalized),
+                if let Some(size) = step.output_form(Form { size: None, ..form })?.size {
+                    check_size(size, self.max_pixels).map_err(Error::setup)?;
                 }
+                step.output_form(form)
             };
-            check().map_err(|error| {
+            output().map_err(|error| {
                 error.context(format!("{step:?}").split([' ', '(']).next().unwrap_or_default())
             })
         })
-    }
-
-    pub(super) fn size(&self, input: Option<[usize; 2]>) -> Option<[usize; 2]> {
-        self.steps.iter().fold(input, |size, step| step.size(size))
     }
 }
 
@@ -150,30 +144,23 @@ impl Image {
 }
 
 /// A user's function as a step.
+#[derive(derive_more::Debug)]
+#[debug("then_fn")]
 struct Custom<F>(F);
 
-impl<F> fmt::Debug for Custom<F> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("then_fn")
-    }
-}
-
-impl<F> Step for Custom<F>
+impl<F> ImageTransform for Custom<F>
 where
     F: Fn(Image, &mut SeededRng) -> Result<Image, BoxError> + Send + Sync + 'static,
 {
-    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
-        let made = self.0(image.take_image()?, rng);
-        let made = made.map_err(|error| Error::adopt(ErrorKind::BadRecord, error))?;
-        if made.deferred.normalize.is_some() {
-            return Err(Error::setup(
-                "`then_fn` gave a normalized image: put `Normalize` after it",
-            ));
-        }
-        image.replace(made)
+    fn output_form(&self, input: Form) -> Result<Form> {
+        input.changed_to(None)
     }
 
-    fn size(&self, _: Option<[usize; 2]>) -> Option<[usize; 2]> {
-        None
+    fn apply_to(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
+        let made = self.0(image.take_image()?, rng);
+        let made = made.map_err(|error| Error::adopt(ErrorKind::BadRecord, error))?;
+        let is_bytes = made.deferred.normalize.is_none();
+        require!(is_bytes, "`then_fn` gave a normalized image: put `Normalize` after it")?;
+        image.replace(made)
     }
 }

@@ -3,7 +3,7 @@
 use super::image::{Image, Size};
 use super::lazy::LazyImage;
 use super::random::check_range;
-use super::step::Step;
+use super::step::{Form, ImageTransform};
 use crate::data::buffer::with_room;
 use crate::error::{Error, Result};
 use crate::random::rng::SeededRng;
@@ -55,8 +55,8 @@ impl PaddingMode {
             used.clone().min().unwrap_or(0)..used.max().unwrap_or(0) + 1
         });
         image.crop(used.clone());
-        if [0, 1].iter().all(|&axis| sources[axis].iter().copied().eq(used[axis].clone().map(Some)))
-        {
+        let is_inside = |at: usize| used[at].clone().map(Some).eq(sources[at].iter().copied());
+        if is_inside(0) && is_inside(1) {
             return Ok(());
         }
         let [red, green, blue] = if let Self::Constant(colour) = self { colour } else { [0; 3] };
@@ -91,17 +91,13 @@ impl Crop {
     }
 }
 
-impl Step for Crop {
-    fn check(&self) -> Result<()> {
-        self.size.check()
+impl ImageTransform for Crop {
+    fn output_form(&self, input: Form) -> Result<Form> {
+        input.sized(self.size)
     }
 
-    fn apply(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
+    fn apply_to(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
         crop_at(image, self.corner.map(|at| at.try_into().unwrap_or(i64::MAX)), self.size.sides)
-    }
-
-    fn size(&self, _: Option<[usize; 2]>) -> Option<[usize; 2]> {
-        Some(self.size.sides)
     }
 }
 
@@ -116,21 +112,17 @@ impl CenterCrop {
     }
 }
 
-impl Step for CenterCrop {
-    fn check(&self) -> Result<()> {
-        self.0.check()
+impl ImageTransform for CenterCrop {
+    fn output_form(&self, input: Form) -> Result<Form> {
+        input.sized(self.0)
     }
 
-    fn apply(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
+    fn apply_to(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
         let corner = [0, 1].map(|axis| {
             let margin = (image.size()[axis] as f64 - self.0.sides[axis] as f64) / 2.0;
             (if margin < 0.0 { margin } else { margin.round_ties_even() }) as i64
         });
         crop_at(image, corner, self.0.sides)
-    }
-
-    fn size(&self, _: Option<[usize; 2]>) -> Option<[usize; 2]> {
-        Some(self.0.sides)
     }
 }
 
@@ -167,13 +159,13 @@ impl RandomCrop {
     }
 }
 
-impl Step for RandomCrop {
-    fn check(&self) -> Result<()> {
+impl ImageTransform for RandomCrop {
+    fn output_form(&self, input: Form) -> Result<Form> {
         check_range("the padding", self.padding[0].max(self.padding[1]) as f64, 0.0..=1e9)?;
-        self.size.check()
+        input.sized(self.size)
     }
 
-    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
+    fn apply_to(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
         let (had, size) = (image.size(), self.size.sides);
         let padded = [0, 1].map(|axis| had[axis] + 2 * self.padding[axis]);
         let lacking = [0, 1].map(|axis| size[axis].saturating_sub(padded[axis]));
@@ -191,9 +183,5 @@ impl Step for RandomCrop {
             let in_padded = self.mode.source(corner[axis] + at, padded[axis])?;
             self.mode.source(in_padded as i64 - self.padding[axis] as i64, had[axis])
         })
-    }
-
-    fn size(&self, _: Option<[usize; 2]>) -> Option<[usize; 2]> {
-        Some(self.size.sides)
     }
 }

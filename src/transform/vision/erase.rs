@@ -4,9 +4,9 @@ use std::ops::RangeInclusive;
 
 use super::deferred::{Erased, Fill};
 use super::lazy::LazyImage;
-use super::random::{Interval, check_range, draw_sides};
-use super::step::Step;
-use crate::error::{Error, Result};
+use super::random::{Interval, RATIOS, check_interval, check_range, draw_sides};
+use super::step::{Form, ImageTransform};
+use crate::error::{Result, require};
 use crate::format::image::Area;
 use crate::random::rng::SeededRng;
 
@@ -24,18 +24,17 @@ pub struct RandomErasing {
 impl RandomErasing {
     /// With this probability, a scale from 0.02 to 0.33, a ratio from 0.3 to 3.3, and the value 0.
     pub fn new(probability: f64) -> Self {
-        let (scale, ratio) = (Interval(0.02, 0.33), Interval(0.3, 3.3));
-        Self { probability, scale, ratio, value: Some([0.0; 3]) }
+        Self { probability, scale: 0.02..=0.33, ratio: 0.3..=3.3, value: Some([0.0; 3]) }
     }
 
     /// Sets the rectangle's share of the area, which is drawn uniformly.
     pub fn scale(self, scale: RangeInclusive<f64>) -> Self {
-        Self { scale: Interval::of(scale), ..self }
+        Self { scale, ..self }
     }
 
     /// Sets the rectangle's height over its width, whose logarithm is drawn uniformly.
     pub fn ratio(self, ratio: RangeInclusive<f64>) -> Self {
-        Self { ratio: Interval::of(ratio), ..self }
+        Self { ratio, ..self }
     }
 
     /// Sets what is written for red, green and blue. After [`Normalize`](super::Normalize) that is
@@ -51,7 +50,7 @@ impl RandomErasing {
     }
 
     fn draw(&self, size: [usize; 2], rng: &mut SeededRng) -> Option<Area> {
-        let mut draws = (0..10).map(|_| draw_sides(size, self.scale, self.ratio, rng));
+        let mut draws = (0..10).map(|_| draw_sides(size, &self.scale, &self.ratio, rng));
         let sides = draws.find(|sides| sides[0] < size[0] && sides[1] < size[1])?;
         Some([0, 1].map(|axis| {
             let start = rng.below(size[axis] - sides[axis] + 1);
@@ -60,14 +59,20 @@ impl RandomErasing {
     }
 }
 
-impl Step for RandomErasing {
-    fn check(&self) -> Result<()> {
+impl ImageTransform for RandomErasing {
+    fn output_form(&self, input: Form) -> Result<Form> {
         check_range("the probability", self.probability, 0.0..=1.0)?;
-        self.scale.check("the scale", 0.0..=1.0)?;
-        self.ratio.check("the ratio", Interval::RATIOS)
+        check_interval("the scale", &self.scale, 0.0..=1.0)?;
+        check_interval("the ratio", &self.ratio, RATIOS)?;
+        require!(self.value.is_some() || input.is_normalized, "noise must follow `Normalize`")?;
+        let bounds = if input.is_normalized { -65_504.0..=65_504.0 } else { 0.0..=1.0 };
+        for &value in self.value.iter().flatten() {
+            check_range("the value", value.into(), bounds.clone())?;
+        }
+        Ok(input)
     }
 
-    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
+    fn apply_to(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
         let (size, happens) = (image.size(), rng.uniform() < self.probability);
         let Some(area) = happens.then(|| self.draw(size, rng)).flatten() else { return Ok(()) };
         if let Some(value) = self.value.filter(|_| image.deferred.normalize.is_none()) {
@@ -79,17 +84,5 @@ impl Step for RandomErasing {
             image.deferred.erased.push(Erased { area, fill, reversed: [false; 2] });
         }
         Ok(())
-    }
-
-    fn check_order(&self, is_normalized: bool) -> Result<bool> {
-        let bounds = if is_normalized { -65_504.0..=65_504.0 } else { 0.0..=1.0 };
-        match self.value {
-            None if !is_normalized => return Err(Error::setup("noise must follow `Normalize`")),
-            value => value
-                .iter()
-                .flatten()
-                .try_for_each(|&x| check_range("the value", x.into(), bounds.clone()))?,
-        }
-        Ok(is_normalized)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::lazy::LazyImage;
 use super::random::check_range;
-use super::step::Step;
+use super::step::{Form, ImageTransform};
 use crate::error::Result;
 use crate::random::rng::SeededRng;
 
@@ -19,20 +19,16 @@ macro_rules! flip {
             }
         }
 
-        impl Step for $name {
-            fn check(&self) -> Result<()> {
-                check_range("the probability", self.0, 0.0..=1.0)
+        impl ImageTransform for $name {
+            fn output_form(&self, input: Form) -> Result<Form> {
+                check_range("the probability", self.0, 0.0..=1.0).map(|()| input)
             }
 
-            fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
+            fn apply_to(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
                 if rng.uniform() < self.0 {
                     image.flip($axis);
                 }
                 Ok(())
-            }
-
-            fn check_order(&self, is_normalized: bool) -> Result<bool> {
-                Ok(is_normalized)
             }
         }
     };

@@ -1,9 +1,7 @@
 //! Decoded pixels, and what is left to do as they are written into a batch.
 
-use std::fmt;
-
 use super::deferred::Deferred;
-use crate::error::{Error, Result, positive};
+use crate::error::{Error, Result};
 use crate::format::image::Rgbx;
 
 /// The size of an image: `[height, width]`, or one number for a square.
@@ -25,13 +23,6 @@ impl From<[usize; 2]> for Size {
     }
 }
 
-impl Size {
-    pub(super) fn check(self) -> Result<()> {
-        positive("the height", self.sides[0])?;
-        positive("the width", self.sides[1])
-    }
-}
-
 /// An RGB image, with a byte for each channel.
 ///
 /// A [`Normalize`](super::Normalize), and an erasure that follows it, need floats, so they are only
@@ -45,7 +36,8 @@ impl Size {
 /// assert_eq!(image.to_rgb()[..3], [255, 0, 0]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Image {{ height: {}, width: {}, .. }}", size[0], size[1])]
 pub struct Image {
     pub(super) size: [usize; 2],
     pub(super) pixels: Vec<Rgbx>,
@@ -95,12 +87,5 @@ impl PartialEq for Image {
         self.size == other.size
             && self.deferred == other.deferred
             && self.to_rgb() == other.to_rgb()
-    }
-}
-
-impl fmt::Debug for Image {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("Image");
-        fields.field("height", &self.height()).field("width", &self.width()).finish_non_exhaustive()
     }
 }

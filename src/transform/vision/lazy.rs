@@ -33,11 +33,6 @@ struct Scratch {
 
 thread_local!(static SCRATCH: Cell<Option<Box<Scratch>>> = const { Cell::new(None) });
 
-enum Source<'a> {
-    Encoded(Opened<'a>),
-    Pixels(Vec<Rgbx>),
-}
-
 struct Resized {
     size: [usize; 2],
     filter: Interpolation,
@@ -47,8 +42,10 @@ struct Resized {
 
 #[expect(missing_debug_implementations, reason = "users cannot name it")]
 pub struct LazyImage<'a> {
-    source: Source<'a>,
-    /// The source's.
+    /// The file, until it is decoded.
+    encoded: Option<Opened<'a>>,
+    /// The pixels that `view` looks at, once there are any, and how many are in a row.
+    pixels: Vec<Rgbx>,
     width: usize,
     view: View,
     resized: Option<Resized>,
@@ -57,27 +54,16 @@ pub struct LazyImage<'a> {
 }
 
 impl<'a> LazyImage<'a> {
-    pub(super) fn encoded(image: Opened<'a>, orientation: u8, max_pixels: usize) -> Result<Self> {
-        let lazy = Self {
-            width: image.size[1],
-            view: View::oriented(image.size, orientation),
-            source: Source::Encoded(image),
-            resized: None,
-            deferred: Deferred::default(),
-            max_pixels,
-        };
-        lazy.check_size(lazy.size())?;
-        Ok(lazy)
+    pub(super) fn encoded(file: Opened<'a>, orientation: u8, max_pixels: usize) -> Result<Self> {
+        let view = View::oriented(file.size, orientation);
+        check_size(view.size(), max_pixels).map_err(Error::bad)?;
+        let empty = Self::decoded(Image::new(file.size, Vec::new()), max_pixels);
+        Ok(Self { encoded: Some(file), view, ..empty })
     }
 
     pub(super) fn decoded(Image { size, pixels, deferred }: Image, max_pixels: usize) -> Self {
         let (width, view) = (size[1], View::whole(size));
-        Self { source: Source::Pixels(pixels), width, view, resized: None, deferred, max_pixels }
-    }
-
-    /// Refuses an image of this size, if it is empty or too large.
-    fn check_size(&self, size: [usize; 2]) -> Result<()> {
-        size_error(size, self.max_pixels).map_or(Ok(()), |why| Err(Error::bad(why)))
+        Self { encoded: None, pixels, width, view, resized: None, deferred, max_pixels }
     }
 
     pub(super) fn size(&self) -> [usize; 2] {
@@ -102,7 +88,7 @@ impl<'a> LazyImage<'a> {
     pub(super) fn resize(&mut self, size: [usize; 2], filter: Interpolation) -> Result<()> {
         let had = self.size();
         if size != had {
-            self.check_size(size)?;
+            check_size(size, self.max_pixels).map_err(Error::bad)?;
             // The resizer changes the height first, so a wide strip would be huge in between.
             if size[0] > had[0] && size[1] < had[1] && size[0] * had[1] > WIDE_STRIP {
                 self.resize([had[0], size[1]], filter)?;
@@ -118,15 +104,12 @@ impl<'a> LazyImage<'a> {
     /// The pixels as they are seen, row by row.
     pub(super) fn pixels(&mut self) -> Result<&mut [Rgbx]> {
         *self = Self::decoded(self.take_image()?, self.max_pixels);
-        let Source::Pixels(pixels) = &mut self.source else {
-            unreachable!("they were just put in")
-        };
-        Ok(pixels)
+        Ok(&mut self.pixels)
     }
 
     /// Puts another image in its place, unless that is too large.
     pub(super) fn replace(&mut self, image: Image) -> Result<()> {
-        self.check_size(image.size)?;
+        check_size(image.size, self.max_pixels).map_err(Error::bad)?;
         *self = Self::decoded(image, self.max_pixels);
         Ok(())
     }
@@ -146,9 +129,9 @@ impl<'a> LazyImage<'a> {
 
     fn render(&mut self, Scratch { decoder, decoded, resizer }: &mut Scratch) -> Result<Image> {
         let (mut view, mut width, needed) = (self.view.clone(), self.width, self.needed());
-        let pixels = match std::mem::replace(&mut self.source, Source::Pixels(Vec::new())) {
-            Source::Pixels(pixels) => Cow::Owned(pixels),
-            Source::Encoded(image) => {
+        let pixels = match self.encoded.take() {
+            None => Cow::Owned(std::mem::take(&mut self.pixels)),
+            Some(image) => {
                 let [top, left] = [0, 1].map(|axis| needed[axis].start - view.area[axis].start);
                 view.area = view.area.map(|range| 0..range.len());
                 width = view.area[1].len();
@@ -192,15 +175,13 @@ impl<'a> LazyImage<'a> {
     }
 }
 
-/// Why there can be no image of this size.
-pub(super) fn size_error([height, width]: [usize; 2], limit: usize) -> Option<String> {
+/// Says why there can be no image of this size, if it is empty or too large.
+pub(super) fn check_size([height, width]: [usize; 2], limit: usize) -> Result<(), String> {
     let fault = match height.saturating_mul(width) {
         0 => "no pixels".into(),
-        pixels if pixels > limit => {
-            format!("more than {limit} pixels; `max_pixels` raises that limit")
-        }
+        area if area > limit => format!("more than {limit} pixels; `max_pixels` raises that limit"),
         _ if height.max(width) > LONGEST_SIDE => format!("a side longer than {LONGEST_SIDE}"),
-        _ => return None,
+        _ => return Ok(()),
     };
-    Some(format!("an image of {width} x {height} has {fault}"))
+    Err(format!("an image of {width} x {height} has {fault}"))
 }

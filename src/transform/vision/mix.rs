@@ -5,7 +5,7 @@ use super::random::{check_range, normals};
 use super::write::Pixel;
 use crate::data::Tensor;
 use crate::data::buffer::Buffer;
-use crate::error::{Error, Result, positive};
+use crate::error::{Error, Result, positive, require};
 use crate::random::math::{exp, ln};
 use crate::random::rng::SeededRng;
 use crate::system::processor::vectorised;
@@ -64,8 +64,7 @@ impl MixUp {
                 #[inline(always)]
                 || {
                     for (own, other) in image.iter_mut().zip(previous) {
-                        *own =
-                            E::from_float(own.to_float() * kept + other.to_float() * (1.0 - kept));
+                        *own = own.blend(*other, kept);
                     }
                 },
             );
@@ -129,9 +128,8 @@ impl Mixing {
         check_range("alpha", self.alpha, 1e-6..=1e6)?;
         positive("the number of classes", self.classes)?;
         let ([count, ..], given, classes) = (images.shape(), labels.len(), self.classes);
-        if count != given {
-            return Err(Error::setup(format!("there are {count} images, but {given} labels")));
-        } else if let Some(label) = labels.iter().find(|&&label| label >= classes) {
+        require!(count == given, "there are {count} images, but {given} labels")?;
+        if let Some(label) = labels.iter().find(|&&label| label >= classes) {
             return Err(Error::bad(format!("the label {label} is not a class below {classes}")));
         }
         let (own, other) = (log_gamma_draw(self.alpha, rng), log_gamma_draw(self.alpha, rng));

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use super::image::Size;
 use super::interpolation::Interpolation;
 use super::lazy::LazyImage;
-use super::random::{Interval, draw_sides};
-use super::step::Step;
-use crate::error::{Error, Result};
+use super::random::{Interval, RATIOS, check_interval, draw_sides};
+use super::step::{Form, ImageTransform};
+use crate::error::{Result, require};
 use crate::format::image::Area;
 use crate::random::rng::SeededRng;
 
@@ -63,25 +63,18 @@ impl Resize {
     }
 }
 
-impl Step for Resize {
-    fn check(&self) -> Result<()> {
-        match self.longest {
-            Some(longest) if !self.size.is_one_number || longest <= self.size.sides[0] => {
-                Err(Error::setup(format!(
-                    "a `max_size` of {longest} needs a size of one smaller number"
-                )))
-            }
-            _ => self.size.check(),
+impl ImageTransform for Resize {
+    fn output_form(&self, input: Form) -> Result<Form> {
+        if let Some(longest) = self.longest {
+            let fits = self.size.is_one_number && longest > self.size.sides[0];
+            require!(fits, "a `max_size` of {longest} needs a size of one smaller number")?;
         }
+        let fixed = input.sized(self.size)?.size.filter(|_| !self.size.is_one_number);
+        input.changed_to(fixed.or(input.size.map(|size| self.output(size))))
     }
 
-    fn apply(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
+    fn apply_to(&self, image: &mut LazyImage<'_>, _: &mut SeededRng) -> Result<()> {
         image.resize(self.output(image.size()), self.filter)
-    }
-
-    fn size(&self, input: Option<[usize; 2]>) -> Option<[usize; 2]> {
-        let fixed = (!self.size.is_one_number).then_some(self.size.sides);
-        fixed.or(input.map(|size| self.output(size)))
     }
 }
 
@@ -100,18 +93,18 @@ pub struct RandomResizedCrop {
 impl RandomResizedCrop {
     /// With a scale from 0.08 to 1, a ratio from 3/4 to 4/3, and the bilinear filter.
     pub fn new(size: impl Into<Size>) -> Self {
-        let (scale, ratio) = (Interval(0.08, 1.0), Interval(3.0 / 4.0, 4.0 / 3.0));
+        let (scale, ratio) = (0.08..=1.0, 3.0 / 4.0..=4.0 / 3.0);
         Self { size: size.into(), scale, ratio, filter: Interpolation::default() }
     }
 
     /// Sets the part's share of the area, which is drawn uniformly.
     pub fn scale(self, scale: RangeInclusive<f64>) -> Self {
-        Self { scale: Interval::of(scale), ..self }
+        Self { scale, ..self }
     }
 
     /// Sets the part's width over its height, whose logarithm is drawn uniformly.
     pub fn ratio(self, ratio: RangeInclusive<f64>) -> Self {
-        Self { ratio: Interval::of(ratio), ..self }
+        Self { ratio, ..self }
     }
 
     /// Chooses another filter.
@@ -121,13 +114,13 @@ impl RandomResizedCrop {
 
     fn draw(&self, size: [usize; 2], rng: &mut SeededRng) -> Area {
         for _ in 0..10 {
-            let [width, height] = draw_sides(size, self.scale, self.ratio, rng);
+            let [width, height] = draw_sides(size, &self.scale, &self.ratio, rng);
             if (1..=size[0]).contains(&height) && (1..=size[1]).contains(&width) {
                 let (top, left) = (rng.below(size[0] - height + 1), rng.below(size[1] - width + 1));
                 return [top..top + height, left..left + width];
             }
         }
-        let most = [size[1] as f64 / self.ratio.0, size[0] as f64 * self.ratio.1];
+        let most = [size[1] as f64 / self.ratio.start(), size[0] as f64 * self.ratio.end()];
         [0, 1].map(|axis| {
             let side = (most[axis].round_ties_even() as usize).clamp(1, size[axis]);
             (size[axis] - side) / 2..(size[axis] - side) / 2 + side
@@ -135,19 +128,15 @@ impl RandomResizedCrop {
     }
 }
 
-impl Step for RandomResizedCrop {
-    fn check(&self) -> Result<()> {
-        self.size.check()?;
-        self.scale.check("the scale", 0.0..=100.0)?;
-        self.ratio.check("the ratio", Interval::RATIOS)
+impl ImageTransform for RandomResizedCrop {
+    fn output_form(&self, input: Form) -> Result<Form> {
+        check_interval("the scale", &self.scale, 0.0..=100.0)?;
+        check_interval("the ratio", &self.ratio, RATIOS)?;
+        input.sized(self.size)
     }
 
-    fn apply(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
+    fn apply_to(&self, image: &mut LazyImage<'_>, rng: &mut SeededRng) -> Result<()> {
         image.crop(self.draw(image.size(), rng));
         image.resize(self.size.sides, self.filter)
-    }
-
-    fn size(&self, _: Option<[usize; 2]>) -> Option<[usize; 2]> {
-        Some(self.size.sides)
     }
 }

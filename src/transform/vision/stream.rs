@@ -3,6 +3,7 @@
 use super::batch::Stack;
 use super::compose::Compose;
 use super::image::Image;
+use super::step::Form;
 use super::write::Pixel;
 use crate::data::{ElementType, Samples, Storage, StreamDescription, Tensor};
 use crate::error::{BoxError, Result};
@@ -51,12 +52,13 @@ fn size_of(sample_shape: &[usize]) -> Result<Option<[usize; 2]>, BoxError> {
 
 impl<E: Pixel> Transform for OnStream<E> {
     fn describe(&self, input: &StreamDescription) -> Result<StreamDescription, BoxError> {
-        Stack::<E>::check(self.list.check(false)?)?;
+        Stack::<E>::check(self.list.output_form(Form::default())?.is_normalized)?;
         let is_bytes = input.element_type().is_none_or(|element| element == ElementType::U8);
         if input.storage() != Storage::Dense || !is_bytes {
             return Err(NO_IMAGES.into());
         }
-        let size = self.list.size(input.sample_shape().map(size_of).transpose()?.flatten());
+        let size = input.sample_shape().map(size_of).transpose()?.flatten();
+        let size = self.list.output_form(Form { size, is_normalized: false })?.size;
         let shape = size.map(|size| self.stack.sample_shape(size).to_vec());
         Ok(input.clone().with_element_type(E::TYPE).with_sample_shape(shape))
     }
@@ -67,7 +69,9 @@ impl<E: Pixel> Transform for OnStream<E> {
         let images = match size {
             None => vec![self.list.decode(&EncodedImage::new(bytes), rng)?],
             Some(size) if count == 0 => {
-                let shape = self.stack.sample_shape(self.list.size(Some(size)).unwrap_or(size));
+                let form =
+                    self.list.output_form(Form { size: Some(size), is_normalized: false })?;
+                let shape = self.stack.sample_shape(form.size.unwrap_or(size));
                 return Ok(Tensor::new([&[0], &shape[..]].concat(), Vec::<E>::new())?.into());
             }
             Some(size) => {

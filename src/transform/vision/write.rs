@@ -18,10 +18,9 @@ pub trait WritePixels: Sized {
     /// Fills `out` with an image. `floats` is scratch space.
     #[doc(hidden)]
     fn write(image: &Image, channels_last: bool, out: &mut [Self], floats: &mut Vec<f32>);
+    /// The share `kept` of this value, and the rest of `other`.
     #[doc(hidden)]
-    fn to_float(self) -> f32;
-    #[doc(hidden)]
-    fn from_float(value: f32) -> Self;
+    fn blend(self, other: Self, kept: f32) -> Self;
 }
 
 /// Writes `value(channel, byte)` for each byte of the image.
@@ -51,13 +50,8 @@ impl WritePixels for u8 {
     }
 
     #[inline]
-    fn to_float(self) -> f32 {
-        self.into()
-    }
-
-    #[inline]
-    fn from_float(value: f32) -> u8 {
-        (value + 0.5) as u8
+    fn blend(self, other: u8, kept: f32) -> u8 {
+        (f32::blend(self.into(), other.into(), kept) + 0.5) as u8
     }
 }
 
@@ -73,13 +67,8 @@ impl WritePixels for f32 {
     }
 
     #[inline]
-    fn to_float(self) -> f32 {
-        self
-    }
-
-    #[inline]
-    fn from_float(value: f32) -> f32 {
-        value
+    fn blend(self, other: f32, kept: f32) -> f32 {
+        self * kept + other * (1.0 - kept)
     }
 }
 
@@ -93,13 +82,8 @@ macro_rules! through_f32 {
             }
 
             #[inline]
-            fn to_float(self) -> f32 {
-                self.to_f32()
-            }
-
-            #[inline]
-            fn from_float(value: f32) -> Self {
-                Self::from_f32(value)
+            fn blend(self, other: Self, kept: f32) -> Self {
+                Self::from_f32(self.to_f32().blend(other.to_f32(), kept))
             }
         }
     )*};
