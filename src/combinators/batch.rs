@@ -15,14 +15,11 @@ use crate::stream::batch::{Batcher, Collector, Measure, Unit};
 use crate::stream::budget::{Budget, Usage};
 use crate::stream::sort_pool;
 
-pub(super) fn batch_by_tokens<T: Send + 'static, F>(
+pub(super) fn batch_by_tokens<T: Send + 'static>(
     input: Pipeline<T>,
     budget: impl Into<Budget>,
-    len: F,
-) -> Pipeline<Vec<T>>
-where
-    F: Fn(&T) -> usize + Send + Sync + 'static,
-{
+    len: impl Fn(&T) -> usize + Send + Sync + 'static,
+) -> Pipeline<Vec<T>> {
     let (budget, len): (Budget, _) = (budget.into(), Arc::new(len));
     let unresumable = budget.wait.map(|_| "with `max_wait`, its batches depend on timing");
     let stage = StageInfo::ordered("batch_by_tokens", budget.describe())
@@ -34,15 +31,12 @@ where
     })
 }
 
-pub(super) fn batch_sorted<T: Send + 'static, F>(
+pub(super) fn batch_sorted<T: Send + 'static>(
     input: Pipeline<T>,
     pool: usize,
     budget: impl Into<Budget>,
-    len: F,
-) -> Pipeline<Vec<T>>
-where
-    F: Fn(&T) -> usize + Send + Sync + 'static,
-{
+    len: impl Fn(&T) -> usize + Send + Sync + 'static,
+) -> Pipeline<Vec<T>> {
     let budget: Budget = budget.into();
     let stage =
         StageInfo::ordered("batch_sorted", format_args!("pool={pool}, {}", budget.describe()))
@@ -55,73 +49,47 @@ where
         let (pool, size) = (pool as u64, budget.fixed_size()? as u64);
         Some(items.checked_div(pool)? * pool.div_ceil(size) + (items % pool).div_ceil(size))
     };
-    input.windows(
-        stage,
-        pool,
-        LARGE,
-        move |length| length.map(batches),
-        move |mut items, handle, rng| {
-            let lengths = items
-                .iter_mut()
-                .map(|item| measure(item, &len, &budget, handle))
-                .collect::<Result<_>>()?;
-            let (mut outputs, mut batches) = (Vec::new(), Vec::new());
-            let (mut members, mut usage) = (Members::new(handle), Usage::default());
-            for (length, item) in sorted_by(lengths, items) {
-                if let Some(length) = length {
-                    if !usage.fits(&budget, length) {
-                        batches.extend(members.take());
-                        usage = Usage::default();
-                    }
-                    usage.add(&budget, length);
+    let length = move |length: Length| length.map(batches);
+    input.windows(stage, pool, LARGE, length, move |mut items, handle, rng| {
+        let lengths = items.iter_mut().map(|item| measure(item, &len, &budget, handle));
+        let lengths = lengths.collect::<Result<_>>()?;
+        let (mut outputs, mut batches) = (Vec::new(), Vec::new());
+        let (mut members, mut usage) = (Members::new(handle), Usage::default());
+        for (length, item) in sorted_by(lengths, items) {
+            if let Some(length) = length {
+                if !usage.fits(&budget, length) {
+                    batches.extend(members.take());
+                    usage = Usage::default();
                 }
-                members.add(item, &mut outputs);
+                usage.add(&budget, length);
             }
-            batches.extend(members.take());
-            rng.shuffle(&mut batches);
-            outputs.append(&mut batches);
-            Ok(outputs)
-        },
-    )
+            members.add(item, &mut outputs);
+        }
+        batches.extend(members.take());
+        rng.shuffle(&mut batches);
+        outputs.append(&mut batches);
+        Ok(outputs)
+    })
 }
 
-impl<T: Send + 'static> Pipeline<T> {
-    pub(crate) fn batch_by_count(
-        self,
-        name: &str,
-        size: usize,
-        keep_last: bool,
-    ) -> Pipeline<Vec<T>> {
-        let budget = Budget::items(size);
-        let batches = move |items: u64| {
-            Some(
-                items.checked_div(size as u64)?
-                    + u64::from(keep_last && !items.is_multiple_of(size as u64)),
-            )
-        };
-        let stage = StageInfo::ordered(name, size)
-            .grouping(Some(size))
-            .paced(Pace::Batches(size))
-            .checked(budget.check());
-        let before = self.plan.length.clone();
-        let mut batched = self.add_stage(
-            stage,
-            move |length| length.map(batches),
-            move |start| {
-                Ok(Batcher::new(budget, keep_last, Unit, MarkedCollector::new(&start.handle)))
-            },
-        );
-        let last = move |items: u64| {
-            Some(
-                items
-                    .checked_rem(size as u64)
-                    .filter(|&rest| keep_last && rest > 0)
-                    .unwrap_or(size as u64),
-            )
-        };
-        batched.plan.last_batch = Some(Arc::new(move |share| before(share).map(last)));
-        batched
-    }
+pub(super) fn by_count<T: Send + 'static>(
+    input: Pipeline<T>,
+    name: &str,
+    size: usize,
+    keep_last: bool,
+) -> Pipeline<Vec<T>> {
+    let (budget, before) = (Budget::items(size), input.plan.length.clone());
+    let stage = StageInfo::ordered(name, size).grouping(Some(size)).paced(Pace::Batches(size));
+    let size = size as u64;
+    let short = move |items: u64| items.checked_rem(size).filter(|&rest| keep_last && rest > 0);
+    let batches = move |items: u64| Some(items.checked_div(size)? + short(items).map_or(0, |_| 1));
+    let length = move |length: Length| length.map(batches);
+    let mut batched = input.add_stage(stage.checked(budget.check()), length, move |start| {
+        Ok(Batcher::new(budget, keep_last, Unit, MarkedCollector::new(&start.handle)))
+    });
+    let last = move |share| before(share).map(|items| short(items).or(Some(size)));
+    batched.plan.last_batch = Some(Arc::new(last));
+    batched
 }
 
 /// The length of a good item. One that is over the budget is turned into a bad record.

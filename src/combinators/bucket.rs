@@ -83,16 +83,13 @@ impl Buckets {
     }
 }
 
-pub(super) fn batch_by_bucket<T: Send + 'static, F>(
+pub(super) fn batch_by_bucket<T: Send + 'static>(
     input: Pipeline<T>,
     pool: usize,
     buckets: Buckets,
     budget: impl Into<Budget>,
-    len: F,
-) -> Pipeline<Vec<T>>
-where
-    F: Fn(&T) -> usize + Send + Sync + 'static,
-{
+    len: impl Fn(&T) -> usize + Send + Sync + 'static,
+) -> Pipeline<Vec<T>> {
     let budget: Budget = budget.into();
     let arguments = format!("pool={pool}, {}, {}", buckets.describe(), budget.describe());
     let stage =

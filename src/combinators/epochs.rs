@@ -18,42 +18,29 @@ use crate::stream::flow::{BoxFlow, CoopBudget, Flow, Polled, ready_or_end};
 /// A number of epochs can be so large as to mean no end, so only this many in a row may be empty.
 const EMPTY_EPOCHS: u64 = 1000;
 
-pub(super) fn epochs<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T> {
-    let length = move |length: Length| match n {
-        0 => Length::Exactly(0),
-        _ => length.map(|len| len.checked_mul(n)),
-    };
+/// With no `count`, the passes never end.
+pub(super) fn epochs<T: Send + 'static>(input: Pipeline<T>, count: Option<u64>) -> Pipeline<T> {
     let parses = input.parses();
-    input.before_parsing(
-        |records| records.passes("epochs", Some(n), length, parses),
-        |items| items.passes("epochs", Some(n), length, None),
-    )
+    input.before_parsing(|raw| passes(raw, count, parses), |items| passes(items, count, None))
 }
 
-pub(super) fn repeat<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<T> {
-    let (parses, length) = (input.parses(), |_| Length::Endless);
-    input.before_parsing(
-        |records| records.passes("repeat", None, length, parses),
-        |items| items.passes("repeat", None, length, None),
-    )
-}
-
-impl<T: Send + 'static> Pipeline<T> {
-    /// `parses` tells the good records among those that are still to be parsed.
-    pub(crate) fn passes(
-        mut self,
-        name: &str,
-        count: Option<u64>,
-        length: impl Fn(Length) -> Length + Send + Sync + 'static,
-        parses: Option<Parses<T>>,
-    ) -> Self {
-        let offset = self.settings.epoch.take().unwrap_or(0);
-        let stage = StageInfo::tagged(
-            name,
-            if offset > 0 { format!("from={offset}") } else { String::new() },
-        );
-        let stage = stage.with(|it| it.draws.pins = vec![Pin { has_seed: false, epoch: offset }]);
-        self.wrap(stage.paced(Pace::Restarts), length, move |mut start, input| {
+/// `parses` tells the good records among those that are still to be parsed.
+fn passes<T: Send + 'static>(
+    mut input: Pipeline<T>,
+    count: Option<u64>,
+    parses: Option<Parses<T>>,
+) -> Pipeline<T> {
+    let name = if count.is_some() { "epochs" } else { "repeat" };
+    let length = move |length: Length| match count {
+        None => Length::Endless,
+        Some(0) => Length::Exactly(0),
+        Some(count) => length.map(|len| len.checked_mul(count)),
+    };
+    let offset = input.settings.epoch.take().unwrap_or(0);
+    let from = if offset > 0 { format!("from={offset}") } else { String::new() };
+    let stage = StageInfo::tagged(name, from);
+    let stage = stage.with(|it| it.draws.pins = vec![Pin { has_seed: false, epoch: offset }]);
+    input.wrap(stage.paced(Pace::Restarts), length, move |mut start, input| {
             // Each epoch of the outer pipeline has its own range of inner ones.
             let first = match count {
                 Some(count) => start.epoch.wrapping_mul(count),
@@ -95,7 +82,6 @@ impl<T: Send + 'static> Pipeline<T> {
                 coop: CoopBudget::default(),
             })
         })
-    }
 }
 
 struct Passes<T> {

@@ -16,11 +16,13 @@ use crate::random::digest::Digest;
 use crate::stats::counters::Stopwatch;
 use crate::stream::flow::{Flow, Operator, Polled};
 
-pub(super) fn flat_map<T: Send + 'static, I, F>(input: Pipeline<T>, f: F) -> Pipeline<I::Item>
-where
+pub(super) fn flat_map<
+    T: Send + 'static,
     I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
-    F: Fn(T) -> I + Send + Sync + 'static,
-{
+>(
+    input: Pipeline<T>,
+    f: impl Fn(T) -> I + Send + Sync + 'static,
+) -> Pipeline<I::Item> {
     let f = Arc::new(move |item| f(item).into_iter());
     let stage = StageInfo::tagged("flat_map", "").remaking().with_fillers(Fillers::Ungroups);
     input.then(stage, Length::unknown, move |start| {

@@ -17,11 +17,10 @@ use crate::pipeline::run::mark::{Marked, known_good};
 use crate::stats::counters::Stopwatch;
 use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};
 
-pub(super) fn map<T: Send + 'static, U, F>(input: Pipeline<T>, f: F) -> Pipeline<U>
-where
-    U: Send + 'static,
-    F: Fn(T) -> U + Send + Sync + 'static,
-{
+pub(super) fn map<T: Send + 'static, U: Send + 'static>(
+    input: Pipeline<T>,
+    f: impl Fn(T) -> U + Send + Sync + 'static,
+) -> Pipeline<U> {
     let f = Arc::new(f);
     input.then(StageInfo::new("map"), identity, move |start| {
         let (f, handle) = (f.clone(), start.handle.clone());
@@ -44,10 +43,10 @@ pub(super) fn with_origin<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<(Or
     })
 }
 
-pub(super) fn filter<T: Send + 'static, F>(input: Pipeline<T>, keep: F) -> Pipeline<T>
-where
-    F: Fn(&T) -> bool + Send + Sync + 'static,
-{
+pub(super) fn filter<T: Send + 'static>(
+    input: Pipeline<T>,
+    keep: impl Fn(&T) -> bool + Send + Sync + 'static,
+) -> Pipeline<T> {
     let keep = Arc::new(keep);
     input.then(StageInfo::tagged("filter", ""), Length::unknown, move |start| {
         let (keep, handle, mut watch) = (keep.clone(), start.handle.clone(), Stopwatch::default());

@@ -1,6 +1,6 @@
 //! Every method of [`Pipeline`], with its docs, grouped by task.
 //!
-//! A method of more than a few lines calls a function of its name, in a file beside this one or with the
+//! A method of more than a few lines calls a function in a file beside this one or with the
 //! reader, sampler or packer that it belongs to.
 
 mod aligned;
@@ -54,6 +54,7 @@ use crate::stats::Stats;
 use crate::stats::recording::Recording;
 use crate::stream::budget::Budget;
 use crate::stream::concurrency::{Auto, Concurrency, PrefetchDepth, Workers};
+use crate::stream::shuffle;
 use crate::stream::threads::Threads;
 use crate::transform::{Transforms, controller};
 
@@ -674,7 +675,9 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn shuffle(self, size: usize) -> Self {
-        window::shuffle(self, size)
+        let stage = StageInfo::tagged("shuffle", size).drawing(shuffle::PURPOSE);
+        let stage = stage.with(|it| it.draws.order = Order::Shuffles);
+        self.before_parsing(|raw| raw.shuffle(size), |items| window::shuffle(items, stage, size))
     }
 
     /// Sorts each window by `key`, keeping the order of equals. Bad records come first.
@@ -733,12 +736,12 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn batch(self, size: usize) -> Pipeline<Vec<T>> {
-        self.batch_by_count("batch", size, true)
+        batch::by_count(self, "batch", size, true)
     }
 
     /// [`batch`](Self::batch) without a short last batch, whose items are counted as dropped.
     pub fn batch_drop_last(self, size: usize) -> Pipeline<Vec<T>> {
-        self.batch_by_count("batch_drop_last", size, false)
+        batch::by_count(self, "batch_drop_last", size, false)
     }
 
     /// Gathers consecutive items for as long as their number times the longest `len` fits the
@@ -1010,7 +1013,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn epochs(self, n: u64) -> Self {
-        epochs::epochs(self, n)
+        epochs::epochs(self, Some(n))
     }
 
     /// Makes passes without end. A pass with no items, or with only bad records, is an error.
@@ -1023,7 +1026,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::BoxError>(())
     /// ```
     pub fn repeat(self) -> Self {
-        epochs::repeat(self)
+        epochs::epochs(self, None)
     }
 }
 
@@ -1176,7 +1179,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// grows by what would have bridged the wait, up to the same number of items, and to the
     /// [`byte_budget`](Self::byte_budget) or else 1 GiB where sizes are known.
     pub fn prefetch(self, items: impl Into<PrefetchDepth>) -> Self {
-        self.read_ahead(items.into(), None)
+        prefetch::prefetch(self, items.into(), None)
     }
 
     /// Reads ahead for as long as the items held, measured by `size`, come to less than `bytes`.
@@ -1194,7 +1197,7 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         F: Fn(&T) -> usize + Send + Sync + 'static,
     {
-        prefetch::prefetch_bytes(self, bytes, size)
+        prefetch::prefetch(self, bytes.into(), Some(prefetch::size_of(size)))
     }
 }
 
@@ -1209,7 +1212,8 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         F: Fn(&T) -> usize + Send + Sync + 'static,
     {
-        prefetch::weigh(self, bytes)
+        let size_of = Some(prefetch::size_of(bytes));
+        self.pass_through(StageInfo::new("weigh").with(|it| it.execution.size_of = size_of))
     }
 }
 
@@ -1475,7 +1479,10 @@ impl<T: Send + 'static> Pipeline<T> {
     /// assert_eq!(even.stats().stage("even").unwrap().dropped(), 5);
     /// ```
     pub fn stats(&self) -> Stats {
-        consume::stats(self)
+        match &self.progress {
+            Some(progress) if progress.run.process.is_current() => progress.stats(),
+            _ => self.fresh_run().stats(tokio::time::Instant::now(), Default::default()),
+        }
     }
 
     /// The plan that will run, as text: each stage with its workers and buffers, what has been rewritten, the
@@ -1557,7 +1564,8 @@ impl<T: Send + 'static> Pipeline<T> {
     /// Shuffles each window by `seed`, in place of the pipeline's own, and in a new order every epoch.
     /// Unlike [`shuffle`](Self::shuffle), it does not make readers shuffle their files.
     pub fn try_shuffle(self, size: usize, seed: u64) -> Self {
-        window::try_shuffle(self, size, seed)
+        let stage = StageInfo::ordered("try_shuffle", format_args!("{size}, seed={seed}"));
+        window::shuffle(self, stage.with(|it| it.draws.seed = Some((seed, shuffle::PURPOSE))), size)
     }
 
     /// The same as [`sort_pool`](Self::sort_pool).

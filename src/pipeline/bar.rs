@@ -4,8 +4,6 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::pipeline::Pipeline;
-
 pub(crate) fn start(done: u64, len: Option<u64>) -> ProgressBar {
     let template = match len {
         Some(_) => "{wide_bar} {human_pos}/{human_len}, {per_sec:1}, {eta} left",

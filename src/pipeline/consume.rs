@@ -1,5 +1,14 @@
 //! Starting a pipeline, and asking how far it has come.
 
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use futures::Stream;
+use futures::stream::FusedStream;
+
 use crate::error::{Error, Result, positive};
 use crate::pipeline::Pipeline;
 use crate::pipeline::checkpoint::stored::{Checkpoint, Content, Part, Sharing};
@@ -11,18 +20,8 @@ use crate::pipeline::ranks::Replica;
 use crate::pipeline::ranks::lane::Lane;
 use crate::pipeline::run::driver::Driver;
 use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::report::Waits;
 use crate::pipeline::run::shared::Run;
 use crate::pipeline::run::stall::StallTimer;
-use crate::stats::Stats;
-use futures::Stream;
-use futures::stream::FusedStream;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll};
-use std::time::Duration;
-use tokio::time::Instant;
 
 pub(crate) fn len<T: Send + 'static>(pipeline: &Pipeline<T>) -> Option<u64> {
     match (pipeline.plan.length)(Share { replica: pipeline.own_replica().ok()?, lanes: 1 }) {
@@ -32,21 +31,18 @@ pub(crate) fn len<T: Send + 'static>(pipeline: &Pipeline<T>) -> Option<u64> {
 }
 
 pub(crate) fn remaining<T: Send + 'static>(pipeline: &Pipeline<T>) -> Option<u64> {
-    match pipeline.is_terminated() || pipeline.settings.is_past() {
-        true => Some(0),
-        false => {
-            let replica =
-                pipeline.own_replica().ok().filter(|&replica| !pipeline.is_resized(replica))?;
-            Some(pipeline.len()?.saturating_sub(pipeline.counts(replica).0))
-        }
+    if pipeline.is_terminated() || pipeline.settings.is_past() {
+        return Some(0);
     }
+    let replica = pipeline.own_replica().ok().filter(|&replica| !pipeline.is_resized(replica))?;
+    Some(pipeline.len()?.saturating_sub(pipeline.counts(replica).0))
 }
 
 pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Checkpoint> {
     if pipeline.progress.is_none() && pipeline.is_template.load(Relaxed) {
         return Err(Error::checkpoint(
             "this pipeline has not run, and does not know how far the copies from its `epoch` or `fresh` have come: \
-                 keep the copy in a variable, and call `checkpoint` on that",
+             keep the copy in a variable, and call `checkpoint` on that",
         ));
     }
     let run = pipeline.run();
@@ -82,22 +78,15 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
     }))
 }
 
-pub(crate) fn stats<T: Send + 'static>(pipeline: &Pipeline<T>) -> Stats {
-    match &pipeline.progress {
-        Some(progress) if progress.run.process.is_current() => progress.stats(),
-        _ => pipeline.fresh_run().stats(Instant::now(), Waits::default()),
-    }
-}
-
 impl<T: Send + 'static> Pipeline<T> {
-    pub(crate) fn own_replica(&self) -> Result<Replica> {
+    fn own_replica(&self) -> Result<Replica> {
         self.progress
             .as_ref()
             .map_or_else(|| self.settings.replica(), |progress| Ok(progress.run.replica))
     }
 
     /// The items delivered and the good ones among them, with those before a resume.
-    pub(crate) fn counts(&self, replica: Replica) -> (u64, u64) {
+    fn counts(&self, replica: Replica) -> (u64, u64) {
         let before = self.settings.saved().map(|saved| saved.0.part_of(replica));
         let (items, good) = before.map_or((0, 0), |part| (part.delivered, part.steps));
         let since = self
@@ -107,7 +96,7 @@ impl<T: Send + 'static> Pipeline<T> {
         (items.saturating_add(since.0), good.saturating_add(since.1))
     }
 
-    pub(crate) fn is_resized(&self, replica: Replica) -> bool {
+    fn is_resized(&self, replica: Replica) -> bool {
         let length = |world| {
             Some((self.plan.length)(Share { replica: Replica::new(0, world).ok()?, lanes: 1 }))
         };
@@ -122,7 +111,7 @@ impl<T: Send + 'static> Pipeline<T> {
         self.progress.as_ref().map_or_else(|| self.fresh_run(), |progress| progress.run.clone())
     }
 
-    fn fresh_run(&self) -> Arc<Run> {
+    pub(crate) fn fresh_run(&self) -> Arc<Run> {
         // `check` reports a replica that cannot be had.
         Run::new(self.stages(), &self.settings, self.settings.replica().unwrap_or(Replica::ALONE))
     }
@@ -152,7 +141,7 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Starts the tasks, unless there is nothing to do.
-    pub(crate) fn start(&self, run: &Arc<Run>) -> Result<Option<Driver<T>>> {
+    fn start(&self, run: &Arc<Run>) -> Result<Option<Driver<T>>> {
         self.check(run)?;
         let settings = &self.settings;
         if settings.is_past() {
@@ -180,33 +169,20 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     #[cold]
-    pub(crate) fn first_poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
-        let (run, began) = (self.run(), Instant::now());
-        let started = StallTimer::new(&run, self.settings.dedicated_runtime)
-            .and_then(|stall_timer| Ok((self.start(&run)?, stall_timer)));
-        #[cfg(feature = "progress")]
-        let bar = (self.settings.shows_progress
-            && run.replica.rank() == 0
-            && matches!(started, Ok((Some(_), _))))
-        .then(|| {
-            crate::pipeline::bar::start(
-                self.counts(run.replica).1,
-                self.remaining().and(self.len()),
-            )
+    fn first_poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
+        let run = self.run();
+        let mut progress = Box::new(Progress::new(run.clone()));
+        let started = StallTimer::new(&run, self.settings.dedicated_runtime).and_then(|timer| {
+            (progress.stall_timer, progress.driver) = (timer, self.start(&run)?);
+            Ok(())
         });
-        let progress = self.progress.insert(Box::new(Progress::new(run, began)));
         #[cfg(feature = "progress")]
-        {
-            progress.bar = bar;
+        if self.settings.shows_progress && run.replica.rank() == 0 && progress.driver.is_some() {
+            let (done, len) = (self.counts(run.replica).1, self.remaining().and(self.len()));
+            progress.bar = Some(super::bar::start(done, len));
         }
-        match started {
-            Ok((Some(driver), stall_timer)) => {
-                (progress.driver, progress.stall_timer) = (Some(driver), stall_timer)
-            }
-            Ok((None, _)) => return progress.end(None),
-            Err(failure) => return progress.end(Some(failure)),
-        }
-        progress.poll(cx)
+        let progress = self.progress.insert(progress);
+        if progress.driver.is_some() { progress.poll(cx) } else { progress.end(started.err()) }
     }
 }
 

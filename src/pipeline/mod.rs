@@ -140,6 +140,11 @@ impl<T: Send + 'static> Pipeline<T> {
         Self::assemble(plan, settings)
     }
 
+    /// Adds a stage that does no work of its own.
+    pub(crate) fn pass_through(self, stage: StageInfo) -> Self {
+        self.wrap(stage, std::convert::identity, |mut start, input| input.open(start.input(0)))
+    }
+
     pub(crate) fn stages(&self) -> &[StageInfo] {
         &self.plan.stages
     }

@@ -46,14 +46,14 @@ pub(crate) struct Delivery {
 
 impl<T: Send + 'static> Progress<T> {
     /// It has ended until it is given a driver.
-    pub fn new(run: Arc<Run>, began: Instant) -> Self {
+    pub fn new(run: Arc<Run>) -> Self {
         Self {
             run,
             driver: None,
             delivery: Delivery::default(),
             finished: false,
             coop: CoopBudget::default(),
-            began,
+            began: Instant::now(),
             ended: None,
             waiting_since: None,
             waited: Duration::ZERO,

@@ -63,50 +63,40 @@ impl<T: Send + 'static> Pipeline<T> {
         })
     }
 
-    pub(crate) fn map_on_tasks<
-        U: Send + 'static,
-        E: Into<BoxError>,
-        Fut: Future<Output = Result<U, E>> + Send,
-    >(
+    pub(crate) fn map_on_tasks<U: Send + 'static, E: Into<BoxError>, Fut>(
         self,
         stage: StageInfo,
         concurrency: Concurrency,
         f: impl Fn(T) -> Fut + Send + Sync + 'static,
-    ) -> Pipeline<U> {
+    ) -> Pipeline<U>
+    where
+        Fut: Future<Output = Result<U, E>> + Send,
+    {
         let (f, plan) =
             (Arc::new(f), AsyncPlan::new(concurrency, stage.saved.unresumable.is_none(), 1));
         let stage = stage.paced(Pace::MayFail).runs(Runs::OnTasks(concurrency));
         self.then(stage.checked(concurrency.check()), identity, move |start| {
             let shared = Arc::new((f.clone(), start.handle.clone()));
-            Ok(plan.start_each(
-                start.handle.counters().clone(),
-                start.handle.sizing(),
-                move |Marked { value, mark, trace, extra }| {
-                    let shared = shared.clone();
-                    async move {
-                        let (f, handle) = &*shared;
-                        handle.run.proceed().await;
-                        let value = match value {
-                            Ok(value) => {
-                                let job =
-                                    AssertUnwindSafe(async { f(value).await.map_err(Into::into) });
-                                let _listed = handle.at(|| Subject::Record(trace));
-                                let result = job.catch_unwind().await;
-                                handle.classify(
-                                    &trace,
-                                    result.map_err(|panic| {
-                                        handle.locate(Error::panic(panic), &trace)
-                                    })?,
-                                )?
-                            }
-                            Err(bad) => Err(bad),
-                        };
-                        let mut output = Marked { value, mark, trace, extra };
-                        handle.weigh(&mut output)?;
-                        Ok(output)
-                    }
-                },
-            ))
+            let (counters, sizing) = (start.handle.counters().clone(), start.handle.sizing());
+            Ok(plan.start_each(counters, sizing, move |Marked { value, mark, trace, extra }| {
+                let shared = shared.clone();
+                async move {
+                    let (f, handle) = &*shared;
+                    handle.run.proceed().await;
+                    let value = match value {
+                        Ok(value) => {
+                            let _listed = handle.at(|| Subject::Record(trace));
+                            let job = async { f(value).await.map_err(Into::into) };
+                            let result = AssertUnwindSafe(job).catch_unwind().await;
+                            let locate = |panic| handle.locate(Error::panic(panic), &trace);
+                            handle.classify(&trace, result.map_err(locate)?)?
+                        }
+                        Err(bad) => Err(bad),
+                    };
+                    let mut output = Marked { value, mark, trace, extra };
+                    handle.weigh(&mut output).map(|()| output)
+                }
+            }))
         })
     }
 }

@@ -3,7 +3,6 @@
 //! A shuffle of unparsed records moves less, and its resume parses nothing that it passes over. A
 //! `par_map` that parses its own input finds it in the processor's cache, and saves a hand-over.
 
-use std::convert::identity;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -95,22 +94,15 @@ impl<T: Send + 'static> Pipeline<T> {
             return self.add_workers(stage, workers, f);
         };
         // The parser keeps a stage, which counts its items and is named in its errors.
-        let records = self.records(&unparsed).wrap(
-            StageInfo::new(NAME).runs(Runs::InNextStage),
-            identity,
-            |mut start, input| input.open(start.input(0)),
-        );
+        let records =
+            self.records(&unparsed).pass_through(StageInfo::new(NAME).runs(Runs::InNextStage));
         records.add_weighing_workers(stage, workers, Some(weigh), move |record, trace, start| {
-            match catch_panic(|| (unparsed.parse)(&record))
-                .unwrap_or_else(|panic| Err(panic.into()))
-            {
-                Ok(item) => f(item, trace, start),
-                Err(error) => Err(start
-                    .handle
-                    .input(0)
-                    .locate(Error::adopt(ErrorKind::BadRecord, error), trace)
-                    .into()),
-            }
+            let parsed =
+                catch_panic(|| (unparsed.parse)(&record)).unwrap_or_else(|panic| Err(panic.into()));
+            let locate = |error| {
+                start.handle.input(0).locate(Error::adopt(ErrorKind::BadRecord, error), trace)
+            };
+            f(parsed.map_err(locate)?, trace, start)
         })
     }
 
