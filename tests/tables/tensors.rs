@@ -63,6 +63,15 @@ async fn a_table_as_a_record_has_tensors_of_its_own_types_and_lists_for_the_rest
 }
 
 #[tokio::test]
+async fn a_record_keeps_each_of_two_columns_with_one_name() {
+    for format in PLAIN {
+        let table = table(format, [("n", ints([1, 2])), ("n", ints([3, 4]))]).await;
+        let expected = [[1i64, 2], [3, 4]].map(|it| ("n", Value::Tensor(tensor(&[2], &it))));
+        assert_eq!(table.to_record().unwrap(), Record::from_iter(expected));
+    }
+}
+
+#[tokio::test]
 async fn a_column_has_an_axis_for_each_level_of_lists_and_any_element_type() {
     const ID: i64 = (1 << 60) + 1;
     for format in PLAIN {

@@ -2,7 +2,6 @@
 
 use std::any::Any;
 use std::ops::Range;
-use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float32Type, Float64Type, Int32Type, Int64Type};
@@ -32,43 +31,36 @@ impl Table {
     /// If it is missing, holds a null or anything but numbers and booleans, has lists or tensors of
     /// different shapes, or has a value that `E` cannot hold.
     pub fn column<E: Element>(&self, name: &str) -> Result<Tensor> {
-        let mut column = self.find(name)?;
-        column.append::<E>(0..self.len().min(1), &mut Vec::new().into())?;
-        // If there is no room for rows like the first, the likely cause is that the others differ.
-        let room = volume(&column.shape).and_then(|len| Buffer::<E>::with_room(len));
-        let mut values = room.unwrap_or_else(|_| Vec::new().into());
-        column.append(0..self.len(), &mut values)?;
-        Tensor::from_buffer(vec![values.len()], values).reshape(column.shape)
+        self.find(name)?.tensor::<E>()
     }
 
     /// All the columns. One of numbers or booleans is a tensor of its own type, shaped as by
     /// [`column`](Self::column). Any other is a list with a value for each row, and so is one that
     /// holds a null or lists of different lengths in this table.
     pub fn to_record(&self) -> Result<Record<Value>> {
-        let field = |name: &str| {
-            let Column { array, layout, .. } = self.find(name)?;
-            let tensor = layout
-                .element_type(array.data_type())
-                .and_then(|element| typed!(element, E => self.column::<E>(name)).ok());
+        let field = |at| {
+            let Column { name, array, layout, .. } = self.at(at);
+            let element = layout.element_type(array.data_type());
+            let tensor = element.and_then(|of| typed!(of, E => self.at(at).tensor::<E>()).ok());
             let rows = Cell::List(Box::new((0..self.len()).map(|row| cell(array, layout, row))));
             let value = tensor.map_or_else(|| Value::deserialize(rows), |it| Ok(Value::Tensor(it)));
-            let named = |error| Error::bad(format!("column \"{name}\": {error}"));
-            Ok((Arc::from(name), value.map_err(named)?))
+            Ok((name, value.map_err(|why| Error::bad(format!("column \"{name}\": {why}")))?))
         };
-        self.column_names().map(field).collect()
+        (0..self.selection.columns.len()).map(field).collect()
     }
 
     fn find(&self, name: &str) -> Result<Column<'_>> {
-        let Some(at) = names::find(name, self.column_names()) else {
+        names::find(name, self.column_names()).map(|at| self.at(at)).ok_or_else(|| {
             let all = Vec::from_iter(self.column_names()).join(", ");
-            return Err(Error::bad(format!(
-                "there is no column \"{name}\" (the table has: {all})"
-            )));
-        };
-        let at = self.selection.columns[at].1;
-        let (array, layout) = (self.batch.column(at), self.selection.layouts.get(at));
-        let layout = layout.unwrap_or(&Layout::Plain);
-        Ok(Column { name: name.into(), array, layout, shape: vec![self.len()] })
+            Error::bad(format!("there is no column \"{name}\" (the table has: {all})"))
+        })
+    }
+
+    /// The column at this place among [`column_names`](Self::column_names).
+    fn at(&self, place: usize) -> Column<'_> {
+        let (name, at) = &self.selection.columns[place];
+        let layout = self.selection.layouts.get(*at).unwrap_or(&Layout::Plain);
+        Column { name, array: self.batch.column(*at), layout, shape: vec![self.len()] }
     }
 
     /// These columns side by side, as a row-major tensor of `[rows, features]`. A column of lists
@@ -137,7 +129,7 @@ fn copy_four<T: ArrowPrimitiveType>(
 }
 
 struct Column<'a> {
-    name: String,
+    name: &'a str,
     array: &'a dyn Array,
     layout: &'a Layout,
     /// The number of rows, and the axes that have been found in them.
@@ -145,6 +137,16 @@ struct Column<'a> {
 }
 
 impl Column<'_> {
+    fn tensor<E: Element>(mut self) -> Result<Tensor> {
+        let rows = self.array.len();
+        self.append::<E>(0..rows.min(1), &mut Vec::new().into())?;
+        // If there is no room for rows like the first, the likely cause is that the others differ.
+        let room = volume(&self.shape).and_then(Buffer::<E>::with_room);
+        let mut values = room.unwrap_or_else(|_| Vec::new().into());
+        self.append(0..rows, &mut values)?;
+        Tensor::from_buffer(vec![values.len()], values).reshape(self.shape)
+    }
+
     /// Appends the numbers in some rows. Their lists must fit the later axes of `shape`, or add them.
     fn append<E: Element>(&mut self, rows: Range<usize>, out: &mut Buffer<E>) -> Result<()> {
         append(self.array, self.layout, rows, 1, &mut self.shape, out)

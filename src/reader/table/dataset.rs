@@ -70,9 +70,11 @@ struct Shared {
     files: Vec<(Listed, Bytes)>,
     maps: MapCheck,
     description: Description,
-    /// The other decoded groups with their sizes, and the sum of those.
-    kept: Mutex<(LruCache<usize, (Table, usize)>, usize)>,
+    kept: Mutex<Kept>,
 }
+
+/// The decoded groups that take memory, with their sizes, and the sum of those.
+type Kept = (LruCache<usize, (Table, usize)>, usize);
 
 impl<T: DeserializeOwned> TableRows<T> {
     /// Reads the footers of Parquet files, and fails if one is damaged.
