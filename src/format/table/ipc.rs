@@ -158,8 +158,8 @@ impl Footer {
     pub fn parse(bytes: &[u8], size: u64, request: &Request) -> Result<Self> {
         let options = &*request.options;
         let parse = |bytes| verified!(arrow_ipc::root_as_footer_with_opts, bytes, options);
-        let mended = parse(bytes).is_err().then(|| without_pickles(bytes));
-        let footer = parse(mended.as_deref().unwrap_or(bytes))?;
+        let mut mended = None;
+        let footer = parse(bytes).or_else(|_| parse(mended.insert(without_pickles(bytes))))?;
         let place = |block: &Block| {
             let header = inside(block.offset(), block.metaDataLength().into(), size)?;
             if header.end - header.start > options.max_record_bytes as u64 {

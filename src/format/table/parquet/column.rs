@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow_schema::DataType::{self, *};
 use arrow_schema::TimeUnit;
-use parquet::arrow::push_decoder::PushBuffers;
 use parquet::basic::Encoding::{DELTA_BYTE_ARRAY, DELTA_LENGTH_BYTE_ARRAY};
 use parquet::basic::Type;
 use parquet::column::page::Page;
@@ -14,6 +13,7 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
 
+use super::chunks::Chunks;
 use super::claims;
 use crate::error::{Error, Result};
 use crate::format::options::Options;
@@ -28,7 +28,7 @@ pub(super) struct Column<'a> {
     /// What it is decoded as.
     pub of: &'a DataType,
     pub rows: usize,
-    pub chunks: &'a Arc<PushBuffers>,
+    pub chunks: &'a Arc<Chunks>,
 }
 
 /// What the headers of a column's pages add up to.
@@ -81,7 +81,7 @@ impl Column<'_> {
         Ok(sizes)
     }
 
-    fn pages(&self) -> Result<SerializedPageReader<PushBuffers>, ParquetError> {
+    fn pages(&self) -> Result<SerializedPageReader<Chunks>, ParquetError> {
         SerializedPageReader::new(self.chunks.clone(), self.stored, self.rows, None)
     }
 

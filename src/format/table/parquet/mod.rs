@@ -1,6 +1,7 @@
 //! Parquet's footer, and its row groups.
 
 mod calendar;
+mod chunks;
 mod claims;
 mod column;
 mod schema;
@@ -11,10 +12,10 @@ use std::sync::Arc;
 
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use parquet::arrow::push_decoder::PushBuffers;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
 use parquet::file::reader::ChunkReader;
 
+use self::chunks::Chunks;
 use self::column::{Bound, Column};
 use self::schema::Decoded;
 use super::group::{
@@ -103,10 +104,9 @@ impl File {
         let sizes = columns.map(|column| column.uncompressed_size().max(column.compressed_size()));
         within_limit(sizes.fold(0, i64::saturating_add), "bytes", &self.options)?;
         let (ranges, selection) = (joined(ranges), self.decoded.selection.clone());
-        let parts = ranges.clone();
+        let starts = Vec::from_iter(ranges.iter().map(|range| range.start));
         let decode = move |bytes, part: Option<usize>| {
-            let mut chunks = PushBuffers::new(self.size);
-            chunks.push_ranges(parts.clone(), bytes).map_err(damaged)?;
+            let chunks = Chunks { starts: starts.clone(), bytes, size: self.size };
             let size = self.checked_size(number, rows, &Arc::new(chunks.clone()))?;
             if part.is_none() {
                 within_limit(size, "bytes once it is decoded", &self.options)?;
@@ -127,7 +127,7 @@ impl File {
 
     /// Checks a group's columns, and gives at most how many bytes they take once they are decoded.
     /// That is over the limit only if they do take more.
-    fn checked_size(&self, number: usize, rows: usize, chunks: &Arc<PushBuffers>) -> Result<i64> {
+    fn checked_size(&self, number: usize, rows: usize, chunks: &Arc<Chunks>) -> Result<i64> {
         let group = self.decoded.metadata.metadata().row_group(number);
         let (mut unpacked, mut columns) = (0, Vec::new());
         for place in self.columns(number) {
