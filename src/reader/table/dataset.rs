@@ -1,7 +1,6 @@
 //! The rows of Parquet and Arrow files, by index.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -50,6 +49,8 @@ use crate::system::sync::lock;
 /// assert_eq!(order.read(rows, 4).blocking().count(), 3);
 /// # Ok::<(), batchline::BoxError>(())
 /// ```
+#[derive(derive_more::Debug)]
+#[debug("TableRows({:?})", shared.description.identity)]
 pub struct TableRows<T> {
     shared: Arc<Shared>,
     cache_bytes: usize,
@@ -257,11 +258,5 @@ impl<T: DeserializeOwned + Send + 'static> Dataset for TableRows<T> {
 impl<T> Clone for TableRows<T> {
     fn clone(&self) -> Self {
         Self { shared: self.shared.clone(), ..*self }
-    }
-}
-
-impl<T> fmt::Debug for TableRows<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("TableRows").field(&self.shared.description.identity).finish()
     }
 }
