@@ -9,6 +9,7 @@ use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::minibatch::Stretch;
 use crate::pipeline::plan::info::{Fillers, Pace, StageInfo};
 use crate::pipeline::plan::length::Length;
+use crate::pipeline::ranks::Replica;
 use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
 
@@ -78,16 +79,16 @@ fn pack<Out: Send + 'static>(
         .checked(positive("the number of samples in a batch", samples))
         .checked(positive("the truncation length", steps))
         .checked(check(&schema, rows));
-    let layouts = input.then(stage, Length::unknown, move |start| {
-        let replica = start.handle.run.replica;
-        let (rank, world) = if is_split { (replica.rank(), replica.world_size()) } else { (0, 1) };
+    let layouts = input.add_stage(stage, Length::unknown, move |start| {
+        let replica = if is_split { start.handle.run.replica } else { Replica::ALONE };
+        let world = replica.world_size();
         if rows < world {
             return Err(Error::setup(format!(
                 "{samples} samples make {rows} rows of {steps} steps, which {world} ranks cannot share: \
                  ask for more samples, or fewer steps"
             )));
         }
-        Rows::open(start, rows / world + usize::from(rank < rows % world), steps)
+        Ok(Rows::new(replica.share_of(rows as u64) as usize, steps))
     });
     let copy = move |layout: Layout, _: &_, _: &_| {
         Ok(join(copy(&schema, steps, &layout)?, layout.stretch))

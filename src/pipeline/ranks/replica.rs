@@ -82,4 +82,15 @@ impl Replica {
     pub fn world_size(&self) -> usize {
         self.world_size
     }
+
+    /// Whether item `number` is this rank's, when the ranks take items in turn.
+    #[inline]
+    pub(crate) fn takes(&self, number: usize) -> bool {
+        number % self.world_size == self.rank
+    }
+
+    /// How many of `total` items it then takes.
+    pub(crate) fn share_of(&self, total: u64) -> u64 {
+        total.saturating_sub(self.rank as u64).div_ceil(self.world_size as u64)
+    }
 }

@@ -41,10 +41,9 @@ impl MinibatchSize {
     }
 
     pub(super) fn local_budget(&self, replica: Replica) -> u64 {
-        let (rank, world) = (replica.rank() as u64, replica.world_size() as u64);
         match self.local {
             Local::Each(samples) => samples,
-            Local::Divided(samples) => (samples / world + u64::from(rank < samples % world)).max(1),
+            Local::Divided(samples) => replica.share_of(samples).max(1),
         }
     }
 
