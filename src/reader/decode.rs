@@ -251,7 +251,7 @@ impl<F: Format> Decoding<F> {
     }
 }
 
-/// Cuts a whole file on this thread. The ends of its records are offsets in it, if it is plain UTF-8.
+/// Cuts a whole file on this thread. No record has an end, unless that is an offset in the file.
 pub(super) fn cut_here<F: Format>(
     file: &Listed,
     format: F,
@@ -268,7 +268,10 @@ pub(super) fn cut_here<F: Format>(
         if decoding.wants_input {
             decoding.input = blocks.next().transpose()?;
         }
-        decoding.cut(BLOCK, Wanted::ALL).records.into_iter().try_for_each(&mut each)?;
+        for record in decoding.cut(BLOCK, Wanted::ALL).records {
+            let is_offset = decoding.is_plain && decoding.transcoder.is_none();
+            each(Cut { end: if is_offset { record.end } else { 0 }, ..record })?;
+        }
     }
     Ok(())
 }

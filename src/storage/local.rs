@@ -73,7 +73,7 @@ pub(super) fn check_unchanged(listed: &Listed, now: &Metadata) -> io::Result<()>
 }
 
 /// `wanted` bytes from `offset`, and the open file. It fails if the file is no longer as listed.
-pub(crate) fn read_block(
+pub(super) fn read_block(
     listed: &Listed,
     open: Option<File>,
     offset: u64,

@@ -2,7 +2,7 @@
 
 use batchline::ErrorKind;
 use batchline::prelude::*;
-use batchline::reader::Ctf;
+use batchline::reader::{Ctf, CtfOptions};
 use batchline::testing;
 
 use crate::common::{assert_says, checkpoint_after, failure};
@@ -27,6 +27,23 @@ fn forms(text: &str) -> impl Iterator<Item = Vec<u8>> {
 fn every_form_of_a_file_gives_the_same_sequences() {
     for form in forms("4 |x 1 2 |y 3:4 |# é\n|x 5\n9 |y |x 6\n") {
         assert_eq!(read(&schema(), form).unwrap(), ["4 x[1 2, 5 0] y[3:4]", "9 x[6 0] y[]"]);
+    }
+}
+
+#[test]
+fn lines_between_sequences_are_in_none_of_them_in_every_form() {
+    for form in forms("|# top\n|x 1\n7 |# an id alone\n\u{feff}\u{feff}|x 2\n|# end\n") {
+        assert_eq!(read(&only_x(), form).unwrap(), ["0 x[1]", "1 x[2]"]);
+    }
+}
+
+#[test]
+fn a_line_over_the_limit_is_named_inside_a_sequence_and_cannot_be_skipped() {
+    let folder = Folder::new();
+    for form in forms("1 |x 1\n2 |x 2\n2 |x 3\n2 |x 1234567\n3 |x 4\n") {
+        let files = Files::from(folder.write("a.ctf", form)).max_record_bytes(9);
+        let error = CtfOptions::new().max_errors(9).open(files, &only_x()).unwrap_err();
+        assert_says(error, &["a.ctf, line 4", "longer than 9 bytes"]);
     }
 }
 

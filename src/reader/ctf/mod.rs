@@ -6,14 +6,15 @@ mod texts;
 use std::fmt;
 use std::sync::Arc;
 
-use self::scan::{Entry, Scan};
-use self::texts::Texts;
+use self::scan::Scan;
 use super::description::{Description, describe};
 use super::files::Files;
 use super::on_thread;
 use crate::data::{Record, Schema};
 use crate::error::{BoxError, Error, Result, positive};
-use crate::format::ctf::{Input, Line, Sequence};
+use crate::format::Format;
+use crate::format::ctf::sequence::Wanted;
+use crate::format::ctf::{CtfSequences, Text};
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
 use crate::random::digest::Digest;
 use crate::sampler::Timeline;
@@ -85,35 +86,27 @@ impl CtfOptions {
 
     /// [`Ctf::open`] with these options.
     pub fn open(&self, files: impl Into<Files>, schema: &Schema) -> Result<Ctf> {
-        let (files, inputs): (Files, _) = (files.into(), self.inputs(schema)?);
+        let files: Files = files.into();
+        let format = CtfSequences::new(
+            self.streams(schema)?,
+            self.ignore_ids,
+            files.options.max_record_bytes,
+        );
         let length_from = self.length_from.as_deref().map(|name| schema.id(name)).transpose()?;
         positive("the size of a chunk", self.chunk_bytes.unwrap_or(1))?;
         let listed = files.find()?;
-        let mut scan = Scan::new(&inputs, self, length_from, files.options.max_record_bytes);
-        let (description, mut texts) = (describe(&listed)?, Texts::default());
-        for file in listed.files {
-            let name = file.path.to_string_lossy().into();
-            scan.file(name, texts.add(file, &files.options)?)?;
-        }
-        let Scan { entries, sizes, skipped, first_skipped, .. } = scan;
-        let content = entries.iter().fold(Digest::default(), |sum, entry| sum.word(entry.digest));
-        Ok(Ctf(Arc::new(Index {
-            description: description.and(format_args!(
-                "{} sequences #{:016x}",
-                entries.len(),
-                content.finish()
-            )),
-            chunks: self.chunks(&sizes),
-            schema: schema.clone(),
-            inputs,
-            texts,
-            entries,
-            skipped,
-            first_skipped,
-        })))
+        let description = describe(&listed)?;
+        let mut scan = Scan { max_errors: self.max_errors, length_from, ..Scan::default() };
+        listed.files.iter().try_for_each(|file| scan.file(file, &format, &files.options))?;
+        let content =
+            scan.entries.iter().fold(Digest::default(), |sum, entry| sum.word(entry.digest));
+        let (count, content) = (scan.entries.len(), content.finish());
+        let description = description.and(format_args!("{count} sequences #{content:016x}"));
+        let chunks = self.chunks(&std::mem::take(&mut scan.sizes));
+        Ok(Ctf(Arc::new(Index { schema: schema.clone(), format, scan, chunks, description })))
     }
 
-    fn inputs(&self, schema: &Schema) -> Result<Vec<Input>> {
+    fn streams(&self, schema: &Schema) -> Result<Arc<[Wanted]>> {
         let mut labels: Vec<&str> = schema.streams().iter().map(|stream| stream.name()).collect();
         for (stream, alias) in &self.aliases {
             labels[schema.id(stream)?] = alias;
@@ -124,12 +117,8 @@ impl CtfOptions {
                 labels[at]
             )));
         }
-        schema
-            .streams()
-            .iter()
-            .zip(labels)
-            .map(|(stream, label)| Input::new(stream, label))
-            .collect()
+        let streams = schema.streams().iter().zip(labels);
+        streams.map(|(stream, label)| Wanted::new(stream, label)).collect()
     }
 
     /// The number of sequences in each chunk, from the memory that each sequence takes.
@@ -173,13 +162,10 @@ pub struct Ctf(Arc<Index>);
 
 struct Index {
     schema: Schema,
-    inputs: Vec<Input>,
-    texts: Texts,
-    entries: Vec<Entry>,
+    format: CtfSequences,
+    scan: Scan,
     chunks: Vec<usize>,
     description: Description,
-    skipped: u64,
-    first_skipped: Vec<Error>,
 }
 
 impl Ctf {
@@ -203,12 +189,12 @@ impl Ctf {
 
     /// Each sequence's id. Where every line is a sequence, it is the sequence's number in its file.
     pub fn ids(&self) -> impl ExactSizeIterator<Item = u64> {
-        self.0.entries.iter().map(|entry| entry.id)
+        self.0.scan.entries.iter().map(|entry| entry.id)
     }
 
     /// Each sequence's number of samples.
     pub fn lengths(&self) -> impl ExactSizeIterator<Item = usize> {
-        self.0.entries.iter().map(|entry| entry.len)
+        self.0.scan.entries.iter().map(|entry| entry.len)
     }
 
     /// The timeline of these sequences, with their chunks, to [`read`](Timeline::read) them on.
@@ -218,12 +204,12 @@ impl Ctf {
 
     /// How many bad samples and lines were skipped.
     pub fn skipped(&self) -> u64 {
-        self.0.skipped
+        self.0.scan.skipped
     }
 
     /// The errors of the first hundred of those.
     pub fn skipped_errors(&self) -> &[Error] {
-        &self.0.first_skipped
+        &self.0.scan.first_skipped
     }
 }
 
@@ -234,32 +220,32 @@ impl Index {
         indices: &[usize],
         records: &mut Vec<Result<Record, BoxError>>,
     ) -> Result<(), BoxError> {
-        let entry = |index: usize| self.entries.get(index);
-        let text = |index: usize| entry(index).map(|entry| entry.text);
-        let mut reader = self.texts.reader();
-        for run in indices.chunk_by(|&a, &b| a.checked_add(1) == Some(b) && text(a) == text(b)) {
-            let first = entry(run[0]).ok_or_else(|| out_of_range(run[0], self.entries.len()))?;
-            let (run, start) = (&self.entries[run[0]..][..run.len()], first.bytes.start);
-            let bytes = reader.read(first.text, start..run[run.len() - 1].bytes.end)?;
-            for entry in run {
-                let lines = &bytes
-                    [(entry.bytes.start - start) as usize..(entry.bytes.end - start) as usize];
-                records.push(Ok(self.parse(entry, lines)?));
+        let Scan { entries, texts, .. } = &self.scan;
+        let file = |index: usize| entries.get(index).map(|entry| entry.file);
+        for indices in indices.chunk_by(|&a, &b| file(a) == file(b)) {
+            let mut open = None;
+            for run in indices.chunk_by(|&a, &b| a.checked_add(1) == Some(b)) {
+                let first =
+                    entries.get(run[0]).ok_or_else(|| out_of_range(run[0], entries.len()))?;
+                let (run, start) = (&entries[run[0]..][..run.len()], first.bytes.start);
+                let bytes =
+                    texts.read(first.file, start..run[run.len() - 1].bytes.end, &mut open)?;
+                for entry in run {
+                    let part =
+                        (entry.bytes.start - start) as usize..(entry.bytes.end - start) as usize;
+                    // Its faults are passed over, since opening has counted them.
+                    let sequence =
+                        self.format.parse(Text { id: None, bytes: bytes.slice(part) })?;
+                    if sequence.digest.finish() != entry.digest {
+                        let changed = Error::fatal("the file changed while it was in use");
+                        return Err(texts.files[entry.file].0.locate(changed).into());
+                    }
+                    records
+                        .push(Ok(sequence.finish(&self.format.streams).map_err(Error::fatal)?));
+                }
             }
         }
         Ok(())
-    }
-
-    /// Faults are passed over, since opening has counted them.
-    fn parse(&self, entry: &Entry, lines: &[u8]) -> Result<Record> {
-        let mut sequence = Sequence::new(&self.inputs);
-        for line in lines.split(|&byte| byte == b'\n').filter_map(|line| Line::parse(line).ok()?) {
-            sequence.add(&line, |_| Ok(()))?;
-        }
-        match sequence.digest.finish() == entry.digest {
-            true => sequence.finish().map_err(Error::fatal),
-            false => Err(self.texts.changed(entry.text)),
-        }
     }
 }
 
@@ -267,7 +253,7 @@ impl Dataset for Ctf {
     type Item = Record;
 
     fn len(&self) -> usize {
-        self.0.entries.len()
+        self.0.scan.entries.len()
     }
 
     async fn get(&self, index: usize) -> Result<Record, BoxError> {
@@ -281,7 +267,7 @@ impl Dataset for Ctf {
 
     fn access(&self) -> Access {
         // Few large records, so that the reads under way hold little.
-        Access::Bulk((self.0.entries.len() / self.0.chunks.len().max(1)).clamp(1, 256))
+        Access::Bulk((self.len() / self.0.chunks.len().max(1)).clamp(1, 256))
     }
 
     fn identity(&self) -> String {

@@ -1,26 +1,24 @@
-//! CNTK's text format: the lines of one sequence in, a record out.
+//! The samples of one sequence of CTF: its lines in, a record out.
 
 use std::any::Any;
 
+use super::{Line, Text, is_space, quote, whole};
 use crate::data::buffer::with_room;
 use crate::data::element::{ElementType, Number, typed};
 use crate::data::{Element, Record, Samples, Sparse, Storage, StreamDescription, Tensor, volume};
 use crate::error::{Error, Result};
 use crate::random::digest::Digest;
 
-/// How much of a bad word an error quotes.
-const QUOTED: usize = 40;
-
 /// A stream to read.
 #[derive(Clone, Debug)]
-pub(crate) struct Input {
+pub(crate) struct Wanted {
     pub stream: StreamDescription,
     /// Its name in the file.
     pub label: String,
     dim: usize,
 }
 
-impl Input {
+impl Wanted {
     pub fn new(stream: &StreamDescription, label: &str) -> Result<Self> {
         let (Some(_), Some(shape)) = (stream.element_type(), stream.sample_shape()) else {
             return Err(Error::setup(format!(
@@ -40,59 +38,6 @@ impl Input {
             dim => Ok(Self { stream: stream.clone(), label: label.into(), dim }),
         }
     }
-}
-
-/// A line that holds an id or samples.
-pub(crate) struct Line<'a> {
-    pub id: Option<u64>,
-    /// All that follows the first `|`.
-    body: &'a [u8],
-}
-
-impl<'a> Line<'a> {
-    /// `None` for a line of comments alone. `text` may still have its ending.
-    pub fn parse(text: &'a [u8]) -> Result<Option<Self>, String> {
-        // On any line, since files that were joined each bring their own.
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text).trim_ascii();
-        let Some(bar) = memchr::memchr(b'|', text) else {
-            return Err(match text {
-                [] => "the line is blank, which CTF does not allow".into(),
-                _ => format!("{} has no \"|\", with which each sample of CTF starts", quote(text)),
-            });
-        };
-        let id = match text[..bar].trim_ascii_end() {
-            [] => None,
-            id => Some(whole(id).ok_or_else(|| format!("{} is not a sequence's id", quote(id)))?),
-        };
-        let line = Self { id, body: &text[bar + 1..] };
-        Ok((id.is_some() || line.has_samples()).then_some(line))
-    }
-
-    pub fn has_samples(&self) -> bool {
-        self.samples().next().is_some()
-    }
-
-    /// Each sample's name and numbers.
-    pub fn samples(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> + use<'a> {
-        let parts = self.body.split(|&byte| byte == b'|').filter(|part| !part.starts_with(b"#"));
-        parts.map(|part| part.split_at(part.iter().position(is_space).unwrap_or(part.len())))
-    }
-}
-
-fn is_space(byte: &u8) -> bool {
-    matches!(byte, b' ' | b'\t')
-}
-
-pub(crate) fn quote(text: &[u8]) -> String {
-    let more = if text.len() > QUOTED { "..." } else { "" };
-    format!("\"{}{more}\"", String::from_utf8_lossy(&text[..text.len().min(QUOTED)]))
-}
-
-fn whole(digits: &[u8]) -> Option<u64> {
-    let add = |sum: u64, &byte: &u8| {
-        sum.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
-    };
-    digits.iter().try_fold(0, add).filter(|_| !digits.is_empty())
 }
 
 /// Whether `word` is `[sign] digits ["." | ["." digits] [("e" | "E") [sign] digits]]`. Rust's own
@@ -137,6 +82,16 @@ fn number<E: Element>(word: &[u8]) -> Result<E, String> {
     value.ok_or_else(|| format!("{} does not fit in {}", quote(word), E::TYPE))
 }
 
+/// The parts of `index:value`.
+fn sparse_entry(word: &[u8], dim: usize) -> Result<(usize, &[u8]), String> {
+    let colon = word.iter().position(|&byte| byte == b':');
+    match colon.and_then(|colon| Some((whole(&word[..colon])?, &word[colon + 1..]))) {
+        Some((index, value)) if index < dim as u64 => Ok((index as usize, value)),
+        Some((index, _)) => Err(format!("index {index} is not below the dimension, {dim}")),
+        None => Err(format!("{} is not \"index:value\", as a sparse stream needs", quote(word))),
+    }
+}
+
 /// One stream's samples so far, as the file has them: short dense ones are not yet padded.
 struct Column {
     element: ElementType,
@@ -151,34 +106,20 @@ struct Column {
 
 impl Column {
     /// Appends a sample, or else nothing.
-    fn push<E: Element>(&mut self, input: &Input, numbers: &[u8]) -> Result<(), String> {
+    fn push<E: Element>(&mut self, wanted: &Wanted, numbers: &[u8]) -> Result<(), String> {
         let values: &mut Vec<E> =
             self.values.downcast_mut().expect("the caller has matched the type");
-        let (before, dim) = (values.len(), input.dim);
+        let (before, dim) = (values.len(), wanted.dim);
         let mut words = numbers.split(is_space).filter(|word| !word.is_empty());
         let pushed = words.try_for_each(|word| {
-            if input.stream.storage() == Storage::Dense {
-                let value = number(word)?;
-                if values.len() - before == dim {
+            if wanted.stream.storage() == Storage::Sparse {
+                let (index, value) = sparse_entry(word, dim)?;
+                self.indices.push(index);
+                values.push(number(value)?);
+            } else {
+                values.push(number(word)?);
+                if values.len() - before > dim {
                     return Err(format!("there are more values than the dimension, {dim}"));
-                }
-                values.push(value);
-                return Ok(());
-            }
-            let colon = word.iter().position(|&byte| byte == b':');
-            match colon.and_then(|colon| Some((whole(&word[..colon])?, &word[colon + 1..]))) {
-                None => {
-                    return Err(format!(
-                        "{} is not \"index:value\", as a sparse stream needs",
-                        quote(word)
-                    ));
-                }
-                Some((index, _)) if index >= dim as u64 => {
-                    return Err(format!("index {index} is not below the dimension, {dim}"));
-                }
-                Some((index, value)) => {
-                    values.push(number(value)?);
-                    self.indices.push(index as usize);
                 }
             }
             Ok(())
@@ -192,102 +133,105 @@ impl Column {
         pushed
     }
 
-    fn finish<E: Element>(self, input: &Input) -> Result<Samples> {
+    fn finish<E: Element>(self, wanted: &Wanted) -> Result<Samples> {
         let mut values: Vec<E> = *self.values.downcast().expect("the caller has matched the type");
         let shape =
-            [&[self.offsets.len() - 1], input.stream.sample_shape().unwrap_or_default()].concat();
-        if input.stream.storage() == Storage::Sparse {
+            [&[self.offsets.len() - 1], wanted.stream.sample_shape().unwrap_or_default()].concat();
+        if wanted.stream.storage() == Storage::Sparse {
             return Sparse::new(shape, self.offsets, self.indices, values).map(Samples::Sparse);
         }
         if values.len() < volume(&shape)? {
             let short = std::mem::replace(&mut values, with_room(volume(&shape)?)?);
             for ends in self.offsets.windows(2) {
                 values.extend_from_slice(&short[ends[0]..ends[1]]);
-                values.resize(values.len() + input.dim - (ends[1] - ends[0]), E::default());
+                values.resize(values.len() + wanted.dim - (ends[1] - ends[0]), E::default());
             }
         }
         Tensor::new(shape, values).map(Samples::Dense)
     }
 }
 
-/// The lines of one sequence, as they are added.
-pub(crate) struct Sequence<'a> {
-    inputs: &'a [Input],
+/// The good samples of one sequence, with a column for each wanted stream.
+pub(crate) struct Sequence {
     columns: Vec<Column>,
-    /// The lines that have a sample of some input.
+    /// The lines that have a sample of some wanted stream.
     pub lines: usize,
     /// Of the text of all the lines.
     pub digest: Digest,
+    /// The bad lines and samples, each with its line's number from 0.
+    pub faults: Vec<(u64, String)>,
 }
 
-impl<'a> Sequence<'a> {
-    pub fn new(inputs: &'a [Input]) -> Self {
-        let column = |input: &Input| {
-            let element = input.stream.element_type().expect("an input has a type");
+impl Sequence {
+    pub(super) fn of(streams: &[Wanted], text: &Text) -> Self {
+        let column = |wanted: &Wanted| {
+            let element = wanted.stream.element_type().expect("a wanted stream has a type");
             let values: Box<dyn Any + Send> = typed!(element, E => Box::new(Vec::<E>::new()));
             Column { element, values, indices: Vec::new(), offsets: vec![0], written: 0, line: 0 }
         };
-        let columns = inputs.iter().map(column).collect();
-        Self { inputs, columns, lines: 0, digest: Digest::default() }
+        let columns = streams.iter().map(column).collect();
+        let mut sequence =
+            Self { columns, lines: 0, digest: Digest::default(), faults: Vec::new() };
+        for (number, line) in text.lines() {
+            match line {
+                Ok(line) => sequence.add(streams, &line, number),
+                Err(fault) => sequence.faults.push((number, fault)),
+            }
+        }
+        sequence
     }
 
-    /// Adds the good samples of a line. `skip` is told of each bad one, and may give up.
-    pub fn add(
-        &mut self,
-        line: &Line<'_>,
-        mut skip: impl FnMut(String) -> Result<()>,
-    ) -> Result<()> {
+    fn add(&mut self, streams: &[Wanted], line: &Line<'_>, number: u64) {
         self.digest = self.digest.bytes(line.body);
-        let number = self.lines + 1;
+        let count = self.lines + 1;
         for (name, numbers) in line.samples() {
-            let Some(at) = self.inputs.iter().position(|input| input.label.as_bytes() == name)
-            else {
-                if name.is_empty() {
-                    skip("a stream's name must follow \"|\", with no space between".into())?;
-                }
+            let Some(at) = streams.iter().position(|wanted| wanted.label.as_bytes() == name) else {
+                let fault = "a stream's name must follow \"|\", with no space between";
+                self.faults.extend(name.is_empty().then(|| (number, fault.into())));
                 continue;
             };
-            let (input, column) = (&self.inputs[at], &mut self.columns[at]);
-            let pushed = if column.line == number {
+            let (wanted, column) = (&streams[at], &mut self.columns[at]);
+            let pushed = if column.line == count {
                 Err("it comes twice on the line".into())
             } else {
-                (self.lines, column.line, column.written) = (number, number, column.written + 1);
-                typed!(column.element, E => column.push::<E>(input, numbers))
+                (self.lines, column.line, column.written) = (count, count, column.written + 1);
+                typed!(column.element, E => column.push::<E>(wanted, numbers))
             };
-            pushed.or_else(|fault| skip(format!("stream \"{}\": {fault}", input.label)))?;
+            if let Err(fault) = pushed {
+                self.faults.push((number, format!("stream \"{}\": {fault}", wanted.label)));
+            }
         }
-        Ok(())
     }
 
-    /// For each input, how many samples the lines have, bad ones included.
+    /// For each wanted stream, how many samples the lines have, bad ones included.
     pub fn written(&self) -> impl Iterator<Item = usize> {
         self.columns.iter().map(|column| column.written)
     }
 
-    /// For each input, how many good samples there are.
+    /// For each wanted stream, how many good samples there are.
     pub fn lengths(&self) -> impl Iterator<Item = usize> {
         self.columns.iter().map(|column| column.offsets.len() - 1)
     }
 
     /// About how much memory the record takes. It decides the chunks, and so a seed's order.
-    pub fn bytes(&self) -> usize {
+    pub fn bytes(&self, streams: &[Wanted]) -> usize {
         const STREAM: usize = 128;
         const INDEX: usize = 8;
-        let each = self.inputs.iter().zip(&self.columns).map(|(input, column)| {
+        let each = streams.iter().zip(&self.columns).map(|(wanted, column)| {
             let (samples, element) = (column.offsets.len(), column.element.size());
-            STREAM.saturating_add(match input.stream.storage() {
-                Storage::Dense => input.dim.saturating_mul(element * (samples - 1)),
+            STREAM.saturating_add(match wanted.stream.storage() {
+                Storage::Dense => wanted.dim.saturating_mul(element * (samples - 1)),
                 Storage::Sparse => column.indices.len() * (element + INDEX) + samples * INDEX,
             })
         });
         each.fold(0, usize::saturating_add)
     }
 
-    pub fn finish(self) -> Result<Record> {
-        let streams = self.inputs.iter().zip(self.columns).map(|(input, column)| {
-            let samples = typed!(column.element, E => column.finish::<E>(input))?;
-            Ok((input.stream.name.clone(), samples))
+    pub fn finish(self, streams: &[Wanted]) -> Result<Record> {
+        let each = streams.iter().zip(self.columns).map(|(wanted, column)| {
+            let samples = typed!(column.element, E => column.finish::<E>(wanted))?;
+            Ok((wanted.stream.name.clone(), samples))
         });
-        streams.collect::<Result<_>>().map(Record)
+        each.collect::<Result<_>>().map(Record)
     }
 }
