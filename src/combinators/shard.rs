@@ -54,7 +54,7 @@ pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> P
             }
             let is_mine = |at: usize| {
                 if at < len - left {
-                    at % world == rank
+                    replica.takes(at)
                 } else {
                     last.is_some_and(|(last, _)| at == last)
                 }

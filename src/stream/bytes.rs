@@ -133,7 +133,7 @@ pub(crate) struct Sizing<T, W> {
 }
 
 /// The sizing of a plain stream, which has only the types of its items to go by.
-pub(super) fn by_type<T: 'static, U: 'static>() -> Sizing<T, impl Fn(&U) -> usize + use<T, U>> {
+pub(crate) fn by_type<T: 'static, U: 'static>() -> Sizing<T, impl Fn(&U) -> usize + use<T, U>> {
     Sizing {
         inputs: |items| items.iter().map(|item| counted(known_bytes(item))).sum(),
         output: known_bytes::<U>,

@@ -8,7 +8,7 @@ use batchline::dataset::Access;
 use batchline::prelude::*;
 use batchline::sampler::{ShuffleWindow, Timeline};
 use batchline::testing::{Mock, check_pipeline};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::common::{all, assert_says, checkpoint_after, failure, outcomes};
 use crate::model::{Case, Size, on, order, steps};
@@ -182,6 +182,18 @@ async fn a_chunk_is_one_request_unless_the_dataset_takes_fewer() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_whole_window_is_read_eight_chunks_at_a_time_even_while_nobody_asks() {
+    let store = Store::new(40_000, Access::Single);
+    let timeline = even(40, 1000).shuffle(ShuffleWindow::All);
+    let mut read = timeline.read(store.clone(), 1).prefetch(1);
+    assert!(timeout(SECOND / 2, read.try_next()).await.is_err());
+    for asked in [8, 16, 24, 32, 40] {
+        assert_eq!(store.requests().len(), asked);
+        sleep(SECOND).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_seek_reads_only_the_window_that_it_lands_in_and_the_next_chunk() {
     let store = Store::new(100_000, Access::Single);
     let far = even(100, 1000).shuffle(ShuffleWindow::Chunks(4)).repeat().seek(1 << 60);
@@ -202,7 +214,7 @@ async fn a_failure_or_panic_comes_when_its_chunk_is_needed_and_a_resume_goes_on_
             assert_eq!(read.try_next().await.unwrap().unwrap().data(), &expected);
         }
         let error = read.try_next().await.unwrap_err();
-        assert_eq!(error.kind(), kind);
+        assert_eq!((error.kind(), error.stage()), (kind, Some("fetch")));
         assert_says(error, &["the chunk of sequences 8 to 11", message]);
         assert!(read.next().await.is_none());
         let mended = even(3, 4).read(Mock::new(12), 3).resume(read.checkpoint().unwrap());

@@ -23,7 +23,6 @@ use crate::stream::concurrency::Workers;
 use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::par_map::CpuPlan;
-use crate::stream::parallel::Parallel;
 use crate::stream::work_queue::Done;
 
 impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
@@ -63,12 +62,15 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
     }
 
     /// Adds a stage that takes batches apart for an ordered one, and puts them together by `join`.
-    pub(crate) fn over_samples<U: Send + 'static, Out: Send + 'static>(
+    pub(crate) fn over_samples<U: Send + 'static, Out: Send + 'static, W>(
         self,
         stage: StageInfo,
         join: fn(Vec<U>, Stretch) -> Out,
-        open: impl Fn(&Start) -> Parallel<Marked<T>, Marked<U>> + Send + Sync + 'static,
-    ) -> Pipeline<Out> {
+        open: impl Fn(&Start) -> W + Send + Sync + 'static,
+    ) -> Pipeline<Out>
+    where
+        W: Operator<Marked<T>, Out = Marked<U>> + Send + 'static,
+    {
         let tag = Some(format!("{} on samples", stage.saved.tag.as_deref().unwrap_or("a stage")));
         let stage = stage.wanting_members().paced(Pace::AddsErrors).with(|it| it.saved.tag = tag);
         self.then(stage, identity, move |start| {
@@ -144,9 +146,9 @@ impl<T, B: SampleBatch<Sample = T>, F: Flow<Item = Marked<B>>> Flow for Samples<
     }
 }
 
-struct OverSamples<T, U, Out> {
+struct OverSamples<T, U, Out, W> {
     join: fn(Vec<U>, Stretch) -> Out,
-    work: Parallel<Marked<T>, Marked<U>>,
+    work: W,
     taken: Taken<T>,
     /// The place before the first batch.
     before: Mark,
@@ -163,7 +165,7 @@ struct OverSamples<T, U, Out> {
     stretch: Stretch,
 }
 
-impl<T, U, Out> OverSamples<T, U, Out> {
+impl<T, U, Out, W> OverSamples<T, U, Out, W> {
     /// Puts the first batch out.
     fn close(&mut self) -> Result<()> {
         let (Marked { value, mark, trace, extra }, stretch) =
@@ -200,7 +202,10 @@ impl<T, U, Out> OverSamples<T, U, Out> {
     }
 }
 
-impl<T, B: SampleBatch<Sample = T>, U, Out> Operator<Marked<B>> for OverSamples<T, U, Out> {
+impl<T, B: SampleBatch<Sample = T>, U, Out, W> Operator<Marked<B>> for OverSamples<T, U, Out, W>
+where
+    W: Operator<Marked<T>, Out = Marked<U>>,
+{
     type Out = Marked<Out>;
 
     fn poll(

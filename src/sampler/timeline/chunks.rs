@@ -1,116 +1,141 @@
-//! The chunks that a rank holds in memory.
+//! `fetch` for a timeline with chunks: it reads each of a rank's chunks whole, and gives its sequences in turn.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
-use tokio::sync::Semaphore;
-use tokio::task::JoinSet;
-
-use super::cursor::{Cursor, Visit};
+use super::cursor::Visit;
 use super::sweep::{Places, Shape};
-use crate::error::{BoxError, Error, Result};
+use crate::error::origin::Trace;
+use crate::error::{Error, ErrorKind, Result};
 use crate::pipeline::build::fetch::get_all;
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::pipeline::run::handle::Start;
-use crate::stream::pool::runtime_gone;
+use crate::pipeline::run::mark::{Marked, known_good};
+use crate::stream::bytes::by_type;
+use crate::stream::concurrency::Concurrency;
+use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};
+use crate::stream::map_async::AsyncPlan;
+use crate::stream::parallel::Parallel;
 
 /// How many chunks are read at once, when a whole window is wanted.
-const READS: usize = 8;
+pub(super) const READS: usize = 8;
 
 /// A sweep, and a place in it.
 type Id = (u64, usize);
 
-/// This rank's sequences of one chunk that have not been given, by index.
-type Chunk<T> = Result<HashMap<usize, Result<T, BoxError>>>;
+/// A chunk, and this rank's sequences in it.
+type Request = (Id, Vec<usize>);
 
-pub(super) struct Chunks<D: Dataset> {
-    dataset: Arc<D>,
-    shape: Arc<Shape>,
-    start: Start,
-    last_sweep: u64,
-    held: BTreeMap<Id, Chunk<D::Item>>,
-    loading: JoinSet<(Id, Chunk<D::Item>)>,
-    turns: Arc<Semaphore>,
-    /// The window's first chunk, and the first that has not been asked for.
-    floor: Id,
-    unasked: Id,
-    /// The last chunk asked for.
-    newest: Option<Id>,
-    places: Option<(u64, Places)>,
+/// Those of them that have not been given, by index.
+type Chunk<T> = Result<HashMap<usize, Result<T>>>;
+
+/// This rank's chunks in order. It holds them back after the first that lies past the window.
+struct Requests {
+    all: Box<dyn Iterator<Item = Request> + Send>,
+    last: Option<Id>,
+    window_end: Id,
 }
 
-impl<D: Dataset> Chunks<D> {
-    pub fn new(dataset: Arc<D>, cursor: &Cursor) -> Self {
-        Self {
-            dataset,
-            shape: cursor.shape.clone(),
-            start: cursor.start.clone(),
-            last_sweep: cursor.end.saturating_sub(1) / cursor.shape.samples(),
-            held: BTreeMap::new(),
-            loading: JoinSet::new(),
-            turns: Arc::new(Semaphore::new(READS)),
-            floor: (0, 0),
-            unasked: (0, 0),
-            newest: None,
-            places: None,
-        }
-    }
-
-    /// A sequence, or why it is bad. Each is taken at most once a sweep, in the timeline's order.
-    pub async fn take(&mut self, visit: Visit) -> Result<Result<D::Item, BoxError>> {
-        self.slide(&visit);
-        let id = (visit.sweep, visit.place);
-        while !self.held.contains_key(&id) {
-            let arrival = self.loading.join_next().await.and_then(Result::ok);
-            let (id, chunk) = arrival.ok_or_else(runtime_gone)?;
-            self.held.extend((id >= self.floor).then_some((id, chunk)));
-        }
-        match self.held.get_mut(&id) {
-            Some(Ok(chunk)) => Ok(chunk.remove(&visit.index).expect("a sequence comes once")),
-            _ => Err(self.held.remove(&id).and_then(Result::err).expect("the read has failed")),
-        }
-    }
-
-    /// Drops the chunks before the visit's window, and asks for those in it and for one more.
-    fn slide(&mut self, visit: &Visit) {
-        let (floor, ceiling) = ((visit.sweep, visit.window.start), (visit.sweep, visit.window.end));
-        if floor > self.floor {
-            (self.held, self.floor) = (self.held.split_off(&floor), floor);
-            self.unasked = self.unasked.max(floor);
-        }
-        while self.newest.is_none_or(|newest| newest < ceiling) && self.unasked.0 <= self.last_sweep
-        {
-            let (sweep, place) = self.unasked;
-            let is_last = place + 1 == self.shape.chunks();
-            self.unasked = if is_last { (sweep + 1, 0) } else { (sweep, place + 1) };
-            self.ask((sweep, place));
-        }
-    }
-
-    /// Starts to read this rank's part of a chunk, if it has one.
-    fn ask(&mut self, id @ (sweep, place): Id) {
-        let (shape, handle) = (&self.shape, self.start.handle.clone());
-        self.places.take_if(|(known, _)| *known != sweep);
-        let order = || (sweep, Places::new(shape, handle.key(self.start.seed, sweep)));
-        let (_, places) = self.places.get_or_insert_with(order);
-        let replica = handle.run.replica;
-        let is_own =
-            |&index: &usize| shape.owner(index, place, replica.world_size()) == replica.rank();
-        let indices: Vec<usize> = places.sequences(shape, place).filter(is_own).collect();
-        if indices.is_empty() {
-            return;
-        }
-        self.newest = Some(id);
-        let (dataset, turns) = (self.dataset.clone(), self.turns.clone());
-        self.loading.spawn(async move {
-            let _turn = turns.acquire().await;
-            handle.run.proceed().await;
-            let (first, last) = (indices[0], indices[indices.len() - 1]);
-            let named = |error: Error| {
-                error.context(format_args!("the chunk of sequences {first} to {last}"))
-            };
-            (id, read(&*dataset, &indices).await.map_err(named))
+impl Requests {
+    /// From the window of the `first` visit on.
+    fn new(shape: Shape, start: &Start, first: &Visit) -> Self {
+        let (timeline, seed) = (start.handle.input(0), start.seed);
+        let (replica, mut from) = (timeline.run.replica, first.window.start);
+        let all = (first.sweep..=first.last_sweep).flat_map(move |sweep| {
+            let (places, shape) = (Places::new(&shape, timeline.key(seed, sweep)), shape.clone());
+            (std::mem::take(&mut from)..shape.chunks()).filter_map(move |place| {
+                let is_own = |&index: &usize| shape.is_for(replica, index, place);
+                let own = places.sequences(&shape, place).filter(is_own);
+                Some(((sweep, place), Vec::from_iter(own))).filter(|(_, own)| !own.is_empty())
+            })
         });
+        Self { all: Box::new(all), last: None, window_end: (0, 0) }
+    }
+}
+
+impl Flow for Requests {
+    type Item = Request;
+
+    fn poll_item(&mut self, _cx: &mut Context<'_>) -> Polled<Request> {
+        if self.last >= Some(self.window_end) {
+            return Poll::Pending;
+        }
+        Poll::Ready(self.all.next().inspect(|(id, _)| self.last = Some(*id)).map(Ok))
+    }
+}
+
+pub(super) struct Chunks<T> {
+    shape: Shape,
+    start: Start,
+    /// They are known from the first visit on.
+    requests: Option<Requests>,
+    reads: Parallel<Request, (Id, Chunk<T>)>,
+    held: BTreeMap<Id, Chunk<T>>,
+    next: Option<(Visit, Trace)>,
+}
+
+impl<T: Send + 'static> Chunks<T> {
+    pub fn new(dataset: Arc<impl Dataset<Item = T>>, shape: Shape, start: &Start) -> Self {
+        // The requests are limited already.
+        let plan = AsyncPlan::new(Concurrency::from(READS).in_flight(usize::MAX), false, 1);
+        let (run, counters) = (start.handle.run.clone(), start.handle.counters().clone());
+        let reads = plan.start_each(counters, by_type(), move |(id, indices): Request| {
+            let (dataset, run) = (dataset.clone(), run.clone());
+            async move {
+                run.proceed().await;
+                let (first, last) = (indices[0], indices[indices.len() - 1]);
+                let named = |error: Error| {
+                    error.context(format_args!("the chunk of sequences {first} to {last}"))
+                };
+                Ok((id, read(&*dataset, &indices).await.map_err(named)))
+            }
+        });
+        let (start, held) = (start.clone(), BTreeMap::new());
+        Self { shape, start, requests: None, reads, held, next: None }
+    }
+}
+
+impl<T> Operator<Marked<Visit>> for Chunks<T> {
+    type Out = Marked<T>;
+
+    fn poll(
+        &mut self,
+        input: &mut impl Flow<Item = Marked<Visit>>,
+        cx: &mut Context<'_>,
+    ) -> Polled<Marked<T>> {
+        self.fill(input, cx);
+        let (Some((visit, trace)), Some(requests)) = (&self.next, &mut self.requests) else {
+            return Poll::Pending;
+        };
+        let (id, trace) = ((visit.sweep, visit.place), *trace);
+        while !self.held.contains_key(&id) {
+            self.held.extend([ready_or_end!(self.reads.poll(requests, cx))]);
+        }
+        let Some(Ok(chunk)) = self.held.get_mut(&id) else {
+            return Poll::Ready(self.held.remove(&id).and_then(Result::err).map(Err));
+        };
+        let sequence = chunk.remove(&visit.index).expect("a sequence comes once in a sweep");
+        let value = sequence.map_err(|bad| self.start.handle.locate(bad, &trace));
+        self.next = None;
+        Poll::Ready(Some(Ok(Marked::unmarked(value, trace))))
+    }
+
+    /// Takes the next visit, drops the chunks before its window, and asks for those in it and for one more.
+    fn fill(&mut self, input: &mut impl Flow<Item = Marked<Visit>>, cx: &mut Context<'_>) {
+        // The samples of batches have no bad record, end or failure among them.
+        if self.next.is_none()
+            && let Poll::Ready(Some(Ok(Marked { value, trace, .. }))) = input.poll_item(cx)
+        {
+            let (visit, _) = self.next.insert((known_good(value), trace));
+            let (start, end) = ((visit.sweep, visit.window.start), (visit.sweep, visit.window.end));
+            self.held.extract_if(..start, |_, _| true).for_each(drop);
+            let first = || Requests::new(self.shape.clone(), &self.start, visit);
+            let requests = self.requests.get_or_insert_with(first);
+            if std::mem::replace(&mut requests.window_end, end) < end {
+                self.reads.fill(requests, cx);
+            }
+        }
     }
 }
 
@@ -119,13 +144,11 @@ async fn read<D: Dataset>(dataset: &D, indices: &[usize]) -> Chunk<D::Item> {
     let mut chunk = HashMap::with_capacity(indices.len());
     for indices in indices.chunks(bulk) {
         for (&index, sample) in indices.iter().zip(get_all(dataset, indices).await?) {
-            // The results after a failure need not be real, and may be taken before it.
-            let sample = match sample.map_err(|error| error.downcast::<Error>()) {
-                Err(Ok(ours)) if ours.is_fatal() => return Err(*ours),
-                sample => sample
-                    .map_err(|error| error.map_or_else(|other| other, |ours| ours as BoxError)),
+            match sample.map_err(|error| Error::adopt(ErrorKind::BadRecord, error)) {
+                // The results after a failure need not be real, and may be taken before it.
+                Err(failure) if failure.is_fatal() => return Err(failure),
+                sample => chunk.insert(index, sample),
             };
-            chunk.insert(index, sample);
         }
     }
     Ok(chunk)

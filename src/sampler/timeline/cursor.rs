@@ -1,12 +1,11 @@
 //! Cutting the timeline into minibatches.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use async_stream::try_stream;
 use futures::Stream;
 
-use super::sweep::{Shape, Sweep};
+use super::sweep::Sweep;
 use super::{Epochs, MinibatchSize, Timeline};
 use crate::error::origin::Trace;
 use crate::error::{Error, Result};
@@ -21,32 +20,33 @@ use crate::random::digest::Digest;
 const TRIP: (usize, usize) = (4096, 256);
 
 /// One of this rank's sequences.
+#[derive(Clone)]
 pub(super) struct Visit {
     pub index: usize,
     pub sweep: u64,
     /// Of its chunk, and of the chunks in its window.
     pub place: usize,
     pub window: Range<usize>,
+    /// No chunk is read ahead from a later sweep.
+    pub last_sweep: u64,
 }
 
-pub(super) type Cut = Marked<Minibatch<Vec<Visit>>>;
+type Cut<T> = Marked<Minibatch<Vec<T>>>;
 
 pub(super) struct Cursor {
-    pub start: Start,
-    pub shape: Arc<Shape>,
+    start: Start,
+    timeline: Timeline,
     size: MinibatchSize,
-    across_sweeps: bool,
-    epoch_size: u64,
     position: u64,
     /// No sequence that starts here or later is given.
-    pub end: u64,
+    end: u64,
     /// The sweep that holds the position, with its number.
     sweep: Option<(u64, Sweep)>,
 }
 
 impl Cursor {
-    pub fn open(mut start: Start, timeline: &Timeline, size: MinibatchSize) -> Result<Self> {
-        let (shape, epoch_size) = (Arc::new(timeline.shape()), timeline.samples_an_epoch());
+    pub fn open(mut start: Start, timeline: Timeline, size: MinibatchSize) -> Result<Self> {
+        let (shape, epoch_size) = (&timeline.shape, timeline.samples_an_epoch());
         let world = start.handle.run.replica.world_size();
         if size.is_local() && size.global == u64::MAX && shape.shares() < world {
             return Err(Error::setup(format!(
@@ -76,33 +76,28 @@ impl Cursor {
         if saved.is_some_and(|at| at < begin || (at > end && !has_overhang(at - end))) {
             return Err(Error::checkpoint("the checkpoint lies outside this timeline's epochs"));
         }
-        Ok(Self {
-            position: saved.unwrap_or(begin.max(timeline.from)),
-            end,
-            across_sweeps: timeline.across_sweeps,
-            sweep: None,
-            start,
-            shape,
-            size,
-            epoch_size,
-        })
+        let position = saved.unwrap_or(begin.max(timeline.from));
+        Ok(Self { start, timeline, size, position, end, sweep: None })
     }
 
     /// The minibatches. They are cut on the workers, since a new window can be large.
-    pub fn cuts(self) -> impl Stream<Item = Result<Cut>> + Send {
+    pub fn cuts<T: Send + 'static>(
+        self,
+        sample: fn(&Visit) -> T,
+    ) -> impl Stream<Item = Result<Cut<T>>> + Send {
         try_stream! {
             let (pool, mut cursor) = (self.start.handle.run.cpu.clone(), Box::new(self));
             while cursor.position < cursor.end {
                 let cuts;
                 (cuts, cursor) = pool.run(move || Ok((cursor.cut_some(), cursor))).await?;
                 for cut in cuts {
-                    yield cut;
+                    yield cut.map(|cut| cut.map(|visits| visits.iter().map(sample).collect()));
                 }
             }
         }
     }
 
-    fn cut_some(&mut self) -> Vec<Cut> {
+    fn cut_some(&mut self) -> Vec<Cut<Visit>> {
         let (counters, mut cuts, mut sequences) =
             (self.start.handle.counters().clone(), Vec::new(), 0);
         counters.work(|| {
@@ -119,11 +114,11 @@ impl Cursor {
     /// Goes on to the start of a sequence, and returns its sweep.
     #[inline]
     fn find_sequence(&mut self) -> &mut (u64, Sweep) {
-        let samples = self.shape.samples();
+        let samples = self.timeline.shape.samples();
         while self.sweep.as_ref().is_none_or(|(_, sweep)| sweep.offset == samples) {
             let number = self.position / samples;
             let key = self.start.handle.key(self.start.seed, number);
-            let sweep = Sweep::at(self.shape.clone(), key, self.position % samples);
+            let sweep = Sweep::at(self.timeline.shape.clone(), key, self.position % samples);
             self.position = number * samples + sweep.offset;
             self.sweep = Some((number, sweep));
         }
@@ -132,23 +127,26 @@ impl Cursor {
 
     /// The next minibatch, and the origin of its first sequence on any rank.
     fn cut(&mut self) -> (Trace, Minibatch<Vec<Visit>>) {
-        let (replica, shape) = (self.start.handle.run.replica, self.shape.clone());
-        let (start, epoch) = (self.position, self.position / self.epoch_size);
-        let epoch_end = (epoch + 1).saturating_mul(self.epoch_size).min(self.end);
+        let (replica, shape) = (self.start.handle.run.replica, self.timeline.shape.clone());
+        let (epoch_size, last_sweep) =
+            (self.timeline.samples_an_epoch(), (self.end - 1) / shape.samples());
+        let (start, epoch) = (self.position, self.position / epoch_size);
+        let epoch_end = (epoch + 1).saturating_mul(epoch_size).min(self.end);
         let (global, local) = (self.size.global, self.size.local_budget(replica));
         let (mut visits, mut own_samples, mut first, mut ends_sweep) = (Vec::new(), 0, None, false);
-        while self.position < epoch_end && (self.across_sweeps || !ends_sweep) {
+        while self.position < epoch_end && (self.timeline.across_sweeps || !ends_sweep) {
             let taken = self.position - start;
             let (number, sweep) = self.find_sequence();
             let (index, place) = sweep.peek().expect("the sweep is not over");
             let len = shape.samples_in(index..index + 1);
-            let is_own = shape.owner(index, place, replica.world_size()) == replica.rank();
+            let is_own = shape.is_for(replica, index, place);
             if taken > 0 && (taken + len > global || (is_own && own_samples + len > local)) {
                 break;
             }
             if is_own {
                 own_samples += len;
-                visits.push(Visit { index, sweep: *number, place, window: sweep.window.clone() });
+                let window = sweep.window.clone();
+                visits.push(Visit { index, sweep: *number, place, window, last_sweep });
             }
             first.get_or_insert(index);
             sweep.advance();
@@ -160,7 +158,7 @@ impl Cursor {
         (Trace::new(epoch, first.unwrap_or(0) as u64), Minibatch { data: visits, stretch })
     }
 
-    fn marked(&self, first: Trace, minibatch: Minibatch<Vec<Visit>>) -> Cut {
+    fn marked(&self, first: Trace, minibatch: Minibatch<Vec<Visit>>) -> Cut<Visit> {
         let (handle, Stretch { start, end, epoch, .. }) = (&self.start.handle, minibatch.stretch);
         let member = |visit: &Visit| Trace {
             occurrence: visit.sweep as u32,

@@ -7,26 +7,22 @@ mod sweep;
 
 use std::sync::Arc;
 
-use async_stream::try_stream;
-use futures::TryStreamExt;
-
 pub use size::MinibatchSize;
 
-use self::chunks::Chunks;
-use self::cursor::{Cursor, Cut, Visit};
+use self::chunks::{Chunks, READS};
+use self::cursor::{Cursor, Visit};
 use self::sweep::Shape;
 use super::draws::stage;
 use crate::data::offsets_of;
 use crate::error::{Error, Result, positive};
 use crate::pipeline::build::fetch::stage_for;
 use crate::pipeline::dataset::Dataset;
-use crate::pipeline::plan::info::{End, Split};
+use crate::pipeline::plan::info::{End, Runs, Split};
 use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::mark::{Marked, known_good};
 use crate::pipeline::{Minibatch, Pipeline, SampleBatch};
 use crate::random::digest::Digest;
 use crate::stream::concurrency::Auto;
-use crate::stream::flow::{Flow, Generated};
+use crate::stream::flow::Generated;
 
 /// How far a [shuffle](Timeline::shuffle) moves sequences from their chunk, and so how many chunks
 /// all ranks together hold in memory.
@@ -71,11 +67,9 @@ enum Epochs {
 #[derive(Clone)]
 #[must_use]
 pub struct Timeline {
-    starts: Arc<Vec<u64>>,
-    chunks: Option<Arc<Vec<usize>>>,
+    shape: Shape,
     /// Of the lengths and of the chunks' sizes, or what is wrong with them.
     digests: [Result<u64, String>; 2],
-    window: Option<ShuffleWindow>,
     epoch_size: Option<u64>,
     epochs: Epochs,
     from: u64,
@@ -86,11 +80,12 @@ impl Timeline {
     /// A timeline of sequences with these numbers of samples. There must be some, and none of 0.
     pub fn new(lengths: impl IntoIterator<Item = usize>) -> Self {
         let offsets = offsets_of(lengths);
+        let digests = [digest("sequence", "samples", &offsets), Ok(0)];
+        let starts = Arc::new(offsets.into_iter().map(|offset| offset as u64).collect());
+        let shape = Shape { starts, chunks: None, window: None };
         Self {
-            digests: [digest("sequence", "samples", &offsets), Ok(0)],
-            starts: Arc::new(offsets.into_iter().map(|offset| offset as u64).collect()),
-            chunks: None,
-            window: None,
+            shape,
+            digests,
             epoch_size: None,
             epochs: Epochs::One,
             from: 0,
@@ -100,18 +95,18 @@ impl Timeline {
 
     /// Groups consecutive sequences into chunks with these numbers of them, which are read together.
     pub fn chunks(mut self, sizes: impl IntoIterator<Item = usize>) -> Self {
-        let (offsets, sequences) = (offsets_of(sizes), self.starts.len() - 1);
+        let (offsets, sequences) = (offsets_of(sizes), self.shape.sequences());
         self.digests[1] = match offsets[offsets.len() - 1] {
             held if held == sequences => digest("chunk", "sequences", &offsets),
             held => Err(format!("the chunks hold {held} sequences, but there are {sequences}")),
         };
-        Self { chunks: Some(Arc::new(offsets)), ..self }
+        Self { shape: Shape { chunks: Some(Arc::new(offsets)), ..self.shape }, ..self }
     }
 
     /// Shuffles the chunks anew for each sweep, and their sequences within `window`. Without
     /// [`chunks`](Self::chunks), any window gives a full shuffle.
     pub fn shuffle(self, window: ShuffleWindow) -> Self {
-        Self { window: Some(window), ..self }
+        Self { shape: Shape { window: Some(window), ..self.shape }, ..self }
     }
 
     /// Makes epoch `e` the sequences that start in `e * samples..(e + 1) * samples`, in place of
@@ -149,16 +144,12 @@ impl Timeline {
 
     /// The number of samples in one sweep.
     pub fn sweep_size(&self) -> u64 {
-        self.shape().samples()
+        self.shape.samples()
     }
 
     /// This rank's indices for each step, to [`fetch`](Pipeline::fetch) one by one.
     pub fn minibatches(self, size: impl Into<MinibatchSize>) -> Pipeline<Minibatch<Vec<usize>>> {
-        self.source(size.into(), Ok(()), |cursor| {
-            let indices = |visits: Vec<Visit>| visits.iter().map(|visit| visit.index).collect();
-            let cuts = cursor.cuts().map_ok(move |cut: Cut| cut.map(|cut| cut.map(indices)));
-            Generated(Box::pin(cuts))
-        })
+        self.source(size.into(), Ok(()), |visit| visit.index)
     }
 
     /// This rank's sequences for each step, read from `dataset` a chunk at a time.
@@ -185,39 +176,30 @@ impl Timeline {
         dataset: D,
         size: impl Into<MinibatchSize>,
     ) -> Pipeline<Minibatch<Vec<D::Item>>> {
-        let fits = match (dataset.len(), self.starts.len() - 1) {
+        let fits = match (dataset.len(), self.shape.sequences()) {
             (theirs, ours) if theirs == ours => Ok(()),
             (theirs, ours) => Err(Error::setup(format!(
                 "the dataset has {theirs} sequences, and the timeline {ours}"
             ))),
         };
-        if self.chunks.is_none() && fits.is_ok() {
-            return self.minibatches(size).fetch(dataset, Auto);
+        if self.shape.chunks.is_none() {
+            return self.source(size.into(), fits, |visit| visit.index).fetch(dataset, Auto);
         }
-        let (arrival, dataset) = (stage_for(&dataset), Arc::new(dataset));
-        let results = self.source(size.into(), fits, move |cursor| {
-            let mut chunks = Chunks::new(dataset.clone(), &cursor);
-            Generated(Box::pin(try_stream! {
-                for await cut in cursor.cuts() {
-                    let Marked { value, mark, trace, extra } = cut?;
-                    let Minibatch { data: visits, stretch } = known_good(value);
-                    let mut data = Vec::with_capacity(visits.len());
-                    for visit in visits {
-                        data.push(chunks.take(visit).await?);
-                    }
-                    yield Marked { value: Ok(Minibatch { data, stretch }), mark, trace, extra };
-                }
-            }))
-        });
-        results.each_inline(arrival, Minibatch::<Vec<()>>::put_together, |result| result)
+        let fetch = stage_for(&dataset).runs(Runs::OnTasks(READS.into()));
+        let (dataset, shape) = (Arc::new(dataset), self.shape.clone());
+        let visits = self.source(size.into(), fits, Visit::clone);
+        visits.over_samples(fetch, Minibatch::<Vec<Visit>>::put_together, move |start| {
+            Chunks::new(dataset.clone(), shape.clone(), start)
+        })
     }
 
-    fn source<T: Send + 'static, F: Flow<Item = Marked<T>> + Send + 'static>(
+    /// The sampler, whose minibatches hold what `sample` makes of each of this rank's sequences.
+    fn source<T: Send + 'static>(
         self,
         size: MinibatchSize,
         check: Result<()>,
-        flow: impl Fn(Cursor) -> F + Send + Sync + 'static,
-    ) -> Pipeline<T> {
+        sample: fn(&Visit) -> T,
+    ) -> Pipeline<Minibatch<Vec<T>>> {
         let end = if size.is_local() { End::Apart } else { End::Together };
         let split = Some(Split { lanes: None, batch: None, end });
         let stage = stage("timeline", self.describe(size)).with(|it| it.ranks.split = split);
@@ -227,13 +209,9 @@ impl Timeline {
         let epoch = self.from.checked_div(self.samples_an_epoch());
         let epoch = epoch.filter(|&epoch| epoch > 0 && matches!(self.epochs, Epochs::One));
         let source = Pipeline::source(stage, length, move |start| {
-            Cursor::open(start, &self, size).map(&flow)
+            Ok(Generated(Box::pin(Cursor::open(start, self.clone(), size)?.cuts(sample))))
         });
         epoch.map(|epoch| source.epoch(epoch)).unwrap_or(source)
-    }
-
-    fn shape(&self) -> Shape {
-        Shape { starts: self.starts.clone(), chunks: self.chunks.clone(), window: self.window }
     }
 
     fn samples_an_epoch(&self) -> u64 {
@@ -245,7 +223,7 @@ impl Timeline {
             .iter()
             .try_for_each(|digest| digest.clone().map(drop).map_err(Error::setup))?;
         let is_shut =
-            matches!(self.window, Some(ShuffleWindow::Chunks(0) | ShuffleWindow::Samples(0)));
+            matches!(self.shape.window, Some(ShuffleWindow::Chunks(0) | ShuffleWindow::Samples(0)));
         positive("the window", usize::from(!is_shut))?;
         positive("the size of an epoch", usize::from(self.epoch_size != Some(0)))
     }
@@ -253,11 +231,11 @@ impl Timeline {
     /// What decides the order, as a checkpoint records it.
     fn describe(&self, size: MinibatchSize) -> String {
         let (shape, [lengths, chunks]) =
-            (self.shape(), self.digests.clone().map(Result::unwrap_or_default));
+            (&self.shape, self.digests.clone().map(Result::unwrap_or_default));
         let chunks = format!("{} chunks #{chunks:016x}", shape.chunks());
-        let shuffle = match self.window {
+        let shuffle = match shape.window {
             None => "none".into(),
-            Some(_) if self.chunks.is_none() => "all".into(),
+            Some(_) if shape.chunks.is_none() => "all".into(),
             Some(ShuffleWindow::All) => format!("all {chunks}"),
             Some(ShuffleWindow::Chunks(count)) => format!("{count} of {chunks}"),
             Some(ShuffleWindow::Samples(count)) => format!("{count} samples of {chunks}"),
@@ -285,9 +263,9 @@ fn digest(part: &str, contents: &str, offsets: &[usize]) -> Result<u64, String> 
 impl std::fmt::Debug for Timeline {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Timeline")
-            .field("sequences", &self.shape().sequences())
+            .field("sequences", &self.shape.sequences())
             .field("samples", &self.sweep_size())
-            .field("window", &self.window)
+            .field("window", &self.shape.window)
             .finish_non_exhaustive()
     }
 }

@@ -10,10 +10,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::ShuffleWindow;
+use crate::pipeline::ranks::Replica;
 use crate::random::rng::Key;
 use crate::sampler::permutation::Permutation;
 
 /// What a timeline knows of its data.
+#[derive(Clone)]
 pub(super) struct Shape {
     /// The sample at which each sequence starts in the data's own order, and then their number.
     pub starts: Arc<Vec<u64>>,
@@ -44,9 +46,9 @@ impl Shape {
         if self.window.is_some() { self.chunks() } else { self.sequences() }
     }
 
-    /// The rank that gets a sequence, whose chunk is at `place`.
-    pub fn owner(&self, index: usize, place: usize, world: usize) -> usize {
-        (if self.window.is_some() { place } else { index }) % world
+    /// Whether `replica` gets a sequence, whose chunk is at `place`.
+    pub fn is_for(&self, replica: Replica, index: usize, place: usize) -> bool {
+        replica.takes(if self.window.is_some() { place } else { index })
     }
 }
 
@@ -69,7 +71,7 @@ impl Places {
 pub(super) type Entry = (usize, usize);
 
 pub(super) struct Sweep {
-    shape: Arc<Shape>,
+    shape: Shape,
     key: Key,
     places: Places,
     /// The samples before each place, and then all.
@@ -89,7 +91,7 @@ pub(super) struct Sweep {
 
 impl Sweep {
     /// A sweep at the first sequence that starts at or after `offset`, or at its end.
-    pub fn at(shape: Arc<Shape>, key: Key, offset: u64) -> Self {
+    pub fn at(shape: Shape, key: Key, offset: u64) -> Self {
         let places = Places::new(&shape, key);
         let before = if shape.window.is_none() && shape.chunks.is_none() {
             shape.starts.clone()
