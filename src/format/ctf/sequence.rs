@@ -40,46 +40,35 @@ impl Wanted {
     }
 }
 
-/// Whether `word` is `[sign] digits ["." | ["." digits] [("e" | "E") [sign] digits]]`. Rust's own
-/// parser takes more, such as `inf`.
-fn is_number(word: &[u8]) -> bool {
-    fn after_digits(text: &[u8]) -> Option<&[u8]> {
-        let count = text.iter().take_while(|byte| byte.is_ascii_digit()).count();
-        (count > 0).then(|| &text[count..])
-    }
-    fn after_signed(text: &[u8]) -> Option<&[u8]> {
-        after_digits(if let [b'+' | b'-', rest @ ..] = text { rest } else { text })
-    }
-    let rest = match after_signed(word) {
-        Some([b'.']) => return true,
-        Some([b'.', fraction @ ..]) => after_digits(fraction),
-        rest => rest,
+/// One of `[sign] digits ["." | ["." digits] [("e" | "E") [sign] digits]]`.
+fn number<E: Element>(word: &[u8]) -> Result<E, String> {
+    // Rust's parser also takes `inf`, `.5` and `5.e1`.
+    let is_strict = matches!(word, [b'0'..=b'9', ..] | [b'+' | b'-', b'0'..=b'9', ..])
+        && !word.windows(2).any(|pair| matches!(pair, [b'.', b'e' | b'E']));
+    let text = str::from_utf8(word).ok().filter(|_| is_strict).unwrap_or_default();
+    let value = match text.parse::<E>() {
+        Ok(value) => Some(value)
+            .filter(|value| !matches!(value.widen(), Number::Float(real) if real.is_infinite())),
+        Err(_) => {
+            let real: f64 = text.parse().map_err(|_| not_a_number(word))?;
+            // An integer may be written as `3.0`, as far as a float holds it exactly.
+            let is_exact = real.fract() == 0.0 && real.abs() < (1u64 << 53) as f64;
+            E::narrow(Number::Float(real)).filter(|_| is_exact)
+        }
     };
-    match rest {
-        Some([b'e' | b'E', exponent @ ..]) => after_signed(exponent) == Some(&[]),
-        rest => rest == Some(&[]),
-    }
+    value.ok_or_else(|| format!("{} does not fit in {}", quote(word), E::TYPE))
 }
 
-fn number<E: Element>(word: &[u8]) -> Result<E, String> {
-    let Some(text) = std::str::from_utf8(word).ok().filter(|_| is_number(word)) else {
-        let hint = match word {
-            _ if word.contains(&b':') => ": a stream with \"index:value\" is sparse",
-            _ if word.contains(&b',') || word.contains(&b';') => {
-                ": CTF has spaces between numbers, and a decimal point"
-            }
-            [b'.', ..] | [b'-' | b'+', b'.', ..] => ": CTF needs a digit before the point",
-            _ => "",
-        };
-        return Err(format!("{} is not a number{hint}", quote(word)));
+fn not_a_number(word: &[u8]) -> String {
+    let hint = match word {
+        _ if word.contains(&b':') => ": a stream with \"index:value\" is sparse",
+        _ if word.contains(&b',') || word.contains(&b';') => {
+            ": CTF has spaces between numbers, and a decimal point"
+        }
+        [b'.', ..] | [b'-' | b'+', b'.', ..] => ": CTF needs a digit before the point",
+        _ => "",
     };
-    // An integer may be written as `3.0`, as far as a float holds it exactly.
-    let is_exact = |real: &f64| real.fract() == 0.0 && real.abs() < (1u64 << 53) as f64;
-    let value =
-        text.parse().ok().or_else(|| E::narrow(Number::Float(text.parse().ok().filter(is_exact)?)));
-    let value = value
-        .filter(|value: &E| !matches!(value.widen(), Number::Float(real) if real.is_infinite()));
-    value.ok_or_else(|| format!("{} does not fit in {}", quote(word), E::TYPE))
+    format!("{} is not a number{hint}", quote(word))
 }
 
 /// The parts of `index:value`.
