@@ -162,7 +162,7 @@ impl Files {
         let options = Self { paths: Vec::new(), ..self.clone() };
         let one = |file: Listed| Self {
             paths: vec![file.path.clone()],
-            found: Some(Found::new(vec![file], Vec::new()).into()),
+            found: Some(Found { files: vec![file], ..Found::default() }.into()),
             ..options.clone()
         };
         Ok(self.find()?.files.into_iter().map(one).collect())

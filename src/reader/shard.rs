@@ -233,13 +233,16 @@ impl Shard {
             return Ok(());
         } else if ranges.len() == 1 && head.len() as u64 == file.size {
             content::digest([head])
-        } else if let Some(object) = &file.remote {
+        } else if let Some(remote) = &file.remote {
             // An object's ETag stands in for a digest. Only a large file that has moved from a disk
             // has one and no ETag from the checkpoint, so only that is worth further requests.
-            if ranges.len() == 1 || self.content.digest.get().is_none() || object.is_sequential() {
+            if ranges.len() == 1
+                || self.content.digest.get().is_none()
+                || remote.object.is_sequential
+            {
                 return Ok(());
             }
-            let pieces = ranges.into_iter().map(|bytes| file.read_object(object, bytes));
+            let pieces = ranges.into_iter().map(|bytes| file.read_unpooled(bytes));
             content::digest(&try_join_all(pieces).await?)
         } else {
             let file = file.clone();

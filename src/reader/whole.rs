@@ -80,7 +80,7 @@ impl Dataset for WholeFiles {
         let (path, whole) = (file.path.clone(), 0..file.size);
         let bytes = match &file.remote {
             _ if file.size > self.limit as u64 => Err(file.locate(over_limit("file", self.limit))),
-            Some(object) => file.read_object(object, whole).await,
+            Some(_) => file.read_unpooled(whole).await,
             None => tokio::task::spawn_blocking(move || file.read_here(whole, &mut None))
                 .await
                 .map_err(Error::fatal)?,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use self::BottleneckKind::{Bursts, Computing, Consumer, Overhead, Reading, Unknown};
 use super::counters::Role;
 use crate::error::Printable;
 
@@ -101,80 +102,71 @@ impl Load {
 
     /// How near it is to all that it can do.
     fn utilization(&self, budget: usize) -> f64 {
+        let each = |count: usize| self.busy / count.max(1) as f64;
         match self.role {
             Some(Role::Async) => self.working,
-            Some(Role::Cpu) => {
-                self.busy / self.workers.saturating_mul(self.lanes).clamp(1, budget) as f64
-            }
-            Some(Role::OwnThreads) => self.busy / self.workers.max(1) as f64,
+            Some(Role::Cpu) => each(self.workers.saturating_mul(self.lanes).min(budget)),
+            Some(Role::OwnThreads) => each(self.workers),
             _ if self.is_source => {
-                self.awaited.max((self.busy / self.threads as f64).min(1.0) * (1.0 - self.blocked))
+                self.awaited.max(each(self.threads).min(1.0) * (1.0 - self.blocked))
             }
-            _ => self.busy / self.threads as f64,
+            _ => each(self.threads),
         }
     }
 
-    fn diagnose(&self, budget: usize) -> (BottleneckKind, String) {
-        let (share, workers) = (100.0 * self.utilization(budget).min(1.0), self.workers);
-        let (kind, advice) = match self.role {
-            Some(Role::Async) => (
-                BottleneckKind::Reading,
-                format!(
-                    "it has all of {workers} under way for {share:.0}% of the time: raise its concurrency, or make each call quicker"
-                ),
+    fn diagnose(&self, budget: usize) -> Bottleneck {
+        let (workers, threads) = (self.workers, self.threads);
+        let waits_for_data = self.is_source && self.busy / (threads as f64) < self.awaited / 2.0;
+        let share = format!("{:.0}%", 100.0 * self.utilization(budget).min(1.0));
+        let read_more = "read more at once, by `Files::interleave` or `lanes`";
+        let advice = match self.role {
+            Some(Role::Async) => format!(
+                "it has all of {workers} under way for {share} of the time: raise its concurrency, \
+                 or make each call quicker"
             ),
-            Some(Role::Cpu | Role::OwnThreads) => (
-                BottleneckKind::Computing,
-                format!(
-                    "with a concurrency of {workers} it is busy for {share:.0}% of the time: make it cheaper, or give it more workers if there are cores for them"
-                ),
+            Some(Role::Cpu | Role::OwnThreads) => format!(
+                "with a concurrency of {workers} it is busy for {share} of the time: make it \
+                 cheaper, or give it more workers if there are cores for them"
             ),
-            _ if self.is_source && self.busy / (self.threads as f64) < self.awaited / 2.0 => (
-                BottleneckKind::Reading,
-                format!(
-                    "it waits for data for {share:.0}% of the time: read more at once, by `Files::interleave` or `lanes`, or from quicker storage"
-                ),
+            _ if waits_for_data => format!(
+                "it waits for data for {share} of the time: {read_more}, or from quicker storage"
             ),
-            _ if self.is_source => (
-                BottleneckKind::Computing,
-                format!(
-                    "it computes for {share:.0}% of the time: read more at once, by `Files::interleave` or `lanes`, or leave its work to a `par_map`"
-                ),
+            _ if self.is_source => format!(
+                "it computes for {share} of the time: {read_more}, or leave its work to a `par_map`"
             ),
-            _ if self.threads > 1 => (
-                BottleneckKind::Computing,
-                format!(
-                    "it takes {share:.0}% of the runtime's {} threads: move its work into a `par_map`",
-                    self.threads
-                ),
+            _ if threads > 1 => format!(
+                "it takes {share} of the runtime's {threads} threads: move its work into a `par_map`"
             ),
-            _ => (
-                BottleneckKind::Computing,
-                format!(
-                    "it takes {share:.0}% of one thread: move its work into a `par_map`, or spread it over `lanes`"
-                ),
+            _ => format!(
+                "it takes {share} of one thread: move its work into a `par_map`, or spread it over \
+                 `lanes`"
             ),
         };
-        (kind, format!("the bottleneck is stage \"{}\", since {advice}", self.name))
+        let kind = match self.role {
+            Some(Role::Async) => Reading,
+            None | Some(Role::Queue | Role::Window) if waits_for_data => Reading,
+            _ => Computing,
+        };
+        let advice = format!("the bottleneck is stage \"{}\", since {advice}", self.name);
+        found(kind, Some(self), &advice)
     }
+}
+
+fn found(kind: BottleneckKind, stage: Option<&Load>, advice: &str) -> Bottleneck {
+    Bottleneck { kind, stage: stage.map(|stage| stage.name.to_string()), advice: advice.into() }
 }
 
 /// `waited` is the consumer's share, `budget` counts CPU workers, and the last stage is the root.
 pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottleneck {
-    let found = |kind, stage: Option<&Load>, advice: String| Bottleneck {
-        kind,
-        stage: stage.map(|stage| stage.name.to_string()),
-        advice,
-    };
     let most = |measure: &dyn Fn(&Load) -> f64| {
         stages.iter().max_by(|a, b| measure(a).total_cmp(&measure(b))).expect("there is a source")
     };
     let Some(waited) = waited else {
-        return found(BottleneckKind::Unknown, None, "it is too early to name a bottleneck".into());
+        return found(Unknown, None, "it is too early to name a bottleneck");
     };
     if waited < NEGLIGIBLE_WAIT {
         let advice = "the bottleneck is the consumer: the loader keeps up, and needs no change";
-        return found(BottleneckKind::Consumer, None, advice.into());
+        return found(Consumer, None, advice);
     }
     let (cores, costliest) = (stages.iter().map(Load::cores).sum::<f64>(), most(&Load::cores));
     // Far more than the budget is the time of threads outside it.
@@ -185,36 +177,31 @@ pub(crate) fn find(stages: &[Load], waited: Option<f64>, budget: usize) -> Bottl
             "the bottleneck is stage \"{name}\", which takes {share:.0}% of the work while the CPU budget of \
              {budget} is used up: make it cheaper, or give the pipeline more cores"
         );
-        return found(BottleneckKind::Computing, Some(costliest), advice);
+        return found(Computing, Some(costliest), &advice);
     }
     let busiest = most(&|stage| stage.utilization(budget));
     if busiest.utilization(budget) >= 0.5 {
-        let (kind, advice) = busiest.diagnose(budget);
-        return found(kind, Some(busiest), advice);
+        return busiest.diagnose(budget);
     }
     let inline = |stage: &Load| {
         if stage.role.is_none() && !stage.is_source { stage.utilization(budget) } else { 0.0 }
     };
     if stages.iter().map(inline).sum::<f64>() >= 0.5 {
-        let (kind, advice) = most(&inline).diagnose(budget);
-        return found(kind, Some(most(&inline)), advice);
+        return most(&inline).diagnose(budget);
     }
     // A queue is only awaited for what feeds it.
     let own_delay =
         |stage: &Load| if stage.is_queue { 0.0 } else { stage.awaited - stage.input_awaited };
-    match most(&own_delay) {
-        slow if own_delay(slow) > waited / 3.0 => {
-            let advice = format!(
-                "no stage is used up, but \"{}\" gives its items in bursts: let it hold more by `in_flight`, or \
-                 add a `prefetch` after it",
-                slow.name
-            );
-            found(BottleneckKind::Bursts, Some(slow), advice)
-        }
-        _ => {
-            let advice = "the bottleneck is passing items from stage to stage: batch them earlier, or spread \
-                          the stages over `lanes`";
-            found(BottleneckKind::Overhead, None, advice.into())
-        }
+    let slow = most(&own_delay);
+    if own_delay(slow) > waited / 3.0 {
+        let advice = format!(
+            "no stage is used up, but \"{}\" gives its items in bursts: let it hold more by \
+             `in_flight`, or add a `prefetch` after it",
+            slow.name
+        );
+        return found(Bursts, Some(slow), &advice);
     }
+    let advice = "the bottleneck is passing items from stage to stage: batch them earlier, or spread \
+                  the stages over `lanes`";
+    found(Overhead, None, advice)
 }

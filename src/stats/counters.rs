@@ -55,7 +55,7 @@ pub(crate) struct Counters {
     pub fillers: Total,
     pub truncated: Total,
     pub busy: Total,
-    pub items: Arc<Tally>,
+    pub items: Tally,
     pub left_out: OnceLock<Vec<LeftOut>>,
     /// For each input of a mix.
     pub sources: Vec<SourceCounters>,
@@ -101,20 +101,15 @@ impl Counters {
 #[derive(Debug, Default)]
 pub(crate) struct SourceCounters {
     pub name: Arc<str>,
-    pub items: Arc<Tally>,
-    pub tokens: Arc<Tally>,
+    pub items: Tally,
+    pub tokens: Tally,
     pub passes: AtomicU64,
 }
 
-/// A sum that is added to for every item, through an [`ItemCount`] for each writer.
+/// A sum that is added to for every item. Each writer has a cell, since a shared atomic add would
+/// cost 8 ns an item.
 #[derive(Debug, Default)]
-pub(crate) struct Tally(Mutex<Items>);
-
-#[derive(Debug, Default)]
-struct Items {
-    closed: u64,
-    open: Vec<Arc<Cell>>,
-}
+pub(crate) struct Tally(Mutex<Vec<Arc<Cell>>>);
 
 /// A count with one writer, on a cache line of its own.
 #[derive(Debug, Default)]
@@ -123,37 +118,30 @@ struct Cell(AtomicU64);
 
 impl Tally {
     pub fn get(&self) -> u64 {
-        let items = lock(&self.0);
-        items.closed + items.open.iter().map(|cell| cell.0.load(Relaxed)).sum::<u64>()
+        lock(&self.0).iter().map(|cell| cell.0.load(Relaxed)).sum()
+    }
+
+    /// A new writer, which goes on with the cell of one that has gone if there is any.
+    pub fn writer(&self) -> ItemCount {
+        let mut cells = lock(&self.0);
+        let free = cells.iter_mut().position(|cell| Arc::get_mut(cell).is_some());
+        let cell = free.map(|at| cells.swap_remove(at)).unwrap_or_default();
+        cells.push(cell.clone());
+        ItemCount { count: cell.0.load(Relaxed), cell }
     }
 }
 
-/// Counts the items of one opening of a stage. A shared atomic add would cost 8 ns an item.
+/// Counts the items of one opening of a stage.
 pub(crate) struct ItemCount {
     count: u64,
     cell: Arc<Cell>,
-    tally: Arc<Tally>,
 }
 
 impl ItemCount {
-    pub fn new(tally: Arc<Tally>) -> Self {
-        let cell = Arc::<Cell>::default();
-        lock(&tally.0).open.push(cell.clone());
-        Self { count: 0, cell, tally }
-    }
-
     #[inline]
     pub fn add(&mut self, items: usize) {
         self.count += items as u64;
         self.cell.0.store(self.count, Relaxed);
-    }
-}
-
-impl Drop for ItemCount {
-    fn drop(&mut self) {
-        let mut items = lock(&self.tally.0);
-        items.open.retain(|cell| !Arc::ptr_eq(cell, &self.cell));
-        items.closed += self.count;
     }
 }
 

@@ -80,27 +80,19 @@ pub struct StageStats {
     #[serde(serialize_with = "seconds")]
     busy: Duration,
     #[serde(serialize_with = "seconds")]
-    starved: Duration,
+    pub(crate) starved: Duration,
     #[serde(serialize_with = "seconds")]
-    blocked: Duration,
-    queue_fill: Option<f64>,
+    pub(crate) blocked: Duration,
+    pub(crate) queue_fill: Option<f64>,
     lanes: usize,
     sources: Vec<SourceStats>,
     left_out: Vec<LeftOut>,
 }
 
-/// What is known of a stage from its neighbours, and from the clock.
-pub(crate) struct Flows {
-    pub starved: Duration,
-    pub blocked: Duration,
-    pub queue_fill: Option<f64>,
-    pub per_second: f64,
-}
-
 impl StageStats {
-    pub(crate) fn read(counters: &Counters, lanes: usize, flows: Flows) -> Self {
-        let (items, Flows { starved, blocked, queue_fill, per_second }) =
-            (counters.items.get(), flows);
+    /// What the counters say by themselves, with a `rate` for a run of this length.
+    pub(crate) fn read(counters: &Counters, lanes: usize, elapsed: Duration) -> Self {
+        let items = counters.items.get();
         let source = |source: &SourceCounters| SourceStats {
             name: source.name.to_string(),
             items: source.items.get(),
@@ -110,10 +102,10 @@ impl StageStats {
         Self {
             name: counters.name.to_string(),
             lanes,
-            starved,
-            blocked,
-            queue_fill,
-            rate: items as f64 * per_second,
+            starved: Duration::ZERO,
+            blocked: Duration::ZERO,
+            queue_fill: None,
+            rate: if elapsed.is_zero() { 0.0 } else { items as f64 / elapsed.as_secs_f64() },
             workers: Some(counters.workers.load(Relaxed)).filter(|&workers| workers > 0),
             sources: counters.sources.iter().map(source).collect(),
             left_out: counters.left_out.get().cloned().unwrap_or_default(),

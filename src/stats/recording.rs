@@ -101,11 +101,9 @@ impl Recording {
                     continue;
                 }
             };
-            write!(
-                out,
-                ",\n{}",
-                json!({"ph": "X", "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur})
-            )?;
+            let event =
+                json!({"ph": "X", "name": name, "pid": pid, "tid": tid, "ts": ts, "dur": dur});
+            write!(out, ",\n{event}")?;
         }
         writeln!(out, "\n]}}")?;
         out.flush()

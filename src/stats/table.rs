@@ -36,10 +36,10 @@ impl Stats {
 
 impl fmt::Display for Stats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rows = std::iter::once(Ok(HEADER.map(String::from)));
-        let rows: Vec<_> = rows
-            .chain(self.stages.iter().map(|stage| self.row(stage)))
-            .collect::<Result<_, _>>()?;
+        let mut rows = vec![HEADER.map(String::from)];
+        for stage in &self.stages {
+            rows.push(self.row(stage)?);
+        }
         let widths: [usize; 11] = std::array::from_fn(|column| {
             rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
         });
@@ -53,12 +53,10 @@ impl fmt::Display for Stats {
         for stage in &self.stages {
             let counts = [(stage.fillers, "fillers added"), (stage.truncated, "tokens cut off")];
             let counts = counts.into_iter().filter(|(count, _)| *count > 0);
-            let sources =
-                stage.sources.iter().map(|SourceStats { name, items, tokens, passes }| {
-                    format!(
-                        "\"{name}\" gave {items} items, {tokens} tokens, and is in pass {passes}"
-                    )
-                });
+            let sources = stage.sources.iter().map(|source| {
+                let SourceStats { name, items, tokens, passes } = source;
+                format!("\"{name}\" gave {items} items, {tokens} tokens, and is in pass {passes}")
+            });
             let notes = counts.map(|(count, what)| format!("{count} {what}")).chain(sources);
             for note in notes.chain(stage.left_out.iter().map(ToString::to_string)) {
                 write!(Printable(&mut *f), "{}: {note}", stage.name)?;

@@ -13,73 +13,47 @@ pub(super) fn expand(pattern: &str) -> Result<impl Iterator<Item = String>> {
     if pattern.len() > MOST_BYTES {
         return Err(Error::setup(format!("the pattern is longer than {MOST_BYTES} bytes")));
     }
-    let (mut parts, mut rest) = (Vec::new(), pattern);
+    // The choices for each part of the name, and how many names they make.
+    let (mut parts, mut count, mut rest) = (Vec::new(), 1, pattern);
+    let text = |text: &str| (vec![text.to_owned()], 0);
     while let Some(close) = rest.find('}') {
-        let braces = rest[..close]
-            .rfind('{')
-            .and_then(|open| Some((open, Part::parse(&rest[open + 1..close])?)));
-        match braces {
-            Some((open, part)) => parts.extend([Part::List(vec![&rest[..open]]), part]),
-            None => parts.push(Part::List(vec![&rest[..=close]])),
+        let braces = rest[..close].rsplit_once('{');
+        match braces.and_then(|(before, inside)| Some((before, choices(inside)?))) {
+            Some((before, (choices, width))) => {
+                count = choices.len().saturating_mul(count);
+                parts.extend([text(before), (choices, width)]);
+            }
+            None => parts.push(text(&rest[..=close])),
+        }
+        if count > MOST_NAMES {
+            return Err(Error::setup(format!("the braces stand for more than {MOST_NAMES} names")));
         }
         rest = &rest[close + 1..];
     }
-    parts.push(Part::List(vec![rest]));
-
-    let count = parts.iter().map(Part::len).fold(1, usize::saturating_mul);
-    if count > MOST_NAMES {
-        return Err(Error::setup(format!("the braces stand for more than {MOST_NAMES} names")));
-    }
+    parts.push(text(rest));
     Ok((0..count).map(move |number| {
         let mut later = count;
-        let choose = |part: &Part<'_>| {
-            later /= part.len();
-            part.get(number / later % part.len())
-        };
-        parts.iter().map(choose).collect()
+        let chosen = parts.iter().map(|&(ref choices, width)| {
+            later /= choices.len();
+            format!("{:0>width$}", choices[number / later % choices.len()])
+        });
+        chosen.collect()
     }))
 }
 
-enum Part<'a> {
-    List(Vec<&'a str>),
-    /// Both ends are included, and `last` may be the lower.
-    Range {
-        first: u64,
-        last: u64,
-        width: usize,
-    },
-}
-
-impl<'a> Part<'a> {
-    fn parse(inside: &'a str) -> Option<Self> {
-        if inside.contains(',') {
-            return Some(Self::List(inside.split(',').collect()));
-        }
-        let (first, last) = inside.split_once("..")?;
-        let is_padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
-        let width = if is_padded { first.len().max(last.len()) } else { 0 };
-        Some(Self::Range { first: first.parse().ok()?, last: last.parse().ok()?, width })
+/// The names of a list, or the numbers of a range, which has both its ends and may count down.
+/// A range is cut off once it has too many. The width is what to pad each to with zeros.
+fn choices(inside: &str) -> Option<(Vec<String>, usize)> {
+    if inside.contains(',') {
+        return Some((inside.split(',').map(Into::into).collect(), 0));
     }
-
-    fn len(&self) -> usize {
-        match self {
-            Self::List(names) => names.len(),
-            Self::Range { first, last, .. } => usize::try_from(first.abs_diff(*last))
-                .map_or(usize::MAX, |steps| steps.saturating_add(1)),
-        }
-    }
-
-    fn get(&self, at: usize) -> String {
-        match *self {
-            Self::List(ref names) => names[at].to_owned(),
-            Self::Range { first, last, width } => {
-                format!(
-                    "{:0width$}",
-                    if first <= last { first + at as u64 } else { first - at as u64 }
-                )
-            }
-        }
-    }
+    let (first, last) = inside.split_once("..")?;
+    let is_padded = [first, last].iter().any(|end| end.len() > 1 && end.starts_with('0'));
+    let width = if is_padded { first.len().max(last.len()) } else { 0 };
+    let (first, last): (u64, u64) = (first.parse().ok()?, last.parse().ok()?);
+    let steps = 0..=first.abs_diff(last).min(MOST_NAMES as u64);
+    let numbers = steps.map(|step| if first <= last { first + step } else { first - step });
+    Some((numbers.map(|number| number.to_string()).collect(), width))
 }
 
 #[cfg(test)]
@@ -109,13 +83,8 @@ mod tests {
     #[test]
     fn huge_expansions_are_refused() {
         for pattern in ["{0..18446744073709551615}", "{1..1000}{0..1000}", &"{a,b}".repeat(200)] {
-            assert!(
-                super::expand(pattern)
-                    .err()
-                    .unwrap()
-                    .to_string()
-                    .contains("more than 1000000 names")
-            );
+            let error = super::expand(pattern).err().unwrap();
+            assert!(error.to_string().contains("more than 1000000 names"));
         }
     }
 }

@@ -69,7 +69,7 @@ impl Sample {
             try_join_all(reads).map_ok(|pieces| digest(&pieces))
         };
         let can_seek = spread(files, FEW_FILES)
-            .all(|file| file.remote.iter().all(|object| !object.is_sequential()));
+            .all(|file| file.remote.iter().all(|remote| !remote.object.is_sequential));
         let has_more = files.len() > FEW_FILES && files.iter().all(|file| file.remote.is_none());
         // In turn, so that a cache has the part that the first read fetched.
         Ok(Self {

@@ -20,8 +20,10 @@ use crate::system::sync::wait;
 /// How much of a file's top shows its compression.
 pub(crate) const HEAD: u64 = 512;
 
+type Blocks = BoxStream<'static, Result<Bytes>>;
+
 /// A file as it was when listed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Listed {
     /// For a URL, without what may be secret.
     pub path: PathBuf,
@@ -37,19 +39,6 @@ pub(crate) struct Listed {
 }
 
 impl Listed {
-    /// A file that is named in full, and has no partition.
-    pub fn new(path: PathBuf, size: u64, stamp: String, remote: Option<Arc<RemoteFile>>) -> Self {
-        Self {
-            path,
-            size,
-            stamp,
-            remote,
-            inode: Inode::default(),
-            unnamed: 0,
-            partition: Arc::default(),
-        }
-    }
-
     /// The innermost of its folders that the user has spelled out.
     pub fn named_folder(&self) -> &Path {
         self.path.ancestors().nth(self.unnamed.max(1)).unwrap_or(Path::new(""))
@@ -59,36 +48,23 @@ impl Listed {
     ///
     /// Decoders therefore see the same pieces after a resume, and find damage at the same place.
     /// `among` files are being read at once.
-    pub fn blocks(
-        &self,
-        bytes: Range<u64>,
-        size: usize,
-        among: usize,
-        pool: &Arc<Pool>,
-    ) -> BoxStream<'static, Result<Bytes>> {
+    pub fn blocks(&self, bytes: Range<u64>, size: usize, among: usize, pool: &Arc<Pool>) -> Blocks {
         match &self.remote {
-            Some(object) if !self.may_be_pointer() => {
-                object.clone().blocks(bytes, size, among).boxed()
-            }
+            Some(file) if !self.may_be_pointer() => file.clone().blocks(bytes, size, among).boxed(),
             _ => self.steps(bytes, size, pool),
         }
     }
 
     /// [`blocks`](Self::blocks) with nothing read ahead, for a reader that will soon stop.
-    pub fn steps(
-        &self,
-        bytes: Range<u64>,
-        size: usize,
-        pool: &Arc<Pool>,
-    ) -> BoxStream<'static, Result<Bytes>> {
+    pub fn steps(&self, bytes: Range<u64>, size: usize, pool: &Arc<Pool>) -> Blocks {
         let (file, pool) = (Arc::new(self.clone()), pool.clone());
         Box::pin(async_stream::try_stream! {
             let (permit, mut open) = (permit_to_keep_open(), None);
             // Only a read notices that an empty file has grown since it was listed.
             let empty = (bytes.is_empty() && file.remote.is_none()).then_some(bytes.start..bytes.start);
             for block in aligned(bytes.clone(), size as u64).chain(empty) {
-                if let Some(object) = &file.remote {
-                    yield file.read_object(object, block).await?;
+                if file.remote.is_some() {
+                    yield file.read_unpooled(block).await?;
                     continue;
                 }
                 let (file, keep) = (file.clone(), permit.is_some() && block.end < bytes.end);
@@ -102,24 +78,17 @@ impl Listed {
 
     /// Some bytes in one piece. They must lie inside the file.
     pub async fn read(&self, bytes: Range<u64>, pool: &Arc<Pool>) -> Result<Bytes> {
-        match &self.remote {
-            Some(object) => self.read_object(object, bytes).await,
-            None => {
-                let file = self.clone();
-                pool.run(move || file.read_here(bytes, &mut None)).await
-            }
+        if self.remote.is_some() {
+            return self.read_unpooled(bytes).await;
         }
-    }
-
-    /// [`read`](Self::read) for a file that is this `object`.
-    pub async fn read_object(&self, object: &Arc<RemoteFile>, bytes: Range<u64>) -> Result<Bytes> {
-        self.narrowed(object.read(self.widened(&bytes)).await?, bytes)
+        let file = self.clone();
+        pool.run(move || file.read_here(bytes, &mut None)).await
     }
 
     /// [`read`](Self::read) on this thread. `open` keeps a local file open for the next call.
     pub fn read_here(&self, bytes: Range<u64>, open: &mut Option<File>) -> Result<Bytes> {
-        if let Some(object) = &self.remote {
-            return wait(self.read_object(object, bytes));
+        if self.remote.is_some() {
+            return wait(self.read_unpooled(bytes));
         }
         let Range { start, end } = self.widened(&bytes);
         let read = read_block(self, open.take(), start, end - start);
@@ -128,10 +97,10 @@ impl Listed {
         self.narrowed(block, bytes)
     }
 
-    /// [`read`](Self::read) for a thread that may block, which reads a local file itself.
-    pub(super) async fn read_unpooled(&self, bytes: Range<u64>) -> Result<Bytes> {
+    /// [`read`](Self::read) with no pool, so a local file blocks this thread.
+    pub async fn read_unpooled(&self, bytes: Range<u64>) -> Result<Bytes> {
         match &self.remote {
-            Some(object) => self.read_object(object, bytes).await,
+            Some(object) => self.narrowed(object.read(self.widened(&bytes)).await?, bytes),
             None => self.read_here(bytes, &mut None),
         }
     }
@@ -166,10 +135,8 @@ impl Listed {
             return Box::new(std::iter::from_fn(move || wait(blocks.next())));
         }
         let mut open = None;
-        Box::new(
-            aligned(start..self.size, BLOCK as u64)
-                .map(move |bytes| self.read_here(bytes, &mut open)),
-        )
+        let blocks = aligned(start..self.size, BLOCK as u64);
+        Box::new(blocks.map(move |bytes| self.read_here(bytes, &mut open)))
     }
 
     /// Puts the file's name before an error.
@@ -182,12 +149,8 @@ impl Listed {
 pub(crate) fn read_each<'a>(
     wanted: impl IntoIterator<Item = (&'a Listed, Range<u64>)>,
 ) -> Result<Vec<Bytes>> {
-    wait(
-        stream::iter(wanted)
-            .map(|(file, bytes)| file.read_unpooled(bytes))
-            .buffered(64)
-            .try_collect(),
-    )
+    let reads = stream::iter(wanted).map(|(file, bytes)| file.read_unpooled(bytes));
+    wait(reads.buffered(64).try_collect())
 }
 
 /// `bytes`, cut at the multiples of `size`.

@@ -1,6 +1,5 @@
 //! From what a user types to a list of files.
 
-use std::fmt::Display;
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
@@ -8,7 +7,7 @@ use walkdir::WalkDir;
 
 use super::content::Sample;
 use super::file::Listed;
-use super::remote::find::{Finder, Match};
+use super::remote::find::{Match, find};
 use super::remote::{Remote, redacted, split_scheme};
 use super::{braces, local, wildcards};
 use crate::error::{Error, Result};
@@ -34,10 +33,6 @@ pub(crate) struct Found {
 }
 
 impl Found {
-    pub fn new(files: Vec<Listed>, left_out: Vec<(PathBuf, &'static str)>) -> Self {
-        Self { files, left_out, sample: None }
-    }
-
     /// Leaves out each file for which `why` has a reason.
     pub fn leave_out(&mut self, mut why: impl FnMut(&Listed) -> Option<&'static str>) {
         self.sample = None;
@@ -57,14 +52,12 @@ pub(crate) fn list(patterns: &[PathBuf], remote: &Remote, rule: Rule) -> Result<
     remote.check_origins(&urls(patterns)?)?;
     let mut lister = Lister { found: Found::default(), rule };
     for run in patterns.chunk_by(|a, b| url(a).is_some() && url(b).is_some()) {
-        let pattern = run[0]
-            .to_str()
-            .and_then(|text| text.strip_prefix("file://"))
-            .map_or(&*run[0], Path::new);
+        let local = run[0].to_str().and_then(|text| text.strip_prefix("file://"));
+        let pattern = local.map_or(&*run[0], Path::new);
         // A name that exists is taken as it is, whatever brackets it holds.
         match pattern.to_str().filter(|_| !pattern.exists()) {
             _ if url(pattern).is_some() => {
-                for (url, matches) in Finder::new(remote)?.find(urls(run)?) {
+                for (url, matches) in find(urls(run)?, remote)? {
                     lister.add_objects(matches?).map_err(|error| error.context(url))?;
                 }
             }
@@ -119,7 +112,7 @@ impl Lister {
                 Some(left_out) => self.found.left_out.push(left_out),
             }
         }
-        if self.found.files.len() == before { Err(Error::setup(NO_DATA)) } else { Ok(()) }
+        self.has_added(before, NO_DATA)
     }
 
     fn add_matches(&mut self, name: &str) -> Result<()> {
@@ -132,19 +125,17 @@ impl Lister {
         for path in paths {
             self.add(&path, names(&path).count().saturating_sub(named))?;
         }
-        if self.found.files.len() == before {
-            return Err(Error::setup("no file matches this pattern").context(name));
-        }
-        Ok(())
+        self.has_added(before, "no file matches this pattern").map_err(|error| error.context(name))
     }
 
     fn add_named(&mut self, path: &Path) -> Result<()> {
         let before = self.found.files.len();
         self.add(path, 0)?;
-        if self.found.files.len() == before {
-            return Err(Error::setup(NO_DATA).context(path.display()));
-        }
-        Ok(())
+        self.has_added(before, NO_DATA).map_err(|error| error.context(path.display()))
+    }
+
+    fn has_added(&self, before: usize, or_else: &'static str) -> Result<()> {
+        if self.found.files.len() > before { Ok(()) } else { Err(Error::setup(or_else)) }
     }
 
     /// Adds a file, or all the data files below a folder. Wildcards gave the path's last `unnamed` names.
@@ -166,10 +157,8 @@ impl Lister {
                 let unnamed = unnamed + entry.depth();
                 files.push(Listed { unnamed, ..local::listed(&metadata, entry.into_path()) });
             } else if !metadata.is_dir() {
-                return Err(Error::setup(
-                    "this is not a regular file, so it could not be read again on a resume",
-                )
-                .context(entry.path().display()));
+                let text = "this is not a regular file, so it could not be read again on a resume";
+                return Err(Error::setup(text).context(entry.path().display()));
             }
         }
         Ok(())
@@ -182,20 +171,14 @@ fn names(path: &Path) -> impl Iterator<Item = std::borrow::Cow<'_, str>> {
 }
 
 fn unlisted(error: walkdir::Error, root: &Path) -> Error {
-    let path = error.path().unwrap_or(root).to_owned();
     if error.loop_ancestor().is_some() {
         return Error::setup(error);
     }
-    match error.into_io_error() {
-        Some(error) if error.kind() == io::ErrorKind::NotFound => {
-            Error::setup(error).context(quoted(&path))
-        }
-        Some(error) => Error::fatal(error).context(quoted(&path)),
-        None => Error::fatal("it cannot be listed").context(quoted(&path)),
+    // An empty path would leave a message with no subject.
+    let path = Some(error.path().unwrap_or(root)).filter(|path| !path.as_os_str().is_empty());
+    let path = path.map_or("\"\"".into(), |path| path.display().to_string());
+    match error.into_io_error().expect("it is not a loop") {
+        error if error.kind() == io::ErrorKind::NotFound => Error::setup(error).context(path),
+        error => Error::fatal(error).context(path),
     }
-}
-
-/// An empty path would leave a message with no subject.
-fn quoted(path: &Path) -> impl Display {
-    if path.as_os_str().is_empty() { Path::new("\"\"") } else { path }.display()
 }

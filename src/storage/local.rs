@@ -46,10 +46,8 @@ impl Inode {
 }
 
 pub(super) fn listed(metadata: &Metadata, path: PathBuf) -> Listed {
-    Listed {
-        inode: Inode::of(metadata),
-        ..Listed::new(path, metadata.len(), stamp(metadata), None)
-    }
+    let (size, inode) = (metadata.len(), Inode::of(metadata));
+    Listed { path, size, stamp: stamp(metadata), inode, ..Listed::default() }
 }
 
 /// What changes when a file is written to: its time.

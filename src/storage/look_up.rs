@@ -8,7 +8,7 @@ use glob::Pattern;
 use super::file::Listed;
 use super::list::url;
 use super::remote::Remote;
-use super::remote::find::Finder;
+use super::remote::find::find;
 use super::{local, wildcards};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -23,7 +23,7 @@ pub(crate) fn look_up(wanted: &[(&Path, &str)], remote: &Remote) -> Result<Vec<V
     let urls = Vec::from_iter(urls);
     let mut objects = Vec::new();
     if !urls.is_empty() {
-        for (_, found) in Finder::new(remote)?.find(urls) {
+        for (_, found) in find(urls, remote)? {
             objects.push(match found {
                 Ok(matches) => matches.into_iter().map(|found| found.file).collect(),
                 Err(error) if error.kind() == ErrorKind::Setup || is_denied(&error) => Vec::new(),

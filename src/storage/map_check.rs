@@ -27,9 +27,8 @@ impl MapCheck {
         let files = files.iter().map(|file| (file.clone(), due(file).into())).collect();
         let check = Self { began: Instant::now(), files, quickest: u64::MAX.into() };
         // A few looks tell what one costs, and leave the first read to make its own.
-        for (file, due) in
-            check.files.iter().filter(|(file, _)| file.remote.is_none()).cycle().take(3)
-        {
+        let local = check.files.iter().filter(|(file, _)| file.remote.is_none());
+        for (file, due) in local.cycle().take(3) {
             let _found_again_later = check.look(file, due);
             due.store(0, Relaxed);
         }
@@ -68,11 +67,5 @@ impl MapCheck {
         let pause = if cost > SLOW { PAUSE_IF_SLOW.max(100 * cost) } else { 100 * cost };
         due.store(after.saturating_add(pause.saturating_mul(self.files.len() as u64)), Relaxed);
         Ok(())
-    }
-}
-
-impl Default for MapCheck {
-    fn default() -> Self {
-        Self::new(&[])
     }
 }

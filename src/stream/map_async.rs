@@ -5,13 +5,13 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::{FutureExt, Stream};
+use futures::{FutureExt, Stream, TryFutureExt};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
 use super::adapter::{Adapter, adapter, or_panic};
-use super::buffer::{Controller, Limit};
+use super::buffer::{Controller, Limit, OUTPUT_BYTES};
 use super::bytes::{Sizing, by_type, counted};
 use super::concurrency::Concurrency;
 use super::parallel::{Executor, Parallel};
@@ -65,12 +65,7 @@ impl AsyncPlan {
 
     /// The plan for futures that are expected to be ready at once.
     pub fn inline(bulk: usize) -> Self {
-        Self {
-            concurrency: Concurrency::from(1).in_flight(bulk),
-            ordered: true,
-            bulk,
-            inline: true,
-        }
+        Self { inline: true, ..Self::new(Concurrency::from(1).in_flight(bulk), true, bulk) }
     }
 
     /// Starts a stage with one future for each item.
@@ -84,10 +79,8 @@ impl AsyncPlan {
         Fut: Future<Output = Result<U>> + Send + 'static,
     {
         self.start(counters, sizing, move |mut items: VecDeque<T>| {
-            f(items.pop_front().expect("no chunk is empty")).map(|result| match result {
-                Ok(item) => Done { items: vec![item], failure: None },
-                Err(error) => Done { items: Vec::new(), failure: Some(error) },
-            })
+            let output = f(items.pop_front().expect("no chunk is empty"));
+            output.map_ok_or_else(Done::failed, |item| Done { items: vec![item], failure: None })
         })
     }
 
@@ -112,17 +105,13 @@ impl AsyncPlan {
             Some(items) => (Controller::fixed(items), Limit::NONE),
             None => (
                 Controller::asynchronous(workers, self.bulk, input_limit),
-                Limit::of_outputs(workers, self.bulk, output_limit),
+                Limit::each(workers, self.bulk, OUTPUT_BYTES, output_limit),
             ),
         };
         let queue = WorkQueue::new(workers, self.ordered, outputs, meter);
-        let work = Arc::new(Work {
-            queue: queue.clone(),
-            counters,
-            latency: (workers < most).then(Mutex::default),
-            size_of: in_flight.is_none().then_some(size_of),
-            f,
-        });
+        let latency = (workers < most).then(Mutex::default);
+        let size_of = in_flight.is_none().then_some(size_of);
+        let work = Arc::new(Work { queue: queue.clone(), counters, latency, size_of, f });
         Parallel::new(queue, OnTasks { plan: self, work, tasks: JoinSet::new() }, buffer, inputs)
     }
 }
@@ -212,10 +201,8 @@ where
                 let (began, counters) = (Instant::now(), &work.counters);
                 let job = AssertUnwindSafe(async { (work.f)(chunk.items).await }).catch_unwind();
                 let span = if inline { Span::none() } else { counters.span() };
-                let done = job.instrument(span).await.unwrap_or_else(|panic| Done {
-                    items: Vec::new(),
-                    failure: Some(Error::panic(panic)),
-                });
+                let done = job.instrument(span).await;
+                let done = done.unwrap_or_else(|panic| Done::failed(Error::panic(panic)));
                 let took = began.elapsed();
                 counters.busy.add_time(took);
                 if !inline {

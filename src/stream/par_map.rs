@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use futures::Stream;
 
 use super::adapter::{Adapter, adapter, or_panic};
-use super::buffer::{Controller, Limit, default_limit};
+use super::buffer::{Controller, Limit, OUTPUT_BYTES, default_limit};
 use super::bytes::{Sizing, by_type, counted};
 use super::concurrency::{Concurrency, Workers};
 use super::parallel::{Executor, Parallel};
@@ -38,12 +38,8 @@ impl<S: Stream<Item: Send + 'static>, U: Send + 'static> ParMap<S, U> {
     ) -> Self {
         or_panic(workers.check());
         let plan = CpuPlan::new::<S::Item, U>(&workers, ordered);
-        let operator = plan.start(
-            Pool::new(workers.concurrency.workers.unwrap_or_else(cores)),
-            Arc::default(),
-            by_type(),
-            move |item| Ok(f(item)),
-        );
+        let pool = Pool::new(workers.concurrency.workers.unwrap_or_else(cores));
+        let operator = plan.start(pool, Arc::default(), by_type(), move |item| Ok(f(item)));
         Self { inner: Adapter::new(input, operator) }
     }
 }
@@ -59,11 +55,8 @@ pub(crate) struct CpuPlan {
 impl CpuPlan {
     /// The plan for a closure from `T` to `U`.
     pub fn new<T, U>(workers: &Workers, ordered: bool) -> Self {
-        Self {
-            workers: workers.clone(),
-            ordered,
-            each: default_limit::<T>().min(default_limit::<U>()),
-        }
+        let each = default_limit::<T>().min(default_limit::<U>());
+        Self { workers: workers.clone(), ordered, each }
     }
 
     pub fn start<T: Send + 'static, U: Send + 'static>(
@@ -75,14 +68,14 @@ impl CpuPlan {
     ) -> Parallel<T, U> {
         let Workers { concurrency: Concurrency { workers: asked, in_flight }, threads } =
             self.workers.clone();
-        let workers = asked.unwrap_or(pool.budget());
+        let workers = asked.unwrap_or(pool.budget);
         counters.declare(if threads.is_some() { Role::OwnThreads } else { Role::Cpu });
         let Sizing { inputs, output: size_of, input_limit, output_limit } = sizing;
         let (buffer, outputs) = match in_flight {
             Some(items) => (Controller::fixed(items), Limit::NONE),
             None => (
                 Controller::cpu(workers, asked.is_none(), self.each, input_limit),
-                Limit::of_outputs(workers, 1, output_limit),
+                Limit::each(workers, 1, OUTPUT_BYTES, output_limit),
             ),
         };
         let meter = Some(Meter::new(counters.clone()));

@@ -49,7 +49,6 @@ pub(crate) struct Parallel<T, U> {
     /// The input had nothing when last asked, so asking again for each output would be wasted.
     starved: bool,
     /// What the queue was last told, if it has a meter.
-    is_measured: bool,
     reported: Option<InputState>,
     outputs: std::vec::IntoIter<U>,
     /// The size of all `outputs` when they came, and of one.
@@ -67,7 +66,6 @@ impl<T, U> Parallel<T, U> {
         size_of_inputs: fn(&[T]) -> u64,
     ) -> Self {
         Self {
-            is_measured: queue.is_measured(),
             reported: None,
             queue,
             chunk_size: executor.chunk_size(buffer.depth()),
@@ -254,7 +252,7 @@ impl<T, U> Operator<T> for Parallel<T, U> {
         }
         let fill = self.in_flight() as f64 / self.buffer.depth() as f64;
         let state = InputState { is_starved: self.starved && self.input.is_open(), fill };
-        if self.is_measured && (self.reported != Some(state) || self.taken > before) {
+        if self.queue.has_meter && (self.reported != Some(state) || self.taken > before) {
             self.queue.report(state);
             self.reported = Some(state);
         }

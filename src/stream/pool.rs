@@ -3,11 +3,13 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
-use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use futures::TryFutureExt;
+use futures::future::UnwrapOrElse;
+use scopeguard::ScopeGuard;
 use tokio::runtime::{Handle, RuntimeFlavor};
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, Receiver, error::RecvError};
 
 use crate::error::{Error, Result, catch_panic};
 use crate::system::sync::lock;
@@ -27,10 +29,11 @@ type Job = Box<dyn FnMut() -> bool + Send>;
 ///
 /// A thread with nothing to do goes back to tokio. One that stayed would hold a paused clock still,
 /// and keep the runtime from shutting down.
+#[derive(Default)]
 pub(crate) struct Pool {
-    limit: usize,
+    pub limit: usize,
     /// How many of those a stage may take without asking by number.
-    budget: usize,
+    pub budget: usize,
     /// Whether its owner calls `close`, which sends waiting threads back at once.
     will_close: bool,
     closed: AtomicBool,
@@ -47,31 +50,12 @@ struct State {
 
 impl Pool {
     pub fn new(limit: usize) -> Arc<Self> {
-        Self::with(limit, limit, false)
+        Arc::new(Self { limit, budget: limit, ..Self::default() })
     }
 
     /// A pool that will be [closed](Self::close) when its work is no longer wanted.
     pub fn until_closed(limit: usize, budget: usize) -> Arc<Self> {
-        Self::with(limit, budget, true)
-    }
-
-    fn with(limit: usize, budget: usize, will_close: bool) -> Arc<Self> {
-        Arc::new(Self {
-            limit,
-            budget,
-            will_close,
-            closed: AtomicBool::new(false),
-            state: Mutex::default(),
-            queued: Condvar::new(),
-        })
-    }
-
-    pub fn limit(&self) -> usize {
-        self.limit
-    }
-
-    pub fn budget(&self) -> usize {
-        self.budget
+        Arc::new(Self { limit, budget, will_close: true, ..Self::default() })
     }
 
     /// Stops all work at the next item. Queued jobs are dropped.
@@ -97,8 +81,9 @@ impl Pool {
         } else if state.threads < self.limit {
             state.threads += 1;
             drop(state);
-            let thread = ThreadRequest(Some(self.clone()));
-            tokio::task::spawn_blocking(move || thread.work());
+            // Tokio drops the request if the runtime shuts down first.
+            let request = scopeguard::guard(self.clone(), |pool| pool.lose_thread());
+            tokio::task::spawn_blocking(move || ScopeGuard::into_inner(request).work());
         }
     }
 
@@ -115,7 +100,7 @@ impl Pool {
             }
             false
         });
-        Outcome(receiver)
+        receiver.unwrap_or_else(|_| Err(runtime_gone()))
     }
 
     fn work(&self) {
@@ -149,24 +134,10 @@ impl Pool {
             }
         }
     }
-}
 
-/// A thread that was asked of tokio, which drops the request if the runtime shuts down first.
-struct ThreadRequest(Option<Arc<Pool>>);
-
-impl ThreadRequest {
-    fn work(mut self) {
-        if let Some(pool) = self.0.take() {
-            pool.work();
-        }
-    }
-}
-
-impl Drop for ThreadRequest {
-    // Jobs that nobody will run are dropped, which frees them and tells whoever waits for them.
-    fn drop(&mut self) {
-        let Some(pool) = self.0.take() else { return };
-        let mut state = lock(&pool.state);
+    /// Drops the jobs that nobody will run, which frees them and tells whoever waits for them.
+    fn lose_thread(&self) {
+        let mut state = lock(&self.state);
         state.threads -= 1;
         let unrun = (state.threads == 0).then(|| std::mem::take(&mut state.queue));
         drop(state);
@@ -175,16 +146,7 @@ impl Drop for ThreadRequest {
 }
 
 /// The result of [`Pool::run`].
-pub(crate) struct Outcome<R>(oneshot::Receiver<Result<R>>);
-
-impl<R> Future for Outcome<R> {
-    type Output = Result<R>;
-
-    fn poll(mut self: std::pin::Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<R>> {
-        let result = std::pin::Pin::new(&mut self.0).poll(cx);
-        result.map(|result| result.unwrap_or_else(|_| Err(runtime_gone())))
-    }
-}
+pub(crate) type Outcome<R> = UnwrapOrElse<Receiver<Result<R>>, fn(RecvError) -> Result<R>>;
 
 pub(crate) fn runtime_gone() -> Error {
     Error::fatal("the tokio runtime that ran this stream has shut down, or its `Threads` have gone")

@@ -1,6 +1,5 @@
 //! Threads that last, for work that must not wander.
 
-use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex};
@@ -26,7 +25,8 @@ type Task = Box<dyn FnOnce() + Send>;
 /// assert_eq!(first(0)?, first(1)?);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Threads({count})")]
 pub struct Threads {
     pub(super) count: usize,
     spawn: Arc<dyn Fn(Task) + Send + Sync>,
@@ -104,10 +104,4 @@ fn start(count: usize) -> Sender<Task> {
         }
     }
     sender
-}
-
-impl fmt::Debug for Threads {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Threads").field(&self.count).finish()
-    }
 }

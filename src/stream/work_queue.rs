@@ -24,9 +24,16 @@ pub(crate) struct Done<U> {
     pub failure: Option<Error>,
 }
 
+impl<U> Done<U> {
+    pub fn failed(error: Error) -> Self {
+        Self { items: Vec::new(), failure: Some(error) }
+    }
+}
+
 pub(crate) struct WorkQueue<T, U> {
     workers: AtomicUsize,
     ordered: bool,
+    pub has_meter: bool,
     cancelled: AtomicBool,
     state: Mutex<State<T, U>>,
 }
@@ -66,6 +73,7 @@ pub(crate) struct InputState {
 impl<T, U> WorkQueue<T, U> {
     pub fn new(workers: usize, ordered: bool, limit: Limit, meter: Option<Meter>) -> Arc<Self> {
         meter.iter().for_each(|meter| meter.counters.workers.store(workers, Relaxed));
+        let (has_meter, cancelled) = (meter.is_some(), false.into());
         let state = Mutex::new(State {
             queued: VecDeque::new(),
             done: BTreeMap::new(),
@@ -82,7 +90,7 @@ impl<T, U> WorkQueue<T, U> {
             input: InputState::default(),
             meter,
         });
-        Arc::new(Self { workers: workers.into(), ordered, cancelled: false.into(), state })
+        Arc::new(Self { workers: workers.into(), ordered, has_meter, cancelled, state })
     }
 
     /// How many may run at once.
@@ -117,10 +125,6 @@ impl<T, U> WorkQueue<T, U> {
             state.limit.double();
         }
         self.add_workers(&mut state, waiting)
-    }
-
-    pub fn is_measured(&self) -> bool {
-        lock(&self.state).meter.is_some()
     }
 
     pub fn report(&self, input: InputState) {
@@ -223,9 +227,7 @@ impl<T, U> WorkQueue<T, U> {
     /// The outputs that start at `place`, and their size.
     pub fn poll_done(&self, place: u64, cx: &Context<'_>) -> Poll<(Done<U>, u64)> {
         let mut state = lock(&self.state);
-        let lost =
-            |failure: fn() -> Error| (Done { items: Vec::new(), failure: Some(failure()) }, 0);
-        let done = state.done.remove(&place).or_else(|| state.failure.map(lost));
+        let done = state.done.remove(&place).or_else(|| Some((Done::failed(state.failure?()), 0)));
         state.waiting = done.is_none().then(|| (place, cx.waker().clone()));
         done.map_or(Poll::Pending, Poll::Ready)
     }

@@ -21,10 +21,8 @@ pub(crate) fn begin(path: &Path) -> io::Result<NamedTempFile> {
 /// [`begin`], with a name that starts with `prefix`. No other writer has it, on any machine.
 pub(crate) fn begin_as(prefix: &str, path: &Path) -> io::Result<NamedTempFile> {
     // Created as any file is, so that the user's umask decides who may read it.
-    tempfile::Builder::new()
-        .prefix(prefix)
-        .rand_bytes(12)
-        .make_in(folder_of(path), |path| File::create_new(path))
+    let create = |path: &Path| File::create_new(path);
+    tempfile::Builder::new().prefix(prefix).rand_bytes(12).make_in(folder_of(path), create)
 }
 
 /// Puts `file` in the place of `path`, and returns it still open.

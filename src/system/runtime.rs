@@ -21,11 +21,8 @@ impl SharedRuntime {
 
     pub fn handle(&self) -> Result<&Handle> {
         let started = self.runtime.get_or_init(|| {
-            Builder::new_multi_thread()
-                .worker_threads((self.threads)())
-                .thread_name(self.thread_name)
-                .enable_all()
-                .build()
+            let (mut builder, threads) = (Builder::new_multi_thread(), (self.threads)());
+            builder.worker_threads(threads).thread_name(self.thread_name).enable_all().build()
         });
         let failed = |error| Error::fatal(format!("cannot start a runtime: {error}"));
         started.as_ref().map(Runtime::handle).map_err(failed)

@@ -122,8 +122,7 @@ impl<T: Send + 'static> Mixing<T> {
         {
             let (given, saved) = state.sources.remove(&**name).unwrap_or_default();
             let saved = own_position(saved, &start.handle.input(at));
-            let [mut items, mut tokens] =
-                [&counters.items, &counters.tokens].map(|tally| ItemCount::new(tally.clone()));
+            let (mut items, mut tokens) = (counters.items.writer(), counters.tokens.writer());
             items.add(given.items as usize);
             tokens.add(given.tokens as usize);
             counters.passes.fetch_max(given.passes, Relaxed);

@@ -113,7 +113,7 @@ fn own_runtime(run: &Run) -> Result<Runtime> {
     // A few threads pass items on and wait for I/O, but each lane can keep one busy with inline work.
     let lanes = (0..run.nodes.len()).map(|node| run.copies(node)).max().unwrap_or(1);
     let built = Builder::new_multi_thread()
-        .worker_threads(lanes.min(run.cpu.budget()).max(4).min(usable_cores()))
+        .worker_threads(lanes.min(run.cpu.budget).max(4).min(usable_cores()))
         .thread_name("batchline")
         .enable_all()
         .build();

@@ -24,7 +24,7 @@ impl Run {
         if !self.nodes.last().is_some_and(|last| last.stage.execution.runs.prefetches()) {
             lines.push("Read-ahead: a queue at the end holds 2 items, and may hold more if they are quick and small.".into());
         }
-        lines.push(format!("Workers: up to {} at once, over all stages.", self.cpu.limit()));
+        lines.push(format!("Workers: up to {} at once, over all stages.", self.cpu.limit));
         let (rank, world) = (self.replica.rank(), self.replica.world_size());
         lines.extend((!is_replicated).then(|| format!("Ranks: this is rank {rank} of {world}.")));
         lines.push(format!("Checkpoints: {}.", self.resumes(is_replicated)));

@@ -22,7 +22,7 @@ pub(crate) struct Metered<F> {
 
 impl<F> Metered<F> {
     pub fn new(flow: F, handle: StageHandle) -> Self {
-        let count = ItemCount::new(handle.counters().items.clone());
+        let count = handle.counters().items.writer();
         let (coop, meter) = (CoopBudget::default(), Meter::new(handle.counters().clone()));
         Self { flow: Some(flow), failure: None, handle, count, coop, is_awaited: false, meter }
     }

@@ -8,9 +8,9 @@ use tokio::time::Instant;
 use crate::pipeline::plan::info::Runs;
 use crate::pipeline::run::shared::Run;
 use crate::stats::bottleneck::{self, Load};
-use crate::stats::counters::Role;
+use crate::stats::counters::{Counters, Role};
 use crate::stats::gauge::Levels;
-use crate::stats::{Flows, StageStats, Stats};
+use crate::stats::{StageStats, Stats};
 use crate::system::cores::usable_cores;
 use crate::system::sync::lock;
 
@@ -51,17 +51,16 @@ impl Run {
     pub(crate) fn stats(&self, now: Instant, waits: Waits) -> Stats {
         let seconds = waits.elapsed.as_secs_f64();
         let share = |time: f64| if seconds > 0.0 { time / seconds } else { 0.0 };
-        let mean = |at: usize, sum: Levels| {
-            Levels::default().plus(sum, share(1.0) / self.copies(at) as f64)
+        let mean = |at: usize, counters: &Counters| {
+            Levels::default().plus(counters.gauge.sum_at(now), share(1.0) / self.copies(at) as f64)
         };
-        let levels = Vec::from_iter(
-            (0..self.nodes.len()).map(|at| mean(at, self.nodes[at].counters.gauge.sum_at(now))),
-        );
+        let nodes = || self.nodes.iter().enumerate();
+        let levels = Vec::from_iter(nodes().map(|(at, node)| mean(at, &node.counters)));
         // How long the nearest buffer after each stage has had no room.
         let mut held_up = vec![0.0; self.nodes.len()];
-        for (at, node) in self.nodes.iter().enumerate().rev() {
+        for (at, node) in nodes().rev() {
             if node.queue.role.get().is_some() {
-                held_up[at] = mean(at, node.queue.gauge.sum_at(now)).full;
+                held_up[at] = mean(at, &node.queue).full;
             }
             let is_buffer = node.counters.role.get().is_some_and(|&role| role != Role::Window);
             for back in &node.stage.inputs {
@@ -98,14 +97,10 @@ impl Run {
                 }
             };
             let time = |share: f64| waits.elapsed.mul_f64(share.clamp(0.0, 1.0));
-            let queue_fill = queue_fill.map(|fill| fill.clamp(0.0, 1.0));
-            let flows = Flows {
-                starved: time(starved),
-                blocked: time(blocked),
-                queue_fill,
-                per_second: share(1.0),
-            };
-            stages.push(StageStats::read(&node.counters, lanes, flows));
+            let mut row = StageStats::read(&node.counters, lanes, waits.elapsed);
+            (row.starved, row.blocked) = (time(starved), time(blocked));
+            row.queue_fill = queue_fill.map(|fill| fill.clamp(0.0, 1.0));
+            stages.push(row);
             loads.push(Load {
                 name: node.stage.name.clone(),
                 role,
@@ -122,7 +117,7 @@ impl Run {
                 input_awaited,
             });
         }
-        let bottleneck = bottleneck::find(&loads, waits.share(), self.cpu.limit().max(1));
+        let bottleneck = bottleneck::find(&loads, waits.share(), self.cpu.limit.max(1));
         Stats { stages, elapsed: waits.elapsed, waited: waits.waited, bottleneck }
     }
 }

@@ -177,7 +177,7 @@ fn map_copy(mut file: &File) -> io::Result<Bytes> {
 pub(super) fn places(file: &Listed, folder: Option<&Path>) -> Vec<PathBuf> {
     let digest = |text: &str| Digest::default().bytes(text.as_bytes()).finish();
     let (beside, digests) = match &file.remote {
-        Some(object) if object.hides_changes() => return Vec::new(),
+        Some(remote) if remote.object.hides_changes => return Vec::new(),
         // The index of a new version replaces the last. Stored ones can be named after their version.
         Some(object) => (None, vec![object.url_id, digest(&object.id)]),
         None => {

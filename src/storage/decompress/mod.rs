@@ -7,7 +7,7 @@ mod lz4;
 use std::io;
 
 use bytes::{Buf, Bytes, BytesMut};
-use flate2::{FlushDecompress, Status};
+use flate2::{Decompress, FlushDecompress, Status};
 use lzma_rust2::{Action, XzStream};
 use zstd::stream::raw::{DParameter, Decoder, Operation};
 
@@ -68,7 +68,8 @@ pub(crate) struct Piece {
 
 pub(crate) struct Decompressor {
     compression: Compression,
-    codec: Codec,
+    /// Plain bytes have none, and are passed on with no copy.
+    codec: Option<Codec>,
     /// Of the next input byte in the file.
     offset: u64,
     in_frame: bool,
@@ -79,15 +80,8 @@ pub(crate) struct Decompressor {
     arena: BytesMut,
 }
 
-enum Codec {
-    Plain,
-    Gzip(Box<flate2::Decompress>),
-    Zlib(Box<flate2::Decompress>),
-    Zstd(Decoder<'static>),
-    Xz(Box<XzStream>),
-    Bzip2(bzip2::Decompress),
-    Lz4(Box<Lz4>),
-}
+/// Decodes the front of some input into a buffer.
+type Codec = Box<dyn FnMut(&[u8], &mut [u8]) -> io::Result<Step> + Send + Sync>;
 
 /// What one call of a codec did.
 struct Step {
@@ -103,84 +97,73 @@ const ZSTD_WINDOW_BITS: u32 = if usize::BITS == 64 { 31 } else { 30 };
 /// As for zstd's window. The largest dictionary that `xz` makes is 1.5 GiB.
 const XZ_MEMORY_KIB: u32 = 2 << 20;
 
-impl Codec {
-    fn new(compression: Compression) -> io::Result<Self> {
-        Ok(match compression {
-            Compression::Plain => Self::Plain,
-            Compression::Gzip => {
-                Self::Gzip(Box::new(flate2::Decompress::new_gzip(GZIP_WINDOW_BITS)))
-            }
-            Compression::Zlib => Self::Zlib(Box::new(flate2::Decompress::new(true))),
-            Compression::Zstd => {
-                let mut decoder = Decoder::new()?;
-                decoder.set_parameter(DParameter::WindowLogMax(ZSTD_WINDOW_BITS))?;
-                Self::Zstd(decoder)
-            }
-            Compression::Xz => Self::Xz(Box::new(XzStream::new_mem_limit(false, XZ_MEMORY_KIB))),
-            Compression::Bzip2 => Self::Bzip2(bzip2::Decompress::new(false)),
-            Compression::Lz4 => Self::Lz4(Box::new(Lz4::new())),
-        })
-    }
-
-    fn run(&mut self, input: &[u8], output: &mut [u8]) -> io::Result<Step> {
-        let is_zlib = matches!(self, Self::Zlib(_));
-        let (read, written, frame_ended) = match self {
-            Self::Plain => unreachable!("plain bytes are passed on with no copy"),
-            Self::Gzip(gzip) | Self::Zlib(gzip) => {
-                let before = (gzip.total_in(), gzip.total_out());
-                let status = gzip.decompress(input, output, FlushDecompress::None);
-                let (read, written) = (gzip.total_in() - before.0, gzip.total_out() - before.1);
-                // TFRecord has checksums of its own, so it gets what lies before the damage, and
-                // the next call fails.
-                let status = if is_zlib && written > 0 { status.ok() } else { Some(status?) };
-                (read as usize, written as usize, status == Some(Status::StreamEnd))
-            }
-            Self::Zstd(zstd) => {
-                let status = zstd.run_on_buffers(input, output)?;
-                (status.bytes_read, status.bytes_written, status.remaining == 0)
-            }
-            Self::Xz(xz) => {
+fn codec(compression: Compression) -> io::Result<Option<Codec>> {
+    Ok(Some(match compression {
+        Compression::Plain => return Ok(None),
+        Compression::Gzip => inflate(Decompress::new_gzip(GZIP_WINDOW_BITS), false),
+        // TFRecord has checksums of its own, so it gets what lies before the damage.
+        Compression::Zlib => inflate(Decompress::new(true), true),
+        Compression::Zstd => {
+            let mut zstd = Decoder::new()?;
+            zstd.set_parameter(DParameter::WindowLogMax(ZSTD_WINDOW_BITS))?;
+            Box::new(move |input, output| {
+                let done = zstd.run_on_buffers(input, output)?;
+                let (read, written) = (done.bytes_read, done.bytes_written);
+                Ok(Step { read, written, frame_ended: done.remaining == 0 })
+            })
+        }
+        Compression::Xz => {
+            let mut xz = XzStream::new_mem_limit(false, XZ_MEMORY_KIB);
+            Box::new(move |input, output| {
                 let done = xz.process(input, output, Action::Run)?;
-                (
-                    done.bytes_consumed,
-                    done.bytes_produced,
-                    done.status == lzma_rust2::Status::StreamEnd,
-                )
-            }
-            Self::Bzip2(bzip2) => {
+                let (read, written) = (done.bytes_consumed, done.bytes_produced);
+                Ok(Step {
+                    read,
+                    written,
+                    frame_ended: done.status == lzma_rust2::Status::StreamEnd,
+                })
+            })
+        }
+        Compression::Bzip2 => {
+            let mut bzip2 = bzip2::Decompress::new(false);
+            Box::new(move |input, output| {
                 let before = (bzip2.total_in(), bzip2.total_out());
-                let ended = bzip2.decompress(input, output)? == bzip2::Status::StreamEnd;
-                (
-                    (bzip2.total_in() - before.0) as usize,
-                    (bzip2.total_out() - before.1) as usize,
-                    ended,
-                )
-            }
-            Self::Lz4(lz4) => return lz4.run(input, output),
-        };
-        Ok(Step { read, written, frame_ended })
-    }
+                let frame_ended = bzip2.decompress(input, output)? == bzip2::Status::StreamEnd;
+                let (read, written) = (bzip2.total_in() - before.0, bzip2.total_out() - before.1);
+                Ok(Step { read: read as usize, written: written as usize, frame_ended })
+            })
+        }
+        Compression::Lz4 => {
+            let mut lz4 = Lz4::new();
+            Box::new(move |input, output| lz4.run(input, output))
+        }
+    }))
+}
+
+/// If it `salvages`, a call that has written something succeeds, and the next one fails.
+fn inflate(mut state: Decompress, salvages: bool) -> Codec {
+    Box::new(move |input, output| {
+        let before = (state.total_in(), state.total_out());
+        let status = state.decompress(input, output, FlushDecompress::None);
+        let (read, written) = (state.total_in() - before.0, state.total_out() - before.1);
+        let status = if salvages && written > 0 { status.ok() } else { Some(status?) };
+        let frame_ended = status == Some(Status::StreamEnd);
+        Ok(Step { read: read as usize, written: written as usize, frame_ended })
+    })
 }
 
 impl Decompressor {
     /// For input that starts at `offset`, where a frame does.
     pub fn new(compression: Compression, offset: u64) -> io::Result<Self> {
-        let codec = Codec::new(compression)?;
+        let codec = codec(compression)?;
         let output = vec![0; if compression == Compression::Plain { 0 } else { BLOCK }];
-        Ok(Self {
-            compression,
-            codec,
-            offset,
-            in_frame: false,
-            has_more: false,
-            output,
-            arena: BytesMut::new(),
-        })
+        let arena = BytesMut::new();
+        Ok(Self { compression, codec, offset, in_frame: false, has_more: false, output, arena })
     }
 
     /// Decodes from the front of `input`, up to a block or a frame's end. `None` asks for more input.
     pub fn next(&mut self, input: &mut Bytes) -> io::Result<Option<Piece>> {
-        if !matches!(self.codec, Codec::Plain | Codec::Zstd(_)) && !self.in_frame {
+        if !matches!(self.compression, Compression::Plain | Compression::Zstd) && !self.in_frame {
             // Block devices and tar leave zeros after a frame, and xz pads its own with them.
             let zeros = input.iter().take_while(|&&byte| byte == 0).count();
             input.advance(zeros);
@@ -190,18 +173,18 @@ impl Decompressor {
             return Ok(None);
         }
         let restart = (!self.in_frame).then_some(self.offset);
-        if self.compression == Compression::Plain {
+        let Some(decode) = &mut self.codec else {
             self.offset += input.len() as u64;
             return Ok(Some(Piece { bytes: std::mem::take(input), restart }));
-        }
-        let Step { read, written, frame_ended } = self.codec.run(input, &mut self.output)?;
+        };
+        let Step { read, written, frame_ended } = decode(input, &mut self.output)?;
         if frame_ended && self.compression != Compression::Zstd {
-            self.codec = Codec::new(self.compression)?;
+            self.codec = codec(self.compression)?;
         }
         input.advance(read);
         self.offset += read as u64;
         self.in_frame = !frame_ended;
-        let fills_output = matches!(self.codec, Codec::Gzip(_) | Codec::Zstd(_));
+        let fills_output = matches!(self.compression, Compression::Gzip | Compression::Zstd);
         self.has_more =
             self.in_frame && written >= if fills_output { self.output.len() } else { 1 };
         if self.arena.capacity() < written {
@@ -218,12 +201,7 @@ impl Decompressor {
 
     /// Fails if the file ended inside a frame.
     pub fn finish(&self) -> io::Result<()> {
-        match self.in_frame {
-            true => Err(io::Error::new(
-                io::ErrorKind::UnexpectedEof,
-                "it ends in the middle of the compressed data",
-            )),
-            false => Ok(()),
-        }
+        let text = "it ends in the middle of the compressed data";
+        if self.in_frame { Err(io::Error::new(io::ErrorKind::UnexpectedEof, text)) } else { Ok(()) }
     }
 }

@@ -1,7 +1,7 @@
 //! The HTTP client. It is built here because `object_store`'s own follows redirects by itself, and
 //! takes tokens and signed queries along to other servers.
 
-use std::sync::Arc;
+use std::time::Duration;
 
 use object_store::client::HttpClient;
 use object_store::{ClientConfigKey as Key, ClientOptions};
@@ -11,6 +11,8 @@ use reqwest::{Certificate, Client, ClientBuilder, NoProxy, Proxy, redirect};
 use super::network::random_word;
 use crate::error::BoxError;
 
+const USER_AGENT: &str = concat!("batchline/", env!("CARGO_PKG_VERSION"));
+
 /// What holds unless an option says otherwise. Timeouts are ours, which count only silence.
 pub(super) fn default_options() -> ClientOptions {
     ClientOptions::new()
@@ -19,44 +21,25 @@ pub(super) fn default_options() -> ClientOptions {
         .with_connect_timeout_disabled()
 }
 
-type Setter = fn(ClientBuilder, &str) -> Option<ClientBuilder>;
+type Setter<T> = fn(ClientBuilder, T) -> ClientBuilder;
 
-/// What each of `object_store`'s options does to a client, or `None` for a value of another type.
-const SETTERS: [(Key, Setter); 16] = [
-    (Key::AllowHttp, |client, on| Some(client.https_only(!flag(on)?))),
-    (Key::AllowInvalidCertificates, |client, on| {
-        Some(client.danger_accept_invalid_certs(flag(on)?))
-    }),
-    (Key::NoSystemCertificates, |client, on| {
-        Some(if flag(on)? { client.tls_certs_only([]) } else { client })
-    }),
-    (Key::Timeout, |client, time| Some(client.timeout(duration(time)?))),
-    (Key::ConnectTimeout, |client, time| Some(client.connect_timeout(duration(time)?))),
-    (Key::ReadTimeout, |client, time| Some(client.read_timeout(duration(time)?))),
-    (Key::PoolIdleTimeout, |client, time| Some(client.pool_idle_timeout(duration(time)?))),
-    (Key::PoolMaxIdlePerHost, |client, count| {
-        Some(client.pool_max_idle_per_host(count.parse().ok()?))
-    }),
-    (Key::Http1Only, |client, on| Some(if flag(on)? { client.http1_only() } else { client })),
-    (Key::Http2Only, |client, on| {
-        Some(if flag(on)? { client.http2_prior_knowledge() } else { client })
-    }),
-    (Key::Http2KeepAliveInterval, |client, time| {
-        Some(client.http2_keep_alive_interval(duration(time)?))
-    }),
-    (Key::Http2KeepAliveTimeout, |client, time| {
-        Some(client.http2_keep_alive_timeout(duration(time)?))
-    }),
-    (Key::Http2KeepAliveWhileIdle, |client, on| {
-        Some(client.http2_keep_alive_while_idle(flag(on)?))
-    }),
-    (Key::Http2MaxFrameSize, |client, size| {
-        Some(client.http2_max_frame_size(size.parse::<u32>().ok()?))
-    }),
-    (Key::RandomizeAddresses, |client, on| {
-        Some(if flag(on)? { client.dns_resolver(Arc::new(AnyAddress)) } else { client })
-    }),
-    (Key::UserAgent, |client, name| Some(client.user_agent(name))),
+// What each of `object_store`'s options does to a client, by the type of its value.
+const FLAGS: [(Key, Setter<bool>); 7] = [
+    (Key::AllowHttp, |client, on| client.https_only(!on)),
+    (Key::AllowInvalidCertificates, ClientBuilder::danger_accept_invalid_certs),
+    (Key::NoSystemCertificates, |client, on| if on { client.tls_certs_only([]) } else { client }),
+    (Key::Http1Only, |client, on| if on { client.http1_only() } else { client }),
+    (Key::Http2Only, |client, on| if on { client.http2_prior_knowledge() } else { client }),
+    (Key::Http2KeepAliveWhileIdle, ClientBuilder::http2_keep_alive_while_idle),
+    (Key::RandomizeAddresses, |client, on| if on { client.dns_resolver(Shuffled) } else { client }),
+];
+const TIMES: [(Key, Setter<Duration>); 6] = [
+    (Key::Timeout, ClientBuilder::timeout),
+    (Key::ConnectTimeout, ClientBuilder::connect_timeout),
+    (Key::ReadTimeout, ClientBuilder::read_timeout),
+    (Key::PoolIdleTimeout, ClientBuilder::pool_idle_timeout),
+    (Key::Http2KeepAliveInterval, ClientBuilder::http2_keep_alive_interval),
+    (Key::Http2KeepAliveTimeout, ClientBuilder::http2_keep_alive_timeout),
 ];
 
 pub(super) fn flag(text: &str) -> Option<bool> {
@@ -67,45 +50,48 @@ pub(super) fn flag(text: &str) -> Option<bool> {
     }
 }
 
-fn duration(text: &str) -> Option<std::time::Duration> {
-    humantime::parse_duration(text).ok()
-}
-
 /// A client that neither follows redirects nor unpacks bodies.
 pub(super) fn connect(options: &ClientOptions) -> Result<HttpClient, BoxError> {
+    let get = |key: Key| options.get_config_value(&key);
     let wrong =
         |key: Key| format!("the value of {} is not of the type that it takes", key.as_ref());
     let mut client = Client::builder()
-        .user_agent(concat!("batchline/", env!("CARGO_PKG_VERSION")))
+        .user_agent(get(Key::UserAgent).as_deref().unwrap_or(USER_AGENT))
         .redirect(redirect::Policy::none())
         // Another crate in the program can turn these on.
         .no_gzip()
         .no_brotli()
         .no_zstd()
         .no_deflate();
-    if let Some(url) = options.get_config_value(&Key::ProxyUrl) {
-        let excluded = options.get_config_value(&Key::ProxyExcludes);
-        let proxy = Proxy::all(url).map_err(|_| wrong(Key::ProxyUrl))?;
+    if let Some(url) = get(Key::ProxyUrl) {
+        let excluded = get(Key::ProxyExcludes).and_then(|list| NoProxy::from_string(&list));
         client =
-            client.proxy(proxy.no_proxy(excluded.and_then(|list| NoProxy::from_string(&list))));
-        if let Some(pem) = options.get_config_value(&Key::ProxyCaCertificate) {
-            let certificate = Certificate::from_pem(pem.as_bytes());
-            client =
-                client.tls_certs_merge([certificate.map_err(|_| wrong(Key::ProxyCaCertificate))?]);
-        }
+            client.proxy(Proxy::all(url).map_err(|_| wrong(Key::ProxyUrl))?.no_proxy(excluded));
+        let pem = get(Key::ProxyCaCertificate).map(|pem| Certificate::from_pem(pem.as_bytes()));
+        client =
+            client.tls_certs_merge(pem.transpose().map_err(|_| wrong(Key::ProxyCaCertificate))?);
     }
-    for (key, set) in SETTERS {
-        if let Some(value) = options.get_config_value(&key) {
-            client = set(client, &value).ok_or_else(|| wrong(key))?;
-        }
+    for (key, set) in FLAGS {
+        let Some(text) = get(key) else { continue };
+        client = set(client, flag(&text).ok_or_else(|| wrong(key))?);
     }
+    for (key, set) in TIMES {
+        let Some(text) = get(key) else { continue };
+        client = set(client, humantime::parse_duration(&text).map_err(|_| wrong(key))?);
+    }
+    if let Some(count) = get(Key::PoolMaxIdlePerHost) {
+        let count = count.parse().map_err(|_| wrong(Key::PoolMaxIdlePerHost))?;
+        client = client.pool_max_idle_per_host(count);
+    }
+    let size = get(Key::Http2MaxFrameSize).map(|size| size.parse::<u32>()).transpose();
+    client = client.http2_max_frame_size(size.map_err(|_| wrong(Key::Http2MaxFrameSize))?);
     Ok(HttpClient::new(client.build()?))
 }
 
 /// Starts each connection at a random one of a host's addresses, which spreads the load on a cloud.
-struct AnyAddress;
+struct Shuffled;
 
-impl Resolve for AnyAddress {
+impl Resolve for Shuffled {
     fn resolve(&self, host: Name) -> Resolving {
         Box::pin(async move {
             let mut addresses = Vec::from_iter(tokio::net::lookup_host((host.as_str(), 0)).await?);

@@ -1,7 +1,6 @@
 //! Failed requests as errors whose kind says whether to try again, and whose text holds no secret.
 
 use std::error::Error as StdError;
-use std::fmt;
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
@@ -14,11 +13,13 @@ use object_store::{Error, RetryError};
 use super::network::Busy;
 
 /// What our own code inside a client has found. It passes through `object_store` as a cause.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub(super) enum Failure {
+    #[error("{1}")]
     Plain(ErrorKind, String),
+    #[error("{0}")]
     Busy(Busy),
-    /// The name of the region that a bucket is in.
+    #[error("the bucket is in the region {0}")]
     OtherRegion(String),
 }
 
@@ -34,7 +35,7 @@ impl Failure {
         let kind = match status.as_u16() {
             404 | 410 => ErrorKind::NotFound,
             405 | 501 => ErrorKind::Unsupported,
-            416 => return Self::Plain(ErrorKind::InvalidData, CHANGED.into()),
+            416 => return changed(),
             status if wait.is_some() || [429, 503].contains(&status) => {
                 return Self::Busy(Busy { text, wait: wait.unwrap_or_default() });
             }
@@ -63,17 +64,6 @@ pub(super) fn seconds_since_1970(date: &str) -> Option<i64> {
     DateTime::parse_from_rfc2822(date).ok().map(|date| date.timestamp())
 }
 
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Plain(_, text) | Self::Busy(Busy { text, .. }) => f.write_str(text),
-            Self::OtherRegion(name) => write!(f, "the bucket is in the region {name}"),
-        }
-    }
-}
-
-impl StdError for Failure {}
-
 impl From<Failure> for io::Error {
     fn from(failure: Failure) -> Self {
         match failure {
@@ -90,10 +80,12 @@ impl From<Failure> for HttpError {
     }
 }
 
-const CHANGED: &str = "the file changed while it was in use: its size or ETag is another";
+pub(super) const HOLDS_CREDENTIALS: &str =
+    "a URL must not hold credentials: use `Remote::header` or `Remote::option`";
 
-pub(super) fn changed() -> io::Error {
-    io::Error::new(ErrorKind::InvalidData, CHANGED)
+pub(super) fn changed() -> Failure {
+    let text = "the file changed while it was in use: its size or ETag is another";
+    Failure::Plain(ErrorKind::InvalidData, text.into())
 }
 
 pub(super) fn causes<'a>(

@@ -3,7 +3,6 @@
 #[cfg(feature = "http")]
 mod body;
 mod cache;
-#[cfg(feature = "http")]
 mod clients;
 #[cfg(any(feature = "s3", feature = "gcs", feature = "azure"))]
 mod cloud;
@@ -24,7 +23,6 @@ mod transport;
 #[cfg(feature = "http")]
 mod web;
 
-use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,7 +51,9 @@ use crate::system::fork::PerProcess;
 /// let remote = Remote::new().option("region", "eu-west-1").cache("ssd/cache", 100 << 30);
 /// let records = jsonl::<Json>(Files::from("s3://corpus/train-*.jsonl.zst").remote(remote));
 /// ```
-#[derive(Clone)]
+// Options and headers hold credentials, which must not be printed.
+#[derive(Clone, derive_more::Debug)]
+#[debug("Remote {{ cache: {cache:?}, .. }}")]
 #[must_use]
 pub struct Remote {
     stores: Vec<(String, Arc<dyn AnyStore>)>,
@@ -191,13 +191,6 @@ impl Remote {
 impl Default for Remote {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-// Options and headers hold credentials.
-impl fmt::Debug for Remote {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Remote").field("cache", &self.cache).finish_non_exhaustive()
     }
 }
 

@@ -1,14 +1,17 @@
 //! The runtime of all requests, and when to try one again.
 
-use std::fmt;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, ErrorKind};
+use std::io;
+use std::io::ErrorKind::{
+    InvalidData, InvalidInput, NotFound, PermissionDenied, TimedOut, Unsupported,
+};
 use std::time::Duration;
 
 use tokio::task::JoinSet;
 
 use super::Remote;
 use crate::error::{Error, Result};
+use crate::random::rng::unit;
 use crate::stream::pool::runtime_gone;
 use crate::system::cores::usable_cores;
 use crate::system::runtime::SharedRuntime;
@@ -48,12 +51,13 @@ pub(super) async fn with_timeout<T>(
     answer: impl Future<Output = io::Result<T>>,
 ) -> io::Result<T> {
     tokio::time::timeout(timeout, answer).await.unwrap_or_else(|_| {
-        Err(io::Error::new(ErrorKind::TimedOut, format!("the server was silent for {timeout:?}")))
+        Err(io::Error::new(TimedOut, format!("the server was silent for {timeout:?}")))
     })
 }
 
 /// A server's answer that it has too much to do.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
 pub(super) struct Busy {
     pub text: String,
     /// From `Retry-After`.
@@ -65,14 +69,6 @@ impl Busy {
         error.get_ref()?.downcast_ref()
     }
 }
-
-impl fmt::Display for Busy {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl std::error::Error for Busy {}
 
 /// Counts the failures in a row of one request.
 pub(super) struct Retries {
@@ -95,13 +91,8 @@ impl Retries {
     pub async fn pause(&mut self, error: io::Error) -> io::Result<()> {
         let asked = Busy::of(&error).map(|busy| busy.wait);
         let allowed = match error.kind() {
-            ErrorKind::NotFound
-            | ErrorKind::InvalidInput
-            | ErrorKind::InvalidData
-            | ErrorKind::Unsupported => {
-                return Err(error);
-            }
-            ErrorKind::PermissionDenied => self.allowed.min(2),
+            NotFound | InvalidInput | InvalidData | Unsupported => return Err(error),
+            PermissionDenied => self.allowed.min(2),
             _ if asked.is_some() => self.allowed_if_busy,
             _ => self.allowed,
         };
@@ -118,10 +109,7 @@ impl Retries {
         let pause = FIRST_PAUSE.saturating_mul(1 << self.failed.min(16)).min(LONGEST_PAUSE);
         self.failed += 1;
         // Ranks that failed together should not all come back together.
-        tokio::time::sleep(
-            asked + pause.mul_f64(0.5 + crate::random::rng::unit(random_word()) / 2.0),
-        )
-        .await;
+        tokio::time::sleep(asked + pause.mul_f64(0.5 + unit(random_word()) / 2.0)).await;
         Ok(())
     }
 }

@@ -1,6 +1,5 @@
 //! Reading one object: in parts, ahead, through the cache, and on from where a body broke.
 
-use std::fmt;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
@@ -25,10 +24,16 @@ const AHEAD: usize = 8;
 const FORKED: &str = "it was listed before this process was forked, and its connections belong to \
                       the parent: list the files, or open the dataset, after the fork";
 
+pub(crate) trait Pieces: Stream<Item = Result<Bytes>> + Send {}
+
+impl<S: Stream<Item = Result<Bytes>> + Send> Pieces for S {}
+
 /// An object, and all that it takes to read it.
+#[derive(derive_more::Debug)]
+#[debug("{name}")]
 pub(crate) struct RemoteFile {
     pub(super) store: Arc<dyn AnyStore>,
-    pub(super) object: Object,
+    pub object: Object,
     pub(super) remote: Arc<Remote>,
     /// The URL without its secrets.
     pub(super) name: String,
@@ -40,31 +45,9 @@ pub(crate) struct RemoteFile {
     pub(super) process: Process,
 }
 
-impl fmt::Debug for RemoteFile {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
-}
-
 impl RemoteFile {
-    /// Whether a change at the same size would go unnoticed, so that nothing of it may be kept for
-    /// another run.
-    pub fn hides_changes(&self) -> bool {
-        self.object.hides_changes
-    }
-
-    /// Whether its server ignores ranges, so that each read starts at the top.
-    pub fn is_sequential(&self) -> bool {
-        self.object.is_sequential
-    }
-
     /// See [`Listed::blocks`](crate::storage::file::Listed::blocks).
-    pub fn blocks(
-        self: Arc<Self>,
-        bytes: Range<u64>,
-        size: usize,
-        among: usize,
-    ) -> impl Stream<Item = Result<Bytes>> + Send {
+    pub fn blocks(self: Arc<Self>, bytes: Range<u64>, size: usize, among: usize) -> impl Pieces {
         try_stream! {
             let mut start = bytes.start;
             for await part in self.parts(bytes, (AHEAD / among).max(2)) {
@@ -83,11 +66,7 @@ impl RemoteFile {
         joined(self.clone().parts(bytes, AHEAD), len).await
     }
 
-    fn parts(
-        self: Arc<Self>,
-        bytes: Range<u64>,
-        ahead: usize,
-    ) -> impl Stream<Item = Result<Bytes>> + Send {
+    fn parts(self: Arc<Self>, bytes: Range<u64>, ahead: usize) -> impl Pieces {
         if self.object.is_sequential {
             return self.sequential_parts(bytes).left_stream();
         }
@@ -98,10 +77,7 @@ impl RemoteFile {
     }
 
     /// All from one response, since each would start at the top. They are not cached.
-    fn sequential_parts(
-        self: Arc<Self>,
-        bytes: Range<u64>,
-    ) -> impl Stream<Item = Result<Bytes>> + Send {
+    fn sequential_parts(self: Arc<Self>, bytes: Range<u64>) -> impl Pieces {
         try_stream! {
             let (mut pieces, mut held) = (self.pieces(bytes.clone()).boxed(), BytesMut::new());
             for part in aligned(bytes, PART) {
@@ -125,19 +101,15 @@ impl RemoteFile {
         let (name, whole) =
             (format!("{}-{start}", self.id), start..self.object.size.min(start + PART));
         let inside = (bytes.start - start) as usize..(bytes.end - start) as usize;
-        if let Some(known) =
-            cache.get(name.clone(), (whole.end - start) as usize, inside.clone()).await
-        {
+        let len = (whole.end - start) as usize;
+        if let Some(known) = cache.get(name.clone(), len, inside.clone()).await {
             return Ok(known);
         }
         let part = self.fetch(whole).await?;
         cache.put(name, part.clone()).await;
         // A small slice would keep the whole part alive.
-        Ok(if inside.len() < part.len() / 2 {
-            Bytes::copy_from_slice(&part[inside])
-        } else {
-            part.slice(inside)
-        })
+        let is_small = inside.len() < len / 2;
+        Ok(if is_small { Bytes::copy_from_slice(&part[inside]) } else { part.slice(inside) })
     }
 
     async fn fetch(self: &Arc<Self>, bytes: Range<u64>) -> Result<Bytes> {
@@ -147,7 +119,7 @@ impl RemoteFile {
     }
 
     /// Exactly `bytes`, as they arrive.
-    fn pieces(self: Arc<Self>, mut bytes: Range<u64>) -> impl Stream<Item = Result<Bytes>> + Send {
+    fn pieces(self: Arc<Self>, mut bytes: Range<u64>) -> impl Pieces {
         try_stream! {
             if !self.process.is_current() {
                 Err(Error::setup(FORKED).context(&self.name))?;
@@ -182,7 +154,7 @@ impl RemoteFile {
 }
 
 /// Pieces of `len` bytes in all, with no copy if there is only one.
-async fn joined(pieces: impl Stream<Item = Result<Bytes>>, len: usize) -> Result<Bytes> {
+async fn joined(pieces: impl Pieces, len: usize) -> Result<Bytes> {
     let (mut pieces, mut whole, mut only) = (std::pin::pin!(pieces), Vec::new(), None);
     // To the end, which lets a connection be used again.
     while let Some(piece) = pieces.try_next().await? {

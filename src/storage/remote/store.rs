@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use bytes::Bytes;
-use futures::future::BoxFuture;
 use futures::stream::BoxStream;
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 
 use super::network::with_timeout;
 
@@ -120,41 +120,19 @@ pub(super) struct Location {
     pub key: String,
 }
 
-/// The keys that a listing must give: those below `folder` whose next name starts with `name`.
-#[derive(Clone, Copy)]
-pub(super) struct Prefix<'a> {
-    pub folder: &'a str,
-    #[cfg_attr(
-        not(any(feature = "s3", feature = "gcs", feature = "azure")),
-        expect(dead_code, reason = "only the clouds can list part of a folder")
-    )]
-    pub name: &'a str,
-}
-
-/// Part of a listing.
-pub(super) struct Page {
-    pub objects: Vec<Object>,
-    /// The token of the next page, unless this is the last.
-    pub next: Option<String>,
-}
+/// Part of a listing, and the token of the next part unless this is the last.
+pub(super) type Page = (Vec<Object>, Option<String>);
 
 /// [`Store`] as a trait object, with what only our own stores can do. `timeout` is the longest wait
 /// for one answer.
+#[async_trait]
 pub(super) trait AnyStore: Send + Sync {
-    fn stat<'a>(&'a self, key: &'a str, timeout: Duration) -> BoxFuture<'a, io::Result<Object>>;
+    async fn stat(&self, key: &str, timeout: Duration) -> io::Result<Object>;
 
-    fn read<'a>(
-        &'a self,
-        object: &'a Object,
-        bytes: Range<u64>,
-    ) -> BoxStream<'a, io::Result<Bytes>>;
+    fn read<'a>(&'a self, object: &'a Object, bytes: Range<u64>) -> Body<'a>;
 
-    fn page<'a>(
-        &'a self,
-        prefix: Prefix<'a>,
-        token: Option<&'a str>,
-        timeout: Duration,
-    ) -> BoxFuture<'a, io::Result<Page>>;
+    /// Lists at least the keys that start with `prefix`.
+    async fn page(&self, prefix: &str, token: Option<&str>, timeout: Duration) -> io::Result<Page>;
 
     /// Refuses a key that can be listed, but not read.
     fn check_key(&self, _key: &str) -> io::Result<()> {
@@ -162,31 +140,24 @@ pub(super) trait AnyStore: Send + Sync {
     }
 }
 
+pub(super) type Body<'a> = BoxStream<'a, io::Result<Bytes>>;
+
+#[async_trait]
 impl<S: Store> AnyStore for S {
-    fn stat<'a>(&'a self, key: &'a str, timeout: Duration) -> BoxFuture<'a, io::Result<Object>> {
-        with_timeout(timeout, Store::stat(self, key)).boxed()
+    async fn stat(&self, key: &str, timeout: Duration) -> io::Result<Object> {
+        with_timeout(timeout, Store::stat(self, key)).await
     }
 
-    fn read<'a>(
-        &'a self,
-        object: &'a Object,
-        bytes: Range<u64>,
-    ) -> BoxStream<'a, io::Result<Bytes>> {
+    fn read<'a>(&'a self, object: &'a Object, bytes: Range<u64>) -> Body<'a> {
         Store::read(self, object, bytes).boxed()
     }
 
-    fn page<'a>(
-        &'a self,
-        prefix: Prefix<'a>,
-        _: Option<&'a str>,
-        timeout: Duration,
-    ) -> BoxFuture<'a, io::Result<Page>> {
-        Box::pin(async move {
-            let (mut listing, mut objects) = (self.list(prefix.folder).boxed(), Vec::new());
-            while let Some(object) = with_timeout(timeout, listing.try_next()).await? {
-                objects.push(object);
-            }
-            Ok(Page { objects, next: None })
-        })
+    async fn page(&self, prefix: &str, _: Option<&str>, timeout: Duration) -> io::Result<Page> {
+        let (folder, _) = prefix.rsplit_once('/').unwrap_or_default();
+        let (mut listing, mut objects) = (self.list(folder).boxed(), Vec::new());
+        while let Some(object) = with_timeout(timeout, listing.try_next()).await? {
+            objects.push(object);
+        }
+        Ok((objects, None))
     }
 }

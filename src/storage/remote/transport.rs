@@ -5,10 +5,10 @@ use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use futures::StreamExt;
-use futures::future::BoxFuture;
 use http::header::{ACCEPT_ENCODING, CONTENT_RANGE, LOCATION, RANGE, RETRY_AFTER};
-use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpRequest, HttpResponse, HttpService,
@@ -16,7 +16,6 @@ use object_store::client::{
 use reqwest::Url;
 
 use super::body::Extent;
-use super::connection::connect;
 use super::failure::Failure;
 use super::headers::{Headers, origin};
 
@@ -37,14 +36,6 @@ pub(super) struct Server {
     /// It unpacks an object that is stored with `Content-Encoding: gzip`, unless the client accepts
     /// gzip. Its listed size and its ranges are those of the stored bytes.
     pub unpacks_gzip: bool,
-}
-
-impl HttpConnector for Server {
-    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        let failed = |source| object_store::Error::Generic { store: "HTTP", source };
-        let client = connect(options).map_err(failed)?;
-        Ok(HttpClient::new(Transport { client, server: self.clone() }))
-    }
 }
 
 #[derive(Clone, Debug)]
@@ -120,32 +111,28 @@ pub(super) async fn refusal(response: HttpResponse) -> Failure {
     Failure::of_answer(head.status, &head.headers, &String::from_utf8_lossy(&top))
 }
 
+#[async_trait]
 impl HttpService for Transport {
-    fn call<'a: 'b, 'b>(
-        &'a self,
-        mut request: HttpRequest,
-    ) -> BoxFuture<'b, Result<HttpResponse, HttpError>> {
+    async fn call(&self, mut request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let object = request.extensions().get::<ForObject>().cloned();
         if object.is_some() && self.server.unpacks_gzip {
             request.headers_mut().insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
-        let is_webdav = request.method() == Method::from_bytes(b"PROPFIND").expect("it is a token");
-        Box::pin(async move {
-            let (mut response, _) = self.send(request).await?;
-            let status = response.status();
-            // `object_store` drops a refusal's headers. It would also hold all of a file in memory, if
-            // a server gives that in answer to any method.
-            if (!status.is_success() && response.headers().contains_key(RETRY_AFTER))
-                || (is_webdav && status == StatusCode::OK)
-            {
-                return Err(refusal(response).await.into());
-            }
-            if let Some(ForObject(asked)) = object.filter(|_| status.is_success()) {
-                asked.inspect(|asked| accept_range(&mut response, asked));
-                drop_foreign_text(response.headers_mut());
-            }
-            Ok(response)
-        })
+        let is_webdav = request.method() == "PROPFIND";
+        let (mut response, _) = self.send(request).await?;
+        let status = response.status();
+        // `object_store` drops a refusal's headers. It would also hold all of a file in memory, if
+        // a server gives that in answer to any method.
+        if (!status.is_success() && response.headers().contains_key(RETRY_AFTER))
+            || (is_webdav && status == StatusCode::OK)
+        {
+            return Err(refusal(response).await.into());
+        }
+        if let Some(ForObject(asked)) = object.filter(|_| status.is_success()) {
+            asked.inspect(|asked| accept_range(&mut response, asked));
+            drop_foreign_text(response.headers_mut());
+        }
+        Ok(response)
     }
 }
 

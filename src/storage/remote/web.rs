@@ -2,29 +2,32 @@
 
 use std::io::{self, ErrorKind};
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_stream::try_stream;
+use async_trait::async_trait;
 use bytes::Bytes;
 use flate2::Crc;
-use futures::future::BoxFuture;
-use futures::stream::BoxStream;
-use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
-use http::header::{CONTENT_TYPE, ETAG, LAST_MODIFIED, RANGE};
-use http::{HeaderName, StatusCode};
-use object_store::client::{HttpRequest, HttpRequestBody, HttpResponse};
+use futures::{Stream, StreamExt, TryStreamExt};
+use http::header::{CONTENT_TYPE, ETAG, HeaderName, LAST_MODIFIED, RANGE};
+use object_store::client::{HttpClient, HttpRequest, HttpRequestBody, HttpResponse};
 use object_store::http::HttpBuilder;
+use percent_encoding::percent_decode_str;
 use reqwest::Url;
+use scopeguard::ScopeGuard;
 use tokio::sync::Mutex;
 
-use super::Object;
 use super::body::{Extent, cut};
-use super::failure::{changed, io_error, scrubbed, seconds_since_1970};
+use super::connection::{connect, default_options};
+use super::failure::{HOLDS_CREDENTIALS, changed, io_error, scrubbed, seconds_since_1970};
+use super::headers::Headers;
 use super::network::{Busy, with_timeout};
 use super::objects::{Objects, no_retries, version};
-use super::store::{AnyStore, Page, Prefix};
-use super::transport::{Transport, refusal};
+use super::store::{AnyStore, Body, Location, Page};
+use super::transport::{Server, Transport, refusal};
+use super::{Object, Remote};
+use crate::error::{Error, Result};
 
 /// No file with one of these extensions is a web page.
 const DATA_EXTENSIONS: [&str; 24] = [
@@ -33,7 +36,7 @@ const DATA_EXTENSIONS: [&str; 24] = [
 ];
 
 /// The store of one URL.
-pub(super) struct Web {
+struct Web {
     transport: Transport,
     /// It is sent as it was written, since to a server or a signature `%2F` is no `/`.
     url: Url,
@@ -42,6 +45,37 @@ pub(super) struct Web {
     target: Mutex<Url>,
     /// The checksum of a file whose server does not give its size.
     counted: OnceLock<u32>,
+}
+
+/// `rest` follows `://`. The first URL makes the `client`.
+pub(super) fn location(
+    scheme: &str,
+    rest: &str,
+    remote: &Remote,
+    client: &mut Option<HttpClient>,
+) -> Result<Location> {
+    // A fragment is for a browser, and is never sent.
+    let rest = rest.split('#').next().unwrap_or_default();
+    let (path, query) = rest.split_at(rest.find('?').unwrap_or(rest.len()));
+    let (host, key) = path.split_once('/').unwrap_or((path, ""));
+    if host.contains('@') {
+        return Err(Error::setup(HOLDS_CREDENTIALS));
+    }
+    let url = Url::parse(&format!("{scheme}://{rest}"));
+    let url = url.map_err(|error| Error::setup(format!("this is not a valid URL: {error}")))?;
+    let server = Server { headers: Headers::new(remote, &url)?.into(), ..Server::default() };
+    let connected = client.take().map_or_else(|| connect(&default_options()), Ok);
+    let connected = connected.map_err(|error| Error::setup(scrubbed(&*error)))?;
+    let transport = Transport { client: client.insert(connected).clone(), server };
+    let (key, target) = (percent_decode_str(key).decode_utf8_lossy(), Mutex::new(url.clone()));
+    let store =
+        Arc::new(Web { transport, url, key: key.to_string(), target, counted: OnceLock::new() });
+    Ok(Location {
+        store,
+        root: format!("{scheme}://{host}/"),
+        query: query.into(),
+        key: key.into(),
+    })
 }
 
 /// A response with data.
@@ -70,25 +104,7 @@ impl Download {
     }
 }
 
-/// If it is dropped while it holds a store, the next request starts from the URL again. A mirror that
-/// is silent or busy may stay so, and a timeout shows here only as a drop.
-struct ForgetTarget<'a>(Option<&'a Web>);
-
-impl Drop for ForgetTarget<'_> {
-    fn drop(&mut self) {
-        if let Some(web) = self.0
-            && let Ok(mut target) = web.target.try_lock()
-        {
-            target.clone_from(&web.url);
-        }
-    }
-}
-
 impl Web {
-    pub fn new(transport: Transport, url: Url, key: String) -> Self {
-        Self { transport, target: Mutex::new(url.clone()), url, key, counted: OnceLock::new() }
-    }
-
     async fn get(&self, url: &Url, bytes: Option<&Range<u64>>) -> io::Result<Download> {
         let mut request = HttpRequest::new(HttpRequestBody::empty());
         let invalid = |_| io::Error::new(ErrorKind::InvalidInput, "this is not a valid URL");
@@ -98,12 +114,7 @@ impl Web {
             request.headers_mut().insert(RANGE, range);
         }
         let (response, url) = self.transport.send(request).await.map_err(io_error)?;
-        let has_data = [
-            StatusCode::OK,
-            StatusCode::NON_AUTHORITATIVE_INFORMATION,
-            StatusCode::PARTIAL_CONTENT,
-        ];
-        if !has_data.contains(&response.status()) {
+        if ![200, 203, 206].contains(&response.status().as_u16()) {
             return Err(refusal(response).await.into());
         }
         let extent = Extent::of(&response);
@@ -137,7 +148,87 @@ impl Web {
         }
     }
 
-    async fn describe(&self, timeout: Duration) -> io::Result<Object> {
+    /// Refuses a web page that stands where a folder or a data file was named.
+    fn check_page(&self, target: &Url) -> io::Result<()> {
+        let extension = self.key.rsplit_once('.').unwrap_or_default().1.to_lowercase();
+        let is_folder =
+            target.path().strip_suffix('/') == Some(self.url.path().trim_end_matches('/'));
+        let text = if is_folder {
+            "this is a folder, and only WebDAV can list one: name the files, or use a brace range"
+        } else if DATA_EXTENSIONS.contains(&&*extension) {
+            "the server sent a web page, such as a preview or a login form, in place of the file: \
+             use the link that downloads the file, and a header if it needs a token"
+        } else {
+            return Ok(());
+        };
+        Err(io::Error::new(ErrorKind::NotFound, text))
+    }
+
+    /// Asks `url` for some bytes, and checks that the file is still the one that was listed.
+    async fn get_same(
+        &self,
+        url: &Url,
+        listed: &Object,
+        bytes: &Range<u64>,
+    ) -> io::Result<Download> {
+        let is_whole = listed.is_sequential || *bytes == (0..listed.size);
+        let answer = self.get(url, Some(bytes).filter(|_| !is_whole)).await?;
+        let has_version = answer.header(ETAG).is_some() || self.counted.get().is_none();
+        if answer.extent.size.is_some_and(|size| size != listed.size)
+            || (has_version && listed.version() != Some(&answer.version()))
+        {
+            return Err(changed().into());
+        }
+        Ok(answer)
+    }
+
+    async fn open(&self, listed: &Object, bytes: &Range<u64>) -> io::Result<Download> {
+        if listed.key != self.key {
+            let mut url = self.url.clone();
+            url.path_segments_mut().expect("it has a host").clear().extend(listed.key.split('/'));
+            return self.get_same(&url, listed, bytes).await;
+        }
+        let known = self.target.lock().await.clone();
+        if known == self.url {
+            let answer = self.get_same(&self.url, listed, bytes).await?;
+            self.target.lock().await.clone_from(&answer.url);
+            return Ok(answer);
+        }
+        // A mirror that is silent or busy may stay so, and then the next request starts from the URL
+        // again. A timeout shows here only as a drop.
+        let forget = scopeguard::guard((), |()| {
+            let _in_use = self.target.try_lock().map(|mut target| target.clone_from(&self.url));
+        });
+        let answer = self.get_same(&known, listed, bytes).await;
+        let is_busy = answer.as_ref().is_err_and(|error| Busy::of(error).is_some());
+        if is_busy {
+            drop(forget)
+        } else {
+            ScopeGuard::into_inner(forget)
+        }
+        if answer.is_ok() || is_busy {
+            return answer;
+        }
+        // Servers have many ways to say that a signed URL has expired. Of the requests that failed
+        // together, one follows the redirect again and the others wait.
+        let mut target = self.target.lock().await;
+        if *target != known {
+            let renewed = target.clone();
+            drop(target);
+            if let Ok(answer) = self.get_same(&renewed, listed, bytes).await {
+                return Ok(answer);
+            }
+            target = self.target.lock().await;
+        }
+        let answer = self.get_same(&self.url, listed, bytes).await?;
+        target.clone_from(&answer.url);
+        Ok(answer)
+    }
+}
+
+#[async_trait]
+impl AnyStore for Web {
+    async fn stat(&self, _: &str, timeout: Duration) -> io::Result<Object> {
         let answer = with_timeout(timeout, self.probe()).await?;
         if let Extent { range: Some(_), size: None } = answer.extent {
             let text = "the server gives only parts of the file, and does not say its size";
@@ -181,96 +272,8 @@ impl Web {
         Ok(object)
     }
 
-    /// Refuses a web page that stands where a folder or a data file was named.
-    fn check_page(&self, target: &Url) -> io::Result<()> {
-        let extension = self.key.rsplit_once('.').unwrap_or_default().1.to_lowercase();
-        let is_folder =
-            target.path().strip_suffix('/') == Some(self.url.path().trim_end_matches('/'));
-        let text = if is_folder {
-            "this is a folder, and only WebDAV can list one: name the files, or use a brace range"
-        } else if DATA_EXTENSIONS.contains(&&*extension) {
-            "the server sent a web page, such as a preview or a login form, in place of the file: \
-             use the link that downloads the file, and a header if it needs a token"
-        } else {
-            return Ok(());
-        };
-        Err(io::Error::new(ErrorKind::NotFound, text))
-    }
-
-    /// Asks `url` for some bytes, and checks that the file is still the one that was listed.
-    async fn get_same(
-        &self,
-        url: &Url,
-        listed: &Object,
-        bytes: &Range<u64>,
-    ) -> io::Result<Download> {
-        let is_whole = listed.is_sequential || *bytes == (0..listed.size);
-        let answer = self.get(url, Some(bytes).filter(|_| !is_whole)).await?;
-        let has_version = answer.header(ETAG).is_some() || self.counted.get().is_none();
-        if answer.extent.size.is_some_and(|size| size != listed.size)
-            || (has_version && listed.version() != Some(&answer.version()))
-        {
-            return Err(changed());
-        }
-        Ok(answer)
-    }
-
-    async fn open(&self, listed: &Object, bytes: &Range<u64>) -> io::Result<Download> {
-        if listed.key != self.key {
-            let mut url = self.url.clone();
-            url.path_segments_mut().expect("it has a host").clear().extend(listed.key.split('/'));
-            return self.get_same(&url, listed, bytes).await;
-        }
-        let known = self.target.lock().await.clone();
-        if known == self.url {
-            let answer = self.get_same(&self.url, listed, bytes).await?;
-            self.target.lock().await.clone_from(&answer.url);
-            return Ok(answer);
-        }
-        let mut forget = ForgetTarget(Some(self));
-        let answer = self.get_same(&known, listed, bytes).await;
-        let is_busy = answer.as_ref().is_err_and(|error| Busy::of(error).is_some());
-        forget.0.take_if(|_| !is_busy);
-        if answer.is_ok() || is_busy {
-            return answer;
-        }
-        // Servers have many ways to say that a signed URL has expired. Of the requests that failed
-        // together, one follows the redirect again and the others wait.
-        let mut target = self.target.lock().await;
-        if *target != known {
-            let renewed = target.clone();
-            drop(target);
-            if let Ok(answer) = self.get_same(&renewed, listed, bytes).await {
-                return Ok(answer);
-            }
-            target = self.target.lock().await;
-        }
-        let answer = self.get_same(&self.url, listed, bytes).await?;
-        target.clone_from(&answer.url);
-        Ok(answer)
-    }
-
-    async fn list(&self, prefix: Prefix<'_>, timeout: Duration) -> io::Result<Page> {
-        let mut root = self.url.clone();
-        root.set_path("");
-        let builder = HttpBuilder::new().with_url(root).with_retry(no_retries());
-        let store = builder.with_http_connector(self.transport.clone()).build();
-        let store = store.map_err(|error| io::Error::other(scrubbed(&error)))?;
-        Objects(std::sync::Arc::new(store)).page(prefix, None, timeout).await
-    }
-}
-
-impl AnyStore for Web {
-    fn stat<'a>(&'a self, _: &'a str, timeout: Duration) -> BoxFuture<'a, io::Result<Object>> {
-        self.describe(timeout).boxed()
-    }
-
-    fn read<'a>(
-        &'a self,
-        listed: &'a Object,
-        bytes: Range<u64>,
-    ) -> BoxStream<'a, io::Result<Bytes>> {
-        let pieces = try_stream! {
+    fn read<'a>(&'a self, listed: &'a Object, bytes: Range<u64>) -> Body<'a> {
+        Box::pin(try_stream! {
             let answer = self.open(listed, &bytes).await?;
             let start = answer.extent.range.as_ref().map_or(0, |range| range.start);
             let sum = self.counted.get().copied().filter(|_| start == 0);
@@ -278,26 +281,22 @@ impl AnyStore for Web {
             for await piece in cut(body, start, bytes, listed.size) {
                 yield piece?;
             }
-        };
-        pieces.boxed()
+        })
     }
 
-    fn page<'a>(
-        &'a self,
-        prefix: Prefix<'a>,
-        _: Option<&'a str>,
-        timeout: Duration,
-    ) -> BoxFuture<'a, io::Result<Page>> {
-        let explained = |error| match Busy::of(&error) {
-            Some(_) => error,
-            None => io::Error::new(
-                ErrorKind::Unsupported,
-                format!(
-                    "only WebDAV can list a web folder, so name the files, or use a brace range: {error}"
-                ),
-            ),
+    async fn page(&self, prefix: &str, _: Option<&str>, timeout: Duration) -> io::Result<Page> {
+        let mut root = self.url.clone();
+        root.set_path("");
+        let builder = HttpBuilder::new().with_url(root).with_retry(no_retries());
+        let error = match builder.with_http_connector(self.transport.clone()).build() {
+            Ok(store) => match Objects(Arc::new(store)).page(prefix, None, timeout).await {
+                Err(error) if Busy::of(&error).is_none() => error.to_string(),
+                page => return page,
+            },
+            Err(error) => scrubbed(&error),
         };
-        self.list(prefix, timeout).map(move |page| page.map_err(explained)).boxed()
+        let fix = "only WebDAV can list a web folder, so name the files, or use a brace range";
+        Err(io::Error::new(ErrorKind::Unsupported, format!("{fix}: {error}")))
     }
 }
 
@@ -313,6 +312,6 @@ fn verified(
         let piece = piece?;
         crc.update(&piece);
         len += piece.len() as u64;
-        if len == size && crc.sum() != sum { Err(changed()) } else { Ok(piece) }
+        if len == size && crc.sum() != sum { Err(changed().into()) } else { Ok(piece) }
     })
 }

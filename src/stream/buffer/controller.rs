@@ -16,15 +16,15 @@ pub(crate) struct Controller {
     /// Whether the buffer takes only what is wanted now while a batcher upstream is still gathering.
     pub defers_to_batcher: bool,
     /// The greatest depth that a quick pace leads to.
-    most: usize,
+    pub(super) most: usize,
     /// Where `limit.least` began, and how far it can rise.
-    first_least: usize,
-    greatest_least: usize,
+    pub(super) first_least: usize,
+    pub(super) greatest_least: usize,
     /// It is zero if the depth does not follow the pace.
-    horizon: Duration,
+    pub(super) horizon: Duration,
     /// The items that have left since the pace was last measured, and when that was.
-    taken: usize,
-    since: Option<Instant>,
+    pub(super) taken: usize,
+    pub(super) since: Option<Instant>,
 }
 
 impl Controller {
@@ -40,20 +40,6 @@ impl Controller {
             since: None,
             limit,
         }
-    }
-
-    /// Lets the depth follow the pace, up to `most` items.
-    pub fn paced(self, horizon: Duration, most: usize) -> Self {
-        Self { horizon, most: most.max(self.most), ..self }
-    }
-
-    /// Lets [`deepen`](Self::deepen) go this far.
-    pub fn deepening_to(self, greatest_least: usize) -> Self {
-        Self { greatest_least, ..self }
-    }
-
-    pub fn deferring_to_batcher(self) -> Self {
-        Self { defers_to_batcher: true, ..self }
     }
 
     #[inline]
@@ -120,7 +106,8 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn depth_follows_the_pace_within_its_bounds() {
-        let mut controller = Controller::fixed(2).paced(Duration::from_millis(1), 64);
+        let mut controller = Controller::fixed(2);
+        (controller.horizon, controller.most) = (Duration::from_millis(1), 64);
         (0..200).for_each(|_| controller.tick(1));
         assert_eq!(controller.depth(), 64);
         for _ in 0..64 {

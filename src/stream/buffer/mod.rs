@@ -58,56 +58,45 @@ impl Controller {
         // must also outlast the pauses of the others.
         let horizon = Duration::from_millis(if lanes > 1 { 32 } else { 8 });
         let budget = budget.unwrap_or(ByteLimit::of(GAP_BYTES));
-        let (limit, most) = (
-            Limit { items: LEAST, least: LEAST, bytes: QUEUE_BYTES, budget },
-            default_limit::<T>(),
-        );
-        Self::new(limit).paced(horizon, most).deepening_to(most)
+        let limit = Limit { items: LEAST, least: LEAST, bytes: QUEUE_BYTES, budget };
+        let most = default_limit::<T>().max(LEAST);
+        Self { horizon, most, greatest_least: most, ..Self::new(limit) }
     }
 
     /// For the queue at the end of a pipeline, or of each of its `lanes`, that has no `prefetch` there.
     pub fn read_ahead<T>(lanes: usize, may_be_large: bool, budget: Option<ByteLimit>) -> Self {
         let whole = if may_be_large { LEAST } else { default_limit::<T>() };
         // Lanes share it, or their items would leave the processor's cache before they are taken.
-        let (most, bytes) =
-            ((whole / lanes).max(whole.min(BULK)), QUEUE_BYTES / lanes.min(16) as u64);
+        let most = (whole / lanes).max(whole.min(BULK)).max(LEAST);
+        let (bytes, horizon) =
+            (QUEUE_BYTES / lanes.min(16) as u64, Duration::from_millis(lanes as u64));
         let budget = budget.unwrap_or(ByteLimit::NONE);
         let limit = Limit { items: LEAST, least: LEAST, bytes, budget };
-        Self::new(limit).paced(Duration::from_millis(lanes as u64), most).deferring_to_batcher()
+        Self { horizon, most, defers_to_batcher: true, ..Self::new(limit) }
     }
 
     /// For the items in flight in a CPU stage, which holds up to `each` for a worker.
     pub fn cpu(workers: usize, is_auto: bool, each: usize, budget: ByteLimit) -> Self {
-        let (enough, most) =
-            (workers.saturating_mul(LEAST), workers.saturating_mul(each.max(LEAST)));
+        let greatest_least = workers.saturating_mul(LEAST);
+        let (horizon, most) = (Duration::from_millis(16), workers.saturating_mul(each.max(LEAST)));
         // Large items fill memory, so `Auto` holds few until it is seen to need more.
-        let least = if is_auto { LEAST } else { enough };
-        let bytes = counted(INPUT_BYTES.saturating_mul(workers));
-        let controller = Self::new(Limit { items: least, least, bytes, budget });
-        controller
-            .paced(Duration::from_millis(16), most)
-            .deepening_to(enough)
-            .deferring_to_batcher()
+        let least = if is_auto { LEAST } else { greatest_least };
+        let limit = Limit { items: least, least, ..Limit::each(workers, 1, INPUT_BYTES, budget) };
+        Self { horizon, most, greatest_least, defers_to_batcher: true, ..Self::new(limit) }
     }
 
     /// For the items in flight in an async stage, whose calls each take up to `bulk`.
     pub fn asynchronous(workers: usize, bulk: usize, budget: ByteLimit) -> Self {
-        let least = workers.saturating_mul(bulk).saturating_mul(LEAST);
-        let (items, bytes) =
-            (least.saturating_mul(2), counted(INPUT_BYTES.saturating_mul(workers)));
-        Self::new(Limit { items, least, bytes, budget }).deferring_to_batcher()
+        let mut limit = Limit::each(workers, bulk, INPUT_BYTES, budget);
+        limit.items = limit.least.saturating_mul(2);
+        Self { defers_to_batcher: true, ..Self::new(limit) }
     }
 }
 
 impl Limit {
-    /// For the outputs of a parallel stage, whose calls each take up to `bulk` items.
-    pub fn of_outputs(workers: usize, bulk: usize, budget: ByteLimit) -> Self {
+    /// So many `bytes` for each of a stage's workers, whose calls each take up to `bulk` items.
+    pub fn each(workers: usize, bulk: usize, bytes: usize, budget: ByteLimit) -> Self {
         let least = workers.saturating_mul(bulk).saturating_mul(LEAST);
-        Self {
-            items: usize::MAX,
-            least,
-            bytes: counted(OUTPUT_BYTES.saturating_mul(workers)),
-            budget,
-        }
+        Self { items: usize::MAX, least, bytes: counted(bytes.saturating_mul(workers)), budget }
     }
 }

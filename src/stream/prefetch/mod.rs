@@ -16,6 +16,8 @@ use super::flow::{CoopBudget, Flow};
 use crate::error::{Result, positive};
 
 /// The stream of [`prefetch`](super::BatchStreamExt::prefetch) and its other forms.
+#[derive(derive_more::Debug)]
+#[debug("Prefetch {{ .. }}")]
 #[must_use = "streams do nothing unless polled"]
 pub struct Prefetch<T> {
     /// Starts the task, at the first poll.
@@ -82,11 +84,5 @@ impl<T> Stream for Prefetch<T> {
 impl<T> FusedStream for Prefetch<T> {
     fn is_terminated(&self) -> bool {
         self.start.is_none() && self.queue.is_none()
-    }
-}
-
-impl<T> std::fmt::Debug for Prefetch<T> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Prefetch").finish_non_exhaustive()
     }
 }

@@ -1,10 +1,10 @@
 //! A profile of `~/.aws/config` and `~/.aws/credentials`, as `aws-config` reads it.
 
-use std::fmt;
 use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use async_trait::async_trait;
 use aws_config::Region;
 use aws_config::profile::{ProfileFileCredentialsProvider, ProfileSet};
 use aws_config::provider_config::ProviderConfig;
@@ -16,7 +16,6 @@ use aws_smithy_runtime_api::client::http::{
 };
 use aws_smithy_runtime_api::client::orchestrator::{HttpRequest, HttpResponse};
 use aws_smithy_runtime_api::client::result::ConnectorError;
-use futures::future::BoxFuture;
 use object_store::CredentialProvider;
 use object_store::aws::{AwsCredential, AwsCredentialProvider};
 use object_store::client::HttpClient;
@@ -88,6 +87,8 @@ impl Profile {
     }
 }
 
+#[derive(derive_more::Debug)]
+#[debug("Credentials({name:?})")]
 struct Credentials {
     name: String,
     is_sso: bool,
@@ -146,36 +147,27 @@ impl Credentials {
     }
 }
 
+#[async_trait]
 impl CredentialProvider for Credentials {
     type Credential = AwsCredential;
 
-    fn get_credential<'a: 'b, 'b>(
-        &'a self,
-    ) -> BoxFuture<'b, object_store::Result<Arc<AwsCredential>>> {
-        Box::pin(async move {
-            let (mut held, now) = (self.held.lock().await, SystemTime::now());
-            if let Some(held) = held.as_ref().filter(|held| now < held.renew_at) {
-                return Ok(held.credential.clone());
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let (mut held, now) = (self.held.lock().await, SystemTime::now());
+        if let Some(held) = held.as_ref().filter(|held| now < held.renew_at) {
+            return Ok(held.credential.clone());
+        }
+        let renewed = match (self.fetch().await, held.take()) {
+            (Ok(new), _) => new,
+            // A renewal can fail for a while, and the last ones serve as long as they are valid.
+            (Err(_), Some(last)) if last.expiry.is_none_or(|expiry| now < expiry) => {
+                Held::new(last.credential, last.expiry)
             }
-            let renewed = match (self.fetch().await, held.take()) {
-                (Ok(new), _) => new,
-                // A renewal can fail for a while, and the last ones serve as long as they are valid.
-                (Err(_), Some(last)) if last.expiry.is_none_or(|expiry| now < expiry) => {
-                    Held::new(last.credential, last.expiry)
-                }
-                (Err(error), _) => {
-                    let source = self.explained(&error).into();
-                    return Err(object_store::Error::Generic { store: "S3", source });
-                }
-            };
-            Ok(held.insert(renewed).credential.clone())
-        })
-    }
-}
-
-impl fmt::Debug for Credentials {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Credentials").field(&self.name).finish()
+            (Err(error), _) => {
+                let source = self.explained(&error).into();
+                return Err(object_store::Error::Generic { store: "S3", source });
+            }
+        };
+        Ok(held.insert(renewed).credential.clone())
     }
 }
 

@@ -6,10 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use async_stream::try_stream;
-use bytes::Bytes;
-use futures::FutureExt;
-use futures::future::BoxFuture;
-use futures::stream::BoxStream;
+use async_trait::async_trait;
 use object_store::ObjectStore;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 
@@ -19,7 +16,7 @@ use crate::error::Result;
 use crate::storage::remote::failure::{Failure, io_error};
 use crate::storage::remote::network::with_timeout;
 use crate::storage::remote::objects::{Objects, object, path};
-use crate::storage::remote::store::{AnyStore, Page, Prefix};
+use crate::storage::remote::store::{AnyStore, Body, Page};
 use crate::storage::remote::{Object, Store};
 use crate::system::sync::lock;
 
@@ -86,21 +83,17 @@ async fn page_of(client: Arc<dyn Client>, prefix: &str, token: Option<&str>) -> 
     }
     let objects = page.result.objects.iter().map(object);
     let objects = objects.map(|object| Object { key: unescaped(&object.key), ..object });
-    Ok(Page { objects: objects.collect(), next })
+    Ok((objects.collect(), next))
 }
 
+#[async_trait]
 impl AnyStore for Bucket {
-    fn stat<'a>(&'a self, key: &'a str, timeout: Duration) -> BoxFuture<'a, io::Result<Object>> {
-        let stat =
-            move |client: Arc<dyn Client>| async move { Store::stat(&Objects(client), key).await };
-        self.in_its_region(timeout, stat).boxed()
+    async fn stat(&self, key: &str, timeout: Duration) -> io::Result<Object> {
+        let stat = |client: Arc<dyn Client>| async { Store::stat(&Objects(client), key).await };
+        self.in_its_region(timeout, stat).await
     }
 
-    fn read<'a>(
-        &'a self,
-        object: &'a Object,
-        bytes: Range<u64>,
-    ) -> BoxStream<'a, io::Result<Bytes>> {
+    fn read<'a>(&'a self, object: &'a Object, bytes: Range<u64>) -> Body<'a> {
         Box::pin(try_stream! {
             let objects = Objects(self.client());
             for await piece in Store::read(&objects, object, bytes) {
@@ -109,16 +102,9 @@ impl AnyStore for Bucket {
         })
     }
 
-    fn page<'a>(
-        &'a self,
-        Prefix { folder, name }: Prefix<'a>,
-        token: Option<&'a str>,
-        timeout: Duration,
-    ) -> BoxFuture<'a, io::Result<Page>> {
-        let slash = if folder.is_empty() { "" } else { "/" };
-        let prefix = format!("{folder}{slash}{}", if self.lists_only_folders { "" } else { name });
-        async move { self.in_its_region(timeout, |client| page_of(client, &prefix, token)).await }
-            .boxed()
+    async fn page(&self, prefix: &str, token: Option<&str>, timeout: Duration) -> io::Result<Page> {
+        let prefix = prefix.trim_end_matches(|c| self.lists_only_folders && c != '/');
+        self.in_its_region(timeout, |client| page_of(client, prefix, token)).await
     }
 
     fn check_key(&self, key: &str) -> io::Result<()> {

@@ -11,13 +11,14 @@ mod requests;
 mod s3;
 mod settings;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
-#[cfg(feature = "gcs")]
 use self::bucket::Bucket;
 use super::Remote;
-use super::store::AnyStore;
-use crate::error::Result;
+use super::failure::HOLDS_CREDENTIALS;
+use super::store::Location;
+use crate::error::{Error, Result};
 
 /// Builds a client with one of `object_store`'s builders, which share no trait.
 macro_rules! build {
@@ -37,21 +38,34 @@ macro_rules! build {
 #[cfg(any(feature = "s3", feature = "azure"))]
 use build;
 
-/// The bucket at `url`, unless the feature is off.
-pub(super) fn bucket(
-    feature: &str,
-    url: &str,
-    remote: &Remote,
-) -> Result<Option<Arc<dyn AnyStore>>> {
-    Ok(Some(Arc::new(match feature {
-        #[cfg(feature = "s3")]
-        "s3" => s3::bucket(url, remote)?,
-        #[cfg(feature = "gcs")]
-        "gcs" => google(url, remote)?,
-        #[cfg(feature = "azure")]
-        "azure" => azure::bucket(url, remote)?,
-        _ => return Ok(None),
-    })))
+#[derive(Default)]
+pub(super) struct Buckets(HashMap<String, Arc<Bucket>>);
+
+impl Buckets {
+    /// `rest` follows `://`. It is `None` if the feature is off.
+    pub fn location(
+        &mut self,
+        feature: &str,
+        scheme: &str,
+        rest: &str,
+        remote: &Remote,
+    ) -> Result<Option<Location>> {
+        let (host, key) = rest.split_once('/').unwrap_or((rest, ""));
+        let root = format!("{scheme}://{host}/");
+        let store = match feature {
+            _ if host.contains(':') => return Err(Error::setup(HOLDS_CREDENTIALS)),
+            _ if let Some(known) = self.0.get(&root) => known.clone(),
+            #[cfg(feature = "s3")]
+            "s3" => s3::bucket(&root, remote)?.into(),
+            #[cfg(feature = "gcs")]
+            "gcs" => google(&root, remote)?.into(),
+            #[cfg(feature = "azure")]
+            "azure" => azure::bucket(&root, remote)?.into(),
+            _ => return Ok(None),
+        };
+        self.0.insert(root.clone(), store.clone());
+        Ok(Some(Location { store, root, query: String::new(), key: key.into() }))
+    }
 }
 
 #[cfg(feature = "gcs")]

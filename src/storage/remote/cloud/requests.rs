@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use futures::future::BoxFuture;
+use async_trait::async_trait;
 use http::StatusCode;
 use object_store::ClientOptions;
 use object_store::client::{
@@ -10,8 +10,9 @@ use object_store::client::{
 };
 
 use super::keys::escaped_page;
+use crate::storage::remote::connection::connect;
 use crate::storage::remote::failure::{Failure, causes, scrubbed};
-use crate::storage::remote::transport::{ForObject, Server, refusal};
+use crate::storage::remote::transport::{ForObject, Server, Transport, refusal};
 
 /// Marks a request for a page of a listing.
 #[derive(Clone)]
@@ -23,24 +24,22 @@ pub(super) struct Cloud<T>(pub T);
 
 impl HttpConnector for Cloud<Server> {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        Ok(HttpClient::new(Cloud(self.0.connect(options)?)))
+        let failed = |source| object_store::Error::Generic { store: "HTTP", source };
+        let client = connect(options).map_err(failed)?;
+        Ok(HttpClient::new(Cloud(Transport { client, server: self.0.clone() })))
     }
 }
 
-impl HttpService for Cloud<HttpClient> {
-    fn call<'a: 'b, 'b>(
-        &'a self,
-        request: HttpRequest,
-    ) -> BoxFuture<'b, Result<HttpResponse, HttpError>> {
-        Box::pin(async move {
-            if request.extensions().get::<ForObject>().is_some() {
-                self.0.execute(request).await
-            } else if request.extensions().get::<ForListing>().is_some() {
-                page(self.0.execute(request).await?).await
-            } else {
-                credentials(self.0.execute(request).await).await
-            }
-        })
+#[async_trait]
+impl HttpService for Cloud<Transport> {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        if request.extensions().get::<ForObject>().is_some() {
+            self.0.call(request).await
+        } else if request.extensions().get::<ForListing>().is_some() {
+            page(self.0.call(request).await?).await
+        } else {
+            credentials(self.0.call(request).await).await
+        }
     }
 }
 
