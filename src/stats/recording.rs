@@ -1,21 +1,22 @@
 //! Who did what when, as a file for Perfetto.
 
 use std::collections::{HashMap, VecDeque};
-use std::fmt;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use crate::system::fork::PerProcess;
 use crate::system::sync::lock;
 
 const MOST_EVENTS: usize = 250_000;
 
 /// The work of the pipelines that [record into](crate::Pipeline::record_into) it, on a time line.
 ///
-/// It keeps the last 250,000 pieces of work, in 16 MB. Clones share them.
+/// It keeps the last 250,000 pieces of work, in 16 MB. Clones share them. In a forked child it
+/// starts empty.
 ///
 /// ```
 /// use batchline::Recording;
@@ -29,8 +30,9 @@ const MOST_EVENTS: usize = 250_000;
 /// assert!(std::fs::read_to_string(&path)?.contains("square"));
 /// # Ok::<(), BoxError>(())
 /// ```
-#[derive(Clone, Default)]
-pub struct Recording(Arc<Mutex<VecDeque<Event>>>);
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Recording {{ events: {} }}", self.events().len())]
+pub struct Recording(Arc<PerProcess<Mutex<VecDeque<Event>>>>);
 
 #[derive(Clone)]
 struct Event {
@@ -62,8 +64,12 @@ impl Recording {
         Self::default()
     }
 
+    fn events(&self) -> MutexGuard<'_, VecDeque<Event>> {
+        lock(self.0.get_or_init(Mutex::default))
+    }
+
     pub(crate) fn add(&self, name: &Arc<str>, place: Place, began: Instant, took: Duration) {
-        let mut events = lock(&self.0);
+        let mut events = self.events();
         if events.len() == MOST_EVENTS {
             events.pop_front();
         }
@@ -75,7 +81,7 @@ impl Recording {
     /// Each thread is a track, with the stages that ran on it. So are the consumer's waits, and the
     /// reads of each async stage.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
-        let (events, mut out) = (lock(&self.0).clone(), io::BufWriter::new(out));
+        let (events, mut out) = (self.events().clone(), io::BufWriter::new(out));
         let first = events.iter().map(|event| event.began).min();
         let (mut threads, pid) = (HashMap::new(), std::process::id());
         let track = |tid: usize, name: &str| json!({"ph": "M", "name": "thread_name", "pid": pid, "tid": tid, "args": {"name": name}});
@@ -107,11 +113,5 @@ impl Recording {
         }
         writeln!(out, "\n]}}")?;
         out.flush()
-    }
-}
-
-impl fmt::Debug for Recording {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Recording").field("events", &lock(&self.0).len()).finish()
     }
 }

@@ -48,6 +48,7 @@ fn count_forks() {
 /// Like a `OnceLock`, but a forked child makes a value of its own, and never uses the parent's.
 ///
 /// It is a list with an entry for each process, and `OnceBox` extends that without a lock.
+#[derive(Default)]
 pub(crate) struct PerProcess<T>(OnceBox<Entry<T>>);
 
 struct Entry<T> {

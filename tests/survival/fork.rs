@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use batchline::prelude::*;
 use batchline::testing::Mock;
-use batchline::{ErrorKind, Threads};
+use batchline::{ErrorKind, Recording, Threads};
 
 use crate::common::assert_says;
 use crate::{as_victim, survives};
@@ -87,6 +87,22 @@ fn a_child_starts_threads_of_its_own_but_cannot_use_the_pool_of_its_parent() {
             assert_says(doubled(&users).unwrap_err(), &["par_map", "make the pool after the fork"]);
         });
         both_work();
+    });
+}
+
+#[test]
+fn a_child_records_apart_from_its_parent_whose_workers_may_hold_the_lock() {
+    alone(|| {
+        let recording = Recording::new();
+        let stages_after = |name: &str| {
+            let numbers = sampler::sequential(3).par_map(1, |n| n).named(name);
+            assert_eq!(numbers.record_into(&recording).blocking().count(), 3);
+            let mut file = Vec::new();
+            recording.write(&mut file).unwrap();
+            ["parent", "child"].map(|name| str::from_utf8(&file).unwrap().contains(name))
+        };
+        assert_eq!(stages_after("parent"), [true, false]);
+        in_a_child(|| assert_eq!(stages_after("child"), [false, true]));
     });
 }
 
