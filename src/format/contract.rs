@@ -79,6 +79,12 @@ pub trait Format: Send + 'static {
     /// If the record is bad. The stream goes on.
     fn parse(&self, record: Self::Record) -> Result<Self::Item, BoxError>;
 
+    /// The settings that decide where records end, such as a size. A checkpoint of a format with
+    /// other settings is refused, and its index is made again.
+    fn identity(&self) -> String {
+        String::new()
+    }
+
     /// Whether `cut` is now about as fast as a search for a byte. It then runs on the async
     /// runtime, which saves a trip to a worker.
     fn is_quick(&self) -> bool {
@@ -86,7 +92,8 @@ pub trait Format: Send + 'static {
     }
 
     /// Whether a plain file can start with `head`, for a format that can tell. Its files are then
-    /// never mistaken for compressed ones, and can also be compressed with zlib.
+    /// never mistaken for compressed ones, and can also be compressed with zlib. `head` is as short
+    /// as the file is.
     fn is_start(_head: &[u8]) -> Option<bool> {
         None
     }
@@ -102,8 +109,9 @@ pub enum Next<R> {
     Bad(BoxError),
     /// Something that is left out and counted as dropped, such as a blank line.
     Dropped,
-    /// The end of the header, which spares a resume the first record. It can come once in a file.
+    /// The end of the header, which spares a resume the first record. It comes before any record.
     Header,
-    /// Nothing, until more bytes come. At the end of the file, bytes that are left are an error.
+    /// Nothing, until more bytes come. At the end of the file it is an error if bytes are left, or
+    /// have been taken for no record. So [skip](Input::skip) a trailer.
     More,
 }

@@ -1,5 +1,7 @@
 //! Driving a format over one file, and numbering what it finds.
 
+use bytes::Bytes;
+
 use super::{Format, Input, Next};
 use crate::error::{BoxError, Error, ErrorKind, Result};
 
@@ -82,6 +84,29 @@ impl<F: Format> Cutter<F> {
         Ok(out.pop())
     }
 
+    /// Gives the format the next of a file's `pieces`, or else its end. It is false after that.
+    pub fn feed(&mut self, pieces: &mut impl Iterator<Item = Result<Bytes>>) -> Result<bool> {
+        match pieces.next().transpose()? {
+            Some(piece) => self.input.push(piece),
+            None if self.input.is_last() => return Ok(false),
+            None => self.input.close(),
+        }
+        Ok(true)
+    }
+
+    /// The next record of the file that `pieces` are the rest of.
+    pub fn next_in(
+        &mut self,
+        pieces: &mut impl Iterator<Item = Result<Bytes>>,
+    ) -> Result<Option<Cut<F::Record>>> {
+        loop {
+            match self.cut_kept()? {
+                None if self.feed(pieces)? => {}
+                found => return Ok(found),
+            }
+        }
+    }
+
     /// An error that ends the file, as a record that follows all the others.
     pub fn damage<R>(&self, error: Error) -> Cut<R> {
         let error = match error.is_fatal() {
@@ -95,9 +120,10 @@ impl<F: Format> Cutter<F> {
 #[inline]
 fn end_record(input: &mut Input, is_dropped: bool) -> Place {
     let (number, end) = (input.numbers.1, input.end.take().unwrap_or(input.position()));
-    let next = number.saturating_add(1);
+
     input.last_end = if end > 0 { end } else { input.position() };
-    (input.last_number, input.numbers, input.taken) = (number, (next, next), 0);
+    input.taken = 0;
+    input.count_from(number);
     Place { number, end, is_dropped }
 }
 

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::cut::CUT;
 use super::options::over_limit;
 use super::{Format, Input, Next};
 use crate::error::{BoxError, Error, catch_panic};
@@ -70,14 +71,16 @@ impl<F: Format> Format for Guarded<F> {
     fn cut(&mut self, input: &mut Input) -> Result<Next<Self::Record>, BoxError> {
         // The format never sees more, so the limit does not depend on how the bytes arrive.
         input.window = self.limit.saturating_add(LOOKAHEAD);
-        let (next, is_held_back) = loop {
+        let next = loop {
             let before = input.position();
-            let next = catch_panic(|| self.format.cut(input))??;
-            let is_held_back = matches!(next, Next::More) && input.len() < input.held;
-            if !is_held_back || input.position() == before {
-                break (next, is_held_back);
+            match catch_panic(|| self.format.cut(input))?? {
+                // It has got past something, such as a comment, and a record may follow that.
+                Next::More if input.position() > before => {}
+                next => break next,
             }
         };
+        let is_held_back = matches!(next, Next::More) && input.len() < input.held;
+        let is_at_top = !self.has_ended_header && input.last_number == 0;
         if is_held_back || input.taken > self.limit {
             return Err(over_limit("record", self.limit).into());
         }
@@ -88,9 +91,16 @@ impl<F: Format> Format for Guarded<F> {
             Next::Bad(cause) => Self::check_record(input).map(|()| Next::Bad(cause)),
             Next::Dropped => Self::check_record(input).map(|()| Next::Dropped),
             Next::Header if self.has_ended_header => Err(Self::breach("ended its header twice")),
+            Next::Header if !is_at_top => {
+                Err(Self::breach("ended its header after a record, or lacks `HAS_HEADER`"))
+            }
             Next::Header => {
                 (self.has_ended_header, input.taken) = (true, 0);
                 Ok(Next::Header)
+            }
+            // What has been taken at the top may be a whole header, in a file with no records.
+            Next::More if input.is_last() && input.taken > 0 && !(F::HAS_HEADER && is_at_top) => {
+                Err(CUT.into())
             }
             Next::More => Ok(Next::More),
         }

@@ -167,6 +167,13 @@ impl Input {
         }
     }
 
+    /// Makes the next record the one after `number`.
+    #[inline]
+    pub(crate) fn count_from(&mut self, number: u64) {
+        let next = number.saturating_add(1);
+        (self.last_number, self.numbers) = (number, (next, next));
+    }
+
     pub(crate) fn push(&mut self, piece: Bytes) {
         self.held += piece.len();
         if self.front.is_empty() {

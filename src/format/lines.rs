@@ -129,15 +129,10 @@ mod tests {
 
     fn cut(text: &str, limit: usize, piece: usize) -> Vec<(u64, String)> {
         let (mut cutter, mut lines) = (Cutter::new(TextLines::new(limit, true)), Vec::new());
-        for piece in text.as_bytes().chunks(piece).map(Some).chain([None]) {
-            match piece {
-                Some(piece) => cutter.input.push(Bytes::copy_from_slice(piece)),
-                None => cutter.input.close(),
-            }
-            while let Some(line) = cutter.cut_kept().unwrap() {
-                let text = line.value.map(|bytes| String::from_utf8(bytes.into()).unwrap());
-                lines.push((line.number, text.unwrap_or("LONG".into())));
-            }
+        let mut pieces = text.as_bytes().chunks(piece).map(Bytes::copy_from_slice).map(Ok);
+        while let Some(line) = cutter.next_in(&mut pieces).unwrap() {
+            let text = line.value.map(|bytes| String::from_utf8(bytes.into()).unwrap());
+            lines.push((line.number, text.unwrap_or("LONG".into())));
         }
         lines
     }

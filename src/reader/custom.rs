@@ -17,7 +17,8 @@ where
     F: Format<Item: Send> + Clone + Sync,
 {
     let files: Files = files.into();
-    let tag = if F::IS_TEXT { files.options.text.tag([]) } else { String::new() };
+    let own = Some(format.identity()).filter(|identity| !identity.is_empty());
+    let tag = if F::IS_TEXT { files.options.text.tag([own]) } else { own.unwrap_or_default() };
     let parser = Guarded::new(format, files.options.max_record_bytes);
     let format = parser.clone();
     cut_files(Kind { tag, ..Kind::of::<F>() }, files, move |_, _| format.clone())

@@ -6,7 +6,7 @@ use bytes::{Buf, Bytes};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result, catch_panic};
 use crate::format::Format;
 use crate::format::cut::{Cut, Cutter, MOST_RECORDS, Place, bad};
 use crate::format::encoding::Transcoder;
@@ -44,7 +44,7 @@ pub(super) struct Block<R> {
 }
 
 pub(super) fn compression<F: Format>(file: &Listed, head: &[u8]) -> Result<Compression> {
-    match (F::is_start(head), head) {
+    match (catch_panic(|| F::is_start(head)).map_err(|error| file.locate(error))?, head) {
         (Some(true), _) => Ok(Compression::Plain),
         (Some(false), [0x78, 0x01 | 0x5e | 0x9c | 0xda, ..]) => Ok(Compression::Zlib),
         _ => Compression::of(head).map_err(|error| file.locate(error)),

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use bytes::Bytes;
 
 use super::conformance::{Outcome, compare};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::format::Format;
 use crate::format::cut::{Cut, Cutter, bad};
 use crate::format::guard::{Breach, Guarded};
@@ -20,6 +20,7 @@ const PLACES: usize = 300;
 /// - A record is also found with nothing after it, which is how an index reads it.
 /// - A file that is cut short anywhere causes no panic, and a record that lacks its last byte is
 ///   not lost in silence.
+/// - [`is_start`](Format::is_start) accepts the file, and does not panic on a shorter one.
 ///
 /// Items must equal themselves, which those that hold NaN do not. `examples/custom_format.rs` uses it.
 ///
@@ -38,6 +39,8 @@ where
         return Err(Error::setup(format!("the content is not read to its end: {damage}")));
     } else if whole.records.len() < 2 {
         return Err(Error::setup("the content must have at least two records"));
+    } else if catch_panic(|| F::is_start(&content))? == Some(false) {
+        return Err(Error::setup("`is_start` refuses the content"));
     }
 
     for size in [1, 2, 3, 7, 64] {
@@ -48,7 +51,8 @@ where
         let found = from_top(vec![content.slice(..at), content.slice(at..)])?;
         compare(format_args!("with a pause at byte {at}"), 0, &found.records, &whole.records)?;
         let when = format!("if the file is cut at byte {at}");
-        from_top(vec![content.slice(..at)]).map_err(|error| error.context(when))?;
+        let start = catch_panic(|| F::is_start(&content[..at]));
+        start.and(from_top(vec![content.slice(..at)])).map_err(|error| error.context(when))?;
     }
 
     let mut top = Cutter::new(format.clone());
@@ -65,8 +69,8 @@ where
         if end == 0 {
             continue;
         }
-        let (when, rest) =
-            (format!("after a resume at byte {end}"), resume(number, content.slice(end..))?);
+        let when = format!("after a resume at byte {end}");
+        let rest = resume(number, content.slice(end..)).map_err(|error| error.context(&when))?;
         compare(when, at + 1, &rest.records, &whole.records[at + 1..])?;
         if at > 0 && start == 0 {
             continue;
@@ -105,29 +109,23 @@ fn read<F: Format>(
     pieces: Vec<Bytes>,
 ) -> Result<Reading<F::Item>> {
     let mut reading = Reading { records: Vec::new(), ends: Vec::new(), damage: None };
-    let message = |error: Error| match error.kind() == ErrorKind::Panic
-        || error.downcast_ref::<Breach>().is_some()
-    {
-        true => Err(error),
-        false => Ok(error.to_string()),
+    let message = |error: Error| {
+        let is_breach =
+            error.kind() == ErrorKind::Panic || error.downcast_ref::<Breach>().is_some();
+        if is_breach { Err(error) } else { Ok(error.to_string()) }
     };
-    let mut pieces = pieces.into_iter();
+    let mut pieces = pieces.into_iter().map(Ok);
     while reading.damage.is_none() {
-        match cutter.cut_kept() {
+        match cutter.next_in(&mut pieces) {
             Ok(Some(Cut { number, origin, end, value })) => {
                 reading.ends.push((end as usize, number));
-                reading.records.push(
-                    match value.and_then(|record| parser.parse(record).map_err(bad)) {
-                        Ok(item) => Ok((origin, item)),
-                        Err(error) => Err(message(error)?),
-                    },
-                );
+                let item = value.and_then(|record| parser.parse(record).map_err(bad));
+                reading.records.push(match item {
+                    Ok(item) => Ok((origin, item)),
+                    Err(error) => Err(message(error)?),
+                });
             }
-            Ok(None) if cutter.input.is_last() => break,
-            Ok(None) => match pieces.next() {
-                Some(piece) => cutter.input.push(piece),
-                None => cutter.input.close(),
-            },
+            Ok(None) => break,
             Err(damage) => reading.damage = Some(message(damage)?),
         }
     }

@@ -218,6 +218,11 @@ async fn a_format_that_breaks_the_contract_ends_the_stream_with_an_error() {
         (|_, _| Ok(Next::Bad("bad".into())), ErrorKind::Setup, "has no bytes"),
         (|_, _| Ok(Next::Header), ErrorKind::Setup, "ended its header twice"),
         (
+            |input, _| if input.position() > 0 { Ok(Next::Header) } else { pair(input) },
+            ErrorKind::Setup,
+            "ended its header after a record",
+        ),
+        (
             |input, _| {
                 input.set_end(Some(100));
                 pair(input)

@@ -3,6 +3,7 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod binary;
 mod changes;
 mod compression;
 mod custom;

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{BoxError, Error, Result};
 use crate::format::Format;
-use crate::format::cut::{Cut, Cutter};
+use crate::format::cut::{Cut, Cutter, Place};
 use crate::format::encoding::Transcoder;
 use crate::format::guard::Guarded;
 use crate::format::jsonl::{self, JsonRecords, Layout, Members, Span, TOP};
@@ -141,7 +141,7 @@ impl<F: Format + Clone + Sync> Offsets<F::Item> for Custom<F> {
 
     /// A record over the limit ends its file, so an index holds only for one limit.
     fn summary(&self, options: &Options) -> String {
-        format!("{}, up to {} bytes", F::NAME, options.max_record_bytes)
+        format!("{}({}), up to {} bytes", F::NAME, self.format.identity(), options.max_record_bytes)
     }
 
     fn scan(&self, scan: Scan<'_, F::Item>) -> Result<()> {
@@ -163,10 +163,8 @@ impl<F: Format + Clone + Sync> Offsets<F::Item> for Custom<F> {
         }
         let mut blocks = file.blocks_here(0);
         while !cutter.cut_header()? {
-            match blocks.next().transpose()? {
-                Some(block) => cutter.input.push(block),
-                None if cutter.input.is_last() => return Err(changed().into()),
-                None => cutter.input.close(),
+            if !cutter.feed(&mut blocks)? {
+                return Err(changed().into());
             }
         }
         lock(&self.after_headers).insert(file.path.clone(), cutter.format.clone());
@@ -209,19 +207,21 @@ impl Entry<'_> {
             Some(number) => Cutter::after(format, number),
             None => Cutter::new(format),
         };
-        let mut found = None;
-        // All pieces are read, since the next entry's follow them.
-        for piece in self.pieces.chain([Ok(Bytes::from_static(ending))]).map(Some).chain([None]) {
-            match piece.transpose()? {
-                _ if found.is_some() => continue,
-                Some(piece) => cutter.input.push(piece),
-                None => cutter.input.close(),
+        let (mut pieces, mut found) = (self.pieces.chain([Ok(ending.into())]), Vec::new());
+        while found.is_empty() {
+            match cutter.cut(&mut found) {
+                // The index has the record's number, and not how many were dropped before it.
+                Ok(Some(Place { number, .. })) => {
+                    cutter.input.count_from(self.after.unwrap_or(number))
+                }
+                Ok(None) if cutter.feed(&mut pieces)? => {}
+                Err(error) if error.is_fatal() => return Err(error.into()),
+                _ => return Err(changed().into()),
             }
-            found = cutter
-                .cut_kept()
-                .map_err(|error| if error.is_fatal() { error } else { changed() })?;
         }
-        cutter.format.parse(found.ok_or_else(changed)?.value?)
+        // All pieces are read, since the next entry's follow them.
+        pieces.try_for_each(|piece| piece.map(drop))?;
+        cutter.format.parse(found.remove(0).value?)
     }
 }
 
