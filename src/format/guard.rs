@@ -1,7 +1,5 @@
 //! Holding a user's format to the contract, and to the limit on a record.
 
-use std::fmt;
-
 use super::cut::CUT;
 use super::options::over_limit;
 use super::{Format, Input, Next};
@@ -23,32 +21,21 @@ pub(crate) struct Guarded<F> {
 /// A record, with the number of bytes that were taken for it.
 pub(crate) struct Measured<R>(R, pub usize);
 
-/// How a format has broken the contract.
-#[derive(Debug)]
-pub(crate) struct Breach(&'static str, String);
-
-impl fmt::Display for Breach {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the format \"{}\" {}", self.0, self.1)
-    }
-}
-
-impl std::error::Error for Breach {}
-
 impl<F: Format> Guarded<F> {
     pub fn new(format: F, limit: usize) -> Self {
         Self { format, limit, has_ended_header: false }
     }
 
-    fn breach(how: impl Into<String>) -> BoxError {
-        Error::setup(Breach(F::NAME, how.into())).into()
+    /// The error for a format that has broken the contract.
+    fn breach(how: &str) -> BoxError {
+        Error::setup(format!("the format \"{}\" {how}", F::NAME)).into()
     }
 
     /// Ends rise and lie in the file, so no format can give records for ever.
     fn check_record(input: &Input) -> Result<(), BoxError> {
         let (position, (first, last)) = (input.position(), input.numbers);
         let end = input.end.filter(|&end| end > 0).unwrap_or(position);
-        Err(Self::breach(if end > position {
+        Err(Self::breach(&if end > position {
             format!("ended a record at byte {end}, but has taken only {position}")
         } else if end <= input.last_end {
             "gave a record that has no bytes: take or skip them first".into()

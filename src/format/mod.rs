@@ -25,6 +25,9 @@ pub(crate) mod table;
 pub(crate) mod text;
 #[cfg(feature = "tfrecord")]
 pub(crate) mod tfrecord;
+#[cfg(any(feature = "arrow", feature = "npy"))]
+pub(crate) mod units;
+pub(crate) mod wanted;
 #[cfg(feature = "webdataset")]
 pub(crate) mod webdataset;
 

@@ -1,6 +1,12 @@
 //! Matching the names that a program wants with those that a file has.
 
-use serde::de::{self, DeserializeOwned, Deserializer, Visitor};
+use std::path::Path;
+
+/// Whether any extension of a file, such as the first of `a.TSV.gz`, is among `known`.
+pub(crate) fn has_extension(path: &Path, known: &[&str]) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    name.split('.').skip(1).any(|extension| known.contains(&extension))
+}
 
 /// Whether two names differ only in letter case, padding, and spaces or dashes for underscores.
 pub(crate) fn is_alike(a: &str, b: &str) -> bool {
@@ -37,50 +43,12 @@ pub(crate) fn select(
             (names[at] == *name || !wanted.contains(&names[at]))
                 && found.iter().all(|(_, other)| *other != at)
         };
-        found.extend(
-            find(name, names.iter().map(String::as_str))
-                .filter(is_free)
-                .map(|at| (name.clone(), at)),
-        );
+        let at = find(name, names.iter().map(String::as_str)).filter(is_free);
+        found.extend(at.map(|at| (name.clone(), at)));
     }
-    match found.is_empty() {
-        true => Err(format!(
-            "none of the columns {} is there (the file has: {})",
-            wanted.join(", "),
-            super::text::shorten(&names.join(", "))
-        )),
-        false => Ok(found),
+    if found.is_empty() {
+        let (wanted, names) = (wanted.join(", "), super::text::shorten(&names.join(", ")));
+        return Err(format!("none of the columns {wanted} is there (the file has: {names})"));
     }
-}
-
-/// The names that `T` takes, if it is a struct with some.
-pub(crate) fn fields_of<T: DeserializeOwned>() -> Option<Vec<String>> {
-    struct Probe<'a>(&'a mut &'static [&'static str]);
-
-    impl<'de> Deserializer<'de> for Probe<'_> {
-        type Error = de::value::Error;
-
-        fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Self::Error> {
-            Err(de::Error::custom("there is no data"))
-        }
-
-        fn deserialize_struct<V: Visitor<'de>>(
-            self,
-            _: &str,
-            fields: &'static [&'static str],
-            visitor: V,
-        ) -> Result<V::Value, Self::Error> {
-            *self.0 = fields;
-            self.deserialize_any(visitor)
-        }
-
-        serde::forward_to_deserialize_any! {
-            bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit unit_struct
-            newtype_struct seq tuple tuple_struct map enum identifier ignored_any
-        }
-    }
-
-    let mut fields: &[&str] = &[];
-    let _no_data = T::deserialize(Probe(&mut fields));
-    (!fields.is_empty()).then(|| fields.iter().map(|&name| name.into()).collect())
+    Ok(found)
 }

@@ -100,12 +100,10 @@ impl<F: Format> Decoding<F> {
         from: Restart,
     ) -> Result<Self> {
         let transcoder = encoding.filter(|_| F::IS_TEXT).map(Transcoder::new);
+        let cutter =
+            if from.is_top() { Cutter::new(format) } else { Cutter::after(format, from.lines) };
         Ok(Self {
-            cutter: if from.is_top() {
-                Cutter::new(format)
-            } else {
-                Cutter::after(format, from.lines)
-            },
+            cutter,
             input: None,
             wants_input: true,
             ended: false,
@@ -124,10 +122,8 @@ impl<F: Format> Decoding<F> {
 
     /// Whether the next cut takes less time than a trip to a worker.
     pub fn is_quick(&self) -> bool {
-        self.cutter.format.is_quick()
-            && self.is_plain
-            && self.head.is_none()
-            && self.transcoder.is_none()
+        let is_as_stored = self.is_plain && self.head.is_none() && self.transcoder.is_none();
+        is_as_stored && self.cutter.format.is_quick()
     }
 
     /// Shows the format more of the file's top, and says whether it has now seen its header.

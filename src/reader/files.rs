@@ -80,6 +80,9 @@ pub(super) struct Shards {
     pub splits: Vec<Split>,
     pub shuffled: bool,
     pub interleave: usize,
+    pub options: Arc<Options>,
+    #[cfg(any(feature = "arrow", feature = "npy"))]
+    pub units: tokio::sync::Mutex<crate::format::units::FirstUnits>,
 }
 
 impl Files {
@@ -170,10 +173,8 @@ impl Files {
 
     pub(super) fn find(&self) -> Result<Found> {
         self.check()?;
-        self.found
-            .as_deref()
-            .cloned()
-            .map_or_else(|| folders::find(&self.paths, &self.remote, why_not_data), Ok)
+        let listed = self.found.as_deref().cloned();
+        listed.map_or_else(|| folders::find(&self.paths, &self.remote, why_not_data), Ok)
     }
 
     /// These options for some files that have been listed.
@@ -222,29 +223,25 @@ impl Files {
         let is_cut = files.len() < lanes;
         let splits = split(files, lanes, lines.map(|lines| (lines, self.large)))?;
         let shuffled = self.shuffle.unwrap_or(handle.is_shuffled());
-        let interleave = self
-            .interleave
-            .unwrap_or(if shuffled { 16 } else { 1 })
-            .min(splits.len().div_ceil(lanes));
-        identity += &format!(
-            ", {}, {interleave} at a time",
-            if shuffled { "shuffled" } else { "in order" }
-        );
+        let (usual, order) = if shuffled { (16, "shuffled") } else { (1, "in order") };
+        let interleave = self.interleave.unwrap_or(usual).min(splits.len().div_ceil(lanes));
+        identity += &format!(", {order}, {interleave} at a time");
+        let starts = splits.iter().map(|split| split.bytes.start);
         if is_cut {
-            let cuts = splits
-                .iter()
-                .fold(Digest::default(), |digest, split| digest.word(split.bytes.start));
+            let cuts = starts.clone().fold(Digest::default(), Digest::word);
             identity += &format!(", split #{:016x}", cuts.finish());
         }
-        let names = splits
-            .iter()
-            .map(|split| (split.file.path.to_string_lossy().into(), split.bytes.start))
-            .collect();
-        Ok(Listing {
-            identity,
-            files: names,
-            details: Box::new(Shards { splits, shuffled, interleave }),
-        })
+        let names = splits.iter().map(|split| split.file.path.to_string_lossy().into());
+        let files = names.zip(starts).collect();
+        let details = Box::new(Shards {
+            splits,
+            shuffled,
+            interleave,
+            options: self.options.clone().into(),
+            #[cfg(any(feature = "arrow", feature = "npy"))]
+            units: Default::default(),
+        });
+        Ok(Listing { identity, files, details })
     }
 }
 
@@ -260,26 +257,14 @@ macro_rules! from_one_path {
 
 from_one_path!(&str, String, &String, &Path, PathBuf, &PathBuf);
 
-impl<P: AsRef<Path>> From<Vec<P>> for Files {
-    fn from(paths: Vec<P>) -> Self {
-        Self::new(paths)
-    }
+macro_rules! from_paths {
+    ($($list:ty $(where const $len:ident)?),*) => {$(
+        impl<P: AsRef<Path> $(, const $len: usize)?> From<$list> for Files {
+            fn from(paths: $list) -> Self {
+                Self::new(paths)
+            }
+        }
+    )*};
 }
 
-impl<P: AsRef<Path>> From<&Vec<P>> for Files {
-    fn from(paths: &Vec<P>) -> Self {
-        Self::new(paths)
-    }
-}
-
-impl<P: AsRef<Path>> From<&[P]> for Files {
-    fn from(paths: &[P]) -> Self {
-        Self::new(paths)
-    }
-}
-
-impl<P: AsRef<Path>, const N: usize> From<[P; N]> for Files {
-    fn from(paths: [P; N]) -> Self {
-        Self::new(paths)
-    }
-}
+from_paths!(Vec<P>, &Vec<P>, &[P], [P; N] where const N);

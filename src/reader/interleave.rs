@@ -92,7 +92,7 @@ pub(super) struct Interleave<R> {
 impl<R: Send + 'static> Interleave<R> {
     pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
         let saved = take_state!(start, position::State::Files { records, reader } => State { taken: records, ..from_value(&reader)? });
-        let Shards { splits, shuffled, interleave } = start.handle.listed();
+        let Shards { splits, shuffled, interleave, .. } = start.handle.listed();
         let mut order: Vec<u32> = (0..splits.len() as u32).collect();
         let key = shuffled.then(|| start.shared_key());
         if let Some(key) = key {
@@ -101,13 +101,9 @@ impl<R: Send + 'static> Interleave<R> {
         let first = start.lane.first_of(order.len(), start.epoch);
         let order: Vec<u32> = order.into_iter().skip(first).step_by(start.lane.count).collect();
         let interleave = order.len().min(*interleave);
-        let state = saved.unwrap_or_else(|| State {
-            open: order[..interleave]
-                .iter()
-                .map(|&file| Cursor { file, ..Cursor::default() })
-                .collect(),
-            started: interleave,
-            ..State::default()
+        let state = saved.unwrap_or_else(|| {
+            let open = order[..interleave].iter().map(|&file| Cursor { file, ..Cursor::default() });
+            State { open: open.collect(), started: interleave, ..State::default() }
         });
         if state.started > order.len()
             || state.open.iter().any(|cursor| cursor.file as usize >= splits.len())
@@ -136,8 +132,10 @@ impl<R: Send + 'static> Interleave<R> {
 
     fn open_file(&self, cursor: Cursor) -> Open<R> {
         let content = Arc::new(Content::saved(cursor.content));
+        let Shards { splits, options, .. } = self.handle.listed();
         let blocks = (self.open_shard)(Shard {
-            split: self.handle.listed::<Shards>().splits[cursor.file as usize].clone(),
+            options: options.clone(),
+            split: splits[cursor.file as usize].clone(),
             from: cursor.restart,
             after: cursor.after,
             handle: self.handle.clone(),

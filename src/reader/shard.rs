@@ -34,6 +34,7 @@ pub(super) struct Shard {
     pub from: Restart,
     pub after: u64,
     pub handle: StageHandle,
+    pub options: Arc<Options>,
     /// It is there if the files are shuffled.
     #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
     pub key: Option<Key>,
@@ -82,10 +83,10 @@ impl Kind {
 pub(super) fn read_files<R: Send + 'static>(
     kind: Kind,
     files: Files,
-    open: impl Fn(Shard, &Arc<Options>) -> Blocks<R> + Send + Sync + 'static,
+    open: impl Fn(Shard) -> Blocks<R> + Send + Sync + 'static,
 ) -> Pipeline<R> {
-    source(kind, files, move |shard, options| {
-        let blocks = open(shard.clone(), options);
+    source(kind, files, move |shard| {
+        let blocks = open(shard.clone());
         Box::pin(try_stream! {
             shard.check_content(&Bytes::new()).await?;
             for await block in blocks {
@@ -99,19 +100,15 @@ pub(super) fn read_files<R: Send + 'static>(
 fn source<R: Send + 'static>(
     Kind { name, unit, tag, lines }: Kind,
     files: Files,
-    open: impl Fn(Shard, &Arc<Options>) -> Blocks<R> + Send + Sync + 'static,
+    open: impl Fn(Shard) -> Blocks<R> + Send + Sync + 'static,
 ) -> Pipeline<R> {
     let stage = StageInfo::tagged(name, tag).drawing("files").checked(files.check());
     let stage = stage.runs(Runs::Reader { shuffles: files.shuffle });
-    let (options, files) = (Arc::new(files.options.clone()), Arc::new(files));
+    let files = Arc::new(files);
     let list = move |handle, saved| list(files.clone(), handle, lines, saved).boxed();
     let open: Arc<OpenShard<R>> = Arc::new(move |shard| match shard.handle.is_watched() {
-        true => watched(
-            shard.handle.clone(),
-            shard.split.file.path.to_string_lossy().into(),
-            open(shard, &options),
-        ),
-        false => open(shard, &options),
+        true => watched(open(shard.clone()), shard),
+        false => open(shard),
     });
     let stage = stage.with(|it| it.report.unit = Some(unit));
     Pipeline::source(stage, Length::Unknown, move |start| Interleave::open(start, open.clone()))
@@ -145,11 +142,8 @@ async fn list(
 }
 
 /// Tells the watchdog which file is being waited for.
-fn watched<R: Send + 'static>(
-    handle: StageHandle,
-    file: Arc<str>,
-    mut blocks: Blocks<R>,
-) -> Blocks<R> {
+fn watched<R: Send + 'static>(mut blocks: Blocks<R>, shard: Shard) -> Blocks<R> {
+    let (handle, file) = (shard.handle, Arc::<str>::from(shard.split.file.path.to_string_lossy()));
     Box::pin(try_stream! {
         loop {
             let listed = handle.at(|| Subject::File(file.clone()));
@@ -166,15 +160,20 @@ pub(super) fn cut_files<F: Format>(
     files: Files,
     format: impl Fn(&Listed, &Arc<Options>) -> F + Send + Sync + 'static,
 ) -> Pipeline<F::Record> {
-    source(kind, files, move |shard, options| {
-        let format = format(&shard.split.file, options);
-        shard.cut(format, options)
-    })
+    source(kind, files, move |shard| shard.cut(&format))
 }
 
 impl Shard {
-    pub fn cut<F: Format>(self, format: F, options: &Options) -> Blocks<F::Record> {
-        let encoding = options.text.encoding();
+    /// All the records of `file`, from its top, for a reader that looks beyond its own share.
+    #[cfg(any(feature = "arrow", feature = "npy", feature = "webdataset"))]
+    pub fn all_of(&self, file: &Listed) -> Self {
+        let split = Split { file: file.clone(), bytes: 0..file.size, first: 0, stride: 1 };
+        Self { split, from: Restart::default(), after: 0, ..self.clone() }
+    }
+
+    pub fn cut<F: Format>(self, format: impl Fn(&Listed, &Arc<Options>) -> F) -> Blocks<F::Record> {
+        let (format, encoding) =
+            (format(&self.split.file, &self.options), self.options.text.encoding());
         Box::pin(try_stream! {
             let Self { split: Split { file, bytes, first, stride }, handle, after, .. } = &self;
             let wanted = Wanted { first: *first, stride: *stride, after: *after };

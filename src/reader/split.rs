@@ -1,6 +1,5 @@
 //! Cutting files into the splits that lanes share out.
 
-use std::fs::File;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -60,10 +59,9 @@ pub(super) fn split(
 /// The ends of `parts` ranges of whole lines, unless the file's bytes are not its text, or its
 /// lines are not its records.
 fn cuts(file: &Listed, parts: u64, lines: Lines) -> Result<Option<Vec<u64>>> {
-    let mut text = Text { file, open: None };
-    let head = text.read(0..SEARCH)?;
+    let head = read(file, 0..SEARCH)?;
     if !is_plain_text(&head)
-        || !(lines == Lines::Text || Layout::starts_as_lines(&head) || text.has_whole_lines()?)
+        || !(lines == Lines::Text || Layout::starts_as_lines(&head) || has_whole_lines(file)?)
     {
         return Ok(None);
     }
@@ -72,7 +70,7 @@ fn cuts(file: &Listed, parts: u64, lines: Lines) -> Result<Option<Vec<u64>>> {
         let even = (u128::from(file.size) * u128::from(part) / u128::from(parts)) as u64;
         // One long line can reach past several cuts, and is read only once.
         if even > last {
-            last = text.end_of_line(even - 1..file.size)?;
+            last = end_of_line(file, even - 1..file.size)?;
         }
         cuts.push(last);
     }
@@ -80,39 +78,31 @@ fn cuts(file: &Listed, parts: u64, lines: Lines) -> Result<Option<Vec<u64>>> {
     Ok(Some(cuts))
 }
 
-struct Text<'a> {
-    file: &'a Listed,
-    open: Option<File>,
+fn read(file: &Listed, bytes: Range<u64>) -> Result<Bytes> {
+    file.read_here(bytes.start..bytes.end.min(file.size), &mut None)
 }
 
-impl Text<'_> {
-    fn read(&mut self, bytes: Range<u64>) -> Result<Bytes> {
-        self.file.read_here(bytes.start..bytes.end.min(self.file.size), &mut self.open)
-    }
-
-    /// The offset after the first LF in `bytes`, or else their end.
-    fn end_of_line(&mut self, mut bytes: Range<u64>) -> Result<u64> {
-        while !bytes.is_empty() {
-            let block = self.read(bytes.start..bytes.end.min(bytes.start + SEARCH))?;
-            if let Some(at) = memchr::memchr(b'\n', &block) {
-                return Ok(bytes.start + at as u64 + 1);
-            }
-            bytes.start += block.len() as u64;
+/// The offset after the first LF in `bytes`, or else their end.
+fn end_of_line(file: &Listed, mut bytes: Range<u64>) -> Result<u64> {
+    while !bytes.is_empty() {
+        let block = read(file, bytes.start..bytes.end.min(bytes.start + SEARCH))?;
+        if let Some(at) = memchr::memchr(b'\n', &block) {
+            return Ok(bytes.start + at as u64 + 1);
         }
-        Ok(bytes.end)
+        bytes.start += block.len() as u64;
     }
+    Ok(bytes.end)
+}
 
-    /// Whether the file is anything but JSON in which a line is not one record.
-    fn has_whole_lines(&mut self) -> Result<bool> {
-        if let Some(layout) = Layout::by_shape(&self.read(0..TOP as u64)?) {
-            return Ok(layout == Layout::Lines);
-        }
-        // A long list is a record, if another line follows it.
-        let end = self.end_of_line(0..self.file.size.min(LONGEST_FIRST_LINE))?;
-        let (before, after) =
-            (self.read(end.saturating_sub(16)..end)?, self.read(end..end + SEARCH)?);
-        Ok(before.ends_with(b"\n")
-            && before.trim_ascii_end().ends_with(b"]")
-            && !after.trim_ascii().is_empty())
+/// Whether the file is anything but JSON in which a line is not one record.
+fn has_whole_lines(file: &Listed) -> Result<bool> {
+    if let Some(layout) = Layout::by_shape(&read(file, 0..TOP as u64)?) {
+        return Ok(layout == Layout::Lines);
     }
+    // A long list is a record, if another line follows it.
+    let end = end_of_line(file, 0..file.size.min(LONGEST_FIRST_LINE))?;
+    let (before, after) =
+        (read(file, end.saturating_sub(16)..end)?, read(file, end..end + SEARCH)?);
+    let ends_list = before.ends_with(b"\n") && before.trim_ascii_end().ends_with(b"]");
+    Ok(ends_list && !after.trim_ascii().is_empty())
 }

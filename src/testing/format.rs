@@ -8,7 +8,7 @@ use super::conformance::{Outcome, compare};
 use crate::error::{Error, ErrorKind, Result, catch_panic};
 use crate::format::Format;
 use crate::format::cut::{Cut, Cutter, bad};
-use crate::format::guard::{Breach, Guarded};
+use crate::format::guard::Guarded;
 
 /// At how many places, at the most, a file is divided, resumed and cut short.
 const PLACES: usize = 300;
@@ -109,10 +109,9 @@ fn read<F: Format>(
     pieces: Vec<Bytes>,
 ) -> Result<Reading<F::Item>> {
     let mut reading = Reading { records: Vec::new(), ends: Vec::new(), damage: None };
-    let message = |error: Error| {
-        let is_breach =
-            error.kind() == ErrorKind::Panic || error.downcast_ref::<Breach>().is_some();
-        if is_breach { Err(error) } else { Ok(error.to_string()) }
+    let message = |error: Error| match error.kind() {
+        ErrorKind::Panic | ErrorKind::Setup => Err(error),
+        _ => Ok(error.to_string()),
     };
     let mut pieces = pieces.into_iter().map(Ok);
     while reading.damage.is_none() {

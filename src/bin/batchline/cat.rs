@@ -65,10 +65,8 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     } else {
         let (shuffled, budget) = (options.seed.is_some(), options.skip_errors.unwrap_or(0));
         let (records, skipped) = options.input.read(files, format, shuffled, budget)?;
-        (
-            records.try_par_map(Auto, move |record| chosen.print(&serde_json::to_string(&record)?)),
-            skipped,
-        )
+        let print = move |record| chosen.print(&serde_json::to_string(&record)?);
+        (records.try_par_map(Auto, print), skipped)
     };
     first.iter().take(SHOWN as usize).for_each(|bad| tell(format_args!("skipping {bad}")));
     let mut records = records.named("print");

@@ -20,10 +20,8 @@ pub fn stream(text: &str) -> Result<StreamDescription, String> {
 
 pub fn open(files: Files, streams: &[StreamDescription], max_errors: u64) -> Result<Ctf, BoxError> {
     if streams.is_empty() {
-        return Err(
-            "CTF does not say what its streams are: give --stream NAME:dense|sparse:DIM for each"
-                .into(),
-        );
+        let advice = "give --stream NAME:dense|sparse:DIM for each";
+        return Err(format!("CTF does not say what its streams are: {advice}").into());
     }
     Ok(CtfOptions::new().max_errors(max_errors).open(files, &Schema::new(streams.to_vec())?)?)
 }

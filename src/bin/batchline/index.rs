@@ -9,7 +9,7 @@ use clap::Args;
 
 use crate::format::Format;
 use crate::input::Input;
-use crate::lengths::length;
+use crate::lengths::{length, no_length};
 use crate::print::printable;
 use crate::{counted, progress};
 
@@ -60,23 +60,15 @@ fn index(file: Files, format: IndexFormat, field: Option<&str>) -> Result<String
         })?,
         None => Indexed::open(file, format)?,
     };
-    if let Some(field) =
-        field.filter(|_| !records.is_empty() && records.lengths().iter().all(|&len| len == 0))
-    {
-        return Err(format!(
-            "{path:?}: no record has text, bytes or a list in the field {field:?}"
-        )
-        .into());
+    let has_no_length = || !records.is_empty() && records.lengths().iter().all(|&len| len == 0);
+    if let Some(field) = field.filter(|_| has_no_length()) {
+        return Err(format!("{path:?}: {}", no_length(field)).into());
     }
     let kept = records.index_paths().flatten().next();
     let kept = kept.ok_or_else(|| {
         format!("{path:?}: its index cannot be kept: give another --index-folder, or if it is on a web server, have \
              that send an ETag or a time")
     })?;
-    Ok(format!(
-        "{}: {} in {}",
-        path.display(),
-        counted(records.len() as u64, "record"),
-        kept.display()
-    ))
+    let count = counted(records.len() as u64, "record");
+    Ok(format!("{}: {count} in {}", path.display(), kept.display()))
 }

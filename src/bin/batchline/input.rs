@@ -113,35 +113,28 @@ impl Input {
 
     /// The files with their options, and their format.
     pub fn open(&self) -> Result<(Files, Format), BoxError> {
+        let either = |yes: bool, no: bool| (yes || no).then_some(yes);
+        let (header, quotes) =
+            (either(self.header, self.no_header), either(self.quotes, self.no_quotes));
+        let row_names = either(self.row_names, self.no_row_names);
+        let totals = either(self.totals, self.no_totals);
+        let bytes = |size: Option<u64>| size.map(|size| size as usize);
+        let fields = Some(self.fields()).filter(|fields| !fields.is_empty());
         let mut files = Files::new(&self.paths).remote(self.remote.remote()?);
         files = files.int96_nanoseconds(self.int96_nanoseconds);
         files = self.encoding.iter().fold(files, Files::encoding);
-        let header = (self.header || self.no_header).then_some(self.header);
         files = header.into_iter().fold(files, Files::csv_header);
-        let row_names = (self.row_names || self.no_row_names).then_some(self.row_names);
         files = row_names.into_iter().fold(files, Files::csv_row_names);
         files = self.escape.into_iter().fold(files, Files::csv_escape);
-        let quotes = (self.quotes || self.no_quotes).then_some(self.quotes);
         files = quotes.into_iter().fold(files, Files::csv_quotes);
-        let totals = (self.totals || self.no_totals).then_some(self.totals);
         files = totals.into_iter().fold(files, Files::csv_totals);
         files = self.skip_below_header.into_iter().fold(files, Files::csv_skip_below_header);
         files = self.delimiter.into_iter().fold(files, Files::csv_delimiter);
         files = self.skip_lines.into_iter().fold(files, Files::csv_skip_lines);
-        files = self
-            .max_record_bytes
-            .into_iter()
-            .fold(files, |files, bytes| files.max_record_bytes(bytes as usize));
-        files = self
-            .max_group_bytes
-            .into_iter()
-            .fold(files, |files, bytes| files.max_group_bytes(bytes as usize));
+        files = bytes(self.max_record_bytes).into_iter().fold(files, Files::max_record_bytes);
+        files = bytes(self.max_group_bytes).into_iter().fold(files, Files::max_group_bytes);
         files = self.max_depth.into_iter().fold(files, Files::max_depth);
-        files = Some(self.fields())
-            .filter(|fields| !fields.is_empty())
-            .into_iter()
-            .fold(files, Files::columns);
-        files = files.listed()?;
+        files = fields.into_iter().fold(files, Files::columns).listed()?;
         let format = match self.format {
             Some(format) => format,
             None => Format::of(&files.paths()?)?,
@@ -150,22 +143,18 @@ impl Input {
             || self.skip_lines.or(self.skip_below_header).is_some()
             || quotes.or(totals).or(header).or(row_names).is_some();
         let is_text = matches!(format, Format::Text | Format::Jsonl | Format::Csv | Format::Ctf);
-        if self.encoding.is_some() && !is_text {
-            return Err("--encoding is for text, JSON, CSV and CTF files".into());
-        }
-        let only_for = [
-            (
-                for_csv,
-                Format::Csv,
-                "--delimiter, --escape and the options on headers, totals and quotes are for CSV files: add --format csv",
-            ),
-            (self.raw, Format::Tfrecord, "--raw is for TFRecord files: add --format tfrecord"),
-            (!self.streams.is_empty(), Format::Ctf, "--stream is for CTF files: add --format ctf"),
-        ];
-        match only_for.into_iter().find(|&(is_given, only, _)| is_given && format != only) {
-            Some((.., misuse)) => Err(misuse.into()),
-            None => Ok((files, format)),
-        }
+        let misuse = if self.encoding.is_some() && !is_text {
+            "--encoding is for text, JSON, CSV and CTF files"
+        } else if for_csv && format != Format::Csv {
+            "--delimiter, --escape and the options on headers, totals and quotes are for CSV files: add --format csv"
+        } else if self.raw && format != Format::Tfrecord {
+            "--raw is for TFRecord files: add --format tfrecord"
+        } else if !self.streams.is_empty() && format != Format::Ctf {
+            "--stream is for CTF files: add --format ctf"
+        } else {
+            return Ok((files, format));
+        };
+        Err(misuse.into())
     }
 
     /// Every record, as its fields. Formats that are read by index come in a random order if `shuffled`.

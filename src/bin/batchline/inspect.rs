@@ -9,7 +9,7 @@ use clap::Args;
 use indicatif::HumanBytes;
 
 use crate::input::Input;
-use crate::lengths::{Lengths, length};
+use crate::lengths::{Lengths, length, no_length};
 use crate::print::printable;
 use crate::{counted, progress, tell, unread};
 
@@ -42,11 +42,12 @@ pub struct Options {
 /// What one record shows of a field: its name, its type and its length.
 type Glance = (String, String, Option<usize>);
 
+#[derive(Default)]
 struct Field {
     name: String,
     types: BTreeSet<String>,
     present: u64,
-    total: u64,
+
     lengths: Lengths,
 }
 
@@ -58,17 +59,14 @@ fn type_of(value: &Value) -> String {
         Value::Float(_) => "float".into(),
         Value::Text(_) => "text".into(),
         Value::Bytes(_) => "bytes".into(),
-        Value::List(values) => format!(
-            "[{}]",
-            values.iter().find(|value| **value != Value::Null).map(type_of).unwrap_or_default()
-        ),
+        Value::List(values) => {
+            let first = values.iter().find(|value| **value != Value::Null);
+            format!("[{}]", first.map(type_of).unwrap_or_default())
+        }
         Value::Fields(fields) => {
             let names: Vec<_> = fields.iter().take(MOST_TYPES).map(|(name, _)| &**name).collect();
-            format!(
-                "{{{}{}}}",
-                names.join(", "),
-                if fields.len() > MOST_TYPES { ", ..." } else { "" }
-            )
+            let more = if fields.len() > MOST_TYPES { ", ..." } else { "" };
+            format!("{{{}{more}}}", names.join(", "))
         }
         Value::Tensor(tensor) => {
             let axes = tensor.shape().len();
@@ -89,19 +87,15 @@ fn glances(
     let (wanted, measured) = (options.input.fields(), options.lengths.clone());
     Ok(records.try_par_map(Auto, move |record| -> Result<_, BoxError> {
         let glance = |(name, value): (String, Value)| {
-            let len =
-                match (&value, tokenizer.as_ref().filter(|_| measured.as_ref() == Some(&name))) {
-                    (Value::Text(text), Some(tokenizer)) => Some(tokenizer.encode(text)?.len()),
-                    _ => length(&value),
-                };
+            let tokenizer = tokenizer.as_ref().filter(|_| measured.as_ref() == Some(&name));
+            let len = match (&value, tokenizer) {
+                (Value::Text(text), Some(tokenizer)) => Some(tokenizer.encode(text)?.len()),
+                _ => length(&value),
+            };
             Ok((name, type_of(&value), len))
         };
-        record
-            .into_iter()
-            .map(|(name, value)| (name.to_string(), value))
-            .filter(|(name, _)| wanted.is_empty() || wanted.contains(name))
-            .map(glance)
-            .collect()
+        let fields = record.into_iter().map(|(name, value)| (name.to_string(), value));
+        fields.filter(|(name, _)| wanted.is_empty() || wanted.contains(name)).map(glance).collect()
     }))
 }
 
@@ -109,10 +103,10 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     let (bar, (files, format)) = (progress(None), options.input.open()?);
     let sizes = files.sizes()?;
     let (records, skipped) = options.input.read(files, format, options.seed.is_some(), u64::MAX)?;
-    let records = options
-        .seed
-        .into_iter()
-        .fold(glances(options, records)?, |records, seed| records.shuffle(10_000).seed(seed));
+    let mut records = glances(options, records)?;
+    if let Some(seed) = options.seed {
+        records = records.shuffle(10_000).seed(seed);
+    }
     let (mut good, mut bad, mut first_bad) = (0, skipped.count, skipped.first.into_iter().next());
     let (mut fields, mut places) = (Vec::<Field>::new(), HashMap::new());
     let mut records = records.take(options.limit.unwrap_or(u64::MAX)).replicated().blocking();
@@ -134,18 +128,12 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
             {
                 places.insert(name.clone(), fields.len());
                 let lengths = Lengths::new(options.batch.into());
-                fields.push(Field {
-                    name: name.clone(),
-                    types: BTreeSet::new(),
-                    present: 0,
-                    total: 0,
-                    lengths,
-                });
+                fields.push(Field { name: name.clone(), lengths, ..Field::default() });
             }
             let Some(field) = places.get(&name).map(|&at| &mut fields[at]) else { continue };
             field.present += u64::from(of != "null");
             field.types.extend((of != "null" && field.types.len() < MOST_TYPES).then_some(of));
-            field.total += len.unwrap_or(0) as u64;
+
             len.into_iter().for_each(|len| field.lengths.add(len));
         }
     }
@@ -153,12 +141,8 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
 
     let (mut out, size) = (io::stdout().lock(), HumanBytes(sizes.iter().sum()));
     let some = if options.limit == Some(good) { "the first " } else { "" };
-    writeln!(
-        out,
-        "{}, {size}; {some}{}, and {bad} bad",
-        counted(sizes.len() as u64, "file"),
-        counted(good, "record")
-    )?;
+    let (files, count) = (counted(sizes.len() as u64, "file"), counted(good, "record"));
+    writeln!(out, "{files}, {size}; {some}{count}, and {bad} bad")?;
     let stats = records.stats();
     write!(out, "{}", unread::files(&stats))?;
     // A reader is ahead of the last record that a limit lets through.
@@ -166,14 +150,12 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
         write!(out, "{}", unread::blank_rows(&stats, format))?;
     }
     write_fields(&fields, good, &mut out)?;
+    let mut measurable = fields.into_iter().filter(|field| field.lengths.sum > 0);
     let measured = match &options.lengths {
         Some(name) => {
-            let found = places.get(name).filter(|&&at| fields[at].total > 0);
-            Some(fields.swap_remove(*found.ok_or_else(|| {
-                format!("no record has text, bytes or a list in the field {name:?}")
-            })?))
+            Some(measurable.find(|field| field.name == *name).ok_or_else(|| no_length(name))?)
         }
-        None => fields.into_iter().filter(|field| field.total > 0).max_by_key(|field| field.total),
+        None => measurable.max_by_key(|field| field.lengths.sum),
     };
     if let Some(field) = measured {
         field.lengths.write(&format!("lengths of {:?}", field.name), &mut out)?;
@@ -198,11 +180,8 @@ fn write_fields(fields: &[Field], records: u64, out: &mut impl Write) -> io::Res
         };
         let types = types.iter().filter(is_telling).cloned().collect::<Vec<_>>().join(" or ");
         let share = (1000 * present / records.max(1)) as f64 / 10.0;
-        writeln!(
-            out,
-            "{}",
-            printable(format!("{name:width$}  {share:>6.1}%  {types}")).trim_end()
-        )?;
+        let line = printable(format!("{name:width$}  {share:>6.1}%  {types}"));
+        writeln!(out, "{}", line.trim_end())?;
     }
     if fields.len() >= MOST_FIELDS {
         writeln!(out, "(only the first {MOST_FIELDS} fields are shown)")?;

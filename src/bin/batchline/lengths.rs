@@ -21,13 +21,18 @@ pub fn length(value: &Value) -> Option<usize> {
     }
 }
 
+pub fn no_length(field: &str) -> String {
+    format!("no record has text, bytes or a list in the field {field:?}")
+}
+
+#[derive(Default)]
 pub struct Lengths {
     batch: usize,
     count: u64,
-    sum: u64,
+    pub sum: u64,
     range: (usize, usize),
     /// How many need each number of bits.
-    by_bits: [u64; usize::BITS as usize + 1],
+    by_bits: Vec<u64>,
     /// The lengths since the largest pool was last full.
     waiting: Vec<usize>,
     /// For each pool, the cells of its padded batches.
@@ -36,15 +41,8 @@ pub struct Lengths {
 
 impl Lengths {
     pub fn new(batch: usize) -> Self {
-        Self {
-            batch,
-            count: 0,
-            sum: 0,
-            range: (usize::MAX, 0),
-            by_bits: [0; _],
-            waiting: Vec::new(),
-            cells: [0; _],
-        }
+        let by_bits = vec![0; usize::BITS as usize + 1];
+        Self { batch, range: (usize::MAX, 0), by_bits, ..Self::default() }
     }
 
     pub fn add(&mut self, len: usize) {
@@ -61,11 +59,8 @@ impl Lengths {
     fn pad(&mut self) {
         for (pool, cells) in POOLS.iter().zip(&mut self.cells) {
             self.waiting.chunks_mut(pool * self.batch).for_each(<[usize]>::sort_unstable);
-            *cells += self
-                .waiting
-                .chunks(self.batch)
-                .map(|batch| (batch.len() * batch[batch.len() - 1]) as u64)
-                .sum::<u64>();
+            let batches = self.waiting.chunks(self.batch);
+            *cells += batches.map(|all| (all.len() * all[all.len() - 1]) as u64).sum::<u64>();
         }
         self.waiting.clear();
     }
@@ -82,23 +77,17 @@ impl Lengths {
                 (((1u128 << bits) / 2).max(least as u128), ((1u128 << bits) - 1).min(most as u128));
             if low <= high {
                 let bar = "#".repeat((count * WIDEST_BAR).div_ceil(tallest) as usize);
-                writeln!(
-                    out,
-                    "{}",
-                    format!("{low:>9} to {high:<9} {count:>10}  {bar}").trim_end()
-                )?;
+                let line = format!("{low:>9} to {high:<9} {count:>10}  {bar}");
+                writeln!(out, "{}", line.trim_end())?;
             }
         }
         writeln!(out, "\npadding in batches of {}\nsort pool  padding  cells saved", self.batch)?;
         for (pool, cells) in POOLS.into_iter().zip(self.cells) {
             let share = |part: u64, whole: u64| 100.0 * part as f64 / whole.max(1) as f64;
             let name = if pool == 1 { "none".into() } else { (pool * self.batch).to_string() };
-            writeln!(
-                out,
-                "{name:>9}  {:>6.1}%  {:>10.1}%",
-                share(cells - self.sum, cells),
-                share(self.cells[0].saturating_sub(cells), self.cells[0])
-            )?;
+            let padding = share(cells - self.sum, cells);
+            let saved = share(self.cells[0].saturating_sub(cells), self.cells[0]);
+            writeln!(out, "{name:>9}  {padding:>6.1}%  {saved:>10.1}%")?;
         }
         Ok(())
     }

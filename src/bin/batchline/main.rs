@@ -78,14 +78,9 @@ fn size(text: &str) -> Result<u64, &'static str> {
     let text = text.to_lowercase();
     let (digits, unit) =
         text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
-    let power = ["", "k", "m", "g", "t"]
-        .iter()
-        .position(|known| *known == unit.trim().trim_end_matches(['i', 'b']));
-    let size = digits
-        .parse::<u64>()
-        .ok()
-        .zip(power)
-        .and_then(|(count, power)| count.checked_mul(1 << (10 * power)));
+    let unit = unit.trim().trim_end_matches(['i', 'b']);
+    let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == unit);
+    let size = power.and_then(|power| digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power)));
     size.ok_or("it must be a whole number of bytes, or of K, M, G or T")
 }
 

@@ -79,10 +79,8 @@ fn on_one_line(json: String) -> String {
 pub fn printable(json: String) -> String {
     let is_unsafe = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
     // In UTF-8 each of those starts with one of these bytes, which are quicker to look for.
-    if !json
-        .bytes()
-        .fold(false, |any, byte| any | (byte < 0x20) | matches!(byte, 0x7f | 0xc2 | 0xe2))
-    {
+    let may_be_unsafe = |byte: u8| (byte < 0x20) | matches!(byte, 0x7f | 0xc2 | 0xe2);
+    if !json.bytes().fold(false, |any, byte| any | may_be_unsafe(byte)) {
         return json;
     }
     json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {

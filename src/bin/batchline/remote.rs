@@ -13,24 +13,25 @@ const HEADER_FORM: &str = "--http-header needs NAME:VALUE, or ORIGIN=NAME:VALUE"
 
 #[derive(Args)]
 #[group(id = "remote")]
+#[command(next_help_heading = "URLs")]
 pub struct Options {
     /// Configure a cloud, as in endpoint=http://localhost:9000 or skip_signature=true
-    #[arg(long = "option", value_name = "KEY=VALUE", help_heading = "URLs")]
+    #[arg(long = "option", value_name = "KEY=VALUE")]
     options: Vec<String>,
     /// Send a header to the web server of the paths, or to one origin, as in https://example.com=X-Key:123
-    #[arg(long = "http-header", value_name = "[ORIGIN=]NAME:VALUE", help_heading = "URLs")]
+    #[arg(long = "http-header", value_name = "[ORIGIN=]NAME:VALUE")]
     headers: Vec<String>,
     /// Give up after this many more tries [default: 10]
-    #[arg(long, value_name = "N", help_heading = "URLs")]
+    #[arg(long, value_name = "N")]
     retries: Option<u32>,
     /// Try again after this much silence [default: 30]
-    #[arg(long, value_name = "SECONDS", help_heading = "URLs")]
+    #[arg(long, value_name = "SECONDS")]
     idle_timeout: Option<f64>,
     /// Keep what is read in this folder
-    #[arg(long, value_name = "FOLDER", help_heading = "URLs")]
+    #[arg(long, value_name = "FOLDER")]
     cache: Option<PathBuf>,
     /// The most that the cache holds
-    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "10G", help_heading = "URLs")]
+    #[arg(long, value_name = "SIZE", value_parser = size, default_value = "10G")]
     cache_bytes: u64,
 }
 
@@ -59,10 +60,8 @@ impl Options {
             };
         }
         if let Some(seconds) = self.idle_timeout {
-            remote = remote.idle_timeout(
-                Duration::try_from_secs_f64(seconds)
-                    .map_err(|error| format!("--idle-timeout: {error}"))?,
-            );
+            let time = Duration::try_from_secs_f64(seconds);
+            remote = remote.idle_timeout(time.map_err(|error| format!("--idle-timeout: {error}"))?);
         }
         Ok(self.cache.iter().fold(remote, |remote, folder| remote.cache(folder, self.cache_bytes)))
     }

@@ -46,15 +46,11 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     bar.finish_and_clear();
     let stats = records.stats();
     let notes = unread::files(&stats) + &unread::blank_rows(&stats, format);
-    // Standard output is then only the list of bad records.
-    notes.lines().filter(|_| bad > 0).for_each(|note| tell(format_args!("{note}")));
-    match bad {
-        0 => Ok(writeln!(io::stdout(), "{notes}{}, none bad", counted(good, "record"))?),
-        _ => Err(format!(
-            "{}, and {good} good; the first: {}",
-            counted(bad, "bad record"),
-            first.unwrap_or_default()
-        )
-        .into()),
+    if bad == 0 {
+        return Ok(writeln!(io::stdout(), "{notes}{}, none bad", counted(good, "record"))?);
     }
+    // Standard output is only the list of bad records.
+    notes.lines().for_each(|note| tell(format_args!("{note}")));
+    let (bad, first) = (counted(bad, "bad record"), first.unwrap_or_default());
+    Err(format!("{bad}, and {good} good; the first: {first}").into())
 }

@@ -24,7 +24,7 @@ impl Escapes {
         let doubles_quotes = plain.rows.iter().any(|row| {
             !row.text.contains(&b'\\')
                 && row.cells.iter().any(|cell| cell.contains('"'))
-                && row.text.windows(2).any(|pair| pair == b"\"\"")
+                && row.has_pair([b'"'; 2])
         });
         // Only `plain` has been given a cell for row names, so the other's header counts as a fault.
         let without = plain.faults(width) + usize::from(plain.has_row_names);

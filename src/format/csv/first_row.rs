@@ -80,10 +80,8 @@ impl Column<'_> {
 
 /// Whether a few words start as a caption does, and so are no title of a column.
 fn is_plain_words(cell: &str) -> bool {
-    let first = cell.split(' ').next().unwrap_or_default();
-    ["a", "an", "the", "two", "i", "we", "it", "this"]
-        .iter()
-        .any(|word| word.eq_ignore_ascii_case(first))
+    let first = cell.split(' ').next().unwrap_or_default().to_ascii_lowercase();
+    ["a", "an", "the", "two", "i", "we", "it", "this"].contains(&&*first)
 }
 
 impl Top<'_> {

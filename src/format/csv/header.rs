@@ -71,23 +71,20 @@ impl Header {
             !names.iter().any(|name| names::is_alike(name, &column.name))
         };
         let partition = Vec::from_iter(partition.iter().filter(is_new).cloned());
-        let all = Vec::from_iter(
-            names.iter().chain(partition.iter().map(|column| &column.name)).cloned(),
-        );
+        let of_folders = partition.iter().map(|column| &column.name);
+        let all = Vec::from_iter(names.iter().chain(of_folders).cloned());
         let wanted = names::select(options.columns.as_deref(), &all).map_err(Error::setup)?;
         let has_words = named.iter().any(|name| !name.is_empty() && !is_number(name));
-        let written = has_words.then(|| Bytes::copy_from_slice(row));
-        let doubts_quotes = dialect.delimiter == b'\t' && options.csv.quotes.is_none() && width > 1;
         Ok(Self {
-            decimal_comma: options.csv.decimal_comma,
             dialect,
-            written,
+            written: has_words.then(|| Bytes::copy_from_slice(row)),
             width,
             names,
             partition,
             wanted,
-            doubts_quotes,
+            doubts_quotes: dialect.delimiter == b'\t' && options.csv.quotes.is_none() && width > 1,
             escapes,
+            decimal_comma: options.csv.decimal_comma,
             line,
             is_data: !options.csv.has_header(),
         })
@@ -109,7 +106,7 @@ impl Header {
         let mut filled = cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty());
         let word = filled.next().unwrap_or_default().trim_end_matches(':').to_lowercase();
         self.width > 1
-            && TOTALS.contains(&&*word)
+            && TOTALS.split('|').any(|total| total == word)
             && filled.all(|cell| cell.contains(|c: char| c.is_ascii_digit()))
     }
 
@@ -179,21 +176,8 @@ impl Header {
 
 const TITLE_OR_DELIMITER: &str =
     "if the first is a title or the delimiter is wrong, set `csv_skip_lines` or `csv_delimiter`";
-const TOTALS: [&str; 13] = [
-    "total",
-    "totals",
-    "grand total",
-    "subtotal",
-    "sum",
-    "summe",
-    "gesamt",
-    "totale",
-    "totaal",
-    "итого",
-    "合计",
-    "合計",
-    "总计",
-];
+const TOTALS: &str =
+    "total|totals|grand total|subtotal|sum|summe|gesamt|totale|totaal|итого|合计|合計|总计";
 const SEVERAL_ROWS: &str = "a quote joins lines that each look like a whole row: set `csv_quotes(false)` \
     if they are, and otherwise `csv_quotes(true)`";
 
@@ -226,19 +210,14 @@ impl Row {
         cells.resize(used.max(*width), "".into());
         let cell = |at: usize| {
             if let Some(at) = at.checked_sub(names.len()) {
-                return Some(
-                    partition[at]
-                        .value
-                        .as_ref()
-                        .map_or(Cell::Null, |text| Cell::Spelled(text.into())),
-                );
+                let text = partition[at].value.as_ref();
+                return Some(text.map_or(Cell::Null, |text| Cell::Spelled(text.into())));
             }
-            cells.get(at).map(|cell| {
-                if header.decimal_comma {
-                    Cell::WithComma(cell)
-                } else {
-                    Cell::Spelled((&**cell).into())
-                }
+            let text = &**cells.get(at)?;
+            Some(if header.decimal_comma {
+                Cell::WithComma(text)
+            } else {
+                Cell::Spelled(text.into())
             })
         };
         let fields = wanted.iter().filter_map(|(name, at)| Some((&**name, cell(*at)?))).collect();

@@ -30,9 +30,8 @@ pub(super) fn is_number(cell: &str) -> bool {
 }
 
 pub(super) fn is_gap(cell: &str) -> bool {
-    ["", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-", ".", "?", "\\n"]
-        .iter()
-        .any(|gap| gap.eq_ignore_ascii_case(cell))
+    let gaps = ["", "na", "n/a", "#n/a", "nan", "null", "none", "inf", "-", ".", "?", "\\n"];
+    gaps.iter().any(|gap| gap.eq_ignore_ascii_case(cell))
 }
 
 pub(super) fn is_year(cell: &str) -> bool {
@@ -63,13 +62,9 @@ pub(super) fn kind(cell: &str) -> Option<Kind> {
         || (is_one_word && has_letter && cell.matches(['/', '\\']).count() > 1 && !has_date(cell))
     {
         Some(Kind::Path)
-    } else if cell.len() >= 16
-        && has_letter
-        && cell.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
-    {
-        Some(Kind::Hex).filter(|_| !is_number(cell))
     } else {
-        None
+        let is_hex = cell.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+        (cell.len() >= 16 && has_letter && is_hex && !is_number(cell)).then_some(Kind::Hex)
     }
 }
 

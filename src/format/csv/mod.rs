@@ -20,9 +20,9 @@ use self::header::{Header, Row};
 pub(crate) use self::options::CsvOptions;
 use self::sniff::{Name, Sniffed};
 use self::syntax::{Dialect, Search, bare};
-use super::jsonl::Wanted;
-use super::names::{fields_of, is_alike};
+use super::names::is_alike;
 use super::options::{Options, over_limit};
+use super::wanted::Wanted;
 use super::{Format, Input, Next};
 use crate::error::BoxError;
 use crate::storage::file::Listed;
@@ -56,9 +56,10 @@ pub(crate) struct CsvRows<T> {
 impl<T: DeserializeOwned> CsvRows<T> {
     pub fn new(file: &Listed, options: &Arc<Options>) -> Self {
         // A tuple has no place for the columns of a file's folders.
-        let is_wanted = |column: &&PartitionColumn| match fields_of::<T>() {
-            Some(fields) => fields.iter().any(|field| is_alike(field, &column.name)),
-            None => !Wanted::by::<T>().is_list(),
+        let Wanted { fields, lists, .. } = Wanted::by::<T>();
+        let is_wanted = |column: &&PartitionColumn| match fields {
+            [] => lists == 0,
+            _ => fields.iter().any(|field| is_alike(field, &column.name)),
         };
         Self {
             options: options.clone(),
@@ -72,13 +73,6 @@ impl<T: DeserializeOwned> CsvRows<T> {
             lines: 0,
             of: PhantomData,
         }
-    }
-
-    /// Numbers what comes next by its first line, and returns that.
-    fn begin_row(&self, input: &mut Input) -> u64 {
-        let line = input.last_number() + self.lines + 1;
-        input.set_numbers(line..=line);
-        line
     }
 
     /// Takes `len` bytes, and numbers them by their lines.
@@ -123,7 +117,9 @@ impl<T: DeserializeOwned> CsvRows<T> {
     fn cut_rows(&mut self, input: &mut Input, dialect: Dialect) -> Result<Next<Row>, BoxError> {
         let (limit, is_last) = (self.options.max_record_bytes, input.is_last());
         loop {
-            let (line, bytes) = (self.begin_row(input), input.bytes());
+            let line = input.last_number() + self.lines + 1;
+            input.set_numbers(line..=line);
+            let bytes = input.bytes();
             if bytes.is_empty() {
                 return Ok(Next::More);
             }

@@ -8,6 +8,7 @@ use super::row_names::ROW_NAMES;
 use super::syntax::{Dialect, bare};
 use super::top::{MOST, Top};
 use crate::error::{Error, Result};
+use crate::format::names::has_extension;
 
 /// What a file's name shows.
 #[derive(Clone, Copy)]
@@ -20,8 +21,7 @@ pub(super) struct Name {
 impl Name {
     pub fn of(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_tsv =
-            name.split('.').skip(1).any(|extension| extension == "tsv" || extension == "tab");
+        let is_tsv = has_extension(path, &["tsv", "tab"]);
         let is_sparks = name.starts_with("part-") && name.matches('-').count() > 5;
         Self { delimiter: is_tsv.then_some(b'\t'), is_sparks }
     }
@@ -84,9 +84,8 @@ pub(super) fn sniff(
     if let Some(count) = options.skip_lines {
         start = lines.take(count).map(<[u8]>::len).sum();
         if start == top.len() && !is_whole {
-            return Err(Error::setup(format!(
-                "the {count} lines to skip take more than {start} bytes"
-            )));
+            let why = format!("the {count} lines to skip take more than {start} bytes");
+            return Err(Error::setup(why));
         }
     } else if bare(top).trim_ascii_start().starts_with(b"```") {
         return Err(Error::setup(
@@ -97,14 +96,7 @@ pub(super) fn sniff(
     let (finds_header, quotes) =
         (options.has_header() && options.skip_lines.is_none(), options.quotes != Some(false));
     let escape = options.escape.filter(|&c| c != '"').map(|c| c as u8);
-    let dialect = |delimiter| Dialect {
-        delimiter,
-        ending,
-        quotes,
-        escape,
-        escapes_unquoted: false,
-        is_spaced: false,
-    };
+    let dialect = |delimiter| Dialect { delimiter, ending, quotes, escape, ..Dialect::default() };
     let read = |dialect| Top::new(dialect, top, start, is_whole);
     let mut candidates = given.map_or(b",;\t|".to_vec(), |given| vec![given]);
     if given.is_none() && quotes && has_quoted_words(&top[start..], dialect(b' ')) {
@@ -115,16 +107,11 @@ pub(super) fn sniff(
         let top = read(dialect(delimiter)).with_row_names(row_names, finds_header);
         // Spaces would make a table of any sentence.
         let is_guessed_space = delimiter == b' ' && given.is_none();
-        if finds_header && !top.has_row_names && !is_guessed_space {
-            top.below_titles()
-        } else {
-            top
-        }
+        let may_have_titles = finds_header && !top.has_row_names && !is_guessed_space;
+        if may_have_titles { top.below_titles() } else { top }
     });
-    let mut best = match choose(readings, name.delimiter)? {
-        Some(best) => best,
-        None => read(dialect(given.or(name.delimiter).unwrap_or(b','))),
-    };
+    let one_column = || read(dialect(given.or(name.delimiter).unwrap_or(b',')));
+    let mut best = choose(readings, name.delimiter)?.unwrap_or_else(one_column);
     if finds_header && best.is_one_column() {
         if given.is_none() && row_names != Some(false) && read(dialect(b' ')).is_table_of_words() {
             return Err(Error::setup(format!(
@@ -144,14 +131,11 @@ pub(super) fn sniff(
     let start = best.header().map_or(if is_whole { top.len() } else { start }, |row| row.offset);
     titles.extend(best.titles().map(|row| row.text.to_vec()));
     let header = best.header().filter(|_| options.has_header()).map_or(&[][..], |row| row.text);
-    let doubted = best
-        .second_header()
-        .filter(|_| options.has_header() && options.skip_below_header.is_none());
+    let may_have_second = options.has_header() && options.skip_below_header.is_none();
+    let doubted = best.second_header().filter(|_| may_have_second);
+    let escapes_unquoted = escapes_unquoted(&best);
     Ok(Sniffed {
-        dialect: Dialect {
-            escapes_unquoted: escapes_unquoted(&best),
-            ..best.dialect.spaced_as(header)
-        },
+        dialect: Dialect { escapes_unquoted, ..best.dialect.spaced_as(header) },
         start,
         titles,
         doubted: doubted.map(|row| row.text.to_vec()),
@@ -211,7 +195,7 @@ fn choose<'a>(
             && (by_name.is_none() || is_named(top) || top.titles().next().is_none())
     };
     let merit = |top: &Top| {
-        let fit = top.fit() * if top.is_in_doubt { MOST } else { 1.0 };
+        let fit = top.fit_at(top.first) * if top.is_in_doubt { MOST } else { 1.0 };
         (is_named(top), fit, std::cmp::Reverse(top.titles().count()))
     };
     let mut readings: Vec<_> = readings.filter(is_possible).collect();

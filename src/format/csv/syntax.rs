@@ -7,7 +7,9 @@ use std::borrow::Cow;
 
 use memchr::{memchr, memchr2, memchr3};
 
-#[derive(Clone, Copy, Debug)]
+use crate::format::lines::BOM;
+
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Dialect {
     pub delimiter: u8,
     /// LF or CR. An LF ends a row in either case.
@@ -95,13 +97,11 @@ impl Dialect {
 
     /// The cells of a row with no ending. Spaces outside a cell's quotes are left out.
     pub fn cells(self, row: &str) -> Result<Vec<Cow<'_, str>>, String> {
+        let text = row.as_bytes();
         self.split(row).map_err(|fault| match fault {
-            Fault::Unclosed => self.unclosed(row.as_bytes()),
+            Fault::Unclosed => self.unclosed(text),
             Fault::GoesOn(cell) => {
-                format!(
-                    "cell {cell} goes on after its closing quote; {}",
-                    self.advice(row.as_bytes())
-                )
+                format!("cell {cell} goes on after its closing quote; {}", self.advice(text))
             }
         })
     }
@@ -225,7 +225,7 @@ fn unquote(text: &str) -> Option<(Cow<'_, str>, &str)> {
 
 /// Files that were joined each bring their own.
 fn without_bom(bytes: &[u8]) -> &[u8] {
-    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+    bytes.strip_prefix(BOM).unwrap_or(bytes)
 }
 
 /// A row without its byte order mark and its ending, which Python on Windows can make CR CR LF.

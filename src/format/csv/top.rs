@@ -29,6 +29,11 @@ impl Line<'_> {
         self.cells.first().is_some_and(|cell| cell.starts_with("# ") || cell.starts_with("##"))
     }
 
+    /// Whether its text has these two bytes in a row.
+    pub fn has_pair(&self, pair: [u8; 2]) -> bool {
+        self.text.windows(2).any(|own| own == pair)
+    }
+
     pub fn has_words(&self) -> bool {
         self.cells.iter().any(|cell| cell.contains(' '))
     }
@@ -82,22 +87,20 @@ impl<'a> Top<'a> {
     /// has the usual names of columns where the header has none.
     pub fn second_header(&self) -> Option<&Line<'a>> {
         let at = (self.first + 1..self.rows.len()).find(|&at| !self.rows[at].is_blank())?;
-        let (row, over_numbers) = (&self.rows[at], self.over_numbers(at));
+        let row = &self.rows[at];
         let is_rule = |cell: &String| cell.chars().all(|c| "-–—:=".contains(c));
         let has_no_value = match row.cells.iter().all(is_rule) {
             true => row.cells.len() > 1,
             // One number is no sign that a column holds only numbers.
-            false => self.below(at).count() > 1 && over_numbers.iter().any(|cell| !is_gap(cell)),
+            false => self.below(at).count() > 1 && self.is_over_numbers(at),
         };
         let is_another = row.text != self.rows[self.first].text;
         let has_the_names = row.cells.len() > 1
             && row.cells.iter().all(|cell| is_name(cell))
             && self.has_names(at)
             && !self.rows[self.first].cells.iter().any(|cell| is_name(cell));
-        (is_another
-            && (has_no_value || has_the_names)
-            && !row.cells.iter().any(|cell| is_number(cell)))
-        .then_some(row)
+        let has_number = row.cells.iter().any(|cell| is_number(cell));
+        (is_another && (has_no_value || has_the_names) && !has_number).then_some(row)
     }
 
     /// How many of the rows are malformed, or have not this many cells.
@@ -108,10 +111,6 @@ impl<'a> Top<'a> {
 
     pub fn is_one_column(&self) -> bool {
         self.first == 0 && self.rows.iter().all(|row| row.filled() <= 1)
-    }
-
-    pub fn fit(&self) -> f64 {
-        self.fit_at(self.first)
     }
 
     pub fn above(&self, at: usize) -> impl Iterator<Item = &Line<'a>> + Clone {
@@ -125,19 +124,18 @@ impl<'a> Top<'a> {
     }
 
     /// The share of the rows from `at` on that have as many cells as it has.
-    fn fit_at(&self, at: usize) -> f64 {
+    pub fn fit_at(&self, at: usize) -> f64 {
         let fitting = self.below(at).filter(|row| row.cells.len() == self.rows[at].cells.len());
         (1 + fitting.count()) as f64 / (1 + self.below(at).count()) as f64
     }
 
-    /// The cells of a row that have only numbers below them.
-    fn over_numbers(&self, at: usize) -> Vec<&str> {
-        let is_numeric = |&(column, _): &(usize, &String)| {
+    /// Whether a row has a value with only numbers below it.
+    fn is_over_numbers(&self, at: usize) -> bool {
+        self.rows[at].cells.iter().enumerate().any(|(column, top)| {
             let cells = self.below(at).filter_map(|row| row.cells.get(column));
             let mut cells = cells.filter(|cell| !is_gap(cell)).peekable();
-            cells.peek().is_some() && cells.all(|cell| is_number(cell))
-        };
-        self.rows[at].cells.iter().enumerate().filter(is_numeric).map(|(_, cell)| &**cell).collect()
+            !is_gap(top) && cells.peek().is_some() && cells.all(|cell| is_number(cell))
+        })
     }
 
     /// Takes the first row that starts a wider table for the header.
@@ -205,14 +203,14 @@ impl<'a> Top<'a> {
             return is_set_off && self.rows[0].has_words() && !is_number(&header.cells[0]);
         }
         // One column of sentences has commas too.
-        let is_prose = header.text.windows(2).any(|pair| pair == [self.dialect.delimiter, b' '])
+        let is_prose = header.has_pair([self.dialect.delimiter, b' '])
             && titles.clone().all(|row| row.cells.len() == 1);
         let has_data = self.below(at).next().is_some();
         let reads_as_title = match are_single {
             true => is_set_off || (self.rows[0].has_words() && has_data),
             false => is_set_off && titles.clone().any(|row| row.has_words() || row.filled() == 1),
         };
-        self.over_numbers(at).into_iter().any(|cell| !is_gap(cell))
+        self.is_over_numbers(at)
             || (self.has_names(at) && self.stands_out(at))
             || titles.all(Line::is_comment)
             || (reads_as_title && !is_prose && !self.could_be_one_column(at))
@@ -222,9 +220,8 @@ impl<'a> Top<'a> {
     /// since nothing shows that row `at` is a header.
     fn could_be_one_column(&self, at: usize) -> bool {
         let delimiter = self.dialect.delimiter;
-        let is_quoted = |row: &Line| {
-            row.text.windows(2).any(|pair| pair == [delimiter, b'"'] || pair == [b'"', delimiter])
-        };
+        let is_quoted =
+            |row: &Line| row.has_pair([delimiter, b'"']) || row.has_pair([b'"', delimiter]);
         let is_set_off = self.rows[at - 1].is_blank()
             && !self.rows[0].cells.first().is_some_and(|cell| is_name(cell));
         delimiter != b'\t'

@@ -8,10 +8,11 @@ use serde::de::DeserializeOwned;
 use super::document::Document;
 use super::layout::{Hints, Layout, TOP};
 use super::partition::Members;
-use super::wanted::Wanted;
+
 use crate::error::BoxError;
 use crate::format::lines::TextLines;
 use crate::format::options::Options;
+use crate::format::wanted::Wanted;
 use crate::format::{Format, Input, Next};
 use crate::storage::file::Listed;
 

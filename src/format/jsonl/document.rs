@@ -26,6 +26,7 @@ enum Due {
 }
 
 /// A record that has begun.
+#[derive(Default)]
 struct Open {
     line: u64,
     /// [`SHARES_LINE`] and its text, unless that is over the limit.
@@ -136,8 +137,8 @@ impl Document {
     }
 
     fn begin(&mut self) -> bool {
-        let (line, bytes) = (self.line, Some(vec![SHARES_LINE]));
-        self.open = Some(Open { line, bytes, depth: 0, in_string: false, after_backslash: false });
+        self.open =
+            Some(Open { line: self.line, bytes: Some(vec![SHARES_LINE]), ..Open::default() });
         true
     }
 

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use super::wanted::{Inside, Wanted};
 use crate::format::lines::BOM;
+use crate::format::names::has_extension;
+use crate::format::wanted::{Inside, Wanted};
 
 /// The most bytes that are looked at.
 pub(crate) const TOP: usize = 256 << 10;
@@ -32,10 +33,7 @@ pub(crate) struct Hints {
 
 impl Hints {
     pub fn new(path: &Path, wanted: Wanted) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_named_lines =
-            name.split('.').skip(1).any(|extension| ["jsonl", "ndjson", "jl"].contains(&extension));
-        Self { wanted, is_named_lines }
+        Self { wanted, is_named_lines: has_extension(path, &["jsonl", "ndjson", "jl"]) }
     }
 }
 

@@ -6,7 +6,7 @@ mod layout;
 mod partition;
 mod python;
 mod span;
-mod wanted;
+
 mod wrap;
 
 use std::collections::BTreeMap;
@@ -21,7 +21,7 @@ pub(crate) use self::layout::{Layout, TOP};
 pub(crate) use self::partition::Members;
 use self::python::Strict;
 pub(crate) use self::span::Span;
-pub(crate) use self::wanted::Wanted;
+
 use super::options::too_deep;
 use super::text;
 use super::text::shorten;
@@ -88,16 +88,16 @@ fn explain(error: &serde_json::Error, record: &str, strict: &Strict) -> String {
     let line = record.split('\n').nth(down).unwrap_or_default();
     let column = strict.column_of(error);
     let rest = &line[line.floor_char_boundary(column.saturating_sub(1))..];
-    let down = match down {
-        0 => String::new(),
-        1 => " of the next line".into(),
-        _ => format!(", {down} lines further down"),
-    };
-    let near = match error.is_syntax() {
-        true => format!(", near `{}`", &rest[..rest.floor_char_boundary(NEAR)]),
-        false => String::new(),
-    };
-    format!("{} at column {column}{down}{near}{}", shorten(message), hint(error, record, rest))
+    let mut message = format!("{} at column {column}", shorten(message));
+    match down {
+        0 => {}
+        1 => message += " of the next line",
+        _ => message += &format!(", {down} lines further down"),
+    }
+    if error.is_syntax() {
+        message += &format!(", near `{}`", &rest[..rest.floor_char_boundary(NEAR)]);
+    }
+    message + hint(error, record, rest)
 }
 
 /// Advice for the usual ways in which a file is not JSON Lines. `rest` starts at the error.

@@ -71,14 +71,8 @@ impl Member {
             serde_json::from_str::<T>(&format!("{{{member}}}"))
                 .is_err_and(|error| error.to_string().starts_with(why))
         };
-        let text = members
-            .iter()
-            .find(|member| !is_refused(member, "invalid type"))
-            .unwrap_or(&members[0]);
-        (!is_refused(text, "unknown field")).then(|| Self {
-            name: column.name.clone(),
-            key,
-            text: text.clone(),
-        })
+        let fitting = members.iter().find(|member| !is_refused(member, "invalid type"));
+        let text = fitting.unwrap_or(&members[0]).clone();
+        (!is_refused(&text, "unknown field")).then(|| Self { name: column.name.clone(), key, text })
     }
 }

@@ -25,10 +25,8 @@ pub(crate) struct Span {
 
 impl Span {
     pub fn of(pieces: impl Iterator<Item = Result<Bytes>>, options: &Options) -> Result<Self> {
-        let (limit, lines) = (
-            options.max_record_bytes,
-            Cutter::after(TextLines::new(options.max_record_bytes, false), 0),
-        );
+        let limit = options.max_record_bytes;
+        let lines = Cutter::after(TextLines::new(limit, false), 0);
         let mut span =
             Self { limit, lines, last_line: None, document: None, is_line: false, found: None };
         for piece in pieces {

@@ -41,12 +41,8 @@ impl Array {
             ([0x93, b'N'], b'U') => Self::read_npy(input),
             ([0, 0], 0x08 | 0x09 | 0x0b..=0x0e) => {
                 let Some(header) = input.take(4 + 4 * usize::from(axes)) else { return Ok(None) };
-                let shape: Vec<u64> = header[4..]
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&dim| u32::from_be_bytes(dim).into())
-                    .collect();
+                let axes = header[4..].as_chunks().0.iter();
+                let shape = Vec::from_iter(axes.map(|&len| u64::from(u32::from_be_bytes(len))));
                 let element = match kind {
                     0x08 => U8,
                     0x09 => I8,
@@ -84,10 +80,8 @@ impl Array {
 
     fn new(value: Type, shape: &[u64], is_fortran: bool) -> Result<Self> {
         if shape.len() > MOST_AXES {
-            return Err(Error::bad(format!(
-                "there are {} axes, but the most is {MOST_AXES}",
-                shape.len()
-            )));
+            let axes = shape.len();
+            return Err(Error::bad(format!("there are {axes} axes, but the most is {MOST_AXES}")));
         }
         let (rows, axes) = shape.split_first().map_or((1, shape), |(&rows, axes)| (rows, axes));
         // With no rows, their shape does not matter, and may be empty too.
@@ -95,9 +89,8 @@ impl Array {
         let fortran = (is_fortran && !axes.is_empty())
             .then(|| (axes.iter().map(|&len| len as usize).collect(), value.size()));
         let row = axes.iter().try_rfold(value, |inner, &len| inner.times(len))?;
-        let bytes = rows
-            .checked_mul(row.size() as u64)
-            .ok_or_else(|| Error::bad("the shape is far too large"))?;
+        let bytes = rows.checked_mul(row.size() as u64);
+        let bytes = bytes.ok_or_else(|| Error::bad("the shape is far too large"))?;
         Ok(Self { rows, row: Arc::new(row), fortran, bytes })
     }
 
@@ -119,9 +112,8 @@ impl Array {
                 (at, index) = (at / axis, at % axis);
                 place * axis + index
             });
-            bytes.extend_from_slice(
-                &data[(transposed * self.rows as usize + row) * size..][..*size],
-            );
+            let start = (transposed * self.rows as usize + row) * size;
+            bytes.extend_from_slice(&data[start..start + size]);
         }
         bytes.into()
     }
@@ -266,12 +258,11 @@ impl Format for ArrayRows {
             return Err(over_limit(thing, self.limit).into());
         }
         let Some(data) = self.whole.take().or_else(|| input.take(len as usize)) else {
+            if !input.is_last() {
+                return Ok(Next::More);
+            }
             let missing = array.bytes - given * array.row.size() as u64 - input.len() as u64;
-            return if input.is_last() {
-                Err(cut_short(Some(missing)).into())
-            } else {
-                Ok(Next::More)
-            };
+            return Err(cut_short(Some(missing)).into());
         };
         let (row, is_last) = (array.row(&data, at as usize), given + 1 == array.rows);
         // A resume knows only the first header.

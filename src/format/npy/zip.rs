@@ -111,11 +111,9 @@ impl Unpacker {
         let piece = match &mut self.inflater {
             None => self.input.split_to(len.min(self.input.len())),
             Some(inflater) => {
-                let (mut piece, read, given) =
-                    (vec![0; len], inflater.total_in(), inflater.total_out());
-                inflater
-                    .decompress(&self.input, &mut piece, FlushDecompress::None)
-                    .map_err(damaged)?;
+                let (read, given) = (inflater.total_in(), inflater.total_out());
+                let (mut piece, flush) = (vec![0; len], FlushDecompress::None);
+                inflater.decompress(&self.input, &mut piece, flush).map_err(damaged)?;
                 self.input.advance((inflater.total_in() - read) as usize);
                 piece.truncate((inflater.total_out() - given) as usize);
                 piece.into()

@@ -49,15 +49,8 @@ pub(super) fn padded(size: u64) -> u64 {
 
 pub(super) fn is_header(block: &[u8]) -> bool {
     // The checksum counts as spaces. Some old tars add signed bytes.
-    let sum = |value: fn(u8) -> i64| {
-        block
-            .iter()
-            .enumerate()
-            .map(|(at, &byte)| if (148..156).contains(&at) { 32 } else { value(byte) })
-            .sum::<i64>()
-    };
+    let bytes = block[..148].iter().chain(&[b' '; 8]).chain(&block[156..]).copied();
+    let sum = |value: fn(u8) -> i64| bytes.clone().map(value).sum::<i64>();
     let claimed = Header::from_byte_slice(block).cksum().map(i64::from);
-    claimed.is_ok_and(|claimed| {
-        claimed == sum(i64::from) || claimed == sum(|byte| (byte as i8).into())
-    })
+    claimed.is_ok_and(|own| own == sum(i64::from) || own == sum(|byte| (byte as i8).into()))
 }

@@ -46,15 +46,12 @@ impl Sample {
             let path = format!("{}.{}", self.key, self.members[*at].0);
             return Err(format!("key \"{}\": {}", self.key, special(&path)).into());
         }
-        let members = self
-            .members
-            .iter()
-            .map(|(extension, bytes)| (&**extension, Cell::Member { bytes, key: &self.key }));
-        let fields = [("__key__", Cell::Text(self.key.as_str().into()))].into_iter().chain(members);
-        let parsed = cell::parse(fields.collect(), || {
-            self.members.iter().map(|(name, _)| name.clone()).collect()
-        });
-        parsed.map_err(|error| format!("key \"{}\": {error}", self.key).into())
+        let (key, members) = (self.key.as_str(), self.members.iter());
+        let cells = members.clone().map(|(name, bytes)| (&**name, Cell::Member { bytes, key }));
+        let fields = [("__key__", Cell::Text(key.into()))].into_iter().chain(cells).collect();
+        let parsed =
+            cell::parse(fields, || members.clone().map(|(name, _)| name.clone()).collect());
+        parsed.map_err(|error| format!("key \"{key}\": {error}").into())
     }
 }
 
@@ -64,10 +61,8 @@ impl Sample {
 fn key_and_extension(path: &str) -> Option<(&str, String)> {
     let name = path.rsplit('/').next()?;
     let (stem, extension) = name.split_once('.')?;
-    let is_meta = path
-        .split('/')
-        .next()
-        .is_some_and(|first| first.len() >= 4 && first.starts_with("__") && first.ends_with("__"));
+    let first = path.split('/').next()?;
+    let is_meta = first.len() >= 4 && first.starts_with("__") && first.ends_with("__");
     (!stem.is_empty() && !is_meta)
         .then(|| (&path[..path.len() - extension.len() - 1], extension.to_lowercase()))
 }
@@ -95,6 +90,7 @@ enum Part {
 }
 
 /// The sample whose members are arriving.
+#[derive(Default)]
 struct Open {
     sample: Sample,
     /// A [bit](Keys::bit) for each.
@@ -155,11 +151,9 @@ impl<T> TarSamples<T> {
 
     /// Names the sample that damage has taken with it.
     fn damaged(&self, how: &str) -> Error {
-        Error::bad(
-            self.open.as_ref().map_or(how.into(), |open| {
-                format!("{how}, in or after key \"{}\"", open.sample.key)
-            }),
-        )
+        let place =
+            self.open.as_ref().map(|open| format!(", in or after key \"{}\"", open.sample.key));
+        Error::bad(how.to_owned() + &place.unwrap_or_default())
     }
 
     /// Reads the header that ends at `position`.
@@ -209,13 +203,8 @@ impl<T> TarSamples<T> {
                 let kind = if is_sparse { EntryType::GNUSparse } else { kind };
                 let link =
                     kind.is_hard_link().then(|| link.or(header.link_name_bytes().map(Into::into)));
-                self.member(
-                    &path,
-                    link.flatten().map(|link| spelled(&link)),
-                    kind,
-                    real_size.unwrap_or(size),
-                    position,
-                )?
+                let link = link.flatten().map(|link| spelled(&link));
+                self.member(&path, link, kind, real_size.unwrap_or(size), position)?
             }
         })
     }
@@ -242,14 +231,8 @@ impl<T> TarSamples<T> {
         if self.open.as_ref().is_some_and(|open| open.sample.key != key) {
             self.close()?;
         }
-        let new = || Open {
-            sample: Sample { key: key.into(), ..Sample::default() },
-            extensions: 0,
-            bytes: 0,
-            end: 0,
-            fault: None,
-        };
-        let open = self.open.get_or_insert_with(new);
+        let sample = || Sample { key: key.into(), ..Sample::default() };
+        let open = self.open.get_or_insert_with(|| Open { sample: sample(), ..Open::default() });
         open.sample.left_out += std::mem::take(&mut self.left_out);
         open.extensions |= self.keys.as_mut().map_or(0, |keys| keys.bit(&extension));
         // Names are held too.

@@ -146,10 +146,9 @@ impl Usual {
 pub(crate) fn last_samples(tail: &Bytes, options: &Options) -> Vec<Sample> {
     let mut cutter = Cutter::new(TarSamples::unchecked(options));
     let first = tail.as_chunks::<BLOCK>().0.iter().position(|block| is_header(block));
-    cutter.input.push(first.map_or_else(Bytes::new, |first| tail.slice(first * BLOCK..)));
-    cutter.input.close();
+    let mut pieces = first.map(|first| Ok(tail.slice(first * BLOCK..))).into_iter();
     // Damage is reported when the reader gets there.
-    let cuts = std::iter::from_fn(|| cutter.cut_kept().ok().flatten());
+    let cuts = std::iter::from_fn(|| cutter.next_in(&mut pieces).ok().flatten());
     cuts.filter_map(|cut| cut.value.ok()).collect()
 }
 

@@ -12,7 +12,7 @@ use super::description::{Description, describe};
 use super::files::Files;
 use super::shard::{Blocks, Kind, Shard, read_files};
 use super::spans::Spans;
-use super::units::{FirstUnits, TimeUnits, Timed, in_one_unit};
+use super::units::{Timed, in_one_unit};
 use crate::error::{BoxError, Result};
 use crate::format::Input;
 use crate::format::array::{ArrayRow, Type};
@@ -20,6 +20,7 @@ use crate::format::npy::npz::Columns;
 use crate::format::npy::zip::{MARK, is_zip};
 use crate::format::npy::{Array, ArrayRows, cut_short};
 use crate::format::options::Options;
+use crate::format::units::{FirstUnits, TimeUnits};
 use crate::pipeline::Pipeline;
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::stats::left_out::LeftOut;
@@ -44,15 +45,14 @@ use crate::storage::map_check::MapCheck;
 /// # Ok::<(), batchline::BoxError>(())
 /// ```
 pub fn arrays(files: impl Into<Files>) -> Pipeline<ArrayRow> {
-    read_files(Kind::of::<ArrayRows>(), files.into(), in_one_unit(rows))
+    read_files(Kind::of::<ArrayRows>(), files.into(), |shard| in_one_unit(rows, shard))
 }
 
-fn rows(shard: Shard, options: &Arc<Options>) -> Blocks<ArrayRow> {
-    let options = options.clone();
+fn rows(shard: Shard) -> Blocks<ArrayRow> {
     Box::pin(try_stream! {
         let file = &shard.split.file;
         let head = file.read(0..MARK.min(file.size), &shard.handle.run.io).await?;
-        for await block in if is_zip(&head) { npz::streamed(shard, options) } else { shard.cut(ArrayRows::new(&options), &options) } {
+        for await block in if is_zip(&head) { npz::streamed(shard) } else { shard.cut(|_, options| ArrayRows::new(options)) } {
             yield block?;
         }
     })

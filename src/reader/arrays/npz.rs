@@ -78,9 +78,9 @@ struct Reading {
 }
 
 impl Reading {
-    async fn open(shard: Shard, options: Arc<Options>) -> Result<Self> {
+    async fn open(shard: Shard) -> Result<Self> {
         let Shard { split, handle, .. } = &shard;
-        let (file, io) = (split.file.clone(), &handle.run.io);
+        let (file, options, io) = (split.file.clone(), shard.options.clone(), &handle.run.io);
         let list = move || {
             let size = file.size;
             let mut file = Seekable { file, position: 0, window: (0, Bytes::new()), failure: None };
@@ -120,11 +120,11 @@ impl Reading {
 }
 
 /// A resume starts at the top, as the unpacking and the checksums must.
-pub(super) fn streamed(shard: Shard, options: Arc<Options>) -> Blocks<ArrayRow> {
+pub(super) fn streamed(shard: Shard) -> Blocks<ArrayRow> {
     Box::pin(try_stream! {
-        let (limit, mut given) = (options.max_record_bytes, 0);
+        let (limit, mut given) = (shard.options.max_record_bytes, 0);
         let opened = async {
-            let mut reading = Reading::open(shard.clone(), options).await?;
+            let mut reading = Reading::open(shard.clone()).await?;
             reading.run(NpzCutter::columns).await.map(|columns| (reading, Arc::new(columns)))
         };
         let failure = match opened.await {
@@ -164,12 +164,10 @@ pub(super) fn mapped(file: &Listed, options: &Options) -> Result<(Columns, Vec<B
             }
         };
         let data = cutter.members.iter().zip(&columns.arrays).map(|(member, array)| {
-            let content = match member.is_deflated {
-                true => {
-                    unpacked(member, stored(&member.place)).map_err(|error| member.locate(error))?
-                }
-                false => stored(&member.place),
-            };
+            let mut content = stored(&member.place);
+            if member.is_deflated {
+                content = unpacked(member, content).map_err(|error| member.locate(error))?;
+            }
             Ok(content.slice(content.len() - array.bytes as usize..))
         });
         data.collect::<Result<_>>().map(|data| (columns, data))

@@ -89,16 +89,12 @@ impl Index {
     fn parse(bytes: Bytes) -> Option<Self> {
         let ((checked, sum), mut crc) = (bytes.split_last_chunk()?, Crc::new());
         crc.update(checked);
-        let (rest, len) = checked
-            .strip_prefix(MARK)
-            .filter(|_| crc.sum().to_le_bytes() == *sum)?
-            .split_last_chunk()?;
-        let (entries, summary) =
+        let rest = checked.strip_prefix(MARK).filter(|_| crc.sum().to_le_bytes() == *sum)?;
+        let (rest, len) = rest.split_last_chunk()?;
+        let (entries, json) =
             rest.split_at(rest.len().checked_sub(u32::from_le_bytes(*len) as usize)?);
-        let index = Self {
-            entries: bytes.slice_ref(entries),
-            summary: serde_json::from_slice(summary).ok()?,
-        };
+        let summary = serde_json::from_slice(json).ok()?;
+        let index = Self { entries: bytes.slice_ref(entries), summary };
         let ends = (0..index.len()).map(|at| index.entry(at).end).chain([index.summary.size]);
         ends.is_sorted().then_some(index)
     }

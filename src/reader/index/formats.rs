@@ -101,13 +101,13 @@ impl<T: DeserializeOwned + 'static> Offsets<T> for IndexFormat {
         }
     }
 
-    fn scan(&self, scan @ Scan { file, options, .. }: Scan<'_, T>) -> Result<()> {
+    fn scan(&self, scan: Scan<'_, T>) -> Result<()> {
         match self {
-            Self::Jsonl => scan_json(file, options, scan),
+            Self::Jsonl => scan_json(scan),
             #[cfg(feature = "tfrecord")]
-            Self::TfRecord => scan.run(|| TfRecords::new(&file.partition, options)),
+            Self::TfRecord => scan.run(|file, options| TfRecords::new(&file.partition, options)),
             #[cfg(feature = "webdataset")]
-            Self::WebDataset => scan.run(|| TarSamples::new(options)),
+            Self::WebDataset => scan.run(|_, options| TarSamples::new(options)),
         }
     }
 
@@ -145,14 +145,11 @@ impl<F: Format + Clone + Sync> Offsets<F::Item> for Custom<F> {
     }
 
     fn scan(&self, scan: Scan<'_, F::Item>) -> Result<()> {
-        let limit = scan.options.max_record_bytes;
-        scan.run(|| Guarded::new(self.format.clone(), limit))
+        scan.run(|_, options| Guarded::new(self.format.clone(), options.max_record_bytes))
     }
 
-    fn read(
-        &self,
-        entry @ Entry { file, options, after, .. }: Entry<'_>,
-    ) -> Result<F::Item, BoxError> {
+    fn read(&self, entry: Entry<'_>) -> Result<F::Item, BoxError> {
+        let Entry { file, options, after, .. } = entry;
         let mut cutter = Cutter::new(Guarded::new(self.format.clone(), options.max_record_bytes));
         if !F::HAS_HEADER || after.is_none() {
             return entry.read(cutter.format, &[]);
@@ -173,28 +170,20 @@ impl<F: Format + Clone + Sync> Offsets<F::Item> for Custom<F> {
 }
 
 impl<T> Scan<'_, T> {
-    fn run<F: Format<Item = T>>(self, format: impl Fn() -> F) -> Result<()> {
+    fn run<F: Format<Item = T>>(self, format: impl Fn(&Listed, &Options) -> F) -> Result<()> {
         let Self { file, options, measure, each } = self;
         check_encoding::<F>(options).map_err(|error| file.locate(error))?;
-        let (head, parser) = (file.head()?, format());
-        match compression::<F>(file, &head)? {
-            Compression::Plain if F::IS_TEXT && Transcoder::for_utf16(&head).is_some() => {
-                return Err(refusal(file, "is UTF-16"));
-            }
-            Compression::Plain => {}
-            other => {
-                return Err(refusal(file, &format!("is compressed with {other:?}").to_lowercase()));
-            }
+        let (head, parser) = (file.head()?, format(file, options));
+        let packing = compression::<F>(file, &head)?;
+        if packing != Compression::Plain {
+            return Err(refusal(file, &format!("is compressed with {packing:?}").to_lowercase()));
+        } else if F::IS_TEXT && Transcoder::for_utf16(&head).is_some() {
+            return Err(refusal(file, "is UTF-16"));
         }
-        cut_here(file, format(), options, |Cut { number, origin, end, value }| {
-            let length =
-                |record| measure.and_then(|measure| Some(measure(&parser.parse(record).ok()?)));
-            each(Cut {
-                number,
-                origin,
-                end,
-                value: value.map(|record| length(record).unwrap_or(0)),
-            })
+        cut_here(file, format(file, options), options, |Cut { number, origin, end, value }| {
+            let length = |record| Some(measure?(&parser.parse(record).ok()?));
+            let value = value.map(|record| length(record).unwrap_or(0));
+            each(Cut { number, origin, end, value })
         })
     }
 }
@@ -225,18 +214,14 @@ impl Entry<'_> {
     }
 }
 
-fn scan_json<T: DeserializeOwned + 'static>(
-    file: &Listed,
-    options: &Options,
-    scan: Scan<'_, T>,
-) -> Result<()> {
-    let mut options = options.clone();
+fn scan_json<T: DeserializeOwned + 'static>(scan: Scan<'_, T>) -> Result<()> {
+    let (file, mut options) = (scan.file, scan.options.clone());
     options.text.keep_blank_lines = false;
     let options = &options;
-    let json = || JsonRecords::<T>::new(file, options);
+    let hints = JsonRecords::<T>::new(file, options).hints;
     let may_be_array = !Layout::starts_as_lines(&file.head()?);
     let top = || file.read_here(0..file.size.min(TOP as u64), &mut None);
-    let has_lines = !may_be_array || Layout::of(&top()?, json().hints) == Layout::Lines;
+    let has_lines = !may_be_array || Layout::of(&top()?, hints) == Layout::Lines;
     // The end of the last record, and its number.
     let mut last = (0, 0);
     let each = &mut |mut cut: Cut<usize>| {
@@ -258,7 +243,7 @@ fn scan_json<T: DeserializeOwned + 'static>(
         last = (cut.end, cut.number);
         (scan.each)(cut)
     };
-    Scan { file, options, measure: scan.measure, each }.run(json)
+    Scan { file, options, measure: scan.measure, each }.run(JsonRecords::new)
 }
 
 fn check_encoding<F: Format>(options: &Options) -> Result<()> {

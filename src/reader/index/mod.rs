@@ -118,17 +118,10 @@ impl<T> Indexed<T> {
             reach(file.size);
             indexes.push(index.len(), (file, index, path));
         }
-        let (description, options) =
-            (description.and(format_args!("{} records", indexes.len())), files.options.clone());
-        Ok(Self {
-            shared: Arc::new(Shared {
-                format,
-                options,
-                has_lengths: measure.is_some(),
-                files: indexes,
-                description,
-            }),
-        })
+        let description = description.and(format_args!("{} records", indexes.len()));
+        let (options, has_lengths) = (files.options.clone(), measure.is_some());
+        let shared = Shared { format, options, has_lengths, files: indexes, description };
+        Ok(Self { shared: shared.into() })
     }
 
     /// Each record's length, for sorting. After a plain [`open`](Self::open), it is its size in bytes.
@@ -213,26 +206,17 @@ impl<T> Shared<T> {
                 let next_piece = || {
                     (offset < end).then(|| {
                         if bytes.is_empty() {
-                            bytes = file.read_here(
-                                offset..run_end.min(offset + LONGEST_READ),
-                                &mut open.1,
-                            )?;
+                            let stop = run_end.min(offset + LONGEST_READ);
+                            bytes = file.read_here(offset..stop, &mut open.1)?;
                         }
                         let len = (end - offset).min(bytes.len() as u64);
                         offset += len;
                         Ok(bytes.split_to(len as usize))
                     })
                 };
-                let (after, pieces) = (
-                    (at > 0).then(|| number.saturating_sub(1)),
-                    &mut std::iter::from_fn(next_piece),
-                );
-                let record = self.format.read(formats::Entry {
-                    file,
-                    options: &self.options,
-                    after,
-                    pieces,
-                });
+                let after = (at > 0).then(|| number.saturating_sub(1));
+                let (options, pieces) = (&self.options, &mut std::iter::from_fn(next_piece));
+                let record = self.format.read(formats::Entry { file, options, after, pieces });
                 let record = record.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause));
                 let origin = || Origin::in_file(&file.path, self.format.names().1, number);
                 match record.map_err(|error| error.at(origin())) {

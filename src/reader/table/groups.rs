@@ -1,14 +1,12 @@
 //! Finding the groups of rows in one file, and which are a lane's.
 
-use std::sync::Arc;
-
 use async_stream::try_stream;
 use futures::{Stream, StreamExt, stream};
 
 use super::request;
 use crate::error::Result;
 use crate::format::cut::Cut;
-use crate::format::options::Options;
+
 use crate::format::table::group::{Group, tail};
 use crate::format::table::ipc::{self, Footer, StreamCutter};
 use crate::reader::decode::{Block, Restart};
@@ -64,11 +62,11 @@ impl Shard {
 }
 
 #[cfg(feature = "parquet")]
-pub(super) fn of_parquet(shard: Shard, options: &Arc<Options>) -> Blocks<Group> {
+pub(super) fn of_parquet(shard: Shard) -> Blocks<Group> {
     use crate::format::table::parquet::{footer_range, groups};
     use crate::random::digest::Digest;
 
-    let (request, size) = (request(&shard.split.file, options), shard.split.file.size);
+    let (request, size) = (request(&shard.split.file, &shard.options), shard.split.file.size);
     shard.clone().share_all(try_stream! {
         let range = footer_range(&shard.read(tail(size)).await?, size, &request.options)?;
         let footer = shard.read(range).await?;
@@ -89,22 +87,21 @@ pub(super) fn of_parquet(shard: Shard, options: &Arc<Options>) -> Blocks<Group> 
     })
 }
 
-pub(super) fn of_arrow(shard: Shard, options: &Arc<Options>) -> Blocks<Group> {
-    let options = options.clone();
+pub(super) fn of_arrow(shard: Shard) -> Blocks<Group> {
     Box::pin(try_stream! {
         let head = shard.read(0..shard.split.file.size.min(ipc::MARK.len() as u64)).await?;
-        for await block in if head == ipc::MARK { of_arrow_file(shard, options) } else { of_arrow_stream(shard, options) } {
+        for await block in if head == ipc::MARK { of_arrow_file(shard) } else { of_arrow_stream(shard) } {
             yield block?;
         }
     })
 }
 
 /// Each lane reads it all, and takes a part of each batch.
-fn of_arrow_stream(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
+fn of_arrow_stream(shard: Shard) -> Blocks<Group> {
     let whole =
         Shard { split: Split { first: 0, stride: 1, ..shard.split.clone() }, ..shard.clone() };
     Box::pin(try_stream! {
-        for await block in whole.cut(StreamCutter::new(request(&shard.split.file, &options)), &options) {
+        for await block in whole.cut(|file, options| StreamCutter::new(request(file, options))) {
             let Block { restart, records } = block?;
             for block in records.into_iter().filter_map(|cut| shard.share(Found { restart, cut, place: 0, count: 0 })) {
                 yield block;
@@ -114,10 +111,10 @@ fn of_arrow_stream(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
 }
 
 /// A restart's `seek` is the number of a batch.
-fn of_arrow_file(shard: Shard, options: Arc<Options>) -> Blocks<Group> {
-    let (request, size) = (request(&shard.split.file, &options), shard.split.file.size);
+fn of_arrow_file(shard: Shard) -> Blocks<Group> {
+    let (request, size) = (request(&shard.split.file, &shard.options), shard.split.file.size);
     shard.clone().share_all(try_stream! {
-        let range = Footer::range(&shard.read(tail(size)).await?, size, &options)?;
+        let range = Footer::range(&shard.read(tail(size)).await?, size, &shard.options)?;
         let Footer { mut decoder, dictionaries, batches } = Footer::parse(&shard.read(range).await?, size, &request)?;
         for (header, body) in dictionaries {
             let (header, body) = (shard.read(header).await?, shard.read(body).await?);

@@ -15,14 +15,15 @@ pub use self::dataset::TableRows;
 use super::decode::Block;
 use super::files::Files;
 use super::shard::{Blocks, Kind, Shard, read_files};
-use super::units::{TimeUnits, Timed, in_one_unit};
+use super::units::{Timed, in_one_unit};
 use crate::error::Result;
 use crate::format::cut::Cut;
-use crate::format::names::fields_of;
 use crate::format::options::Options;
 use crate::format::table::Table;
 use crate::format::table::group::Group;
 use crate::format::table::selection::{Request, Selection};
+use crate::format::units::TimeUnits;
+use crate::format::wanted::fields_of;
 use crate::pipeline::Pipeline;
 use crate::pipeline::build::parse::Raw;
 use crate::pipeline::plan::info::StageInfo;
@@ -37,7 +38,7 @@ const ROWS: usize = 1024;
 const READS: usize = 4;
 
 /// The groups of a shard that have rows after its `after`, numbered by the rows up to their end.
-type FindGroups = fn(Shard, &Arc<Options>) -> Blocks<Group>;
+type FindGroups = fn(Shard) -> Blocks<Group>;
 
 /// The rows of Parquet files, as any `serde` type or as a [`Value`](super::Value). See [`arrow`] for an
 /// example, and for how columns are matched.
@@ -125,8 +126,7 @@ async fn fetch(file: &Listed, group: &Group, pool: &Arc<Pool>) -> Result<Vec<Byt
 }
 
 fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table> {
-    let find = in_one_unit(find);
-    let found = read_files(Kind::new(name, "the group at row"), files, move |shard, options| {
+    let found = read_files(Kind::new(name, "the group at row"), files, move |shard| {
         let place = Arc::new((shard.split.file.clone(), shard.handle.run.io.clone()));
         let locate = move |Block { restart, records }: Block<Group>| {
             let each = records.into_iter().map(|Cut { number, origin, end, value }| Cut {
@@ -137,7 +137,7 @@ fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table>
             });
             Block { restart, records: each.collect() }
         };
-        find(shard, options).map_ok(locate).boxed()
+        in_one_unit(find, shard).map_ok(locate).boxed()
     });
     // Groups are large, so few may wait.
     let read = found.try_map_async(
@@ -159,9 +159,8 @@ fn rows<T: DeserializeOwned + Send + 'static>(
     files: Files,
     find: FindGroups,
 ) -> Pipeline<T> {
-    let find = in_one_unit(find);
-    let rows = read_files(Kind::new(name, "row"), for_type::<T>(files), move |shard, options| {
-        rows_of(find(shard.clone(), options), shard)
+    let rows = read_files(Kind::new(name, "row"), for_type::<T>(files), move |shard| {
+        rows_of(in_one_unit(find, shard.clone()), shard)
     });
     rows.decoded(|(table, row): (Arc<Table>, usize)| Ok(table.parse(row)?))
 }

@@ -253,22 +253,13 @@ impl TokenWindow {
             #[inline(always)]
             || {
                 for (at, Self { bytes, token }) in windows.iter().enumerate() {
-                    windows
-                        .get(at + 1)
-                        .iter()
-                        .flat_map(|next| next.bytes.iter().step_by(64).take(32))
-                        .for_each(prefetch_line);
+                    let next = windows.get(at + 1).map_or(&[][..], |next| &next.bytes);
+                    next.iter().step_by(64).take(32).for_each(prefetch_line);
+                    let short = bytes.as_chunks().0.iter().map(|&id| u16::from_le_bytes(id).into());
+                    let long = bytes.as_chunks().0.iter().map(|&id| u32::from_le_bytes(id));
                     match token {
-                        TokenType::U16 => ids.extend(
-                            bytes
-                                .as_chunks()
-                                .0
-                                .iter()
-                                .map(|&id| E::from(u16::from_le_bytes(id).into())),
-                        ),
-                        TokenType::U32 => ids.extend(
-                            bytes.as_chunks().0.iter().map(|&id| E::from(u32::from_le_bytes(id))),
-                        ),
+                        TokenType::U16 => ids.extend(short.map(|id: u32| E::from(id))),
+                        TokenType::U32 => ids.extend(long.map(E::from)),
                     }
                 }
             },

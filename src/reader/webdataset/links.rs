@@ -1,14 +1,13 @@
 //! Filling in hard links. `tar` stores a file's content under the first of its names only.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::TryStreamExt;
 
 use crate::error::Result;
 use crate::format::cut::Cut;
-use crate::format::options::{Options, over_limit};
+use crate::format::options::over_limit;
 use crate::format::webdataset::{Name, Sample, TarSamples};
 use crate::pipeline::build::parse::Raw;
 use crate::reader::shard::Shard;
@@ -22,13 +21,13 @@ type Targets = HashMap<Name, Vec<(u64, Option<Bytes>)>>;
 pub(super) struct Links {
     /// All of the file, from its top.
     whole: Shard,
-    options: Arc<Options>,
+
     targets: Option<Targets>,
 }
 
 impl Links {
-    pub fn new(whole: Shard, options: Arc<Options>) -> Self {
-        Self { whole, options, targets: None }
+    pub fn new(whole: Shard) -> Self {
+        Self { whole, targets: None }
     }
 
     /// Gives the links among these samples their content. One that is left makes a bad record.
@@ -47,8 +46,9 @@ impl Links {
                 let content = latest.and_then(|(_, content)| content.clone());
                 content.map(|content| sample.members[*at].1 = content).is_none()
             });
-            if sample.bytes() > self.options.max_record_bytes {
-                *value = Err(over_limit("sample", self.options.max_record_bytes));
+            let limit = self.whole.options.max_record_bytes;
+            if sample.bytes() > limit {
+                *value = Err(over_limit("sample", limit));
             }
         }
         Ok(())
@@ -57,7 +57,7 @@ impl Links {
     /// Reads the file once for the names and once for their content, of which it keeps no more than
     /// the limit on a record. So every lane and resume finds the same.
     async fn find_targets(&self) -> Result<Targets> {
-        let (mut targets, mut room) = (Targets::new(), self.options.max_record_bytes);
+        let (mut targets, mut room) = (Targets::new(), self.whole.options.max_record_bytes);
         let mut fits = |bytes: usize| {
             room = room.saturating_sub(bytes + OVERHEAD);
             room > 0
@@ -86,8 +86,7 @@ impl Links {
     }
 
     async fn each_sample(&self, mut each: impl FnMut(u64, Sample)) -> Result<()> {
-        let mut blocks =
-            self.whole.clone().cut(TarSamples::unchecked(&self.options), &self.options);
+        let mut blocks = self.whole.clone().cut(|_, options| TarSamples::unchecked(options));
         while let Some(block) = blocks.try_next().await? {
             for Cut { number, value, .. } in block.records {
                 value.into_iter().for_each(|sample| each(number, sample));

@@ -10,11 +10,10 @@ use serde::de::DeserializeOwned;
 
 use self::links::Links;
 use self::order::{Order, Sound};
-use super::decode::{Block, Restart};
+use super::decode::Block;
 use super::files::Files;
 use super::shard::{Blocks, Kind, Shard, read_files};
-use super::split::Split;
-use crate::format::options::Options;
+
 use crate::format::webdataset::{Sample, TarSamples};
 use crate::pipeline::Pipeline;
 
@@ -44,20 +43,19 @@ use crate::pipeline::Pipeline;
 /// ```
 pub fn webdataset<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
     let sound = Arc::<Sound>::default();
-    let samples = read_files(Kind::of::<TarSamples>(), files.into(), move |shard, options| {
-        samples_of(shard, options.clone(), sound.clone())
+    let samples = read_files(Kind::of::<TarSamples>(), files.into(), move |shard| {
+        samples_of(shard, sound.clone())
     });
     samples.decoded(|sample| sample.parse())
 }
 
-fn samples_of(shard: Shard, options: Arc<Options>, sound: Arc<Sound>) -> Blocks<Sample> {
+fn samples_of(shard: Shard, sound: Arc<Sound>) -> Blocks<Sample> {
     Box::pin(try_stream! {
         // Every lane looks at every sample, so that all refuse a file at the same place.
-        let split = Split { first: 0, stride: 1, ..shard.split.clone() };
-        let whole = Shard { split, from: Restart::default(), after: 0, ..shard.clone() };
-        let blocks = Shard { from: shard.from, ..whole.clone() }.cut(TarSamples::unchecked(&options), &options);
-        let mut links = Links::new(whole.clone(), options.clone());
-        let mut order = Order::new(whole, options, sound);
+        let whole = shard.all_of(&shard.split.file);
+        let blocks = Shard { from: shard.from, ..whole.clone() }.cut(|_, options| TarSamples::unchecked(options));
+        let mut links = Links::new(whole.clone());
+        let mut order = Order::new(whole, sound);
         let blocks = order.check_ends(shard.from, blocks).await?;
         for await block in blocks {
             let Block { restart, mut records } = block?;

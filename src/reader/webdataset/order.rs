@@ -12,7 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::{Error, Result};
 use crate::format::cut::Cut;
-use crate::format::options::Options;
+
 use crate::format::webdataset::order::{Usual, last_samples};
 use crate::format::webdataset::{BLOCK, Sample, TarSamples};
 use crate::pipeline::build::parse::Raw;
@@ -36,15 +36,15 @@ pub(super) type Sound = Mutex<HashSet<(PathBuf, u64, String)>>;
 pub(super) struct Order {
     /// All of the file, from its top.
     whole: Shard,
-    options: Arc<Options>,
+
     sound: Arc<Sound>,
     usual: Option<Usual>,
     is_sound: bool,
 }
 
 impl Order {
-    pub fn new(whole: Shard, options: Arc<Options>, sound: Arc<Sound>) -> Self {
-        Self { whole, options, sound, usual: None, is_sound: false }
+    pub fn new(whole: Shard, sound: Arc<Sound>) -> Self {
+        Self { whole, sound, usual: None, is_sound: false }
     }
 
     /// The blocks that were read from `from` on, or only the refusal if the file's ends lead to one.
@@ -111,7 +111,7 @@ impl Order {
         top.split.bytes.end = 0;
         while self.usual.is_none() && top.split.bytes.end < size {
             top.split.bytes.end = (8 * top.split.bytes.end).max(16 << 10).min(size);
-            let mut blocks = top.clone().cut(TarSamples::unchecked(&self.options), &self.options);
+            let mut blocks = top.clone().cut(|_, options| TarSamples::unchecked(options));
             while self.usual.is_none()
                 && let Some(block) = blocks.try_next().await?
             {
@@ -132,7 +132,7 @@ impl Order {
         }
         for len in TAILS {
             let start = file.size.saturating_sub(len) / BLOCK as u64 * BLOCK as u64;
-            match &last_samples(&file.read(start..file.size, io).await?, &self.options)[..] {
+            match &last_samples(&file.read(start..file.size, io).await?, &self.whole.options)[..] {
                 [.., last] if usual.fits(last) => return Ok(false),
                 [_, _, ..] => return Ok(true),
                 _ if start == 0 => break,
@@ -151,8 +151,7 @@ impl Order {
         let file = &self.whole.split.file;
         let id = (file.path.clone(), file.size, file.stamp.clone());
         if !lock(&self.sound).contains(&id) {
-            let mut blocks =
-                self.whole.clone().cut(<TarSamples>::new(&self.options), &self.options);
+            let mut blocks = self.whole.clone().cut(|_, options| <TarSamples>::new(options));
             while let Some(Block { records, .. }) = blocks.try_next().await? {
                 let is_refusal = |cut: &Cut<Sample>| cut.value.as_ref().is_err_and(Error::is_fatal);
                 if let Some(refusal) = records.into_iter().find(is_refusal) {

@@ -1,4 +1,4 @@
-//! The shape of the JSON that a user's type takes.
+//! The shape of the data that a user's type takes.
 
 use serde::de::value::Error;
 use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, Error as _, SeqAccess, Visitor};
@@ -11,6 +11,8 @@ const MOST_STEPS: usize = 16;
 pub(crate) struct Wanted {
     pub(super) lists: usize,
     pub(super) inside: Inside,
+    /// Its names, if the type itself is a struct.
+    pub(super) fields: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, Default)]
@@ -27,11 +29,13 @@ impl Wanted {
         let _no_data = T::deserialize(Probe { wanted: &mut wanted, steps: 0 });
         wanted
     }
+}
 
-    /// Whether the type is a list or a tuple.
-    pub fn is_list(self) -> bool {
-        self.lists > 0
-    }
+/// The names that `T` takes, if it is a struct with some.
+#[cfg(feature = "arrow")]
+pub(crate) fn fields_of<T: DeserializeOwned>() -> Option<Vec<String>> {
+    let fields = Wanted::by::<T>().fields;
+    (!fields.is_empty()).then(|| fields.iter().map(|&name| name.into()).collect())
 }
 
 /// Notes what a type asks for, and gives it nothing.
@@ -76,9 +80,12 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     fn deserialize_struct<V: Visitor<'de>>(
         self,
         _: &str,
-        _: &[&str],
+        fields: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
+        if self.steps == 0 {
+            self.wanted.fields = fields;
+        }
         self.deserialize_map(visitor)
     }
 
