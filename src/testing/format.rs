@@ -131,3 +131,24 @@ fn read<F: Format>(
     reading.records.extend(reading.damage.clone().map(Err));
     Ok(reading)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::check_format;
+    use crate::format::csv::CsvRows;
+    use crate::format::jsonl::JsonRecords;
+    use crate::format::lines::TextLines;
+    use crate::reader::Json;
+    use crate::storage::file::Listed;
+
+    #[test]
+    fn our_formats_of_text_keep_the_contract() {
+        let (file, options) = (Listed::default(), Default::default());
+        let csv = "Our towns\n\nid;name\r\n1;\"a\nb\"\r\n\r\n2;c;d\r\n3;e";
+        check_format(CsvRows::<(u8, String)>::new(&file, &options), csv).unwrap();
+        check_format(TextLines::new(100, false), "\u{feff}ab\r\n\ncd\nef").unwrap();
+        for json in ["{\"a\":1}\n\nbad\n{}", "[\n{\"a\":\n1},\n{}, {}\n]", "{\n\"a\":1\n}\n{}"] {
+            check_format(JsonRecords::<Json>::new(&file, &options), json).unwrap();
+        }
+    }
+}

@@ -37,6 +37,7 @@ const TAIL: usize = 1 << 10;
 const TOTALS: &str = "the last row looks like totals: set `csv_totals(true)` to leave it out, or \
     `csv_totals(false)` if it is data";
 
+#[derive(Clone)]
 pub(crate) struct CsvRows<T> {
     options: Arc<Options>,
     name: Name,

@@ -27,6 +27,7 @@ impl Name {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Sniffed {
     pub dialect: Dialect,
     /// The offset of the header, or of the first data.

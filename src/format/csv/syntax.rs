@@ -24,7 +24,7 @@ pub(super) struct Dialect {
 }
 
 /// How far a row has been searched for its end.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Search {
     at: usize,
     pub in_quotes: bool,

@@ -16,6 +16,7 @@ use crate::format::wanted::Wanted;
 use crate::format::{Format, Input, Next};
 use crate::storage::file::Listed;
 
+#[derive(Clone)]
 pub(crate) struct JsonRecords<T> {
     pub hints: Hints,
     limit: usize,

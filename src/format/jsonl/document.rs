@@ -26,7 +26,7 @@ enum Due {
 }
 
 /// A record that has begun.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Open {
     line: u64,
     /// [`SHARES_LINE`] and its text, unless that is over the limit.
@@ -36,6 +36,7 @@ struct Open {
     after_backslash: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Document {
     layout: Layout,
     limit: usize,

@@ -12,11 +12,13 @@ use super::parse;
 use crate::storage::partition::PartitionColumn;
 
 /// The members to add to each object of one file.
+#[derive(Clone)]
 pub(crate) struct Members {
     all: Vec<Member>,
     max_depth: usize,
 }
 
+#[derive(Clone)]
 struct Member {
     name: String,
     /// The name in quotes, and the whole member.
