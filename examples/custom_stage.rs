@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use batchline::prelude::*;
 use batchline::stage::{Context, Output, Stage};
 
-#[derive(Clone, Default)]
+/// It remembers the letters and digits of each line.
+#[derive(Clone, Debug, Default)]
 pub struct DropNearRepeats(HashSet<String>);
 
 impl Stage<String> for DropNearRepeats {

@@ -848,7 +848,7 @@ impl<E: Copy + Send + 'static> Pipeline<Vec<E>> {
     /// Packs documents into rows, which know where each document starts.
     ///
     /// Nothing is put between documents, so end each with your model's separator first. Follow it
-    /// with `batch` and [`PackedBatch::stack`] to have arrays.
+    /// with `batch` and [`PackedBatch::stack`](crate::PackedBatch::stack) to have arrays.
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -1077,7 +1077,7 @@ impl<T: Send + 'static> Pipeline<T> {
         join::zip(self, other)
     }
 
-    /// Takes an item from each pipeline in turn, until all have ended. It is a [`Mix`] of equal weights.
+    /// Takes an item from each pipeline in turn, until all have ended. It is a [`Mix`](crate::Mix) of equal weights.
     ///
     /// ```
     /// use batchline::prelude::*;

@@ -34,7 +34,8 @@ impl Stage<usize> for Sum {
 
     fn push(&mut self, item: usize, out: &mut Output<f64>) -> Result<(), BoxError> {
         self.0 += item as f64;
-        Ok(out.push(self.0))
+        out.push(self.0);
+        Ok(())
     }
 
     fn snapshot(&self) -> Option<Vec<f64>> {
@@ -61,6 +62,9 @@ async fn faulty_stages_fail() {
     assert_says(check_custom_stage(forgetful, numbers()).await.unwrap_err(), &["after a resume"]);
 
     static CALLS: AtomicUsize = AtomicUsize::new(0);
-    let shared = custom(|_, _, out| Ok(out.push(CALLS.fetch_add(1, Relaxed))));
+    let shared = custom(|_, _, out| {
+        out.push(CALLS.fetch_add(1, Relaxed));
+        Ok(())
+    });
     assert_says(check_custom_stage(shared, numbers()).await.unwrap_err(), &["on a second run"]);
 }

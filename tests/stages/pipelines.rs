@@ -95,8 +95,12 @@ async fn dropping_all_of_an_endless_input_is_an_error() {
 
 #[test]
 fn dropped_items_are_counted() {
-    let mut items =
-        sampler::sequential(9).stage(custom(|_, _, out| Ok(out.count_dropped(2)))).blocking();
+    let mut items = sampler::sequential(9)
+        .stage(custom(|_, _, out| {
+            out.count_dropped(2);
+            Ok(())
+        }))
+        .blocking();
     assert!(items.next().is_none());
     assert_eq!(items.stats().stage("stage").unwrap().dropped(), 18);
 }

@@ -45,7 +45,13 @@ pub fn repeating() -> Custom {
         out.extend(vec![n; n % 3]);
         if n == 4 { Err("four".into()) } else { Ok(()) }
     });
-    Custom { flush: |sum, out| Ok(out.extend([sum, sum])), ..stage }
+    Custom {
+        flush: |sum, out| {
+            out.extend([sum, sum]);
+            Ok(())
+        },
+        ..stage
+    }
 }
 
 /// Each run of `size` consecutive items. No item is in its state.

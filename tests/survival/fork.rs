@@ -139,9 +139,11 @@ mod on_the_web {
         alone(|| {
             let (arrived, arrival) = mpsc::channel();
             let server = Server::new(move |request| {
-                while request.target == "/silent" {
+                if request.target == "/silent" {
                     arrived.send(()).unwrap();
-                    std::thread::park();
+                    loop {
+                        std::thread::park();
+                    }
                 }
                 Reply::file(request, "a\n")
             });

@@ -114,7 +114,7 @@ fn the_types_that_candle_lacks_become_others_that_hold_their_values() {
 
 #[test]
 fn every_type_becomes_a_burn_tensor_of_each_kind() {
-    use ElementType::*;
+    use ElementType::{BF16, F16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64};
     let device = Device::default();
     for element in [U8, U16, U32, U64, I8, I16, I32, I64, F16, BF16, F32, F64] {
         let floats = to_burn::tensor::<2, Float>(counting(element), &device).unwrap();
