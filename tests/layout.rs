@@ -25,42 +25,50 @@ fn read(folder: &Path, prefix: &str, modules: &mut BTreeMap<String, String>) {
     }
 }
 
-/// The modules that each module names in a `use`.
+/// The full paths that the module `name` has in a `use`.
+fn paths(name: &str, code: &str) -> Vec<String> {
+    let starts = ["\nuse ", "\npub use ", "\npub(crate) use "];
+    let trees = starts.iter().flat_map(|start| code.split(start).skip(1));
+    let paths = trees.map(|rest| rest.split(';').next().unwrap()).flat_map(|tree| {
+        let (start, names) = tree.split_once('{').unwrap_or(("", tree));
+        let names = names.trim_end_matches([',', '\n', '}']).split(',');
+        names.map(move |name| format!("{start}{}", name.trim()))
+    });
+    let full = |path: String| {
+        let mut parts = Vec::from_iter(name.split("::").filter(|_| !path.starts_with("crate")));
+        for part in path.split("::").filter(|&part| part != "self") {
+            if part == "super" { _ = parts.pop() } else { parts.push(part) }
+        }
+        parts.join("::")
+    };
+    paths.map(full).collect()
+}
+
+/// The modules that each module imports from. A name that a folder exports counts for the file that has it.
 fn imports() -> Imports {
     let mut modules = BTreeMap::new();
     read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("src"), "crate", &mut modules);
     modules.retain(|name, _| name != "crate::lib" && !name.starts_with("crate::bin"));
+    let mut exports = BTreeMap::new();
+    for (name, code) in &modules {
+        for path in paths(name, code) {
+            let inside = path.strip_prefix(&format!("{name}::"));
+            if let Some((_, item)) = inside.and_then(|inside| inside.rsplit_once("::")) {
+                exports.insert(format!("{name}::{item}"), path.clone());
+            }
+        }
+    }
+    let target = |mut path: String| {
+        while let Some(deeper) = exports.get(&path) {
+            path = deeper.clone();
+        }
+        while !modules.contains_key(&path) {
+            path.truncate(path.rfind("::")?);
+        }
+        Some(path)
+    };
     let of = |(name, code): (&String, &String)| {
-        let starts = ["\nuse ", "\npub use ", "\npub(crate) use "];
-        let trees = starts
-            .iter()
-            .flat_map(|start| code.split(start).skip(1))
-            .map(|rest| rest.split(';').next().unwrap());
-        let paths = trees.flat_map(|tree| {
-            let (start, names) = tree.split_once('{').unwrap_or(("", tree));
-            names
-                .trim_end_matches([',', '\n', '}'])
-                .split(',')
-                .map(move |name| format!("{start}{}", name.trim()))
-        });
-        let targets = paths.filter_map(|path| {
-            let mut parts = if path.starts_with("crate") {
-                Vec::new()
-            } else {
-                Vec::from_iter(name.split("::"))
-            };
-            path.split("::").filter(|&part| part != "self").for_each(|part| {
-                if part == "super" {
-                    parts.pop();
-                } else {
-                    parts.push(part)
-                }
-            });
-            (1..=parts.len())
-                .rev()
-                .map(|len| parts[..len].join("::"))
-                .find(|path| modules.contains_key(path))
-        });
+        let targets = paths(name, code).into_iter().filter_map(target);
         (name.clone(), targets.filter(|target| target != name).collect())
     };
     modules.iter().map(of).collect()
@@ -77,6 +85,7 @@ fn imports_point_down_the_layers() {
     };
     let imports = imports();
     assert!(imports["crate::pipeline::run::driver"].contains("crate::stream::flow"));
+    assert!(imports["crate::combinators::count"].contains("crate::pipeline::run::mark"));
     let all = imports.iter().flat_map(|(from, targets)| targets.iter().map(move |to| (from, to)));
     assert_eq!(Vec::from_iter(all.filter(|(from, to)| layer(to) < layer(from))), []);
 }

@@ -7,7 +7,7 @@ use crate::data::gather::SampleType;
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::Pipeline;
 use crate::pipeline::build::members::Members;
-use crate::pipeline::plan::info::{Order, Pace, StageInfo};
+use crate::pipeline::plan::info::{Order, StageInfo};
 use crate::pipeline::plan::length::Length;
 use crate::pipeline::run::mark::Marked;
 use crate::stream::concurrency::Auto;
@@ -28,7 +28,7 @@ impl Pipeline<Record> {
             .drawing(name)
             .checked(positive("the number of records", records))
             .checked(positive("the batch size", size));
-        let check = StageInfo::new("check_samples").paced(Pace::MayFail);
+        let check = StageInfo::new("check_samples");
         let checked = self.map_inline(check, |record, _, _| admit(record));
         let picks =
             checked.windows(stage, records, 0, Length::unknown, move |mut items, handle, rng| {

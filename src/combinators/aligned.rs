@@ -1,15 +1,12 @@
 //! Noticing that a blank line has put two zipped text files out of step.
 
-use crate::error::origin::Trace;
-use crate::error::{Error, Result};
-use crate::pipeline::plan::info::StageInfo;
-use crate::pipeline::run::handle::StageHandle;
+use crate::error::{Error, Result, Trace};
+use crate::pipeline::plan::StageInfo;
+use crate::pipeline::run::StageHandle;
 
 /// Whether these stages give one item for each line that `lines` does not leave out, in order.
 pub(crate) fn are_lines(stages: &[StageInfo]) -> bool {
-    let is_lines =
-        |stage: &StageInfo| stage.saved.tag.as_deref().is_some_and(|tag| tag.starts_with("lines("));
-    is_lines(&stages[0]) && stages[1..].iter().all(|stage| stage.saved.tag.is_none())
+    stages[0].is("lines") && stages[1..].iter().all(|stage| stage.saved.tag.is_none())
 }
 
 /// Compares the line numbers of the two halves of each pair.

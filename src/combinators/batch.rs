@@ -4,12 +4,9 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::members::Members;
-use crate::pipeline::build::windows::{LARGE, sorted_by};
-use crate::pipeline::plan::info::{Pace, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::{Marked, known_good};
+use crate::pipeline::build::{LARGE, Members, sorted_by};
+use crate::pipeline::plan::{Length, Pace, StageInfo};
+use crate::pipeline::run::{Marked, StageHandle, known_good};
 use crate::stage::Output;
 use crate::stream::batch::{Batcher, Collector, Measure, Unit};
 use crate::stream::budget::{Budget, Usage};
@@ -17,10 +14,10 @@ use crate::stream::sort_pool;
 
 pub(super) fn batch_by_tokens<T: Send + 'static>(
     input: Pipeline<T>,
-    budget: impl Into<Budget>,
+    budget: Budget,
     len: impl Fn(&T) -> usize + Send + Sync + 'static,
 ) -> Pipeline<Vec<T>> {
-    let (budget, len): (Budget, _) = (budget.into(), Arc::new(len));
+    let len = Arc::new(len);
     let unresumable = budget.wait.map(|_| "with `max_wait`, its batches depend on timing");
     let stage = StageInfo::ordered("batch_by_tokens", budget.describe())
         .unresumable(unresumable)
@@ -34,14 +31,11 @@ pub(super) fn batch_by_tokens<T: Send + 'static>(
 pub(super) fn batch_sorted<T: Send + 'static>(
     input: Pipeline<T>,
     pool: usize,
-    budget: impl Into<Budget>,
+    budget: Budget,
     len: impl Fn(&T) -> usize + Send + Sync + 'static,
 ) -> Pipeline<Vec<T>> {
-    let budget: Budget = budget.into();
-    let stage =
-        StageInfo::ordered("batch_sorted", format_args!("pool={pool}, {}", budget.describe()))
-            .grouping(budget.fixed_size().filter(|&size| pool.is_multiple_of(size)));
-    let stage = stage
+    let stage = StageInfo::ordered("batch_sorted", format!("pool={pool}, {}", budget.describe()))
+        .grouping(budget.fixed_size().filter(|&size| pool.is_multiple_of(size)))
         .drawing("batch_sorted")
         .checked(sort_pool::check(pool))
         .checked(budget.check_untimed());

@@ -3,11 +3,8 @@
 use crate::combinators::batch::measure;
 use crate::error::{Error, Result, positive};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::members::Members;
-use crate::pipeline::build::windows::LARGE;
-use crate::pipeline::plan::info::{StageInfo, listed};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::build::{LARGE, Members};
+use crate::pipeline::plan::{Length, StageInfo, listed};
 use crate::stream::budget::{Budget, Usage};
 use crate::stream::sort_pool;
 
@@ -87,14 +84,13 @@ pub(super) fn batch_by_bucket<T: Send + 'static>(
     input: Pipeline<T>,
     pool: usize,
     buckets: Buckets,
-    budget: impl Into<Budget>,
+    budget: Budget,
     len: impl Fn(&T) -> usize + Send + Sync + 'static,
 ) -> Pipeline<Vec<T>> {
-    let budget: Budget = budget.into();
     let arguments = format!("pool={pool}, {}, {}", buckets.describe(), budget.describe());
-    let stage =
-        StageInfo::ordered("batch_by_bucket", arguments).grouping(None).drawing("batch_by_bucket");
-    let stage = stage
+    let stage = StageInfo::ordered("batch_by_bucket", arguments)
+        .grouping(None)
+        .drawing("batch_by_bucket")
         .checked(sort_pool::check(pool))
         .checked(buckets.check())
         .checked(budget.check_untimed());
@@ -122,11 +118,7 @@ pub(super) fn batch_by_bucket<T: Send + 'static>(
 }
 
 /// The batches of each bucket in turn, from the shortest.
-fn cut<T>(
-    mut items: Vec<(usize, Marked<T>)>,
-    edges: &[usize],
-    budget: &Budget,
-) -> Vec<Vec<Marked<T>>> {
+fn cut<T>(mut items: Vec<(usize, T)>, edges: &[usize], budget: &Budget) -> Vec<Vec<T>> {
     let bucket_of = |length: usize| edges.partition_point(|&edge| edge < length);
     items.sort_by_cached_key(|(length, _)| bucket_of(*length));
     let (mut batches, mut usage, mut current) = (Vec::<Vec<_>>::new(), Usage::default(), None);

@@ -5,49 +5,39 @@ use std::task::{Context, Poll, ready};
 
 use crate::error::{Error, ErrorKind};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::each::each;
-use crate::pipeline::build::endless::{Drops, FEW};
-use crate::pipeline::checkpoint::position::State;
-use crate::pipeline::plan::info::{Pace, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::take_state;
-use crate::pipeline::run::mark::{Layer, Marked};
+use crate::pipeline::build::{Drops, FEW, each};
+use crate::pipeline::checkpoint::State;
+use crate::pipeline::plan::{Length, Pace, StageInfo};
+use crate::pipeline::run::{Layer, Marked, Start, take_state};
 use crate::stream::flow::{Flow, Operator, Polled};
 
 pub(super) fn take<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T> {
-    input.then(
-        StageInfo::ordered("take", "").paced(Pace::Even),
-        move |length| length.min(Length::Exactly(n)),
-        move |start| {
-            let taken = take_state!(start, State::Count(taken) => taken).unwrap_or(0);
-            Ok(Take { limit: n, taken, layer: Layer::new(State::Count) })
-        },
-    )
+    let length = move |length: Length| length.min(Length::Exactly(n));
+    input.then(StageInfo::ordered("take", "").paced(Pace::Even), length, move |start| {
+        let taken = take_state!(start, State::Count(taken) => taken).unwrap_or(0);
+        Ok(Take { limit: n, taken, layer: Layer::new(State::Count) })
+    })
 }
 
 pub(super) fn skip<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T> {
-    input.then(
-        StageInfo::ordered("skip", n).paced(Pace::Even),
-        move |length| length.map(|len| Some(len.saturating_sub(n))),
-        move |start| {
-            // Any position but the start is that of an item that came after the first `n`.
-            let (mut left, handle) =
-                (if start.position.is_empty() { n } else { 0 }, start.handle.clone());
-            Ok(each(start, move |item: Marked<T>| {
-                let Some(after) = left.checked_sub(1) else { return Ok(Some(item)) };
-                left = after;
-                handle.counters().dropped.add(1);
-                Ok(None)
-            }))
-        },
-    )
+    let length = move |length: Length| length.map(|len| Some(len.saturating_sub(n)));
+    input.then(StageInfo::ordered("skip", n).paced(Pace::Even), length, move |start| {
+        // Any position but the start is that of an item that came after the first `n`.
+        let mut left = if start.position.is_empty() { n } else { 0 };
+        Ok(each(start, move |item, Start { handle, .. }| {
+            let Some(after) = left.checked_sub(1) else { return Ok(Some(item)) };
+            left = after;
+            handle.counters().dropped.add(1);
+            Ok(None)
+        }))
+    })
 }
 
 pub(super) fn enumerate<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<(u64, T)> {
     input.then(StageInfo::ordered("enumerate", "").paced(Pace::Even), identity, |start| {
         let mut next = take_state!(start, State::Count(next) => next).unwrap_or(0);
         let mut layer = Layer::new(State::Count);
-        Ok(each(start, move |Marked { value, mut mark, trace, extra }: Marked<T>| {
+        Ok(each(start, move |Marked { value, mut mark, trace, extra }: Marked<T>, _| {
             let value = value.map(|value| (next, value));
             next += 1;
             layer.counting(&mut mark, next);
@@ -59,17 +49,16 @@ pub(super) fn enumerate<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<(u64,
 pub(super) fn skip_errors<T: Send + 'static>(input: Pipeline<T>, budget: u64) -> Pipeline<T> {
     input.then(StageInfo::tagged("skip_errors", "").paced(Pace::Skips), identity, move |start| {
         let mut skipped = take_state!(start, State::Skipped(skipped) => skipped).unwrap_or(0);
-        let mut layer = Layer::new(State::Skipped);
-        let (handle, mut drops) = (start.handle.clone(), Drops::new(start, FEW));
-        handle.counters().skipped.add(skipped);
-        Ok(each(start, move |mut item: Marked<T>| match item.value {
+        let (mut layer, mut drops) = (Layer::new(State::Skipped), Drops::new(start, FEW));
+        start.handle.counters().skipped.add(skipped);
+        Ok(each(start, move |mut item: Marked<T>, Start { handle, .. }| match item.value {
             Ok(_) => {
                 drops.reset();
                 layer.steady(&mut item.mark, skipped);
                 Ok(Some(item))
             }
             Err(bad) if skipped < budget => {
-                if let Err(nothing) = drops.add(&item.trace, &handle) {
+                if let Err(nothing) = drops.add(&item.trace, handle) {
                     return Err(Error::setup(bad).context(format_args!("{nothing}; the last")));
                 }
                 skipped += 1;

@@ -5,15 +5,11 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use crate::error::origin::Trace;
-use crate::error::{BoxError, Error};
+use crate::error::{BoxError, Error, Trace};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::endless::{Drops, MANY};
-use crate::pipeline::build::snapshots::changed;
-use crate::pipeline::plan::info::StageInfo;
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::mark::{Extra, Marked};
+use crate::pipeline::build::{Drops, MANY, changed};
+use crate::pipeline::plan::{Length, StageInfo};
+use crate::pipeline::run::{Extra, Marked, StageHandle};
 use crate::stage::{Context, Output, Stage};
 use crate::stats::counters::Stopwatch;
 use crate::stream::runner::{Feed, Step};
@@ -27,7 +23,12 @@ pub(super) fn add<T: Send + 'static, S: Stage<T, Out: Send + 'static> + Clone + 
     stage: S,
 ) -> Pipeline<S::Out> {
     let stage = Mutex::new(stage);
-    input.add_stage(info, length, move |start| Ok(Tracked::new(lock(&stage).clone(), start)))
+    input.add_stage(info, length, move |start| {
+        let (stage, handle) = (lock(&stage).clone(), start.handle.clone());
+        let (drops, last) = (Drops::new(start, MANY), Some(Trace::new(start.epoch, 0)));
+        let (made, watch, held) = Default::default();
+        Ok(Tracked { stage, made, handle, watch, drops, inputs: 0, held, replay: 0, last })
+    })
 }
 
 #[derive(Serialize, Deserialize)]
@@ -61,13 +62,6 @@ struct Tracked<S, U> {
 }
 
 impl<S, U> Tracked<S, U> {
-    fn new(stage: S, start: &Start) -> Self {
-        let (handle, drops, last) =
-            (start.handle.clone(), Drops::new(start, MANY), Some(Trace::new(start.epoch, 0)));
-        let (made, watch, held) = Default::default();
-        Self { stage, made, handle, watch, drops, inputs: 0, held, replay: 0, last }
-    }
-
     /// Makes one call of the stage. The inner error is a bad record.
     #[inline]
     fn call<T>(

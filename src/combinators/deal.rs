@@ -3,27 +3,17 @@
 use std::task::{Context, Poll, ready};
 
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::position::State;
-use crate::pipeline::plan::info::{End, Fillers, Split, StageInfo};
-use crate::pipeline::plan::origins::EarlyOrigins;
-use crate::pipeline::plan::passes::sharing::check_first_split;
+use crate::pipeline::checkpoint::State;
+use crate::pipeline::plan::{EarlyOrigins, End, Fillers, Split, StageInfo};
 use crate::pipeline::ranks::Tail;
-use crate::pipeline::run::handle::{StageHandle, take_state};
-use crate::pipeline::run::mark::{Mark, Marked};
+use crate::pipeline::run::{Mark, Marked, StageHandle, take_state};
 use crate::stream::flow::{Flow, Operator, Polled};
 
 pub(super) fn deal<T: Send + 'static>(input: Pipeline<T>, tail: Tail) -> Pipeline<T> {
     let end = if tail == Tail::Uneven { End::Uneven } else { End::Together };
-    let split = Some(Split { lanes: None, batch: None, end });
-    let origins =
-        EarlyOrigins::find::<T>(input.stages().iter().filter_map(|stage| stage.ranks.origins));
-    let stage = StageInfo::tagged("deal", tail.tag())
-        .with_fillers(if tail == Tail::Pad { Fillers::AddsItems } else { Fillers::Keeps })
-        .with(|it| {
-            (it.ranks.split, it.ranks.hides_fillers) =
-                (split, tail == Tail::Pad && origins.are_hidden)
-        })
-        .checked(check_first_split(&input.plan.stages));
+    let split = Split { lanes: None, batch: None, end };
+    let stage = StageInfo::tagged("deal", tail.tag()).splitting(split, input.stages());
+    let (stage, origins) = stage.padding::<T>(tail, Fillers::AddsItems, input.stages());
     let before = input.plan.length.clone();
     let dealt = input.then(stage, std::convert::identity, move |start| {
         Ok(Deal {

@@ -4,14 +4,10 @@ use std::task::{Context, Poll, ready};
 
 use crate::error::{Error, Result};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::endless::empty_passes_allowed;
-use crate::pipeline::build::parse::Parses;
-use crate::pipeline::checkpoint::position::{Pass, State};
-use crate::pipeline::plan::info::{Pace, Pin, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::{Start, take_state};
-use crate::pipeline::run::mark::{Layer, Marked};
-use crate::pipeline::run::opener::Opener;
+use crate::pipeline::build::{Parses, empty_passes_allowed};
+use crate::pipeline::checkpoint::{Pass, State};
+use crate::pipeline::plan::{Length, Pace, Pin, StageInfo};
+use crate::pipeline::run::{Layer, Marked, Opener, Start, take_state};
 use crate::random::digest::Digest;
 use crate::stream::flow::{BoxFlow, CoopBudget, Flow, Polled, ready_or_end};
 
@@ -39,57 +35,59 @@ fn passes<T: Send + 'static>(
     let offset = input.settings.epoch.take().unwrap_or(0);
     let from = if offset > 0 { format!("from={offset}") } else { String::new() };
     let stage = StageInfo::tagged(name, from);
-    let stage = stage.with(|it| it.draws.pins = vec![Pin { has_seed: false, epoch: offset }]);
+    let stage = stage.with(|it| it.draws.pins = vec![Pin { seed: None, epoch: Some(offset) }]);
     input.wrap(stage.paced(Pace::Restarts), length, move |mut start, input| {
-            // Each epoch of the outer pipeline has its own range of inner ones.
-            let first = match count {
-                Some(count) => start.epoch.wrapping_mul(count),
-                None => start.epoch.checked_mul(1 << 32).unwrap_or(Digest::default().word(start.epoch).finish()),
-            };
-            let first = first.wrapping_add(offset);
-            // The count decides where that range starts, so it is saved too.
-            let pinned = count.filter(|_| start.epoch != 0);
-            let saved = take_state!(start, State::Pass(pass) => pass);
-            if let Some((count, then)) = pinned.zip(saved.and_then(|pass| pass.count)) && then != count {
-                return Err(Error::checkpoint(format!(
-                    "the checkpoint has {then} epochs and this pipeline has {count}, which cannot change \
-                     inside a later epoch of the whole: use {then}, or start afresh"
-                )));
-            }
-            let (has_items, empty_passes) = saved.map_or((false, 0), |pass| (pass.empty_passes.is_none(), pass.empty_passes.unwrap_or(0)));
-            let saved = saved.map(|pass| pass.epoch);
-            let allowed = empty_passes_allowed(start.lane.count).max(count.map_or(0, |_| EMPTY_EPOCHS));
-            let pass = saved.map_or(0, |epoch| epoch.wrapping_sub(first));
-            if let Some(count) = count.filter(|&count| saved.is_some() && pass >= count) {
-                return Err(Error::checkpoint(format!(
-                    "the checkpoint lies outside these {count} epochs"
-                )));
-            }
-            Ok(Passes {
-                input: input.clone(),
-                start,
-                first,
-                count,
-                pass,
-                current: None,
-                parses: parses.clone(),
-                has_items,
-                empty_passes,
-                allowed: Some(allowed).filter(|&allowed| count.is_none_or(|count| count > allowed)),
-                last_bad: None,
-                layer: Layer::new(move |epoch| State::Pass(Pass { epoch, count: pinned, empty_passes: None })),
-                pinned,
-                coop: CoopBudget::default(),
-            })
+        // Each epoch of the outer pipeline has its own range of inner ones.
+        let far = || Digest::default().word(start.epoch).finish();
+        let first = match count {
+            Some(count) => start.epoch.wrapping_mul(count),
+            None => start.epoch.checked_mul(1 << 32).unwrap_or_else(far),
+        };
+        let first = first.wrapping_add(offset);
+        // The count decides where that range starts, so it is saved too.
+        let pinned = count.filter(|_| start.epoch != 0);
+        let saved = take_state!(start, State::Pass(pass) => pass);
+        if let Some((count, saved)) = count.zip(saved) {
+            check_saved(saved, first, count, pinned.is_some())?;
+        }
+        let pass = saved.unwrap_or(Pass { epoch: first, count: pinned, empty_passes: Some(0) });
+        let allowed = empty_passes_allowed(start.lane.count).max(count.map_or(0, |_| EMPTY_EPOCHS));
+        let state = move |epoch| State::Pass(Pass { epoch, count: pinned, empty_passes: None });
+        Ok(Passes {
+            input: input.clone(),
+            start: Start { epoch: pass.epoch, ..start },
+            end: count.map(|count| first.wrapping_add(count)),
+            current: None,
+            parses: parses.clone(),
+            has_items: pass.empty_passes.is_none(),
+            empty_passes: pass.empty_passes.unwrap_or(0),
+            allowed: Some(allowed).filter(|&allowed| count.is_none_or(|count| count > allowed)),
+            last_bad: None,
+            layer: Layer::new(state),
+            pinned,
+            coop: CoopBudget::default(),
         })
+    })
+}
+
+/// Refuses a saved pass that is not one of the `count` from epoch `first` on.
+fn check_saved(saved: Pass, first: u64, count: u64, is_pinned: bool) -> Result<()> {
+    Err(Error::checkpoint(match saved.count {
+        Some(then) if is_pinned && then != count => format!(
+            "the checkpoint has {then} epochs and this pipeline has {count}, which cannot change \
+             inside a later epoch of the whole: use {then}, or start afresh"
+        ),
+        _ if saved.epoch.wrapping_sub(first) < count => return Ok(()),
+        _ => format!("the checkpoint lies outside these {count} epochs"),
+    }))
 }
 
 struct Passes<T> {
     input: Opener<T>,
+    /// Of the current pass.
     start: Start,
-    first: u64,
-    count: Option<u64>,
-    pass: u64,
+    /// The epoch after the last.
+    end: Option<u64>,
     current: Option<BoxFlow<Marked<T>>>,
     parses: Option<Parses<T>>,
     /// Whether this pass has given a good item, if only before a resume.
@@ -106,24 +104,20 @@ struct Passes<T> {
 }
 
 impl<T: Send + 'static> Passes<T> {
-    fn epoch(&self) -> u64 {
-        self.first.wrapping_add(self.pass)
-    }
-
     /// The current pass, which is opened if need be.
     #[inline]
     fn poll_pass(&mut self, cx: &mut Context<'_>) -> Polled<&mut BoxFlow<Marked<T>>> {
-        if self.current.is_none() && self.count != Some(self.pass) {
+        if self.current.is_none() && self.end != Some(self.start.epoch) {
             ready!(self.coop.poll(cx));
-            self.current =
-                Some(self.input.open(Start { epoch: self.epoch(), ..self.start.input(0) })?);
+            self.current = Some(self.input.open(self.start.input(0))?);
         }
         Poll::Ready(self.current.as_mut().map(Ok))
     }
 
     /// Adds this stage's state to an item of the current pass.
     #[inline]
-    fn mark(&mut self, item: &mut Marked<T>, epoch: u64) {
+    fn mark(&mut self, item: &mut Marked<T>) {
+        let epoch = self.start.epoch;
         if self.has_items || self.is_first_good(item) {
             self.layer.steady(&mut item.mark, epoch);
         } else {
@@ -149,22 +143,17 @@ impl<T: Send + 'static> Passes<T> {
 
     #[cold]
     fn end_pass(&mut self) -> Result<()> {
-        self.empty_passes = if std::mem::take(&mut self.has_items) {
-            0
-        } else {
-            self.empty_passes.saturating_add(1)
-        };
+        let had_items = std::mem::take(&mut self.has_items);
+        self.empty_passes = if had_items { 0 } else { self.empty_passes.saturating_add(1) };
         if self.allowed.is_some_and(|allowed| self.empty_passes > allowed) {
             let gave = match &self.last_bad {
                 Some(bad) => format!("only bad records; the last: {bad}"),
                 None => "no items".into(),
             };
-            return Err(Error::setup(format!(
-                "there is nothing to repeat: a whole pass gave {gave}"
-            )));
+            let message = format!("there is nothing to repeat: a whole pass gave {gave}");
+            return Err(Error::setup(message));
         }
-        self.current = None;
-        self.pass = self.pass.wrapping_add(1);
+        (self.current, self.start.epoch) = (None, self.start.epoch.wrapping_add(1));
         Ok(())
     }
 }
@@ -177,7 +166,7 @@ impl<T: Send + 'static> Flow for Passes<T> {
         loop {
             match ready!(ready_or_end!(self.poll_pass(cx)).poll_item(cx)?) {
                 Some(mut item) => {
-                    self.mark(&mut item, self.epoch());
+                    self.mark(&mut item);
                     return Poll::Ready(Some(Ok(item)));
                 }
                 None => self.end_pass()?,
@@ -192,9 +181,9 @@ impl<T: Send + 'static> Flow for Passes<T> {
         out: &mut Vec<Marked<T>>,
         most: usize,
     ) -> Polled<()> {
-        let (before, epoch) = (out.len(), self.epoch());
+        let before = out.len();
         let polled = ready_or_end!(self.poll_pass(cx)).poll_many(cx, out, most);
-        out[before..].iter_mut().for_each(|item| self.mark(item, epoch));
+        out[before..].iter_mut().for_each(|item| self.mark(item));
         if ready!(polled?).is_none() {
             self.end_pass()?;
         }

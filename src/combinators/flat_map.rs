@@ -3,27 +3,21 @@
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use crate::error::origin::Trace;
+use crate::error::Trace;
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::endless::{Drops, MANY};
-use crate::pipeline::build::snapshots::{Inside, changed};
-use crate::pipeline::checkpoint::position::{Replay, State};
-use crate::pipeline::plan::info::{Fillers, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::{StageHandle, take_state};
-use crate::pipeline::run::mark::{Anchor, Extra, Mark, Marked};
+use crate::pipeline::build::{Drops, Inside, MANY, changed};
+use crate::pipeline::checkpoint::{Replay, State};
+use crate::pipeline::plan::{Fillers, Length, StageInfo};
+use crate::pipeline::run::{Anchor, Extra, Mark, Marked, StageHandle, take_state};
 use crate::random::digest::Digest;
 use crate::stats::counters::Stopwatch;
 use crate::stream::flow::{Flow, Operator, Polled};
 
-pub(super) fn flat_map<
-    T: Send + 'static,
-    I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
->(
+pub(super) fn flat_map<T: Send + 'static, I: Iterator<Item: Send + 'static> + Send + 'static>(
     input: Pipeline<T>,
     f: impl Fn(T) -> I + Send + Sync + 'static,
 ) -> Pipeline<I::Item> {
-    let f = Arc::new(move |item| f(item).into_iter());
+    let f = Arc::new(f);
     let stage = StageInfo::tagged("flat_map", "").remaking().with_fillers(Fillers::Ungroups);
     input.then(stage, Length::unknown, move |start| {
         let resumed = take_state!(start, State::Stage(replay) => replay).unwrap_or_default();
@@ -79,9 +73,8 @@ impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
         loop {
             if let Some(children) = &mut self.current {
                 let Children { items, parent, anchor, given, .. } = children;
-                if let Some(child) =
-                    handle.guard(parent, || taking.time(counters, || items.next()))?
-                {
+                let next = handle.guard(parent, || taking.time(counters, || items.next()))?;
+                if let Some(child) = next {
                     let trace = parent.child(*given);
                     *given += 1;
                     let mark = Mark { anchor: Some(anchor.clone()), offset: *given };
@@ -98,10 +91,8 @@ impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
             let Some(Marked { value, mark, trace, extra }) = ready!(input.poll_item(cx)?) else {
                 return Poll::Ready((self.resumed.given > 0).then(|| Err(changed())));
             };
-            let (before, given) = (
-                std::mem::replace(&mut self.before, mark),
-                std::mem::take(&mut self.resumed.given),
-            );
+            let before = std::mem::replace(&mut self.before, mark);
+            let given = std::mem::take(&mut self.resumed.given);
             let digest = trace.add_to(Digest::default()).finish();
             if given > 0 && (value.is_err() || self.resumed.digest != Some(digest)) {
                 return Poll::Ready(Some(Err(changed())));

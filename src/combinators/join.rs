@@ -7,13 +7,12 @@ use crate::combinators::aligned::{Alignment, are_lines};
 use crate::combinators::side::{Branch, Inputs, Side};
 use crate::error::Result;
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::position::{Position, State};
-use crate::pipeline::plan::info::{Fillers, Pace, StageInfo};
-use crate::pipeline::plan::length::{Length, LengthOf, Share};
-use crate::pipeline::ranks::lane::Lane;
-use crate::pipeline::run::handle::{StageHandle, Start, take_state};
-use crate::pipeline::run::mark::{Anchor, Extra, Layer, Mark, Marked};
-use crate::pipeline::run::opener::Opener;
+use crate::pipeline::checkpoint::{Position, State};
+use crate::pipeline::plan::{Fillers, Length, LengthOf, Pace, Pin, Share, StageInfo};
+use crate::pipeline::ranks::Lane;
+use crate::pipeline::run::{
+    Anchor, Extra, Layer, Mark, Marked, Opener, StageHandle, Start, take_state,
+};
 use crate::stream::flow::{Flow, Polled, ready_or_end};
 
 pub(super) fn chain<T: Send + 'static>(input: Pipeline<T>, other: Pipeline<T>) -> Pipeline<T> {
@@ -23,17 +22,13 @@ pub(super) fn chain<T: Send + 'static>(input: Pipeline<T>, other: Pipeline<T>) -
         (first, Length::Exactly(second)) => first.map(|first| first.checked_add(second)),
         (_, Length::Unknown) => Length::Unknown,
     };
-    input.join(
-        other,
-        |pins| StageInfo::tagged("chain", pins),
-        Arc::new(length),
-        |mut start, left, right| {
-            let second = take_state!(start, State::Chain { second } => second) == Some(true);
-            let current = if second { right } else { left }.open(&mut start)?;
-            let layer = Layer::new(|side| State::Chain { second: side == 1 });
-            Ok(Chain { current, second, right: right.clone(), start, layer })
-        },
-    )
+    let stage = |pins| StageInfo::tagged("chain", pins);
+    join(input, other, stage, Arc::new(length), |mut start, left, right| {
+        let second = take_state!(start, State::Chain { second } => second) == Some(true);
+        let current = if second { right } else { left }.open(&mut start)?;
+        let layer = Layer::new(|side| State::Chain { second: side == 1 });
+        Ok(Chain { current, second, right: right.clone(), start, layer })
+    })
 }
 
 pub(super) fn zip<T: Send + 'static, U: Send + 'static>(
@@ -46,13 +41,11 @@ pub(super) fn zip<T: Send + 'static, U: Send + 'static>(
         share.of(left(whole).min(right(whole)))
     };
     let stage = |pins| {
-        StageInfo::ordered("zip", pins)
-            .remaking()
-            .with_fillers(Fillers::KeepsItems)
-            .with(|it| it.ranks.opens_whole = true)
+        let stage = StageInfo::ordered("zip", pins).remaking().with_fillers(Fillers::KeepsItems);
+        stage.with(|it| it.ranks.opens_whole = true)
     };
     let is_aligned = are_lines(&input.plan.stages) && are_lines(&other.plan.stages);
-    input.join(other, stage, Arc::new(length), move |mut start, left, right| {
+    join(input, other, stage, Arc::new(length), move |mut start, left, right| {
         let lane = std::mem::replace(&mut start.lane, Lane::WHOLE);
         let (pairs, right_position) =
             take_state!(start, State::Zip { pairs, right } => (pairs, right)).unwrap_or_default();
@@ -65,43 +58,36 @@ pub(super) fn zip<T: Send + 'static, U: Send + 'static>(
     })
 }
 
-impl<T: Send + 'static> Pipeline<T> {
-    pub(crate) fn join<U: Send + 'static, V: Send + 'static, F>(
-        self,
-        other: Pipeline<U>,
-        stage: impl FnOnce(String) -> StageInfo,
-        length: LengthOf,
-        open: impl Fn(Start, &Side<T>, &Side<U>) -> Result<F> + Send + Sync + 'static,
-    ) -> Pipeline<V>
-    where
-        F: Flow<Item = Marked<V>> + Send + 'static,
-    {
-        let ((plan, mut settings), (other, theirs)) = (self.dismantle(), other.dismantle());
-        settings.absorb(&theirs);
-        // A mix counts as one source, since a resume may add to it.
-        let is_join = |stage: &&StageInfo| {
-            stage.saved.scope.is_empty()
-                && stage.report.sources.is_empty()
-                && stage.inputs.len() == 2
-        };
-        let salt = Some(1 + plan.stages.iter().filter(is_join).count() as u32);
-        let mut inputs = Inputs::default();
-        let left = Side { epoch: settings.epoch.take(), ..inputs.add(plan) };
-        let right = Side { seed: theirs.seed, epoch: theirs.epoch, salt, ..inputs.add(other) };
-        let pins =
-            [("left epoch", left.epoch), ("right epoch", right.epoch), ("right seed", right.seed)];
-        let pins: Vec<_> =
-            pins.iter().filter_map(|(name, value)| Some(format!("{name}={}", (*value)?))).collect();
-        let stage = stage(pins.join(", ")).with(|it| it.draws.pins = vec![left.pin(), right.pin()]);
-        let opener = Opener::new(move |start| open(start, &left, &right));
-        Pipeline::assemble(inputs.feed(stage.paced(Pace::Restarts), length, opener), settings)
-    }
+/// Adds a stage on two inputs. `stage` is given the seeds and epochs that stay their own, for its tag.
+fn join<T: Send + 'static, U: Send + 'static, V: Send + 'static, F>(
+    left: Pipeline<T>,
+    right: Pipeline<U>,
+    stage: impl FnOnce(String) -> StageInfo,
+    length: LengthOf,
+    open: impl Fn(Start, &Side<T>, &Arc<Side<U>>) -> Result<F> + Send + Sync + 'static,
+) -> Pipeline<V>
+where
+    F: Flow<Item = Marked<V>> + Send + 'static,
+{
+    let ((left, mut settings), (right, theirs)) = (left.dismantle(), right.dismantle());
+    settings.absorb(&theirs);
+    // A mix counts as one source, since a resume may add to it.
+    let is_join = |it: &&StageInfo| it.saved.scope.is_empty() && (it.is("zip") || it.is("chain"));
+    let salt = Some(1 + left.stages.iter().filter(is_join).count() as u32);
+    let (mut inputs, epoch) = (Inputs::default(), settings.epoch.take());
+    let left = inputs.add(left, Pin { seed: None, epoch }, None);
+    let right = Arc::new(inputs.add(right, Pin { seed: theirs.seed, epoch: theirs.epoch }, salt));
+    let pins = [("left epoch", epoch), ("right epoch", theirs.epoch), ("right seed", theirs.seed)];
+    let pins = pins.into_iter().filter_map(|(name, value)| Some(format!("{name}={}", value?)));
+    let stage = stage(Vec::from_iter(pins).join(", ")).paced(Pace::Restarts);
+    let opener = Opener::new(move |start| open(start, &left, &right));
+    Pipeline::assemble(inputs.feed(stage, length, opener), settings)
 }
 
 struct Chain<T> {
     current: Branch<T>,
     second: bool,
-    right: Side<T>,
+    right: Arc<Side<T>>,
     start: Start,
     layer: Layer,
 }
@@ -161,9 +147,8 @@ impl<T, U> Flow for Zip<T, U> {
                 alignment.check(&left.trace, &right.trace, &self.handle)?;
             }
             self.pairs += 1;
-            if let Some(left) =
-                self.held.take().filter(|_| self.lane.takes(self.pairs - 1, self.epoch))
-            {
+            let is_ours = self.lane.takes(self.pairs - 1, self.epoch);
+            if let Some(left) = self.held.take().filter(|_| is_ours) {
                 break (left, right);
             }
         };

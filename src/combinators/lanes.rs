@@ -1,20 +1,15 @@
 //! `lanes`: several openings of a stream, which any divisor of their number of ranks can share.
 
 use std::collections::VecDeque;
+use std::convert::identity;
 use std::task::{Context, Poll, ready};
 
-use crate::error::{Error, Result, positive};
+use crate::error::{Result, positive, require};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::position::{LaneState, LanesState, State};
-use crate::pipeline::plan::info::{End, Split, StageInfo};
-use crate::pipeline::plan::length::{Length, Share};
-use crate::pipeline::plan::passes::sharing::check_first_split;
-use crate::pipeline::ranks::lane::Lane;
-use crate::pipeline::run::driver::read_ahead;
-use crate::pipeline::run::handle::{Start, take_state};
-use crate::pipeline::run::input_marks::InputMarks;
-use crate::pipeline::run::mark::{Mark, Marked};
-use crate::pipeline::run::opener::Opener;
+use crate::pipeline::checkpoint::{LaneState, LanesState, State};
+use crate::pipeline::plan::{End, Length, Share, Split, StageInfo};
+use crate::pipeline::ranks::Lane;
+use crate::pipeline::run::{InputMarks, Mark, Marked, Opener, Start, read_ahead, take_state};
 use crate::stream::flow::{BoxFlow, Flow, Polled};
 
 const MOST_LANES: usize = 1 << 16;
@@ -56,20 +51,17 @@ impl From<usize> for Lanes {
     }
 }
 
-pub(super) fn lanes<T: Send + 'static>(input: Pipeline<T>, lanes: impl Into<Lanes>) -> Pipeline<T> {
-    let (Lanes { count, end }, before) = (lanes.into(), input.plan.length.clone());
+pub(super) fn lanes<T: Send + 'static>(input: Pipeline<T>, lanes: Lanes) -> Pipeline<T> {
+    let (Lanes { count, end }, before) = (lanes, input.plan.length.clone());
     let end = if before(Share::WHOLE) == Length::Endless { End::Together } else { end };
-    let few_enough = match count <= MOST_LANES {
-        true => positive("the number of lanes", count),
-        false => {
-            Err(Error::setup(format!("there are {count} lanes, but the most is {MOST_LANES}")))
-        }
-    };
-    let split = Some(Split { lanes: Some(count), batch: None, end });
-    let stage = StageInfo::tagged("lanes", count).with(|it| it.ranks.split = split);
-    let stage = stage.checked(few_enough).checked(check_first_split(&input.plan.stages));
-    let merged = input
-        .wrap(stage, std::convert::identity, move |start, input| Turns::open(start, input, count));
+    let stage = StageInfo::tagged("lanes", count)
+        .checked(positive("the number of lanes", count))
+        .checked(require!(
+            count <= MOST_LANES,
+            "there are {count} lanes, but the most is {MOST_LANES}"
+        ))
+        .splitting(Split { lanes: Some(count), batch: None, end }, input.stages());
+    let merged = input.wrap(stage, identity, move |start, input| Turns::open(start, input, count));
     merged.with_length(move |share| {
         let own = (count / share.replica.world_size()) as u64;
         before(Share { lanes: count, ..share })
@@ -88,16 +80,14 @@ struct Turns<T> {
 
 impl<T: Send + 'static> Turns<T> {
     fn open(mut start: Start, input: &Opener<T>, count: usize) -> Result<Self> {
-        let (mut state, replica) = (
-            take_state!(start, State::Lanes(state) => state).unwrap_or_default(),
-            start.handle.run.replica,
-        );
-        let world = replica.world_size();
+        let mut state = take_state!(start, State::Lanes(state) => state).unwrap_or_default();
+        let (rank, world) =
+            (start.handle.run.replica.rank(), start.handle.run.replica.world_size());
         let taken = |lane: &usize| state.lanes.get(lane).map_or(0, |saved| saved.taken);
         // The first rank takes the first item that nobody has had, even in the middle of a round.
         let first = || (0..count).min_by_key(taken).unwrap_or(0);
         let shift = if state.world == world { state.shift } else { first() } % world;
-        let own: Vec<usize> = ((shift + replica.rank()) % world..count).step_by(world).collect();
+        let own: Vec<usize> = ((shift + rank) % world..count).step_by(world).collect();
 
         let (mut flows, mut marks) = (Vec::new(), Vec::new());
         for &index in &own {
@@ -131,17 +121,14 @@ impl<T> Flow for Turns<T> {
             let item = ready!(self.flows[at].poll_item(cx)?);
             self.order.pop_front();
             let Some(mut item) = item else { continue };
-            let taken = taken + u64::from(item.value.is_ok());
+            let turn = (taken + u64::from(item.value.is_ok()), at);
             match self.order.back() {
-                Some(&last) if last > (taken, at) => {
-                    self.order.insert(
-                        self.order.partition_point(|&turn| turn < (taken, at)),
-                        (taken, at),
-                    );
+                Some(&last) if last > turn => {
+                    self.order.insert(self.order.partition_point(|&other| other < turn), turn)
                 }
-                _ => self.order.push_back((taken, at)),
+                _ => self.order.push_back(turn),
             }
-            item.mark = self.marks.set(at, (taken, std::mem::take(&mut item.mark)));
+            item.mark = self.marks.set(at, (turn.0, std::mem::take(&mut item.mark)));
             return Poll::Ready(Some(Ok(item)));
         }
         Poll::Ready(None)

@@ -4,16 +4,11 @@ use std::convert::identity;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use crate::error::origin::{Origin, Trace};
-use crate::error::{Result, catch_panic};
+use crate::error::{Origin, Result, Trace, catch_panic};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::each::{each, is_light};
-use crate::pipeline::build::endless::{Drops, MANY};
-use crate::pipeline::plan::info::StageInfo;
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::plan::origins::OriginAccess;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::{Marked, known_good};
+use crate::pipeline::build::{Drops, MANY, each, is_light};
+use crate::pipeline::plan::{Length, OriginAccess, StageInfo};
+use crate::pipeline::run::{Marked, StageHandle, Start, known_good};
 use crate::stats::counters::Stopwatch;
 use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};
 
@@ -29,12 +24,10 @@ pub(super) fn map<T: Send + 'static, U: Send + 'static>(
 }
 
 pub(super) fn with_origin<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<(Origin, T)> {
-    let origins = Some(OriginAccess::of::<T>());
-    let stage =
-        StageInfo::new("with_origin").wanting_members().with(|it| it.ranks.origins = origins);
+    let mut stage = StageInfo::new("with_origin").wanting_members();
+    stage.ranks.origins = Some(OriginAccess::of::<T>());
     input.then(stage, identity, |start| {
-        let handle = start.handle.clone();
-        Ok(each(start, move |item: Marked<T>| {
+        Ok(each(start, |item: Marked<T>, Start { handle, .. }| {
             let members = item.members().unwrap_or_default().iter();
             let samples = members.map(|sample| handle.origin(sample)).collect();
             let origin = Origin { samples, ..handle.origin(&item.trace) };
@@ -49,14 +42,14 @@ pub(super) fn filter<T: Send + 'static>(
 ) -> Pipeline<T> {
     let keep = Arc::new(keep);
     input.then(StageInfo::tagged("filter", ""), Length::unknown, move |start| {
-        let (keep, handle, mut watch) = (keep.clone(), start.handle.clone(), Stopwatch::default());
+        let (keep, mut watch) = (keep.clone(), Stopwatch::default());
         let mut drops = Drops::new(start, MANY);
-        Ok(each(start, move |item: Marked<T>| {
+        Ok(each(start, move |item: Marked<T>, Start { handle, .. }| {
             if let Ok(value) = &item.value
                 && !watch.time(handle.counters(), || handle.guard(&item.trace, || keep(value)))?
             {
                 handle.counters().dropped.add(1);
-                return drops.add(&item.trace, &handle).map(|()| None);
+                return drops.add(&item.trace, handle).map(|()| None);
             }
             drops.reset();
             Ok(Some(item))

@@ -32,18 +32,15 @@ use serde::de::DeserializeOwned;
 
 use self::bucket::Buckets;
 use self::lanes::Lanes;
+use self::mix::{Mix, Stop};
 use crate::collate::pack::{self, PackedRow, Packing};
 use crate::collate::sequence::bptt;
 use crate::data::{Grid, Record, Schema};
-use crate::error::origin::Origin;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Origin, Result};
 use crate::pipeline::blocking::Blocking;
-use crate::pipeline::build::concurrent::unordered;
-use crate::pipeline::build::each::{SEEDED_MAP, item_rng};
-use crate::pipeline::build::fetch;
+use crate::pipeline::build::{SEEDED_MAP, fetch, item_rng, unordered};
 use crate::pipeline::dataset::{self, Dataset};
-use crate::pipeline::plan::info::{Fillers, Order, Pace, StageInfo};
-use crate::pipeline::plan::length::Length;
+use crate::pipeline::plan::{Fillers, Length, Order, Pace, StageInfo};
 use crate::pipeline::ranks::{Replica, Tail};
 use crate::pipeline::source::{self, Source};
 use crate::pipeline::{Checkpoint, Pipeline, SampleBatch, consume};
@@ -124,10 +121,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// assert_eq!(batches.blocking().count(), 2);
     /// assert_eq!(Vec::from_iter(seen.try_iter()), [0, 1, 2]);
     /// ```
-    pub fn inspect<F>(self, f: F) -> Self
-    where
-        F: Fn(&T) + Send + Sync + 'static,
-    {
+    pub fn inspect(self, f: impl Fn(&T) + Send + Sync + 'static) -> Self {
         let shown = self.map(move |item| {
             f(&item);
             item
@@ -152,9 +146,7 @@ impl<T: Send + 'static> Pipeline<T> {
         E: Into<BoxError>,
         F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.map_inline(StageInfo::new("map").paced(Pace::MayFail), move |item, _, _| {
-            f(item).map_err(Into::into)
-        })
+        self.map_inline(StageInfo::new("map"), move |item, _, _| f(item).map_err(Into::into))
     }
 
     /// Maps each item with a generator of its own.
@@ -186,15 +178,14 @@ impl<T: Send + 'static> Pipeline<T> {
         E: Into<BoxError>,
         F: Fn(T, &mut SeededRng) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.map_inline(
-            StageInfo::new("map").paced(Pace::MayFail).drawing(SEEDED_MAP),
-            move |item, trace, start| f(item, &mut item_rng(start, trace)).map_err(Into::into),
-        )
+        self.map_inline(StageInfo::new("map").drawing(SEEDED_MAP), move |item, trace, start| {
+            f(item, &mut item_rng(start, trace)).map_err(Into::into)
+        })
     }
 
     /// Pairs each item with its origin.
     ///
-    /// A later [`Tail::Pad`](crate::Tail::Pad) marks its [fillers](Origin::is_filler) in these pairs, or in
+    /// A later [`Tail::Pad`] marks its [fillers](Origin::is_filler) in these pairs, or in
     /// batches of them. If a map in between has made another type of them, it cannot, and on several ranks
     /// the pipeline is refused unless a `with_origin` also follows the split. After the split, it is refused
     /// where a stage in between, such as a `window` or a second `batch`, cannot keep track of the fillers.
@@ -215,10 +206,7 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// After a [`repeat`](Self::repeat), a million dropped in a row that cover a whole pass end the stream
     /// with an error.
-    pub fn filter<F>(self, keep: F) -> Self
-    where
-        F: Fn(&T) -> bool + Send + Sync + 'static,
-    {
+    pub fn filter(self, keep: impl Fn(&T) -> bool + Send + Sync + 'static) -> Self {
         map::filter(self, keep)
     }
 
@@ -256,7 +244,7 @@ impl<T: Send + 'static> Pipeline<T> {
         I: IntoIterator<Item: Send + 'static, IntoIter: Send + 'static>,
         F: Fn(T) -> I + Send + Sync + 'static,
     {
-        flat_map::flat_map(self, f)
+        flat_map::flat_map(self, move |item| f(item).into_iter())
     }
 
     /// Replaces each collection with its items.
@@ -488,11 +476,10 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         E: Into<BoxError>,
         F: Fn(T, &mut SeededRng) -> Result<U, E> + Send + Sync + 'static,
     {
-        self.each_on_workers(
-            StageInfo::new("par_map_each").drawing(SEEDED_MAP),
-            workers.into(),
-            move |sample, trace, start| f(sample, &mut item_rng(start, trace)).map_err(Into::into),
-        )
+        let stage = StageInfo::new("par_map_each").drawing(SEEDED_MAP);
+        self.each_on_workers(stage, workers.into(), move |sample, trace, start| {
+            f(sample, &mut item_rng(start, trace)).map_err(Into::into)
+        })
     }
 }
 
@@ -507,15 +494,14 @@ impl Pipeline<usize> {
         dataset: D,
         concurrency: impl Into<Concurrency>,
     ) -> Pipeline<D::Item> {
-        fetch::fetch(self, dataset, concurrency)
+        let (stage, open) = fetch::prepare(dataset, concurrency.into());
+        self.then(stage.paced(Pace::MayFail), identity, move |start| Ok(open(start)))
     }
 }
 
 impl<B: SampleBatch<Sample = usize>> Pipeline<B> {
-    /// Reads the samples of each batch of indices. Reads go on across the ends of batches.
-    ///
-    /// A bad sample shortens its batch, and comes out just before it. The batch comes even if
-    /// nothing is left of it, so ranks stay in step.
+    /// Reads the samples of each batch of indices. Reads go on across the ends of batches, and a bad
+    /// sample is treated as in [the other stages on samples](#the-samples-of-a-batch).
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -530,7 +516,8 @@ impl<B: SampleBatch<Sample = usize>> Pipeline<B> {
         dataset: D,
         concurrency: impl Into<Concurrency>,
     ) -> Pipeline<B::With<Vec<D::Item>>> {
-        fetch::fetch_batches(self, dataset, concurrency)
+        let (stage, open) = fetch::prepare(dataset, concurrency.into());
+        self.over_samples(stage, B::put_together, open)
     }
 }
 
@@ -754,11 +741,12 @@ impl<T: Send + 'static> Pipeline<T> {
     /// assert_eq!(batches.blocking().collect::<Result<Vec<_>, _>>()?, [vec![10, 10, 10], vec![70]]);
     /// # Ok::<(), batchline::Error>(())
     /// ```
-    pub fn batch_by_tokens<F>(self, budget: impl Into<Budget>, len: F) -> Pipeline<Vec<T>>
-    where
-        F: Fn(&T) -> usize + Send + Sync + 'static,
-    {
-        batch::batch_by_tokens(self, budget, len)
+    pub fn batch_by_tokens(
+        self,
+        budget: impl Into<Budget>,
+        len: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Pipeline<Vec<T>> {
+        batch::batch_by_tokens(self, budget.into(), len)
     }
 
     /// Sorts each pool of `pool` items by `len`, cuts it into batches within the budget, and
@@ -777,11 +765,13 @@ impl<T: Send + 'static> Pipeline<T> {
     /// assert_eq!(batches, [[1, 2], [4, 5], [8, 9]]);
     /// # Ok::<(), batchline::Error>(())
     /// ```
-    pub fn batch_sorted<F>(self, pool: usize, budget: impl Into<Budget>, len: F) -> Pipeline<Vec<T>>
-    where
-        F: Fn(&T) -> usize + Send + Sync + 'static,
-    {
-        batch::batch_sorted(self, pool, budget, len)
+    pub fn batch_sorted(
+        self,
+        pool: usize,
+        budget: impl Into<Budget>,
+        len: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Pipeline<Vec<T>> {
+        batch::batch_sorted(self, pool, budget.into(), len)
     }
 
     /// Puts each pool of `pool` items into buckets by `len`, cuts those into batches within the
@@ -802,17 +792,14 @@ impl<T: Send + 'static> Pipeline<T> {
     /// assert_eq!(batches, [vec![0, 2, 3, 5], vec![1, 4]]);
     /// # Ok::<(), batchline::Error>(())
     /// ```
-    pub fn batch_by_bucket<F>(
+    pub fn batch_by_bucket(
         self,
         pool: usize,
         buckets: Buckets,
         budget: impl Into<Budget>,
-        len: F,
-    ) -> Pipeline<Vec<T>>
-    where
-        F: Fn(&T) -> usize + Send + Sync + 'static,
-    {
-        bucket::batch_by_bucket(self, pool, buckets, budget, len)
+        len: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Pipeline<Vec<T>> {
+        bucket::batch_by_bucket(self, pool, buckets, budget.into(), len)
     }
 }
 
@@ -1087,7 +1074,8 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn interleave(pipelines: impl IntoIterator<Item = Self>) -> Self {
-        mix::interleave(pipelines)
+        let add = |mix: Mix<T>, (at, source): (usize, _)| mix.source(&at.to_string(), 1, source);
+        pipelines.into_iter().enumerate().fold(Mix::new(Stop::AllEnd), add).build_as("interleave")
     }
 }
 
@@ -1120,7 +1108,7 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// Any stage may sit inside the lanes. Its sizes and counts then hold for each lane, so windows
     /// multiply. A bad record takes no turn. To continue on other ranks,
-    /// [merge](crate::Checkpoint::merge) the checkpoints of all.
+    /// [merge](Checkpoint::merge) the checkpoints of all.
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -1139,7 +1127,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub fn lanes(self, lanes: impl Into<Lanes>) -> Self {
-        lanes::lanes(self, lanes)
+        lanes::lanes(self, lanes.into())
     }
 }
 
@@ -1175,7 +1163,7 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
 impl<T: Send + 'static> Pipeline<T> {
     /// Runs the stages so far on a task of their own, up to `items` ahead of what follows.
     ///
-    /// [`Auto`](crate::Auto) starts at 2. Each time that it runs dry after having been full, it
+    /// [`Auto`] starts at 2. Each time that it runs dry after having been full, it
     /// grows by what would have bridged the wait, up to the same number of items, and to the
     /// [`byte_budget`](Self::byte_budget) or else 1 GiB where sizes are known.
     pub fn prefetch(self, items: impl Into<PrefetchDepth>) -> Self {
@@ -1193,10 +1181,11 @@ impl<T: Send + 'static> Pipeline<T> {
     /// let clips = sampler::sequential(100).map(|i| vec![0u8; i * 1000]).prefetch_bytes(1 << 20, Vec::len);
     /// assert_eq!(clips.blocking().count(), 100);
     /// ```
-    pub fn prefetch_bytes<F>(self, bytes: usize, size: F) -> Self
-    where
-        F: Fn(&T) -> usize + Send + Sync + 'static,
-    {
+    pub fn prefetch_bytes(
+        self,
+        bytes: usize,
+        size: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Self {
         prefetch::prefetch(self, bytes.into(), Some(prefetch::size_of(size)))
     }
 }
@@ -1208,10 +1197,7 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// `bytes` is called once for each item, as soon as it is made. In later stages the item counts as
     /// much, and a batch as much as its items, until another `weigh` says otherwise.
-    pub fn weigh<F>(self, bytes: F) -> Self
-    where
-        F: Fn(&T) -> usize + Send + Sync + 'static,
-    {
+    pub fn weigh(self, bytes: impl Fn(&T) -> usize + Send + Sync + 'static) -> Self {
         let size_of = Some(prefetch::size_of(bytes));
         self.pass_through(StageInfo::new("weigh").with(|it| it.execution.size_of = size_of))
     }
@@ -1395,14 +1381,8 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Names the last stage, for errors and statistics. Names never change the output.
     pub fn named(self, name: &str) -> Self {
-        self.before_parsing(
-            |records| records.named(name),
-            |items| {
-                let (mut plan, settings) = items.dismantle();
-                plan.stages.last_mut().expect("there is a source").name = name.into();
-                Self::assemble(plan, settings)
-            },
-        )
+        let rename = |last: &mut StageInfo| last.name = name.into();
+        self.before_parsing(|records| records.named(name), |items| items.with_last(rename))
     }
 
     /// Shows the items delivered and their rate on standard error, with a bar and the time left if
@@ -1445,7 +1425,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// ```
     #[expect(clippy::len_without_is_empty, reason = "the length is often unknown")]
     pub fn len(&self) -> Option<u64> {
-        consume::len(self)
+        self.length_on(self.own_replica().ok()?).known()
     }
 
     /// [`len`](Self::len) less the items delivered, those before a resume included. It is
@@ -1502,7 +1482,7 @@ impl<T: Send + 'static> Pipeline<T> {
         run.explain(self.check(&run).err(), self.settings.replicated)
     }
 
-    /// The next item, if every rank has one. It is how [`Lanes::voted`](crate::Lanes::voted) is read.
+    /// The next item, if every rank has one. It is how [`Lanes::voted`] is read.
     ///
     /// `all` is told whether this rank has an item, and returns whether all have: an all-reduce by
     /// minimum in your own framework. It is called once for each step and once at the end, a
@@ -1598,10 +1578,11 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// The same as [`batch_by_tokens`](Self::batch_by_tokens).
-    pub fn try_batch_by_tokens<F>(self, budget: impl Into<Budget>, len: F) -> Pipeline<Vec<T>>
-    where
-        F: Fn(&T) -> usize + Send + Sync + 'static,
-    {
+    pub fn try_batch_by_tokens(
+        self,
+        budget: impl Into<Budget>,
+        len: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Pipeline<Vec<T>> {
         self.batch_by_tokens(budget, len)
     }
 
@@ -1611,10 +1592,11 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// The same as [`prefetch_bytes`](Self::prefetch_bytes).
-    pub fn try_prefetch_bytes<F>(self, bytes: usize, size: F) -> Self
-    where
-        F: Fn(&T) -> usize + Send + Sync + 'static,
-    {
+    pub fn try_prefetch_bytes(
+        self,
+        bytes: usize,
+        size: impl Fn(&T) -> usize + Send + Sync + 'static,
+    ) -> Self {
         self.prefetch_bytes(bytes, size)
     }
 }

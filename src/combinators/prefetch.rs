@@ -4,8 +4,8 @@ use std::convert::identity;
 use std::sync::Arc;
 
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::info::{Runs, SizeOf, StageInfo};
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::plan::{Runs, SizeOf, StageInfo};
+use crate::pipeline::run::Marked;
 use crate::stats::counters::Role;
 use crate::stream::buffer::Controller;
 use crate::stream::bytes::Weight;
@@ -20,10 +20,8 @@ pub(super) fn prefetch<T: Send + 'static>(
 ) -> Pipeline<T> {
     let weighs = size_of.is_some();
     let runs = limit.0.filter(|_| weighs).map_or(Runs::Prefetch(limit), Runs::PrefetchBytes);
-    let stage = StageInfo::new("prefetch")
-        .runs(runs)
-        .keeping_items()
-        .with(|it| it.execution.size_of = size_of);
+    let mut stage = StageInfo::new("prefetch").runs(runs).keeping_items();
+    stage.execution.size_of = size_of;
     input.wrap(stage.checked(check(limit)), identity, move |mut start, input| {
         let (input, handle) = (input.open(start.input(0))?, &start.handle);
         let (lanes, counters) = (handle.run.copies(handle.node), handle.counters());

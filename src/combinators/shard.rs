@@ -1,44 +1,29 @@
 //! `shard`: each rank's share of each global batch.
 
-use crate::error::Error;
+use crate::error::require;
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::each::each;
-use crate::pipeline::build::endless::{Drops, FEW};
-use crate::pipeline::plan::info::{End, Fillers, Sizes, Split, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::plan::origins::EarlyOrigins;
-use crate::pipeline::plan::passes::sharing::check_first_split;
-use crate::pipeline::ranks::Tail;
-use crate::pipeline::ranks::lane::gcd;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::build::{Drops, FEW, each};
+use crate::pipeline::plan::{End, Fillers, Sizes, Split, StageInfo};
+use crate::pipeline::ranks::{Tail, gcd};
+use crate::pipeline::run::{Marked, Start};
 
 pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> Pipeline<Vec<T>> {
     let (batch, varies) = batch_sizes(&input.plan.stages);
     let batch = batch.filter(|_| tail != Tail::Uneven);
-    let loses_little = match varies && tail == Tail::Drop {
-        true => Err(Error::setup(
-            "these batches vary in size, so `Tail::Drop` would cut samples off each, and lose those that have \
-                 fewer than there are ranks: use `Tail::Pad` or `Tail::Uneven`, or `deal` whole batches",
-        )),
-        false => Ok(()),
-    };
-    let split = Some(Split { lanes: None, batch, end: End::Together });
-    let origins =
-        EarlyOrigins::find::<T>(input.stages().iter().filter_map(|stage| stage.ranks.origins));
-    let stage = StageInfo::tagged("shard", tail.tag())
-        .with_fillers(if tail == Tail::Pad { Fillers::AddsSamples } else { Fillers::Keeps })
-        .with(|it| {
-            (it.ranks.split, it.ranks.hides_fillers) =
-                (split, tail == Tail::Pad && origins.are_hidden)
-        })
-        .checked(check_first_split(&input.plan.stages))
-        .checked(loses_little);
+    let loses_little = require!(
+        !varies || tail != Tail::Drop,
+        "these batches vary in size, so `Tail::Drop` would cut samples off each, and lose those that have \
+         fewer than there are ranks: use `Tail::Pad` or `Tail::Uneven`, or `deal` whole batches"
+    );
+    let split = Split { lanes: None, batch, end: End::Together };
+    let stage = StageInfo::tagged("shard", tail.tag()).splitting(split, input.stages());
+    let (stage, origins) = stage.padding::<T>(tail, Fillers::AddsSamples, input.stages());
     let (before, last_batch) = (input.plan.length.clone(), input.plan.last_batch.clone());
-    let shares = input.then(stage, std::convert::identity, move |start| {
-        let (handle, replica) = (start.handle.clone(), start.handle.run.replica);
+    let shares = input.then(stage.checked(loses_little), std::convert::identity, move |start| {
+        let replica = start.handle.run.replica;
         let (rank, world) = (replica.rank(), replica.world_size());
         let mut drops = Drops::new(start, FEW);
-        Ok(each(start, move |mut batch: Marked<Vec<T>>| {
+        Ok(each(start, move |mut batch: Marked<Vec<T>>, Start { handle, .. }| {
             let Ok(samples) = &mut batch.value else {
                 drops.reset();
                 return Ok(Some(batch));
@@ -48,17 +33,12 @@ pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> P
             if tail == Tail::Drop {
                 handle.counters().dropped.add(left as u64);
                 if len < world {
-                    return drops.add(&batch.trace, &handle).map(|()| None);
+                    return drops.add(&batch.trace, handle).map(|()| None);
                 }
                 drops.reset();
             }
-            let is_mine = |at: usize| {
-                if at < len - left {
-                    replica.takes(at)
-                } else {
-                    last.is_some_and(|(last, _)| at == last)
-                }
-            };
+            let is_last = |at| last.is_some_and(|(last, _)| at == last);
+            let is_mine = |at| if at < len - left { replica.takes(at) } else { is_last(at) };
             keep(samples, is_mine);
             let is_padded = last.is_some_and(|(_, is_filler)| is_filler);
             handle.counters().fillers.add(is_padded.into());
@@ -81,16 +61,15 @@ pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> P
         }))
     });
     // Whether a last batch is dropped depends on how many samples are in it.
-    shares.with_length(move |share| match (before(share), tail, share.replica.world_size()) {
-        (Length::Exactly(batches), Tail::Drop, world @ 2..) => {
-            match last_batch.as_ref().map(|last| last(share)) {
-                Some(Length::Exactly(last)) => {
-                    Length::Exactly(batches - u64::from(batches > 0 && last < world as u64))
-                }
-                _ => Length::Unknown,
-            }
+    shares.with_length(move |share| {
+        let world = share.replica.world_size() as u64;
+        if tail != Tail::Drop || world == 1 {
+            return before(share);
         }
-        (length, ..) => length,
+        before(share).map(|batches| {
+            let last = last_batch.as_ref()?(share).known()?;
+            Some(batches.saturating_sub((last < world).into()))
+        })
     })
 }
 

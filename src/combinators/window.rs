@@ -4,11 +4,9 @@ use std::convert::identity;
 
 use crate::error::{Result, positive};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::members::Members;
-use crate::pipeline::build::windows::{LARGE, sorted_by};
-use crate::pipeline::plan::info::{Fillers, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::build::{LARGE, Members, sorted_by};
+use crate::pipeline::plan::{Fillers, Length, StageInfo};
+use crate::pipeline::run::Marked;
 use crate::random::rng::SeededRng;
 use crate::stream::{shuffle, sort_pool};
 

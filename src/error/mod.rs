@@ -6,7 +6,7 @@ use std::any::Any;
 use std::fmt::{self, Display, Write};
 use std::sync::Arc;
 
-use crate::error::origin::Origin;
+pub(crate) use origin::{Origin, Trace};
 
 /// Any error that your own code hands to a pipeline.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -9,26 +9,16 @@ use std::time::Duration;
 use futures::Stream;
 use futures::stream::FusedStream;
 
-use crate::error::{Error, Result, positive};
+use crate::error::{Error, Result, positive, require};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::stored::{Checkpoint, Content, Part, Sharing};
-use crate::pipeline::plan::length::{Length, Share};
+use crate::pipeline::checkpoint::{Checkpoint, Content, Part, Sharing};
 use crate::pipeline::plan::passes::sharing;
 use crate::pipeline::plan::passes::tags::tags;
+use crate::pipeline::plan::{Length, Share};
 use crate::pipeline::progress::Progress;
-use crate::pipeline::ranks::Replica;
-use crate::pipeline::ranks::lane::Lane;
-use crate::pipeline::run::driver::Driver;
-use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::shared::Run;
-use crate::pipeline::run::stall::StallTimer;
-
-pub(crate) fn len<T: Send + 'static>(pipeline: &Pipeline<T>) -> Option<u64> {
-    match (pipeline.plan.length)(Share { replica: pipeline.own_replica().ok()?, lanes: 1 }) {
-        Length::Exactly(len) => Some(len),
-        Length::Unknown | Length::Endless => None,
-    }
-}
+use crate::pipeline::ranks::{Lane, Replica};
+use crate::pipeline::run::{Driver, Run, StageHandle, StallTimer, Start};
+use crate::pipeline::settings::Settings;
 
 pub(crate) fn remaining<T: Send + 'static>(pipeline: &Pipeline<T>) -> Option<u64> {
     if pipeline.is_terminated() || pipeline.settings.is_past() {
@@ -49,8 +39,7 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
     pipeline.check(&run)?;
     run.check_process()?;
     check_resumable(&run)?;
-    let (progress, replica, stages) =
-        (pipeline.progress.as_ref(), run.replica, &pipeline.plan.stages);
+    let (progress, replica, stages) = (pipeline.progress.as_ref(), run.replica, pipeline.stages());
     let mut finished = progress.is_some_and(|progress| progress.finished);
     let last = progress.and_then(|progress| progress.delivery.last.as_ref());
     let (data, position) = match (last, pipeline.settings.saved()) {
@@ -79,31 +68,27 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
 }
 
 impl<T: Send + 'static> Pipeline<T> {
-    fn own_replica(&self) -> Result<Replica> {
-        self.progress
-            .as_ref()
-            .map_or_else(|| self.settings.replica(), |progress| Ok(progress.run.replica))
+    pub(crate) fn own_replica(&self) -> Result<Replica> {
+        self.progress.as_ref().map_or_else(|| self.settings.replica(), |now| Ok(now.run.replica))
     }
 
     /// The items delivered and the good ones among them, with those before a resume.
     fn counts(&self, replica: Replica) -> (u64, u64) {
         let before = self.settings.saved().map(|saved| saved.0.part_of(replica));
         let (items, good) = before.map_or((0, 0), |part| (part.delivered, part.steps));
-        let since = self
-            .progress
-            .as_ref()
-            .map_or((0, 0), |progress| (progress.delivery.items, progress.delivery.good));
+        let since = self.progress.as_ref().map(|progress| &progress.delivery);
+        let since = since.map_or((0, 0), |since| (since.items, since.good));
         (items.saturating_add(since.0), good.saturating_add(since.1))
     }
 
     fn is_resized(&self, replica: Replica) -> bool {
-        let length = |world| {
-            Some((self.plan.length)(Share { replica: Replica::new(0, world).ok()?, lanes: 1 }))
-        };
-        let differs = |saved: &Checkpoint| {
-            saved.0.resized || length(saved.0.world) != length(replica.world_size())
-        };
-        self.settings.saved().is_some_and(differs)
+        let length = |world| Replica::new(0, world).ok().map(|first| self.length_on(first));
+        let Some(Checkpoint(saved)) = self.settings.saved() else { return false };
+        saved.resized || length(saved.world) != length(replica.world_size())
+    }
+
+    pub(crate) fn length_on(&self, replica: Replica) -> Length {
+        (self.plan.length)(Share { replica, lanes: 1 })
     }
 
     /// The current run, or one that has done nothing.
@@ -118,20 +103,16 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// Finds all that is wrong with the pipeline without reading any data.
     pub(crate) fn check(&self, run: &Run) -> Result<()> {
-        self.settings.misuse.map_or(Ok(()), |misuse| Err(Error::setup(misuse)))?;
-        positive("the CPU budget", self.settings.cpu_budget.unwrap_or(1))?;
-        positive("the byte budget", self.settings.byte_budget.unwrap_or(1))?;
-        if self.settings.byte_budget.is_some()
-            && !self.plan.stages.iter().any(|stage| stage.execution.size_of.is_some())
-        {
-            return Err(Error::setup(
-                "a `byte_budget` needs the items' sizes: add `weigh` after a stage whose items are large",
-            ));
-        } else if self.settings.stall_limit == Some(Duration::ZERO) {
-            return Err(Error::setup(
-                "the stall limit is 0, but must be longer than the slowest item",
-            ));
-        }
+        let Settings { misuse, cpu_budget, byte_budget, stall_limit, .. } = self.settings;
+        misuse.map_or(Ok(()), |misuse| Err(Error::setup(misuse)))?;
+        positive("the CPU budget", cpu_budget.unwrap_or(1))?;
+        positive("the byte budget", byte_budget.unwrap_or(1))?;
+        require!(
+            byte_budget.is_none() || self.stages().iter().any(|it| it.execution.size_of.is_some()),
+            "a `byte_budget` needs the items' sizes: add `weigh` after a stage whose items are large"
+        )?;
+        let is_zero = stall_limit == Some(Duration::ZERO);
+        require!(!is_zero, "the stall limit is 0, but must be longer than the slowest item")?;
         run.check(|stage| stage.fault.clone().map(Error::setup))?;
         self.settings.replica()?;
         run.check_ranks()?;
@@ -147,25 +128,16 @@ impl<T: Send + 'static> Pipeline<T> {
         if settings.is_past() {
             return Ok(None);
         }
-        if sharing::needs_vote(&self.plan.stages) && !settings.votes && run.replica.world_size() > 1
-        {
-            return Err(Error::setup(
-                "these lanes end by a vote: read the pipeline through `next_by_vote`",
-            ));
-        }
-        let position = |saved: &Checkpoint| saved.position(run.replica, &tags(&self.plan.stages));
+        let votes = sharing::needs_vote(self.stages()) && run.replica.world_size() > 1;
+        require!(
+            settings.votes || !votes,
+            "these lanes end by a vote: read the pipeline through `next_by_vote`"
+        )?;
+        let position = |saved: &Checkpoint| saved.position(run.replica, &tags(self.stages()));
         let position = settings.saved().map_or(Ok(Vec::new()), position)?;
-        let identities =
-            settings.resume.as_ref().map(|saved| saved.0.data.clone()).unwrap_or_default();
-        let start = Start {
-            handle: StageHandle::last(run),
-            seed: settings.seed(),
-            epoch: settings.epoch(),
-            lane: Lane::WHOLE,
-            position,
-        };
-        let (opener, lists) = (self.plan.opener.clone(), self.plan.lists.clone());
-        Driver::start(opener, lists, start, identities, settings.dedicated_runtime).map(Some)
+        let (handle, seed, epoch) = (StageHandle::last(run), settings.seed(), settings.epoch());
+        let start = Start { handle, seed, epoch, lane: Lane::WHOLE, position };
+        Driver::start(&self.plan, settings, start).map(Some)
     }
 
     #[cold]
@@ -187,11 +159,8 @@ impl<T: Send + 'static> Pipeline<T> {
 }
 
 fn check_resumable(run: &Run) -> Result<()> {
-    run.check(|stage| {
-        Some(
-            Error::checkpoint(stage.saved.unresumable?).context("this pipeline has no checkpoints"),
-        )
-    })
+    let refusal = |reason| Error::checkpoint(reason).context("this pipeline has no checkpoints");
+    run.check(|stage| stage.saved.unresumable.map(refusal))
 }
 
 impl<T: Send + 'static> Stream for Pipeline<T> {
@@ -216,7 +185,7 @@ pub(crate) async fn next_by_vote<T: Send + 'static>(
     pipeline: &mut Pipeline<T>,
     all: impl AsyncFnOnce(bool) -> bool,
 ) -> Option<Result<T>> {
-    if futures::stream::FusedStream::is_terminated(pipeline) {
+    if pipeline.is_terminated() {
         return None;
     }
     pipeline.settings.votes = true;

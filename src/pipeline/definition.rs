@@ -4,11 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::plan::info::StageInfo;
-use super::plan::length::LengthOf;
-use super::run::list::List;
-use super::run::opener::Opener;
 use crate::error::{BoxError, Result};
+use crate::pipeline::plan::{LengthOf, StageInfo};
+use crate::pipeline::run::{List, Opener};
 
 pub(crate) struct Plan<T> {
     /// Each after its inputs.

@@ -16,8 +16,7 @@ pub struct Stretch {
 
 /// One rank's data for one step of a [`Timeline`](crate::sampler::Timeline), with its place there.
 ///
-/// The data can be empty, when all the step's sequences went to other ranks. See the timeline for
-/// an example.
+/// The data can be empty, when all the step's sequences went to other ranks.
 ///
 /// ```
 /// use batchline::prelude::*;

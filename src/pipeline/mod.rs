@@ -16,23 +16,23 @@ pub(crate) mod run;
 pub(crate) mod settings;
 pub mod source;
 
-pub use checkpoint::stored::Checkpoint;
+pub use checkpoint::Checkpoint;
 pub use minibatch::{Minibatch, SampleBatch};
 
-use crate::pipeline::definition::Plan;
-use crate::pipeline::plan::info::{Pace, StageInfo};
-use crate::pipeline::plan::length::{Length, Share};
-use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::mark::Marked;
-use crate::pipeline::run::opener::Opener;
-use crate::pipeline::run::shared::Listing;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use futures::future::BoxFuture;
 
 use crate::error::Result;
+use crate::pipeline::definition::Plan;
+use crate::pipeline::plan::info::{Pace, StageInfo};
+use crate::pipeline::plan::length::{Length, Share};
 use crate::pipeline::progress::Progress;
+use crate::pipeline::run::handle::{StageHandle, Start};
+use crate::pipeline::run::mark::Marked;
+use crate::pipeline::run::opener::Opener;
+use crate::pipeline::run::shared::Listing;
 use crate::pipeline::settings::Settings;
 use crate::stream::flow::{Applied, Flow, Operator};
 
@@ -69,20 +69,13 @@ pub struct Pipeline<T> {
 
 impl<T: Send + 'static> Pipeline<T> {
     /// A pipeline of one stage with no input.
-    pub(crate) fn source<F>(
+    pub(crate) fn source<F: Flow<Item = Marked<T>> + Send + 'static>(
         stage: StageInfo,
         length: Length,
         open: impl Fn(Start) -> Result<F> + Send + Sync + 'static,
-    ) -> Self
-    where
-        F: Flow<Item = Marked<T>> + Send + 'static,
-    {
-        let plan = Plan::new(
-            vec![stage],
-            vec![None],
-            Arc::new(move |share| share.of(length)),
-            Opener::new(open),
-        );
+    ) -> Self {
+        let length = Arc::new(move |share: Share| share.of(length));
+        let plan = Plan::new(vec![stage], vec![None], length, Opener::new(open));
         Self::assemble(plan, Settings::default())
     }
 
@@ -99,35 +92,30 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Adds a stage that opens its input itself.
-    pub(crate) fn wrap<U: Send + 'static, F>(
+    pub(crate) fn wrap<U: Send + 'static, F: Flow<Item = Marked<U>> + Send + 'static>(
         self,
         mut stage: StageInfo,
         length: impl Fn(Length) -> Length + Send + Sync + 'static,
         open: impl Fn(Start, &Opener<T>) -> Result<F> + Send + Sync + 'static,
-    ) -> Pipeline<U>
-    where
-        F: Flow<Item = Marked<U>> + Send + 'static,
-    {
+    ) -> Pipeline<U> {
         let (Plan { mut stages, lists, length: before, opener, .. }, settings) = self.dismantle();
         stage.execution.reads_endless = before(Share::WHOLE) == Length::Endless;
         stages.push(StageInfo { inputs: vec![1], upstream: stages.len(), ..stage });
         let opener = Opener::new(move |start| open(start, &opener));
-        Pipeline::assemble(
-            Plan::new(stages, lists, Arc::new(move |share| length(before(share))), opener),
-            settings,
-        )
+        let length = Arc::new(move |share| length(before(share)));
+        Pipeline::assemble(Plan::new(stages, lists, length, opener), settings)
     }
 
     /// Adds a stage that is an operator on its input. `make` takes its state off the start.
-    pub(crate) fn then<U: Send + 'static, O>(
+    pub(crate) fn then<
+        U: Send + 'static,
+        O: Operator<Marked<T>, Out = Marked<U>> + Send + 'static,
+    >(
         self,
         stage: StageInfo,
         length: impl Fn(Length) -> Length + Send + Sync + 'static,
         make: impl Fn(&mut Start) -> Result<O> + Send + Sync + 'static,
-    ) -> Pipeline<U>
-    where
-        O: Operator<Marked<T>, Out = Marked<U>> + Send + 'static,
-    {
+    ) -> Pipeline<U> {
         self.wrap(stage, length, move |mut start, input| {
             let operator = make(&mut start)?;
             Ok(Applied { input: input.open(start.input(0))?, operator })
@@ -150,9 +138,14 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Notes that the last stage makes no bad records.
-    pub(crate) fn infallible(mut self) -> Self {
-        self.plan.stages.last_mut().into_iter().for_each(|stage| stage.ranks.pace = Pace::Even);
-        self
+    pub(crate) fn infallible(self) -> Self {
+        self.with_last(|stage| stage.ranks.pace = Pace::Even)
+    }
+
+    pub(crate) fn with_last(self, change: impl FnOnce(&mut StageInfo)) -> Self {
+        let (mut plan, settings) = self.dismantle();
+        change(plan.stages.last_mut().expect("there is a source"));
+        Self::assemble(plan, settings)
     }
 
     /// Whether some stage has divided the data among the ranks.

@@ -7,12 +7,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::error::{Error, Result};
-use crate::pipeline::run::driver::Driver;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::Mark;
-use crate::pipeline::run::report::Waits;
-use crate::pipeline::run::shared::Run;
-use crate::pipeline::run::stall::StallTimer;
+use crate::pipeline::run::{Driver, Mark, Run, StageHandle, StallTimer, Waits};
 use crate::stats::Stats;
 use crate::stats::recording::Place;
 use crate::stream::flow::CoopBudget;
@@ -28,8 +23,8 @@ pub(crate) struct Progress<T> {
     began: Instant,
     ended: Option<Instant>,
     waiting_since: Option<Instant>,
-    waited: Duration,
-    start_up: Duration,
+    /// Those that are over.
+    waits: Waits,
     pub stall_timer: Option<StallTimer>,
     #[cfg(feature = "progress")]
     pub bar: Option<indicatif::ProgressBar>,
@@ -56,8 +51,7 @@ impl<T: Send + 'static> Progress<T> {
             began: Instant::now(),
             ended: None,
             waiting_since: None,
-            waited: Duration::ZERO,
-            start_up: Duration::ZERO,
+            waits: Waits::default(),
             stall_timer: None,
             #[cfg(feature = "progress")]
             bar: None,
@@ -67,14 +61,8 @@ impl<T: Send + 'static> Progress<T> {
     pub fn stats(&self) -> Stats {
         let now = self.ended.unwrap_or_else(Instant::now);
         let waiting = self.waiting_since.map_or(Duration::ZERO, |since| self.run.wait(since, now));
-        self.run.stats(
-            now,
-            Waits {
-                elapsed: now - self.began,
-                waited: self.waited + waiting,
-                start_up: self.start_up,
-            },
-        )
+        let (elapsed, waited) = (now - self.began, self.waits.waited + waiting);
+        self.run.stats(now, Waits { elapsed, waited, ..self.waits })
     }
 
     /// Ends the stream as if the last item had not come.
@@ -116,9 +104,9 @@ impl<T: Send + 'static> Progress<T> {
     fn end_wait(&mut self) {
         let Some(since) = self.waiting_since.take() else { return };
         let took = self.run.wait(since, Instant::now());
-        self.waited += took;
+        self.waits.waited += took;
         if self.delivery.items == 0 {
-            self.start_up = self.waited;
+            self.waits.start_up = self.waits.waited;
         }
         self.stall_timer.iter_mut().for_each(StallTimer::reset);
         if let Some(recording) = &self.run.nodes[0].counters.recording {

@@ -1,10 +1,9 @@
 //! Settings of a whole pipeline, and where they make it start.
 
-use std::cmp::Ordering;
 use std::time::Duration;
 
 use crate::error::Result;
-use crate::pipeline::checkpoint::stored::Checkpoint;
+use crate::pipeline::checkpoint::Checkpoint;
 use crate::pipeline::ranks::Replica;
 use crate::stats::recording::Recording;
 
@@ -69,7 +68,6 @@ impl Settings {
 
     /// Whether the epoch to run was over before the checkpoint was taken.
     pub fn is_past(&self) -> bool {
-        self.resume.as_ref().map(|saved| saved.epoch().cmp(&self.epoch()))
-            == Some(Ordering::Greater)
+        self.resume.as_ref().is_some_and(|saved| saved.epoch() > self.epoch())
     }
 }

@@ -7,18 +7,14 @@ use futures::{FutureExt, Stream, StreamExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::origin::Trace;
-use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result, Trace};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::position::{Position, State};
-use crate::pipeline::checkpoint::snapshot::{from_value, to_value};
-use crate::pipeline::plan::info::{Runs, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::ranks::lane::Lane;
-use crate::pipeline::run::handle::{StageHandle, take_state};
-use crate::pipeline::run::mark::{Anchor, Mark, Marked};
-use crate::pipeline::run::shared::Listing;
-use crate::pipeline::run::watch::Subject;
+use crate::pipeline::checkpoint::{Position, State, from_value, to_value};
+use crate::pipeline::plan::{Length, Runs, StageInfo};
+use crate::pipeline::ranks::Lane;
+use crate::pipeline::run::{
+    Anchor, Listing, Mark, Marked, StageHandle, Start, Subject, take_state,
+};
 use crate::random::rng::SeededRng;
 use crate::stats::counters::Stopwatch;
 use crate::stream::flow::{Flow, Generated};
@@ -160,41 +156,34 @@ fn own_code<T>(handle: StageHandle, stream: impl Stream<Item = Result<T>>) -> im
 pub(crate) fn from_source<T: Send + 'static, S: Source<Item = T>>(source: S) -> Pipeline<T> {
     let length = source.len().map_or(Length::Unknown, Length::Exactly);
     let (identity, source) = (source.identity(), Arc::new(source));
-    let list = move |_: StageHandle, _| {
-        let listing =
-            Listing { identity: identity.clone(), files: Vec::new(), details: Box::new(()) };
+    let list = move |_, _| {
+        let listing = Listing { identity: identity.clone(), files: vec![], details: Box::new(()) };
         std::future::ready(Ok(listing)).boxed()
     };
     let stage = StageInfo::tagged("source", if source.splits() { "splits" } else { "" });
     let stage = stage.drawing("source").runs(Runs::OwnSource);
-    Pipeline::source(stage, length, move |mut start| {
-            let saved = take_state!(start, State::Source { records, position } => (records, from_value(&position)?));
-            let (mut records, position) = saved.map_or((0, None), |(records, at)| (records, Some(at)));
-            let (theirs, ours) =
-                if source.splits() { (start.lane, Lane::WHOLE) } else { (Lane::WHOLE, start.lane) };
-            let at = Opening {
-                position,
-                epoch: start.epoch,
-                lane: theirs,
-                rng: start.shared_key().rng(0),
-            };
-            let source = source.clone();
-            Ok(own_code(
-                start.handle.clone(),
-                try_stream! {
-                    for await entry in source.open(at) {
-                        let trace = Trace { shard: theirs.index as u32, ..Trace::new(start.epoch, records) };
-                        let failed = |error| start.handle.locate(Error::adopt(ErrorKind::Environment, error), &trace);
-                        let Entry { value, after } = entry.map_err(failed)?;
-                        records += 1;
-                        if ours.takes(trace.record, start.epoch) {
-                            let value = start.handle.classify(&trace, value)?;
-                            yield Marked::new(value, Mark::new(After(after), records), trace);
-                        }
-                    }
-                },
-            ))
-        }).listed_by(list)
+    Pipeline::source(stage, length, move |start| open(source.clone(), start)).listed_by(list)
+}
+
+fn open<S: Source>(source: Arc<S>, mut start: Start) -> Result<impl Flow<Item = Marked<S::Item>>> {
+    let saved = take_state!(start, State::Source { records, position } => (records, position));
+    let position = saved.as_ref().map(|(_, position)| from_value(position)).transpose()?;
+    let (mut records, rng) = (saved.map_or(0, |saved| saved.0), start.shared_key().rng(0));
+    let Start { handle, epoch, lane, .. } = start;
+    let (theirs, ours) = if source.splits() { (lane, Lane::WHOLE) } else { (Lane::WHOLE, lane) };
+    let timed = handle.clone();
+    let entries = try_stream! {
+        for await entry in source.open(Opening { position, epoch, lane: theirs, rng }) {
+            let trace = Trace { shard: theirs.index as u32, ..Trace::new(epoch, records) };
+            let failed = |error| handle.locate(Error::adopt(ErrorKind::Environment, error), &trace);
+            let Entry { value, after } = entry.map_err(failed)?;
+            records += 1;
+            if ours.takes(trace.record, epoch) {
+                yield Marked::new(handle.classify(&trace, value)?, Mark::new(After(after), records), trace);
+            }
+        }
+    };
+    Ok(own_code(timed, entries))
 }
 
 pub(crate) fn from_stream<T: Send + 'static>(
@@ -202,21 +191,14 @@ pub(crate) fn from_stream<T: Send + 'static>(
 ) -> Pipeline<T> {
     let reason = "a plain stream cannot be opened again; implement `Source` for it";
     let stream = Mutex::new(Some(stream));
-    Pipeline::source(
-        StageInfo::new("stream").runs(Runs::OwnSource).unresumable(reason),
-        Length::Unknown,
-        move |start| {
-            let read_twice =
-                || Error::setup("a plain stream can be read only once; implement `Source` for it");
-            let stream = lock(&stream).take().ok_or_else(read_twice)?;
-            let (lane, epoch) = (start.lane, start.epoch);
-            let is_ours = move |(record, _): &(usize, T)| {
-                std::future::ready(lane.takes(*record as u64, epoch))
-            };
-            let mark = move |(record, item)| {
-                Ok(Marked::unmarked(Ok(item), Trace::new(epoch, record as u64)))
-            };
-            Ok(own_code(start.handle, stream.enumerate().filter(is_ours).map(mark)))
-        },
-    )
+    let stage = StageInfo::new("stream").runs(Runs::OwnSource).unresumable(reason);
+    Pipeline::source(stage, Length::Unknown, move |Start { handle, lane, epoch, .. }| {
+        let twice = "a plain stream can be read only once; implement `Source` for it";
+        let stream = lock(&stream).take().ok_or_else(|| Error::setup(twice))?;
+        let ours = stream.enumerate().filter_map(move |(record, item)| {
+            let item = Marked::unmarked(Ok(item), Trace::new(epoch, record as u64));
+            std::future::ready(lane.takes(record as u64, epoch).then_some(Ok(item)))
+        });
+        Ok(own_code(handle, ours))
+    })
 }

@@ -7,7 +7,7 @@ use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Schema};
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::plan::info::{Fillers, Pace, StageInfo};
+use crate::pipeline::plan::info::{Fillers, StageInfo};
 use crate::pipeline::plan::length::Length;
 use crate::pipeline::ranks::Replica;
 use crate::pipeline::{Pipeline, SampleBatch};
@@ -25,10 +25,9 @@ pub(crate) fn truncated_bptt(
     steps: usize,
 ) -> Pipeline<Record<Grid>> {
     let wanted = schema.clone();
-    let checked = input
-        .map_inline(StageInfo::new(CHECK).paced(Pace::MayFail), move |record, _, _| {
-            Ok((vec![admit(&wanted, record)?], Stretch::default()))
-        });
+    let checked = input.map_inline(StageInfo::new(CHECK), move |record, _, _| {
+        Ok((vec![admit(&wanted, record)?], Stretch::default()))
+    });
     pack(checked, schema.clone(), samples, steps, |grids, _| grids)
 }
 

@@ -6,14 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
-use crate::combinators::mix::schedule::Schedule;
+use super::schedule::Schedule;
 use crate::combinators::side::{Branch, Side};
 use crate::error::{Error, Result};
-use crate::pipeline::checkpoint::position::{Given, MixState, Position, State};
-use crate::pipeline::ranks::lane::Lane;
-use crate::pipeline::run::handle::{StageHandle, Start, take_state};
-use crate::pipeline::run::input_marks::InputMarks;
-use crate::pipeline::run::mark::{Mark, Marked};
+use crate::pipeline::checkpoint::{Given, MixState, Position, State};
+use crate::pipeline::ranks::Lane;
+use crate::pipeline::run::{InputMarks, Mark, Marked, StageHandle, Start, take_state};
 use crate::random::digest::Digest;
 use crate::random::rng::SeededRng;
 use crate::stats::counters::ItemCount;
@@ -59,9 +57,8 @@ fn overall(lane: Lane, draw: u64) -> u64 {
 fn own_position(saved: Position, last: &StageHandle) -> Position {
     let [State::Ambiguous(choices)] = &saved[..] else { return saved };
     let stages = last.run.nodes[..=last.node].iter().map(|node| &node.stage.saved);
-    let tags = stages
-        .filter(|saved| saved.tag.is_some() && saved.scope == last.node().stage.saved.scope)
-        .count();
+    let scope = &last.node().stage.saved.scope;
+    let tags = stages.filter(|saved| saved.tag.is_some() && saved.scope == *scope).count();
     choices.iter().find(|(end, _)| *end == tags).map_or(&saved, |(_, own)| own).clone()
 }
 
@@ -117,25 +114,16 @@ impl<T: Send + 'static> Mixing<T> {
             )));
         }
         let (mut sources, mut marks) = (Vec::new(), Vec::new());
-        for (at, (name, counters)) in
-            recipe.names.iter().zip(&start.handle.counters().sources).enumerate()
-        {
-            let (given, saved) = state.sources.remove(&**name).unwrap_or_default();
+        for (at, counters) in start.handle.counters().sources.iter().enumerate() {
+            let (given, saved) = state.sources.remove(&*recipe.names[at]).unwrap_or_default();
             let saved = own_position(saved, &start.handle.input(at));
             let (mut items, mut tokens) = (counters.items.writer(), counters.tokens.writer());
             items.add(given.items as usize);
             tokens.add(given.tokens as usize);
             counters.passes.fetch_max(given.passes, Relaxed);
             marks.push((given, Mark::new(saved.clone(), 0)));
-            sources.push(Source {
-                flow: None,
-                saved,
-                given,
-                weight: 0.0,
-                lead: 0.0,
-                items,
-                tokens,
-            });
+            let (flow, weight, lead) = Default::default();
+            sources.push(Source { flow, saved, given, weight, lead, items, tokens });
         }
         let names = recipe.clone();
         let marks = InputMarks::new(marks, move |marks| {
@@ -199,16 +187,10 @@ impl<T: Send + 'static> Mixing<T> {
 
     #[cold]
     fn open_source(&mut self, at: usize) -> Result<()> {
-        let seed = Digest::default()
-            .word(self.start.seed)
-            .bytes(self.recipe.names[at].as_bytes())
-            .finish();
+        let seed = Digest::default().word(self.start.seed).bytes(self.recipe.names[at].as_bytes());
         let position = std::mem::take(&mut self.sources[at].saved);
-        self.sources[at].flow = Some(self.recipe.sides[at].open(&mut Start {
-            seed,
-            position,
-            ..self.start.without_position()
-        })?);
+        let mut start = Start { seed: seed.finish(), position, ..self.start.without_position() };
+        self.sources[at].flow = Some(self.recipe.sides[at].open(&mut start)?);
         Ok(())
     }
 
@@ -277,9 +259,7 @@ impl<T: Send + 'static> Flow for Mixing<T> {
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) {
-        self.sources
-            .iter_mut()
-            .filter_map(|source| source.flow.as_mut())
-            .for_each(|open| open.flow.advance(cx));
+        let open = self.sources.iter_mut().filter_map(|source| source.flow.as_mut());
+        open.for_each(|open| open.flow.advance(cx));
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::random::digest::Digest;
 
 pub(crate) struct Phase {
@@ -20,40 +20,23 @@ pub(crate) struct Schedule(Vec<Phase>);
 
 impl Schedule {
     pub fn new(names: &[Arc<str>], phases: Vec<(u64, Vec<(String, f64)>)>) -> Result<Self> {
-        let places: HashMap<&str, usize> = names.iter().map(|name| &**name).zip(0..).collect();
+        require!(!names.is_empty(), "there are no sources")?;
+        let mut places = HashMap::new();
+        for (at, name) in names.iter().enumerate() {
+            require!(!name.is_empty(), "a source has an empty name")?;
+            require!(places.insert(&**name, at).is_none(), "two sources are named \"{name}\"")?;
+        }
         let (mut all, mut digest) = (Vec::<Phase>::new(), Digest::default());
         for (start, named) in phases {
-            let refuse = |why: String| {
-                Err(Error::setup(why).context(format_args!("the weights from draw {start} on")))
-            };
-            if let Some(last) = all.last().filter(|last| last.start >= start) {
-                return refuse(format!(
-                    "each phase must start after the one before, which starts at {}",
-                    last.start
-                ));
-            }
-            let mut weights = vec![None; names.len()];
-            for (name, weight) in named {
-                let Some(&at) = places.get(&*name) else {
-                    return refuse(format!(
-                        "there is no source \"{name}\", only {}",
-                        names.join(", ")
-                    ));
-                };
-                // Within these bounds, no sum or quotient of ours can overflow.
-                if weight != 0.0 && !(1e-100..=1e100).contains(&weight) {
-                    return refuse(format!(
-                        "\"{name}\" has weight {weight:e}, but it must be 0, or between 1e-100 and 1e100"
-                    ));
-                }
-                if weights[at].replace(weight).is_some() {
-                    return refuse(format!("\"{name}\" is named twice"));
-                }
-            }
-            let weights: Vec<f64> = weights.into_iter().map(Option::unwrap_or_default).collect();
-            if weights.iter().all(|&weight| weight == 0.0) {
-                return refuse("no weight is above 0".into());
-            }
+            let order = all.last().map_or(Ok(()), |&Phase { start: last, .. }| {
+                require!(
+                    start > last,
+                    "each phase must start after the one before, which starts at {last}"
+                )
+            });
+            let place =
+                |error: Error| error.context(format_args!("the weights from draw {start} on"));
+            let weights = order.and_then(|()| by_source(named, names, &places)).map_err(place)?;
             let drawn = names.iter().zip(&weights).filter(|(_, weight)| **weight > 0.0);
             digest = drawn.fold(digest.word(start), |digest, (name, weight)| {
                 digest.bytes(name.as_bytes()).word(weight.to_bits())
@@ -73,4 +56,25 @@ impl Schedule {
     pub fn draws_all(&self) -> bool {
         self.0.last().is_some_and(|last| last.weights.iter().all(|&weight| weight > 0.0))
     }
+}
+
+/// One phase's weight for each of the sources, which have these `names` and `places`.
+fn by_source(
+    named: Vec<(String, f64)>,
+    names: &[Arc<str>],
+    places: &HashMap<&str, usize>,
+) -> Result<Vec<f64>> {
+    let mut weights = vec![None; names.len()];
+    for (name, weight) in named {
+        let unknown = || format!("there is no source \"{name}\", only {}", names.join(", "));
+        let at = *places.get(&*name).ok_or_else(|| Error::setup(unknown()))?;
+        // Within these bounds, no sum or quotient of ours can overflow.
+        require!(
+            weight == 0.0 || (1e-100..=1e100).contains(&weight),
+            "\"{name}\" has weight {weight:e}, but it must be 0, or between 1e-100 and 1e100"
+        )?;
+        require!(weights[at].replace(weight).is_none(), "\"{name}\" is named twice")?;
+    }
+    let weights = Vec::from_iter(weights.into_iter().map(Option::unwrap_or_default));
+    require!(weights.iter().any(|&weight| weight > 0.0), "no weight is above 0").and(Ok(weights))
 }

@@ -6,13 +6,10 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 
-use crate::error::origin::Trace;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Result, Trace};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::info::{Pace, Runs, StageInfo};
-use crate::pipeline::run::handle::Start;
-use crate::pipeline::run::mark::Marked;
-use crate::pipeline::run::watch::Subject;
+use crate::pipeline::plan::{Pace, Runs, StageInfo};
+use crate::pipeline::run::{Marked, Start, Subject};
 use crate::stream::concurrency::{Concurrency, Workers};
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::par_map::CpuPlan;
@@ -55,8 +52,8 @@ impl<T: Send + 'static> Pipeline<T> {
         weigh: Option<fn(&Marked<T>) -> usize>,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<U> {
-        let (f, plan) =
-            (Arc::new(f), CpuPlan::new::<T, U>(&workers, stage.saved.unresumable.is_none()));
+        let (f, is_ordered) = (Arc::new(f), stage.saved.unresumable.is_none());
+        let plan = CpuPlan::new::<T, U>(&workers, is_ordered);
         let stage = stage.paced(Pace::MayFail).checked(workers.check());
         self.then(stage.runs(Runs::OnWorkers(workers)), identity, move |start| {
             Ok(on_workers(&plan, start, f.clone()).weighing(weigh))

@@ -3,13 +3,10 @@
 use std::convert::identity;
 use std::sync::Arc;
 
-use crate::error::origin::Trace;
-use crate::error::{BoxError, Result};
+use crate::error::{BoxError, Result, Trace};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::info::StageInfo;
-use crate::pipeline::run::handle::Start;
-use crate::pipeline::run::mark::Marked;
-use crate::pipeline::run::shared::Run;
+use crate::pipeline::plan::{Pace, StageInfo};
+use crate::pipeline::run::{Marked, Start};
 use crate::random::digest::Digest;
 use crate::random::rng::SeededRng;
 use crate::stage::{Context, Output, Stage};
@@ -25,17 +22,17 @@ pub(crate) const fn is_light<T>() -> bool {
 /// Turns each input into one output, or into none. The output keeps its input's mark.
 pub(crate) struct Each<F> {
     f: F,
-    run: Arc<Run>,
+    start: Start,
 }
 
 pub(crate) fn each<T, U, F>(start: &Start, f: F) -> Runner<Marked<T>, U, Each<F>>
 where
-    F: FnMut(Marked<T>) -> Result<Option<U>>,
+    F: FnMut(Marked<T>, &Start) -> Result<Option<U>>,
 {
-    Runner::new(Each { f, run: start.handle.run.clone() })
+    Runner::new(Each { f, start: start.without_position() })
 }
 
-impl<T, U, F: FnMut(Marked<T>) -> Result<Option<U>>> Stage<Marked<T>> for Each<F> {
+impl<T, U, F: FnMut(Marked<T>, &Start) -> Result<Option<U>>> Stage<Marked<T>> for Each<F> {
     type Out = U;
     type State = ();
 
@@ -44,8 +41,8 @@ impl<T, U, F: FnMut(Marked<T>) -> Result<Option<U>>> Stage<Marked<T>> for Each<F
     #[inline]
     fn push(&mut self, item: Marked<T>, out: &mut Output<U>) -> Step {
         // Many may have arrived together, and no user code starts once the pipeline is dropped.
-        if !self.run.is_closed()
-            && let Some(output) = (self.f)(item)?
+        if !self.start.handle.run.is_closed()
+            && let Some(output) = (self.f)(item, &self.start)?
         {
             out.push(output);
         }
@@ -57,7 +54,7 @@ impl<T, U, F: FnMut(Marked<T>) -> Result<Option<U>>> Stage<Marked<T>> for Each<F
     }
 }
 
-impl<T, U, F: FnMut(Marked<T>) -> Result<Option<U>>> Feed<Marked<T>> for Each<F> {
+impl<T, U, F: FnMut(Marked<T>, &Start) -> Result<Option<U>>> Feed<Marked<T>> for Each<F> {
     #[inline]
     fn room(&self, outputs: usize) -> usize {
         if is_light::<T>() { outputs } else { 1 }
@@ -73,19 +70,19 @@ pub(crate) fn item_rng(start: &Start, trace: &Trace) -> SeededRng {
 }
 
 impl<T: Send + 'static> Pipeline<T> {
+    /// Adds a map that can make bad records.
     pub(crate) fn map_inline<U: Send + 'static>(
         self,
         stage: StageInfo,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<U> {
         let f = Arc::new(f);
-        self.then(stage, identity, move |start| {
-            let (f, at, mut watch) = (f.clone(), start.without_position(), Stopwatch::default());
-            Ok(each(start, move |item| {
-                let counters = at.handle.counters();
-                at.handle
-                    .apply(item, |value, trace| watch.time(counters, || f(value, trace, &at)))
-                    .map(Some)
+        self.then(stage.paced(Pace::MayFail), identity, move |start| {
+            let (f, mut watch) = (f.clone(), Stopwatch::default());
+            Ok(each(start, move |item, start @ Start { handle, .. }| {
+                let timed =
+                    |value, trace: &_| watch.time(handle.counters(), || f(value, trace, start));
+                handle.apply(item, timed).map(Some)
             }))
         })
     }

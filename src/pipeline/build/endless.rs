@@ -1,8 +1,7 @@
 //! Ending a stage that leaves out all of an endless input, and would otherwise never answer.
 
-use crate::error::origin::Trace;
-use crate::error::{Error, Result};
-use crate::pipeline::run::handle::{StageHandle, Start};
+use crate::error::{Error, Result, Trace};
+use crate::pipeline::run::{StageHandle, Start};
 
 /// How many in a row it takes of what is not meant to be left out, such as bad records. With fewer, a
 /// seeded closure may only have had bad luck.

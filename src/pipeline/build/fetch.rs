@@ -1,44 +1,20 @@
 //! `fetch`: from indices to the samples of a dataset.
 
 use std::collections::VecDeque;
-use std::convert::identity;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
 
-use crate::error::origin::Trace;
-use crate::error::{BoxError, Error, ErrorKind, Result, positive};
-use crate::pipeline::Pipeline;
+use crate::error::{BoxError, Error, ErrorKind, Result, Trace, positive, require};
 use crate::pipeline::dataset::{Access, Dataset, out_of_range};
-use crate::pipeline::minibatch::SampleBatch;
-use crate::pipeline::plan::info::{Pace, Runs, StageInfo};
-use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::mark::{Marked, known_good};
-use crate::pipeline::run::watch::Subject;
+use crate::pipeline::plan::{Runs, StageInfo};
+use crate::pipeline::run::{Marked, StageHandle, Start, Subject, known_good};
 use crate::stream::buffer::default_limit;
 use crate::stream::concurrency::Concurrency;
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::parallel::Parallel;
 use crate::stream::work_queue::Done;
-
-pub(crate) fn fetch<D: Dataset>(
-    input: Pipeline<usize>,
-    dataset: D,
-    concurrency: impl Into<Concurrency>,
-) -> Pipeline<D::Item> {
-    let (stage, open) = prepare(dataset, concurrency.into());
-    input.then(stage.paced(Pace::MayFail), identity, move |start| Ok(open(start)))
-}
-
-pub(crate) fn fetch_batches<B: SampleBatch<Sample = usize>, D: Dataset>(
-    input: Pipeline<B>,
-    dataset: D,
-    concurrency: impl Into<Concurrency>,
-) -> Pipeline<B::With<Vec<D::Item>>> {
-    let (stage, open) = prepare(dataset, concurrency.into());
-    input.over_samples(stage, B::put_together, open)
-}
 
 type Fetching<T> = Parallel<Marked<usize>, Marked<T>>;
 
@@ -61,26 +37,19 @@ pub(crate) async fn get_all<D: Dataset>(
         return Ok(Vec::new());
     }
     let samples = AssertUnwindSafe(async { dataset.get_many(indices).await }).catch_unwind().await;
-    match samples.map_err(Error::panic)? {
-        samples if samples.len() == indices.len() => Ok(samples),
-        samples => Err(Error::setup(format!(
-            "`get_many` gave {} results for {} indices",
-            samples.len(),
-            indices.len()
-        ))),
-    }
+    let samples = samples.map_err(Error::panic)?;
+    let (given, wanted) = (samples.len(), indices.len());
+    require!(given == wanted, "`get_many` gave {given} results for {wanted} indices")
+        .and(Ok(samples))
 }
 
 /// The stage, and what opens it.
-fn prepare<D: Dataset>(
+pub(crate) fn prepare<D: Dataset>(
     dataset: D,
     concurrency: Concurrency,
 ) -> (StageInfo, impl Fn(&Start) -> Fetching<D::Item> + Send + Sync) {
-    let runs = if dataset.access() == Access::InMemory {
-        Runs::Inline
-    } else {
-        Runs::OnTasks(concurrency)
-    };
+    let is_in_memory = dataset.access() == Access::InMemory;
+    let runs = if is_in_memory { Runs::Inline } else { Runs::OnTasks(concurrency) };
     let stage = stage_for(&dataset).runs(runs).checked(concurrency.check());
     let plan = match dataset.access() {
         Access::Single => AsyncPlan::new(concurrency, true, 1),
@@ -91,8 +60,7 @@ fn prepare<D: Dataset>(
             concurrency.in_flight.unwrap_or(default_limit::<D::Item>().div_ceil(32)),
         ),
     };
-    let is_flexible =
-        matches!(dataset.access(), Access::InMemory) && concurrency.in_flight.is_none();
+    let is_flexible = is_in_memory && concurrency.in_flight.is_none();
     let dataset = Arc::new(dataset);
     let open = move |start: &Start| {
         let (dataset, handle) = (dataset.clone(), start.handle.clone());
@@ -141,10 +109,10 @@ async fn read<D: Dataset>(
     outputs.reserve_exact(slots.len());
     for Marked { value, mark, trace, extra } in slots {
         let value = match value {
-            Ok(index) => match samples.next().unwrap_or_else(|| Err(out_of_range(index, len))) {
-                Ok(sample) => Ok(sample),
-                Err(error) => handle.classify(&trace, Err(name_index(error, index, &trace)))?,
-            },
+            Ok(index) => {
+                let sample = samples.next().unwrap_or_else(|| Err(out_of_range(index, len)));
+                handle.classify(&trace, sample.map_err(|error| name_index(error, index, &trace)))?
+            }
             Err(bad) => Err(bad),
         };
         outputs.push(Marked { value, mark, trace, extra });
@@ -155,10 +123,8 @@ async fn read<D: Dataset>(
 /// A sampler's origin is the index already. One that was computed or read needs naming.
 #[cold]
 fn name_index(error: BoxError, index: usize, trace: &Trace) -> BoxError {
-    match trace.record == index as u64 {
-        true => error,
-        false => {
-            Error::adopt(ErrorKind::BadRecord, error).context(format_args!("sample {index}")).into()
-        }
+    if trace.record == index as u64 {
+        return error;
     }
+    Error::adopt(ErrorKind::BadRecord, error).context(format_args!("sample {index}")).into()
 }

@@ -1,8 +1,7 @@
 //! The items that make up a batch.
 
-use crate::error::origin::Trace;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::{Extra, Marked, known_good};
+use crate::error::Trace;
+use crate::pipeline::run::{Extra, Marked, StageHandle, known_good};
 use crate::random::digest::Digest;
 use crate::stream::batch::take_batch;
 use crate::stream::bytes::Weight;
@@ -22,35 +21,27 @@ impl<T> Members<T> {
     pub fn new(handle: &StageHandle) -> Self {
         let traces = handle.keeps_members().then(Vec::new);
         let weight = handle.is_weighed().then(Weight::default);
-        Self {
-            items: Vec::new(),
-            first: Trace::default(),
-            digest: Digest::default(),
-            traces,
-            weight,
-        }
+        let (items, first, digest) = Default::default();
+        Self { items, first, digest, traces, weight }
     }
 
     /// Takes a good item in, or puts a bad record in `bad`.
     #[inline]
     pub fn add<U>(&mut self, item: Marked<T>, bad: &mut Vec<Marked<U>>) {
         let Marked { value, trace, extra, .. } = item;
-        match value {
-            Ok(value) => {
-                if self.items.is_empty() {
-                    self.first = trace;
-                }
-                self.digest = trace.add_to(self.digest);
-                self.items.push(value);
-                if let Some((all, own)) =
-                    self.weight.as_mut().zip(extra.and_then(|extra| extra.weight))
-                {
-                    all.add(own);
-                }
-                self.traces.iter_mut().for_each(|traces| traces.push(trace));
-            }
-            Err(error) => bad.push(Marked::unmarked(Err(error), trace)),
+        let value = match value {
+            Ok(value) => value,
+            Err(error) => return bad.push(Marked::unmarked(Err(error), trace)),
+        };
+        if self.items.is_empty() {
+            self.first = trace;
         }
+        self.digest = trace.add_to(self.digest);
+        self.items.push(value);
+        if let Some((all, own)) = self.weight.as_mut().zip(extra.and_then(|extra| extra.weight)) {
+            all.add(own);
+        }
+        self.traces.iter_mut().for_each(|traces| traces.push(trace));
     }
 
     /// [`add`](Self::add) for each of `items`, in tight loops when none is bad or has a weight.
@@ -72,12 +63,9 @@ impl<T> Members<T> {
     /// The items so far as one batch, whose mark is still to be set, unless there are none.
     pub fn take(&mut self) -> Option<Marked<Vec<T>>> {
         let trace = self.first.group(std::mem::take(&mut self.digest));
-        (!self.items.is_empty()).then(|| Marked {
-            extra: Extra::of(
-                self.traces.as_mut().map(take_batch),
-                self.weight.as_mut().map(std::mem::take),
-            ),
-            ..Marked::unmarked(Ok(take_batch(&mut self.items)), trace)
-        })
+        let items = (!self.items.is_empty()).then(|| take_batch(&mut self.items))?;
+        let (traces, weight) = (self.traces.as_mut(), self.weight.as_mut());
+        let extra = Extra::of(traces.map(take_batch), weight.map(std::mem::take));
+        Some(Marked { extra, ..Marked::unmarked(Ok(items), trace) })
     }
 }

@@ -10,3 +10,11 @@ pub(crate) mod resumable;
 pub(crate) mod samples;
 pub(crate) mod snapshots;
 pub(crate) mod windows;
+
+pub(crate) use concurrent::unordered;
+pub(crate) use each::{SEEDED_MAP, each, is_light, item_rng};
+pub(crate) use endless::{Drops, FEW, MANY, empty_passes_allowed};
+pub(crate) use members::Members;
+pub(crate) use parse::Parses;
+pub(crate) use snapshots::{Inside, changed};
+pub(crate) use windows::{LARGE, sorted_by};

@@ -7,13 +7,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::error::origin::Trace;
-use crate::error::{BoxError, Error, ErrorKind, catch_panic};
+use crate::error::{BoxError, Error, ErrorKind, Trace, catch_panic};
 use crate::pipeline::Pipeline;
 use crate::pipeline::definition::{Parse, Unparsed};
-use crate::pipeline::plan::info::{Runs, StageInfo};
-use crate::pipeline::run::handle::Start;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::plan::{Runs, StageInfo};
+use crate::pipeline::run::{Marked, Start};
 use crate::stream::concurrency::{Auto, Workers};
 
 pub(crate) type Parses<T> = Arc<dyn Fn(&T) -> Result<(), BoxError> + Send + Sync>;
@@ -75,10 +73,7 @@ impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn parses(&self) -> Option<Parses<Bytes>> {
         let parse = self.plan.unparsed.as_ref()?.parse.clone();
         // A panic is reported when the record reaches the parser.
-        Some(Arc::new(move |record| match catch_panic(|| parse(record)) {
-            Ok(Err(error)) => Err(error),
-            Ok(Ok(_)) | Err(_) => Ok(()),
-        }))
+        Some(Arc::new(move |record| catch_panic(|| parse(record).map(drop)).unwrap_or(Ok(()))))
     }
 
     /// Adds a stage on the workers, which also parses unless the user has limited it.
@@ -88,11 +83,8 @@ impl<T: Send + 'static> Pipeline<T> {
         workers: Workers,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<U> {
-        let Some(unparsed) =
-            self.plan.unparsed.clone().filter(|_| workers.concurrency == Auto.into())
-        else {
-            return self.add_workers(stage, workers, f);
-        };
+        let unparsed = self.plan.unparsed.clone().filter(|_| workers.concurrency == Auto.into());
+        let Some(unparsed) = unparsed else { return self.add_workers(stage, workers, f) };
         // The parser keeps a stage, which counts its items and is named in its errors.
         let records =
             self.records(&unparsed).pass_through(StageInfo::new(NAME).runs(Runs::InNextStage));

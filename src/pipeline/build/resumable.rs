@@ -9,12 +9,9 @@ use std::time::Duration;
 use super::snapshots::{Since, Snapshots, changed};
 use crate::error::{BoxError, Result};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::position::{Replay, State};
-use crate::pipeline::checkpoint::snapshot::from_value;
-use crate::pipeline::plan::info::{Sizes, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::{Start, take_state};
-use crate::pipeline::run::mark::{Mark, Marked};
+use crate::pipeline::checkpoint::{State, from_value};
+use crate::pipeline::plan::{Length, Sizes, StageInfo};
+use crate::pipeline::run::{Mark, Marked, Start, take_state};
 use crate::random::digest::Digest;
 use crate::stage::{Context, Output, Stage};
 use crate::stream::runner::{Feed, Runner, Step};
@@ -81,19 +78,12 @@ impl<S> Resumable<S> {
     where
         S: Feed<In>,
     {
-        let replay: Replay = take_state!(start, State::Stage(replay) => replay).unwrap_or_default();
+        let replay = take_state!(start, State::Stage(replay) => replay).unwrap_or_default();
         stage.open(&start.context(), from_value(&replay.snapshot)?);
         let (inputs, saved) = (VecDeque::from([start.mark()]), (replay.given, replay.digest));
         let snapshots = Snapshots::new(inputs[0].clone(), replay, S::MAY_GROW);
-        Ok(Self {
-            stage,
-            checks_items: true,
-            inputs,
-            snapshots,
-            given: 0,
-            digest: Digest::default(),
-            saved,
-        })
+        let (given, digest) = Default::default();
+        Ok(Self { stage, checks_items: true, inputs, snapshots, given, digest, saved })
     }
 
     /// Makes one call of the stage, and marks its outputs. If it fails, they are left out.
@@ -136,9 +126,8 @@ impl<S> Resumable<S> {
                 outputs.range(from..).filter(|item| self.checks_items || item.value.is_err());
             self.digest = checked.fold(self.digest, |digest, item| item.trace.add_to(digest));
             if before < saved {
-                if saved <= self.given
-                    && saved_digest.is_some_and(|digest| digest != self.digest.finish())
-                {
+                let differs = saved_digest.is_some_and(|digest| digest != self.digest.finish());
+                if saved <= self.given && differs {
                     return Err(changed().into());
                 }
                 outputs.drain(from..from + (saved.min(self.given) - before) as usize);

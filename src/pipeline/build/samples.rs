@@ -6,19 +6,16 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
-use crate::error::origin::Trace;
-use crate::error::{BoxError, Result};
+use super::concurrent::on_workers;
+use super::members::Members;
+use super::snapshots::{Inside, changed};
+use crate::error::{BoxError, Result, Trace};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::concurrent::on_workers;
-use crate::pipeline::build::members::Members;
-use crate::pipeline::build::snapshots::{Inside, changed};
-use crate::pipeline::checkpoint::position::{Replay, State};
+use crate::pipeline::checkpoint::{Replay, State};
 use crate::pipeline::minibatch::{SampleBatch, Stretch};
-use crate::pipeline::plan::info::{Pace, Runs, StageInfo};
-use crate::pipeline::run::handle::{StageHandle, Start, take_state};
-use crate::pipeline::run::mark::{Mark, Marked};
+use crate::pipeline::plan::{Pace, Runs, StageInfo};
+use crate::pipeline::run::{Mark, Marked, StageHandle, Start, take_state};
 use crate::random::digest::Digest;
-use crate::stats::counters::Counters;
 use crate::stream::concurrency::Workers;
 use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
 use crate::stream::map_async::AsyncPlan;
@@ -47,17 +44,13 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         let f = Arc::new(f);
         self.over_samples(stage, join, move |start| {
             let (f, handle) = (f.clone(), start.handle.clone());
-            AsyncPlan::inline(BULK).start(
-                handle.counters().clone(),
-                handle.sizing(),
-                move |samples: VecDeque<_>| {
-                    let mut items = Vec::with_capacity(samples.len());
-                    let mut each =
-                        samples.into_iter().map(|item| handle.apply(item, |sample, _| f(sample)));
-                    let failure = each.try_for_each(|item| item.map(|item| items.push(item))).err();
-                    std::future::ready(Done { items, failure })
-                },
-            )
+            let (counters, sizing) = (handle.counters().clone(), handle.sizing());
+            AsyncPlan::inline(BULK).start(counters, sizing, move |samples: VecDeque<_>| {
+                let mut items = Vec::with_capacity(samples.len());
+                let apply = |item| handle.apply(item, |it, _| f(it)).map(|item| items.push(item));
+                let failure = samples.into_iter().try_for_each(apply).err();
+                std::future::ready(Done { items, failure })
+            })
         })
     }
 
@@ -87,7 +80,7 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
                     handle: start.handle.clone(),
                 },
                 members: Members::new(&start.handle),
-                counters: start.handle.counters().clone(),
+
                 arrivals: Vec::new(),
                 gathered: Vec::new(),
                 outputs: Vec::new().into_iter(),
@@ -127,12 +120,11 @@ impl<T, B: SampleBatch<Sample = T>, F: Flow<Item = Marked<B>>> Flow for Samples<
                 return Poll::Pending;
             };
             let mut batch = batch.map(B::take_apart);
-            let (len, stretch) = batch
-                .value
-                .as_ref()
-                .map_or_else(|_| Default::default(), |(all, at)| (all.len(), *at));
+            let good = batch.value.as_ref().ok();
+            let (len, stretch) = good.map(|(all, at)| (all.len(), *at)).unwrap_or_default();
             let fits = taken.handle.check_samples(batch.members(), Some(len));
-            if taken.input.sift(Poll::Ready(Some(fits))).is_none() {
+            if fits.is_err() {
+                taken.input.set(fits);
                 return Poll::Pending;
             }
             let traces = batch.take_members(len);
@@ -155,7 +147,6 @@ struct OverSamples<T, U, Out, W> {
     /// How many of its bad samples were given before a resume.
     resumed: Replay,
     members: Members<U>,
-    counters: Arc<Counters>,
     /// Empty between polls.
     arrivals: Vec<Marked<U>>,
     /// The bad samples of the first batch.
@@ -173,7 +164,7 @@ impl<T, U, Out, W> OverSamples<T, U, Out, W> {
         self.stretch = stretch;
         let batch = self.members.take();
         if let Some(Marked { value: Ok(samples), .. }) = &batch {
-            self.counters.samples.store(samples.len(), Relaxed);
+            self.taken.handle.counters().samples.store(samples.len(), Relaxed);
         }
         self.taken.empty -= usize::from(batch.is_none() && self.gathered.is_empty());
         let mut batch = batch.unwrap_or_else(|| Marked::unmarked(value.map(|_| Vec::new()), trace));
@@ -182,9 +173,8 @@ impl<T, U, Out, W> OverSamples<T, U, Out, W> {
         }
         let digest = self.gathered.iter().fold(Digest::default(), |sum, bad| bad.trace.add_to(sum));
         let (digest, resumed) = (digest.finish(), std::mem::take(&mut self.resumed));
-        if resumed.given > 0
-            && (resumed.digest != Some(digest) || resumed.given > self.gathered.len() as u64)
-        {
+        let differs = resumed.digest != Some(digest) || resumed.given > self.gathered.len() as u64;
+        if resumed.given > 0 && differs {
             return Err(changed());
         }
         let before = std::mem::replace(&mut self.before, mark.clone());
@@ -192,11 +182,8 @@ impl<T, U, Out, W> OverSamples<T, U, Out, W> {
             bad.mark = Mark::new(Inside { before: before.clone(), digest }, given);
         }
         self.gathered.drain(..resumed.given as usize);
-        self.gathered.push(Marked {
-            trace,
-            mark: Mark::new(Inside { before: mark, digest }, 0),
-            ..batch
-        });
+        let mark = Mark::new(Inside { before: mark, digest }, 0);
+        self.gathered.push(Marked { trace, mark, ..batch });
         self.outputs = std::mem::take(&mut self.gathered).into_iter();
         Ok(())
     }

@@ -7,9 +7,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
-use crate::pipeline::checkpoint::position::{Position, Replay, State};
-use crate::pipeline::checkpoint::snapshot::{is_small, to_value};
-use crate::pipeline::run::mark::{Anchor, Mark};
+use crate::pipeline::checkpoint::{Position, Replay, State, is_small, to_value};
+use crate::pipeline::run::{Anchor, Mark};
 
 /// A large snapshot is followed by so many times as long without one. So copying takes a fixed share of
 /// the time, however large the state grows, and a resume redoes about as much work as so many copies.
@@ -70,15 +69,12 @@ impl Snapshots {
 
     /// Takes a snapshot at `input`, `given` outputs after the last, if it can. It then returns that last one.
     #[inline]
-    pub fn take<S>(
+    pub fn take<S: Serialize + DeserializeOwned + Send + Sync + 'static>(
         &mut self,
         given: u64,
         input: &Mark,
         state: impl Fn() -> Option<S>,
-    ) -> Option<Mark>
-    where
-        S: Serialize + DeserializeOwned + Send + Sync + 'static,
-    {
+    ) -> Option<Mark> {
         let (state, large, earlier) = match &mut self.spacing {
             None => (state()?, None, 0),
             Some(spacing) => {
@@ -134,11 +130,8 @@ pub(crate) struct Inside {
 impl Anchor for Inside {
     fn write(&self, given: u64, position: &mut Position) -> Result<()> {
         self.before.write(position)?;
-        position.push(State::Stage(Replay {
-            given,
-            digest: (given > 0).then_some(self.digest),
-            ..Replay::default()
-        }));
+        let digest = (given > 0).then_some(self.digest);
+        position.push(State::Stage(Replay { given, digest, ..Replay::default() }));
         Ok(())
     }
 }

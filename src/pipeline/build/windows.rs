@@ -1,19 +1,18 @@
 //! Stages that make their outputs of a whole window of inputs.
 
+use std::sync::Arc;
+
+use super::endless::{Drops, MANY};
+use super::resumable::Resumable;
 use crate::error::Result;
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::endless::{Drops, MANY};
-use crate::pipeline::build::resumable::Resumable;
-use crate::pipeline::plan::info::{Fillers, Runs, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::plan::{Fillers, Length, Runs, StageInfo};
+use crate::pipeline::run::{Marked, StageHandle};
 use crate::random::rng::SeededRng;
 use crate::stage::Context;
 use crate::stats::counters::Role;
 use crate::stream::bytes::Weight;
 use crate::stream::window::{Arrange, EachWindow, Windows};
-use std::sync::Arc;
 
 /// Sorting or shuffling more items than this is worth a trip to a worker.
 pub(crate) const LARGE: usize = 1024;
@@ -51,9 +50,7 @@ pub(crate) fn sorted_by<K: Ord, T>(keys: Vec<K>, items: Vec<T>) -> impl Iterator
     let mut order: Vec<(K, usize)> = keys.into_iter().zip(0..).collect();
     order.sort_unstable();
     let mut items: Vec<Option<T>> = items.into_iter().map(Some).collect();
-    order
-        .into_iter()
-        .map(move |(key, at)| (key, items[at].take().expect("each place is listed once")))
+    order.into_iter().map(move |(key, at)| (key, items[at].take().expect("it is listed once")))
 }
 
 /// Divides the `bytes` of a window's inputs among outputs that were made anew, and have no weight.

@@ -15,6 +15,7 @@ const SAMPLERS: &str = "sequential random with_replacement weighted weighted_wit
 const READERS: &str = "lines jsonl csv parquet parquet_tables arrow arrow_tables webdataset \
     tfrecord arrays";
 const MIXES: &str = "mix interleave";
+const SOURCES: [&str; 4] = [SAMPLERS, READERS, MIXES, "source"];
 
 /// Rewrites the positions in a checkpoint, unless they do not fit its stages.
 pub(super) fn upgrade(checkpoint: &mut Value) -> Option<()> {
@@ -36,9 +37,7 @@ fn first_tag(tags: &[String]) -> Option<usize> {
     let mut missing = 1;
     tags.iter().rposition(|tag| {
         missing += i32::from(is_one_of("zip chain", tag));
-        missing -= i32::from(
-            [SAMPLERS, READERS, MIXES, "source"].iter().any(|names| is_one_of(names, tag)),
-        );
+        missing -= i32::from(SOURCES.iter().any(|names| is_one_of(names, tag)));
         missing == 0
     })
 }
@@ -66,9 +65,8 @@ impl Scopes {
             let state = old.next()?;
             let field = |name: &str| state.get(name);
             let replay = |snapshot: &Value| {
-                Some(
-                    json!({"stage": {"snapshot": snapshot, "given": field("given")?, "digest": field("digest")?}}),
-                )
+                let (given, digest) = (field("given")?, field("digest")?);
+                Some(json!({"stage": {"snapshot": snapshot, "given": given, "digest": digest}}))
             };
             let snapshot = |snapshot| json!({"stage": {"snapshot": snapshot, "given": 0}});
             new.push(match tag.split('(').next()? {

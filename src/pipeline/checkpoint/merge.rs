@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::identity::are_same;
 use super::position::{Position, State};
-use super::stored::{Checkpoint, Content, Part, Sharing};
+use super::stored::{Checkpoint, Content, Part, Scoped, Sharing};
 use crate::error::{Error, Result};
 use crate::pipeline::ranks::Replica;
 
@@ -84,9 +84,8 @@ impl Content {
     }
 
     fn own_part(&self, replica: Replica) -> Option<&Part> {
-        self.parts
-            .iter()
-            .find(|part| part.rank == replica.rank() && self.world == replica.world_size())
+        let own = self.parts.iter().find(|part| part.rank == replica.rank());
+        own.filter(|_| self.world == replica.world_size())
     }
 
     /// The rank that has come furthest, of those still running if there are any.
@@ -96,33 +95,25 @@ impl Content {
     }
 
     fn check_same_run(&self, other: &Self) -> Result<()> {
-        let data_differs = self
-            .data
-            .iter()
-            .any(|(scope, data)| other.data.get(scope).is_some_and(|other| !are_same(other, data)));
-        let mut stages = self.stages.iter().zip(&other.stages);
-        let stages_differ = self.stages.len() != other.stages.len()
-            || stages.any(|(one, other)| one.0 != other.0 || !are_same(one.1, other.1));
-        let differences = [
-            (self.seed != other.seed, format!("seeds ({} and {})", self.seed, other.seed)),
-            (
-                self.world != other.world,
-                format!("world sizes ({} and {})", self.world, other.world),
-            ),
-            (
-                self.order != other.order,
-                format!("order versions ({} and {})", self.order, other.order),
-            ),
-            (self.epoch != other.epoch, format!("epochs ({} and {})", self.epoch, other.epoch)),
-            (stages_differ || self.sharing != other.sharing, "stages".into()),
-            (data_differs, "data".into()),
+        let numbers = [
+            ("seeds", self.seed, other.seed),
+            ("world sizes", self.world as u64, other.world as u64),
+            ("order versions", self.order, other.order),
+            ("epochs", self.epoch, other.epoch),
         ];
-        match differences.into_iter().find(|(differs, _)| *differs) {
-            Some((_, what)) => Err(Error::checkpoint(format!(
-                "the checkpoints have different {what}: merge those that the ranks of one run took at one step"
-            ))),
-            None => Ok(()),
-        }
+        let differs = |ours: &Scoped, theirs: &Scoped| {
+            ours.iter().any(|(scope, ours)| theirs.get(scope).is_some_and(|it| !are_same(it, ours)))
+        };
+        let is_alike = self.sharing == other.sharing && self.stages.keys().eq(other.stages.keys());
+        let what = match numbers.into_iter().find(|(_, ours, theirs)| ours != theirs) {
+            Some((what, ours, theirs)) => format!("{what} ({ours} and {theirs})"),
+            None if !is_alike || differs(&self.stages, &other.stages) => "stages".into(),
+            None if differs(&self.data, &other.data) => "data".into(),
+            None => return Ok(()),
+        };
+        Err(Error::checkpoint(format!(
+            "the checkpoints have different {what}: merge those that the ranks of one run took at one step"
+        )))
     }
 
     /// The parts are sorted by rank.

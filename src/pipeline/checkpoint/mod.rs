@@ -6,3 +6,8 @@ mod merge;
 pub(crate) mod position;
 pub(crate) mod snapshot;
 pub(crate) mod stored;
+
+pub(crate) use position::{Given, LaneState, LanesState, MixState, Pass, Position, Replay, State};
+pub(crate) use snapshot::{from_value, is_small, to_value};
+pub use stored::Checkpoint;
+pub(crate) use stored::{Content, ORDER, Part, Scoped, Sharing};

@@ -128,12 +128,10 @@ impl Checkpoint {
         let path = path.as_ref();
         let read = || {
             let file = BufReader::new(File::open(path).map_err(Error::fatal)?);
-            Self::from_value(serde_json::from_reader(file).map_err(
-                |error| match error.is_io() {
-                    true => Error::fatal(error),
-                    false => damaged(error),
-                },
-            )?)
+            match serde_json::from_reader(file) {
+                Err(error) if error.is_io() => Err(Error::fatal(error)),
+                value => Self::from_value(value.map_err(damaged)?),
+            }
         };
         read().map_err(|error| error.context(path.display()))
     }
@@ -175,11 +173,7 @@ impl Checkpoint {
                     (Some(was), None) => format!("this one lacks {was}"),
                     (None, _) => format!("this one adds {}", now[at]),
                 };
-                let within = if scope.is_empty() {
-                    String::new()
-                } else {
-                    format!("in source \"{scope}\" ")
-                };
+                let within = if scope.is_empty() { "" } else { &format!("in source \"{scope}\" ") };
                 // A sampler's tag holds the size of its data.
                 let is_data = at == 0 || then.get(at).is_some_and(|tag| tag.starts_with("fetch("));
                 let or_data = if is_data { " or other data" } else { "" };
@@ -258,11 +252,9 @@ impl Checkpoint {
                 .ok_or_else(|| damaged("its position does not fit its stages"))?;
         }
         let content: Content = serde_json::from_value(value).map_err(damaged)?;
-        if content.parts.is_empty() {
-            Err(damaged("it holds no position"))
-        } else {
-            Ok(Self(content))
-        }
+        (!content.parts.is_empty())
+            .then_some(Self(content))
+            .ok_or_else(|| damaged("it holds no position"))
     }
 }
 
@@ -291,9 +283,8 @@ fn checksum(value: &Value) -> String {
             Value::String(text) => digest.word(4).bytes(text.as_bytes()),
             Value::Array(items) => items.iter().fold(digest.word(5).word(items.len() as u64), add),
             Value::Object(fields) => {
-                let each = fields
-                    .iter()
-                    .map(|(key, value)| add(Digest::default().bytes(key.as_bytes()), value));
+                let key = |key: &str| Digest::default().bytes(key.as_bytes());
+                let each = fields.iter().map(|(name, value)| add(key(name), value));
                 digest.word(6).word(each.map(Digest::finish).fold(0, u64::wrapping_add))
             }
         }

@@ -126,9 +126,9 @@ pub(crate) type SizeOf = Arc<dyn Fn(&dyn Any) -> Option<usize> + Send + Sync>;
 /// What a stage sets for one of its inputs, apart from the whole pipeline.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Pin {
-    pub has_seed: bool,
+    pub seed: Option<u64>,
     /// What is added to the epoch.
-    pub epoch: u64,
+    pub epoch: Option<u64>,
 }
 
 /// What a stage makes of the order of its input, which decides whether readers shuffle files.
@@ -218,14 +218,23 @@ impl StageInfo {
 
     /// A stage that checkpoints record, as `name(arguments)`.
     pub fn tagged(name: &str, arguments: impl std::fmt::Display) -> Self {
-        Self::new(name)
-            .paced(Pace::Own)
-            .with(|it| it.saved.tag = Some(format!("{name}({arguments})")))
+        let tag = Some(format!("{name}({arguments})"));
+        Self::new(name).paced(Pace::Own).with(|it| it.saved.tag = tag)
     }
 
     /// A tagged stage whose output depends on the order of its input.
     pub fn ordered(name: &str, arguments: impl std::fmt::Display) -> Self {
         Self::tagged(name, arguments).with(|it| it.draws.order = Order::Needs)
+    }
+
+    /// Whether checkpoints record it under this name.
+    pub fn is(&self, name: &str) -> bool {
+        self.saved.tag.as_ref().is_some_and(|tag| tag.split('(').next() == Some(name))
+    }
+
+    /// The number of lanes that it splits the data into.
+    pub fn lanes(&self) -> Option<usize> {
+        self.ranks.split?.lanes
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {

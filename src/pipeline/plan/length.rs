@@ -13,12 +13,13 @@ pub(crate) enum Length {
 }
 
 impl Length {
+    pub fn known(self) -> Option<u64> {
+        if let Self::Exactly(len) = self { Some(len) } else { None }
+    }
+
     /// Changes a known length. One that overflows becomes unknown.
     pub fn map(self, f: impl FnOnce(u64) -> Option<u64>) -> Self {
-        match self {
-            Self::Exactly(len) => f(len).map_or(Self::Unknown, Self::Exactly),
-            other => other,
-        }
+        self.known().map_or(self, |len| f(len).map_or(Self::Unknown, Self::Exactly))
     }
 
     /// The length after a stage that gives any number of outputs for its inputs.
@@ -48,9 +49,8 @@ impl Share {
 
     /// Each lane's part of a source's length, which is only known if all have the same.
     pub fn of(self, length: Length) -> Length {
-        length.map(|len| {
-            len.checked_div(self.lanes as u64).filter(|part| part * self.lanes as u64 == len)
-        })
+        let lanes = self.lanes as u64;
+        length.map(|len| len.checked_div(lanes).filter(|part| part * lanes == len))
     }
 }
 

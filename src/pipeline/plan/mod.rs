@@ -4,3 +4,9 @@ pub(crate) mod info;
 pub(crate) mod length;
 pub(crate) mod origins;
 pub(crate) mod passes;
+
+pub(crate) use info::{
+    End, Fillers, Order, Pace, Pin, Runs, Saved, SizeOf, Sizes, Split, StageInfo, listed,
+};
+pub(crate) use length::{Length, LengthOf, Share};
+pub(crate) use origins::{EarlyOrigins, OriginAccess};

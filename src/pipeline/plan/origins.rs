@@ -2,7 +2,7 @@
 
 use std::any::{Any, TypeId};
 
-use crate::error::origin::Origin;
+use crate::error::Origin;
 
 /// Reaches the origins that one `with_origin` has put inside the items.
 #[derive(Clone, Copy)]

@@ -1,8 +1,7 @@
 //! How many samples a pipeline's batches hold, for a trainer that shares them among devices.
 
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::info::Sizes;
-use crate::pipeline::plan::length::{Length, Share};
+use crate::pipeline::plan::{Share, Sizes};
 
 /// What is known of one pass without reading it.
 #[derive(Clone, Copy)]
@@ -18,12 +17,10 @@ pub(crate) struct Items {
 impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn items(&self) -> Items {
         let replica = self.settings.replica().ok();
-        let is_tagged =
-            |tag: &Option<String>, name| tag.as_ref().is_some_and(|t| t.starts_with(name));
         let (mut at, mut ranks) = (self.plan.stages.len() - 1, 1);
         let size = loop {
             let stage = &self.plan.stages[at];
-            if is_tagged(&stage.saved.tag, "shard(") {
+            if stage.is("shard") {
                 ranks = replica.map_or(1, |replica| replica.world_size());
             }
             match (stage.ranks.sizes, stage.inputs.first()) {
@@ -33,20 +30,10 @@ impl<T: Send + 'static> Pipeline<T> {
             }
         };
         let last = self.plan.last_batch.as_ref().zip(replica);
-        let missing = match last.map(|(last, replica)| last(Share { replica, lanes: 1 })) {
-            Some(Length::Exactly(last)) => size.saturating_sub(last as usize),
-            _ => 0,
-        };
-        Items {
-            size,
-            count: self
-                .len()
-                .map(|len| (len as usize).saturating_mul(size).saturating_sub(missing)),
-            can_regroup: self
-                .plan
-                .stages
-                .last()
-                .is_some_and(|last| is_tagged(&last.saved.tag, "batch(")),
-        }
+        let last = last.and_then(|(last, replica)| last(Share { replica, lanes: 1 }).known());
+        let missing = last.map_or(0, |last| size.saturating_sub(last as usize));
+        let count = |len: u64| (len as usize).saturating_mul(size).saturating_sub(missing);
+        let can_regroup = self.stages().last().is_some_and(|last| last.is("batch"));
+        Items { size, count: self.len().map(count), can_regroup }
     }
 }

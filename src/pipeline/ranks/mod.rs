@@ -6,6 +6,7 @@ pub(crate) mod lane;
 mod launcher;
 mod replica;
 
+pub(crate) use lane::{Lane, gcd};
 pub use replica::Replica;
 
 /// What [`shard`](crate::Pipeline::shard) and [`deal`](crate::Pipeline::deal) do with the items

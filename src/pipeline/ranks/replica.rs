@@ -1,7 +1,7 @@
 //! Which of the training processes this is.
 
-use crate::error::{Error, Result};
-use crate::pipeline::ranks::launcher;
+use super::launcher;
+use crate::error::{Result, positive, require};
 use crate::system::slurm;
 
 /// One of the data-parallel ranks that share a pipeline's data.
@@ -33,13 +33,13 @@ impl Replica {
     ///
     /// If the rank is outside the world.
     pub fn new(rank: usize, world_size: usize) -> Result<Self> {
-        match world_size.checked_sub(1) {
-            Some(last) if rank <= last => Ok(Self { rank, world_size }),
-            Some(last) => Err(Error::setup(format!(
-                "rank {rank} is outside a world of {world_size}: ranks count from 0 to {last}"
-            ))),
-            None => Err(Error::setup("the world size is 0, but must be at least 1")),
-        }
+        positive("the world size", world_size)?;
+        let last = world_size - 1;
+        require!(
+            rank <= last,
+            "rank {rank} is outside a world of {world_size}: ranks count from 0 to {last}"
+        )?;
+        Ok(Self { rank, world_size })
     }
 
     /// The rank that the launcher gave this process, or the only one if there is no launcher.

@@ -7,15 +7,15 @@ use std::task::{Context, Poll, ready};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::task::JoinHandle;
 
+use super::handle::{StageHandle, Start};
+use super::list::list;
+use super::mark::Marked;
+use super::shared::Run;
 use crate::data::pool::BufferPool;
 use crate::error::{Error, Result};
-use crate::pipeline::checkpoint::stored::Scoped;
-use crate::pipeline::plan::info::Runs;
-use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::list::{List, list};
-use crate::pipeline::run::mark::Marked;
-use crate::pipeline::run::opener::Opener;
-use crate::pipeline::run::shared::Run;
+use crate::pipeline::definition::Plan;
+use crate::pipeline::plan::Runs;
+use crate::pipeline::settings::Settings;
 use crate::stats::counters::Role;
 use crate::stream::buffer::Controller;
 use crate::stream::flow::{BoxFlow, Polled};
@@ -39,34 +39,26 @@ enum State<T> {
 }
 
 impl<T: Send + 'static> Driver<T> {
-    /// Lists the sources, checks them against `identities`, and opens the stages, all on a task.
-    pub fn start(
-        opener: Opener<T>,
-        lists: Vec<Option<List>>,
-        start: Start,
-        identities: Scoped,
-        dedicated: bool,
-    ) -> Result<Self> {
-        let runtime = dedicated.then(|| own_runtime(&start.handle.run)).transpose()?;
+    /// Lists the sources, checks them against the checkpoint, and opens the stages, all on a task.
+    pub fn start(plan: &Plan<T>, settings: &Settings, start: Start) -> Result<Self> {
+        let run = start.handle.run.clone();
+        let runtime = settings.dedicated_runtime.then(|| own_runtime(&run)).transpose()?;
         let handle = match &runtime {
             Some(runtime) => runtime.handle().clone(),
             None => Handle::try_current().map_err(|_| {
                 Error::setup("the pipeline was polled outside a tokio runtime: use `blocking()` or `dedicated_runtime()`")
             })?,
         };
-        let run = start.handle.run.clone();
+        let (opener, lists) = (plan.opener.clone(), plan.lists.clone());
+        let identities = settings.resume.as_ref().map(|it| it.0.data.clone()).unwrap_or_default();
         run.task_threads.get_or_init(|| handle.metrics().num_workers());
         let opening = handle.spawn(async move {
             let handle = start.handle.clone();
             list(&handle.run, &lists, &identities).await?;
             Ok(read_ahead(opener.open(start)?, &handle, 1))
         });
-        Ok(Self {
-            state: Mutex::new(State::Opening(opening)),
-            run,
-            runtime,
-            _buffers: BufferPool::hold(),
-        })
+        let state = Mutex::new(State::Opening(opening));
+        Ok(Self { state, run, runtime, _buffers: BufferPool::hold() })
     }
 
     #[inline]
@@ -77,14 +69,12 @@ impl<T: Send + 'static> Driver<T> {
             match state {
                 State::Open(flow) => return flow.poll_item(cx),
                 State::Dropped => return Poll::Ready(None),
-                State::Opening(task) => match ready!(Pin::new(task).poll(cx)) {
-                    Ok(flow) => *state = State::Open(flow?),
-                    Err(lost) => {
-                        let error =
-                            lost.try_into_panic().map_or_else(|_| runtime_gone(), Error::panic);
-                        return Poll::Ready(Some(Err(error)));
-                    }
-                },
+                State::Opening(task) => {
+                    let opened = ready!(Pin::new(task).poll(cx)).map_err(|lost| {
+                        lost.try_into_panic().map_or_else(|_| runtime_gone(), Error::panic)
+                    });
+                    *state = State::Open(opened??);
+                }
             }
         }
     }
@@ -124,10 +114,8 @@ impl<T> Drop for Driver<T> {
     fn drop(&mut self) {
         if !self.run.process.is_current() {
             // Stopping the parent's tasks would take their locks.
-            return std::mem::forget((
-                std::mem::replace(&mut self.state, State::Dropped.into()),
-                self.runtime.take(),
-            ));
+            let state = std::mem::replace(&mut self.state, State::Dropped.into());
+            return std::mem::forget((state, self.runtime.take()));
         }
         // Workers see this at once, whereas an aborted task lives until its runtime next runs.
         self.run.close();

@@ -4,21 +4,17 @@ use std::fmt::Write;
 
 use super::shared::{Node, Run};
 use crate::error::{Error, Printable};
-use crate::pipeline::checkpoint::stored::Sharing;
-use crate::pipeline::plan::info::{End, Runs, Split};
-use crate::pipeline::plan::passes::sharing::sharing;
+use crate::pipeline::checkpoint::Sharing;
+use crate::pipeline::plan::passes::sharing::{sharing, splits};
+use crate::pipeline::plan::{End, Runs};
 use crate::stream::concurrency::{Concurrency, PrefetchDepth};
 
 impl Run {
     /// `fault` is what keeps it from running.
     pub(crate) fn explain(&self, fault: Option<Error>, is_replicated: bool) -> String {
         let titles = Vec::from_iter(self.nodes.iter().map(title));
-        let width = titles
-            .iter()
-            .map(|title| title.chars().count())
-            .filter(|&len| len <= 40)
-            .max()
-            .unwrap_or(0);
+        let widths = titles.iter().map(|title| title.chars().count());
+        let width = widths.filter(|&width| width <= 40).max().unwrap_or(0);
         let stage = |(at, title)| format!("{:>2}. {title:width$}  {}", at + 1, self.work(at));
         let mut lines = Vec::from_iter(titles.iter().enumerate().map(stage));
         if !self.nodes.last().is_some_and(|last| last.stage.execution.runs.prefetches()) {
@@ -40,9 +36,7 @@ impl Run {
     fn work(&self, at: usize) -> String {
         let Node { stage, is_shuffled, .. } = &self.nodes[at];
         let mut notes = vec![match &stage.execution.runs {
-            _ if stage.ranks.split.is_some_and(|split| split.lanes.is_some()) => {
-                "runs each lane on a task".into()
-            }
+            _ if stage.lanes().is_some() => "runs each lane on a task".into(),
             Runs::Inline | Runs::OwnSource => "runs on the task that polls it".into(),
             Runs::Reader { shuffles: Some(true) } => "shuffles its files".into(),
             Runs::Reader { shuffles: None } if *is_shuffled => {
@@ -64,37 +58,33 @@ impl Run {
             Runs::PrefetchBytes(bytes) => format!("holds up to {bytes} bytes"),
         }];
         if stage.inputs.len() > 1 {
-            let inputs =
-                Vec::from_iter(stage.inputs.iter().map(|back| (at + 1 - back).to_string()));
-            notes.push(format!("reads stages {}", inputs.join(", ")));
+            let inputs = stage.inputs.iter().map(|back| (at + 1 - back).to_string());
+            notes.push(format!("reads stages {}", Vec::from_iter(inputs).join(", ")));
         }
-        notes.extend(
-            (self.copies(at) > 1)
-                .then(|| format!("runs in {} lanes on this rank", self.copies(at))),
-        );
-        notes.extend(
-            stage
-                .ranks
-                .split
-                .map(|split| format!("splits the data among the ranks, {}", ending(split))),
-        );
+        let lanes = self.copies(at);
+        notes.extend((lanes > 1).then(|| format!("runs in {lanes} lanes on this rank")));
+        let end = stage.ranks.split.map(|split| match split.end {
+            End::Together => "end at one step",
+            End::Vote => "end by a vote",
+            End::Uneven | End::Apart | End::Unplanned => "may end at different steps",
+        });
+        notes.extend(end.map(|end| format!("splits the data among the ranks, which {end}")));
         notes.join("; ")
     }
 
     fn resumes(&self, is_replicated: bool) -> String {
         let stages = Vec::from_iter(self.nodes.iter().map(|node| node.stage.clone()));
         if let Some((name, why)) =
-            stages.iter().find_map(|stage| Some((&stage.name, stage.saved.unresumable?)))
+            stages.iter().find_map(|it| Some(&it.name).zip(it.saved.unresumable))
         {
             return format!("there are none, because of \"{name}\": {why}");
         }
-        let splits = || stages.iter().filter_map(|stage| stage.ranks.split);
-        let shared = splits().filter_map(|split| split.lanes.or(split.batch));
+        let shared = splits(&stages).filter_map(|split| split.lanes.or(split.batch));
         let shared =
             Vec::from_iter(shared.map(|count| format!(" that divides {count}"))).join(" and");
         match sharing(&stages) {
             _ if is_replicated => "they resume on any rank, since each has all the data".into(),
-            _ if splits().next().is_none() => {
+            _ if splits(&stages).next().is_none() => {
                 "they resume on one rank, since no stage splits the data".into()
             }
             Sharing::Any => format!("that of any rank resumes on any number of ranks{shared}"),
@@ -121,12 +111,4 @@ fn limits(who: &str, Concurrency { workers, in_flight }: Concurrency) -> String 
     let [workers, items] =
         [workers, in_flight].map(|limit| limit.map_or("Auto".into(), |limit| limit.to_string()));
     format!("{who}: {workers}; items in flight: {items}")
-}
-
-fn ending(split: Split) -> &'static str {
-    match split.end {
-        End::Together => "which end at one step",
-        End::Vote => "which end by a vote",
-        End::Uneven | End::Apart | End::Unplanned => "which may end at different steps",
-    }
 }

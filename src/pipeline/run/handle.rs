@@ -5,11 +5,10 @@ use std::sync::Arc;
 use super::mark::{Mark, Marked};
 use super::shared::{Node, Run};
 use super::watch::{Noted, Subject};
-use crate::error::origin::{Origin, Trace};
-use crate::error::{BoxError, Error, ErrorKind, Result, catch_panic};
-use crate::pipeline::checkpoint::position::Position;
+use crate::error::{BoxError, Error, ErrorKind, Origin, Result, Trace, catch_panic};
+use crate::pipeline::checkpoint::Position;
 use crate::pipeline::plan::passes::fillers::lost;
-use crate::pipeline::ranks::lane::Lane;
+use crate::pipeline::ranks::Lane;
 use crate::random::rng::Key;
 use crate::stage::Context;
 use crate::stats::counters::Counters;
@@ -80,17 +79,10 @@ impl StageHandle {
         let source = self.node().first_source + usize::from(trace.source);
         let source = self.run.sources[source.min(self.run.sources.len() - 1)];
         let Node { stage, listing, .. } = &self.run.nodes[source];
-        let file =
-            listing.get().and_then(|listing| listing.files.get(trace.shard as usize)).cloned();
+        let file = listing.get().and_then(|it| it.files.get(trace.shard as usize)).cloned();
         let (file, counted_from) = file.map_or((None, 0), |(name, from)| (Some(name), from));
-        Origin {
-            source: stage.name.clone(),
-            file,
-            counted_from,
-            unit: stage.report.unit.unwrap_or("record"),
-            trace: *trace,
-            samples: Vec::new(),
-        }
+        let (source, unit) = (stage.name.clone(), stage.report.unit.unwrap_or("record"));
+        Origin { source, file, counted_from, unit, trace: *trace, samples: Vec::new() }
     }
 
     /// Puts this stage and a record on an error, and counts it if it is a new bad record.
@@ -169,11 +161,8 @@ impl Start {
 
     /// The start of input number `which`, which takes over what is left of the position.
     pub fn input(&mut self, which: usize) -> Self {
-        Self {
-            handle: self.handle.input(which),
-            position: std::mem::take(&mut self.position),
-            ..*self
-        }
+        let position = std::mem::take(&mut self.position);
+        Self { handle: self.handle.input(which), position, ..*self }
     }
 
     /// A copy for a stage to keep. The position can hold large states.

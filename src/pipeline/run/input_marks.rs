@@ -5,9 +5,9 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::mark::{Anchor, Mark};
 use crate::error::Result;
-use crate::pipeline::checkpoint::position::{Position, State};
-use crate::pipeline::run::mark::{Anchor, Mark};
+use crate::pipeline::checkpoint::{Position, State};
 use crate::system::sync::lock;
 
 type ToState<C> = Arc<dyn Fn(&[&C]) -> Result<State> + Send + Sync>;

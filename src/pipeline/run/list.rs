@@ -8,8 +8,8 @@ use futures::future::BoxFuture;
 use super::handle::StageHandle;
 use super::shared::{Listing, Node, Run};
 use crate::error::{Error, Result};
+use crate::pipeline::checkpoint::Scoped;
 use crate::pipeline::checkpoint::identity::is_same;
-use crate::pipeline::checkpoint::stored::Scoped;
 
 /// It is also told the identity in the checkpoint, if the run resumes.
 pub(crate) type List =
@@ -29,7 +29,7 @@ pub(crate) async fn list(run: &Arc<Run>, lists: &[Option<List>], saved: &Scoped)
         if let Some(then) = then.filter(|then| !is_same(then, now)) {
             let message = format!(
                 "the data has changed: the checkpoint has [{then}], and there is now [{now}]; \
-                     restore the data, or start afresh"
+                 restore the data, or start afresh"
             );
             return Err(Error::checkpoint(message).in_stage(&stage.name));
         }

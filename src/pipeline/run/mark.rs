@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::error::Result;
-use crate::error::origin::Trace;
-use crate::pipeline::checkpoint::position::{Position, State};
+use crate::error::{Result, Trace};
+use crate::pipeline::checkpoint::{Position, State};
 use crate::stream::bytes::Weight;
 
 /// What flows between the stages of a pipeline.
@@ -122,7 +121,11 @@ impl Mark {
     }
 
     pub fn write(&self, position: &mut Position) -> Result<()> {
-        write(&self.anchor, self.offset, position)
+        match &self.anchor {
+            Some(anchor) => anchor.write(self.offset, position)?,
+            None => position.push(State::Sampler(self.offset)),
+        }
+        Ok(())
     }
 
     pub fn position(&self) -> Result<Position> {
@@ -130,14 +133,6 @@ impl Mark {
         self.write(&mut position)?;
         Ok(position)
     }
-}
-
-fn write(anchor: &Option<Arc<dyn Anchor>>, offset: u64, position: &mut Position) -> Result<()> {
-    match anchor {
-        Some(anchor) => anchor.write(offset, position)?,
-        None => position.push(State::Sampler(offset)),
-    }
-    Ok(())
 }
 
 impl Anchor for (Mark, State) {
@@ -190,18 +185,15 @@ impl Layer {
 
     #[inline]
     fn add(&mut self, mark: &mut Mark, base: u64, follows_offset: bool) {
-        let address =
-            |anchor: &Option<Arc<dyn Anchor>>| anchor.as_ref().map(|a| Arc::as_ptr(a).cast::<()>());
+        let address = |it: &Option<Arc<dyn Anchor>>| it.as_ref().map(|it| Arc::as_ptr(it).addr());
+        let fits =
+            |last: &Layered| last.base == base && address(&last.below) == address(&mark.anchor);
         let layered = match &self.last {
-            Some(last) if last.base == base && address(&last.below) == address(&mark.anchor) => {
-                last
+            Some(last) if fits(last) => last,
+            _ => {
+                let (below, to_state) = (mark.anchor.take(), self.to_state.clone());
+                self.last.insert(Arc::new(Layered { below, base, follows_offset, to_state }))
             }
-            _ => self.last.insert(Arc::new(Layered {
-                below: mark.anchor.take(),
-                base,
-                follows_offset,
-                to_state: self.to_state.clone(),
-            })),
         };
         mark.anchor = Some(layered.clone());
     }
@@ -209,7 +201,7 @@ impl Layer {
 
 impl Anchor for Layered {
     fn write(&self, offset: u64, position: &mut Position) -> Result<()> {
-        write(&self.below, offset, position)?;
+        Mark { anchor: self.below.clone(), offset }.write(position)?;
         let step = if self.follows_offset { offset } else { 0 };
         position.push((self.to_state)(self.base.wrapping_add(step)));
         Ok(())

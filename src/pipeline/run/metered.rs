@@ -2,8 +2,8 @@
 
 use std::task::{Context, Poll, ready};
 
+use super::handle::StageHandle;
 use crate::error::{Error, catch_panic};
-use crate::pipeline::run::handle::StageHandle;
 use crate::stats::counters::ItemCount;
 use crate::stats::gauge::{Levels, Meter};
 use crate::stream::flow::{CoopBudget, Flow, Polled};
@@ -41,9 +41,7 @@ impl<F> Metered<F> {
         self.set_awaited(false);
         Poll::Ready(failure.map(|failure| Err(failure.in_stage(self.handle.name()))))
     }
-}
 
-impl<F> Metered<F> {
     /// Polls the stage, unless it has ended or must wait its turn.
     #[inline]
     fn poll<R>(

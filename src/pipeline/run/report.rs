@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::pipeline::plan::info::Runs;
-use crate::pipeline::run::shared::Run;
+use super::shared::Run;
+use crate::pipeline::plan::Runs;
 use crate::stats::bottleneck::{self, Load};
 use crate::stats::counters::{Counters, Role};
 use crate::stats::gauge::Levels;
@@ -105,8 +105,7 @@ impl Run {
                 name: node.stage.name.clone(),
                 role,
                 is_source,
-                is_queue: role == Some(Role::Queue)
-                    || node.stage.ranks.split.is_some_and(|split| split.lanes.is_some()),
+                is_queue: role == Some(Role::Queue) || node.stage.lanes().is_some(),
                 lanes,
                 threads: if is_inline { lanes.min(threads) } else { lanes },
                 workers: node.counters.workers.load(Relaxed),

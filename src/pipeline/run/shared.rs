@@ -5,13 +5,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use super::watch::Watch;
-use crate::error::{Error, Result};
-use crate::pipeline::checkpoint::stored::{ORDER, Scoped};
-use crate::pipeline::plan::info::{Runs, StageInfo};
+use crate::error::{Error, Result, require};
+use crate::pipeline::checkpoint::{ORDER, Scoped};
 use crate::pipeline::plan::passes::downstream::{Downstream, downstream};
 use crate::pipeline::plan::passes::draws::{duplicates, ordinals};
 use crate::pipeline::plan::passes::fillers::{Shown, lost, shown_in_inputs};
 use crate::pipeline::plan::passes::shuffle_files::shuffled;
+use crate::pipeline::plan::{Runs, StageInfo};
 use crate::pipeline::ranks::Replica;
 use crate::pipeline::settings::Settings;
 use crate::stats::counters::{Counters, SourceCounters};
@@ -80,12 +80,9 @@ impl Run {
         let ordinals = ordinals(stages);
         let duplicates = duplicates(stages, &ordinals);
         // Order 1 gave duplicates the same draws, and a run keeps the draws that it began with.
-        let is_affected = stages
-            .iter()
-            .zip(&duplicates)
-            .any(|(stage, &n)| n > 0 && !stage.draws.purpose.is_empty());
-        let order =
-            settings.resume.as_ref().filter(|_| is_affected).map_or(ORDER, |saved| saved.0.order);
+        let is_affected = |at: usize| duplicates[at] > 0 && !stages[at].draws.purpose.is_empty();
+        let saved = settings.resume.as_ref().filter(|_| (0..stages.len()).any(is_affected));
+        let order = saved.map_or(ORDER, |saved| saved.0.order);
         let (fillers, has_fillers) = (shown_in_inputs(stages), replica.world_size() > 1);
         let mut uses = HashMap::<&str, usize>::new();
         let nodes = stages.iter().enumerate().map(|(at, stage)| {
@@ -94,13 +91,13 @@ impl Run {
                 1 => stage.name.clone(),
                 n => format!("{} {n}", stage.name).into(),
             };
-            let source =
-                |name: &Arc<str>| SourceCounters { name: name.clone(), ..Default::default() };
             let counters = |name, sources| {
                 let recording = settings.recording.clone();
                 Arc::new(Counters { name, sources, recording, ..Counters::default() })
             };
-            let own = counters(name.clone(), stage.report.sources.iter().map(source).collect());
+            let names = stage.report.sources.iter().cloned();
+            let mixed = names.map(|name| SourceCounters { name, ..Default::default() });
+            let own = counters(name.clone(), mixed.collect());
             if !stage.report.left_out.is_empty() {
                 own.left_out.get_or_init(|| stage.report.left_out.clone());
             }
@@ -126,17 +123,14 @@ impl Run {
             _ => 0,
         };
         let wanted = stages.iter().map(claim).fold(budget, usize::max);
-        let (cpu, io) = (
-            Pool::until_closed(settings.cpu_budget.unwrap_or(wanted), budget),
-            Pool::until_closed(READ_THREADS, READ_THREADS),
-        );
+
         Arc::new(Self {
             nodes: nodes.collect(),
             sources,
             replica,
             process: Process::current(),
-            cpu,
-            io,
+            cpu: Pool::until_closed(settings.cpu_budget.unwrap_or(wanted), budget),
+            io: Pool::until_closed(READ_THREADS, READ_THREADS),
             task_threads: OnceLock::new(),
             order,
             most_lanes: downstream.iter().map(|after| after.lanes).fold(1, usize::max),
@@ -162,10 +156,13 @@ impl Run {
 
     /// Refuses a world that the stages cannot be shared among.
     pub fn check_ranks(&self) -> Result<()> {
-        self.check(|stage| stage.ranks.split?.problem(self.replica).map(Error::setup))?;
         let world = self.replica.world_size();
+        self.check(|stage| stage.ranks.split?.check(world).err())?;
+        if world == 1 {
+            return Ok(());
+        }
         let hides = |node: &&Node| node.stage.ranks.hides_fillers && !node.downstream.shows_origins;
-        if let Some(split) = self.nodes.iter().find(hides).filter(|_| world > 1) {
+        if let Some(split) = self.nodes.iter().find(hides) {
             return Err(Error::setup(
                 "`Tail::Pad` cannot mark its fillers in the origins of an earlier `with_origin`, because a stage in \
                  between has put those into another type: move `with_origin` after this stage, where \
@@ -173,20 +170,19 @@ impl Run {
             )
             .in_stage(&split.stage.name));
         }
-        for node in self.nodes.iter().filter(|node| world > 1 && node.stage.ranks.origins.is_some())
-        {
+        for node in self.nodes.iter().filter(|node| node.stage.ranks.origins.is_some()) {
             if let Shown::Lost(at) = node.fillers {
                 return Err(lost().in_stage(&self.nodes[at].stage.name));
             }
         }
         let is_whole = |node: &&Node| !node.downstream.is_split && node.stage.ranks.split.is_none();
         match self.sources.iter().map(|&node| &self.nodes[node]).find(is_whole) {
-            Some(whole) if world > 1 => Err(Error::setup(format!(
+            Some(whole) => Err(Error::setup(format!(
                 "each of the {world} ranks would get all of this data: split it with `shard`, `deal` or \
                  `lanes`, or call `replicated()` if that is meant"
             ))
             .in_stage(&whole.stage.name)),
-            _ => Ok(()),
+None => Ok(()),
         }
     }
 
@@ -198,13 +194,11 @@ impl Run {
     /// Refuses a forked child, which has none of the run's threads, and may find its locks held for ever.
     #[inline]
     pub fn check_process(&self) -> Result<()> {
-        match self.process.is_current() {
-            true => Ok(()),
-            false => Err(Error::setup(
-                "this pipeline was started before a fork, and only runs in the parent: take its checkpoint \
-                 before the fork, and resume a `fresh` copy in the child",
-            )),
-        }
+        require!(
+            self.process.is_current(),
+            "this pipeline was started before a fork, and only runs in the parent: take its checkpoint \
+             before the fork, and resume a `fresh` copy in the child"
+        )
     }
 
     /// Whether the pipeline was dropped, and its tasks are about to be.

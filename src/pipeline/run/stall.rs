@@ -44,25 +44,15 @@ impl StallTimer {
 
     /// Starts the wait, unless it has started, and gives the error when it is over.
     pub fn poll(&mut self, run: &Arc<Run>, cx: &mut Context<'_>) -> Poll<Error> {
-        let sleep = match &mut self.sleep {
-            Some(sleep) => sleep,
-            None => {
-                let _inside = self.timers.enter();
-                match catch_panic(|| Box::pin(tokio::time::sleep(self.limit))) {
-                    Ok(sleep) => self.sleep.insert(sleep),
-                    Err(_) => {
-                        return Poll::Ready(Error::setup(
-                            "`stall_limit` needs a runtime with timers",
-                        ));
-                    }
-                }
-            }
-        };
-        sleep.as_mut().poll(cx).map(|()| {
-            // The consumer may be on another clock.
-            let _inside = self.timers.enter();
-            run.stall(self.limit)
-        })
+        // The consumer may be on another clock.
+        let _inside = self.timers.enter();
+        if self.sleep.is_none() {
+            self.sleep = catch_panic(|| Box::pin(tokio::time::sleep(self.limit))).ok();
+        }
+        match &mut self.sleep {
+            Some(sleep) => sleep.as_mut().poll(cx).map(|()| run.stall(self.limit)),
+            None => Poll::Ready(Error::setup("`stall_limit` needs a runtime with timers")),
+        }
     }
 }
 
@@ -70,41 +60,33 @@ impl Run {
     /// Names the oldest call if it has lasted long, and otherwise the first stage that is awaited.
     fn stall(self: &Arc<Self>, limit: Duration) -> Error {
         let stalled = |what: String| {
-            Error::new(
-                ErrorKind::Stalled,
-                format!("no item has come for {limit:?}, the `stall_limit`: {what}"),
-            )
+            let message = format!("no item has come for {limit:?}, the `stall_limit`: {what}");
+            Error::new(ErrorKind::Stalled, message)
         };
-        if let Some(Call { node, subject, began }) = self.watch.as_ref().and_then(Watch::oldest)
+        let oldest = self.watch.as_ref().and_then(Watch::oldest);
+        if let Some(Call { node, subject, began }) = oldest
             && began.elapsed() >= limit / 2
         {
-            let (handle, seconds) =
-                (StageHandle { run: self.clone(), node }, began.elapsed().as_secs_f64());
-            return match subject {
-                Subject::Record(trace) => handle.locate(
-                    stalled(format!("this record has taken {seconds:.2} s so far")),
-                    &trace,
-                ),
-                Subject::File(file) => {
-                    stalled(format!("{file} has given nothing for {seconds:.2} s"))
-                        .in_stage(handle.name())
+            let handle = StageHandle { run: self.clone(), node };
+            let time = format!("{:.2} s", began.elapsed().as_secs_f64());
+            let error = match subject {
+                Subject::Record(trace) => {
+                    handle.locate(stalled(format!("this record has taken {time} so far")), &trace)
                 }
+                Subject::File(file) => stalled(format!("{file} has given nothing for {time}")),
             };
+            return error.in_stage(handle.name());
         }
-        let (mut at, is_awaited) =
-            (self.nodes.len() - 1, |at: usize| self.nodes[at].counters.gauge.now().awaited > 0.5);
-        while let Some(input) = self.nodes[at]
-            .stage
-            .inputs
-            .iter()
-            .map(|back| at - back)
-            .find(|&input| is_awaited(input))
-        {
+        let inputs = |at: usize| self.nodes[at].stage.inputs.iter().map(move |back| at - back);
+        let is_awaited = |&at: &usize| self.nodes[at].counters.gauge.now().awaited > 0.5;
+        let mut at = self.nodes.len() - 1;
+        while let Some(input) = inputs(at).find(is_awaited) {
             at = input;
         }
         let (node, given) = (&self.nodes[at], self.nodes[at].counters.items.get());
-        let what =
-            format!("no one record is stuck, and this stage is awaited after giving {given} items");
-        stalled(what).in_stage(&node.stage.name)
+        stalled(format!(
+            "no one record is stuck, and this stage is awaited after giving {given} items"
+        ))
+        .in_stage(&node.stage.name)
     }
 }

@@ -4,9 +4,10 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use slab::Slab;
 use tokio::time::Instant;
 
-use crate::error::origin::Trace;
+use crate::error::Trace;
 use crate::system::sync::lock;
 
 /// Threads note their calls in different lists, so that they seldom meet at a lock.
@@ -31,16 +32,10 @@ pub(super) struct Call {
     pub began: Instant,
 }
 
-#[derive(Default)]
-struct Calls {
-    slots: Vec<Option<Call>>,
-    free: Vec<usize>,
-}
-
 /// The calls that are under way in a run.
 pub(crate) struct Watch {
     pub limit: Duration,
-    lists: [Mutex<Calls>; LISTS],
+    lists: [Mutex<Slab<Call>>; LISTS],
 }
 
 impl Watch {
@@ -51,31 +46,21 @@ impl Watch {
     #[cold]
     pub(super) fn note(&self, node: usize, subject: Subject) -> Noted<'_> {
         let list = &self.lists[LIST.with(|at| *at)];
-        let mut calls = lock(list);
-        let slot = calls.free.pop().unwrap_or_else(|| {
-            calls.slots.push(None);
-            calls.slots.len() - 1
-        });
-        calls.slots[slot] = Some(Call { node, subject, began: Instant::now() });
-        Noted(list, slot)
+        Noted(list, lock(list).insert(Call { node, subject, began: Instant::now() }))
     }
 
     pub(super) fn oldest(&self) -> Option<Call> {
-        let oldest = |list| {
-            lock::<Calls>(list).slots.iter().flatten().min_by_key(|call| call.began).cloned()
-        };
-        self.lists.iter().filter_map(oldest).min_by_key(|call| call.began)
+        let calls = self.lists.iter().flat_map(|list| lock(list).clone());
+        calls.map(|(_, call)| call).min_by_key(|call| call.began)
     }
 }
 
 /// Keeps a call in its list for as long as it lives.
-pub(crate) struct Noted<'a>(&'a Mutex<Calls>, usize);
+pub(crate) struct Noted<'a>(&'a Mutex<Slab<Call>>, usize);
 
 impl Drop for Noted<'_> {
     #[inline(never)]
     fn drop(&mut self) {
-        let mut calls = lock(self.0);
-        calls.slots[self.1] = None;
-        calls.free.push(self.1);
+        lock(self.0).remove(self.1);
     }
 }

@@ -5,9 +5,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll};
 
+use super::handle::StageHandle;
+use super::mark::Marked;
 use crate::error::Result;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::Marked;
 use crate::stream::bytes::{ByteLimit, Sizing, Weight, counted, known_bytes};
 use crate::stream::flow::{BoxFlow, Flow, Polled, ready_or_end};
 use crate::stream::work_queue::Done;
@@ -72,10 +72,8 @@ impl StageHandle {
     #[inline]
     pub fn weigh_all<T: 'static>(&self, mut done: Done<Marked<T>>) -> Done<Marked<T>> {
         let Some(node) = self.node().downstream.weighed_by else { return done };
-        let mut each = done.items.iter_mut().enumerate();
-        if let Some((at, panic)) =
-            each.find_map(|(at, item)| Some((at, self.weigh_by(node, item).err()?)))
-        {
+        let weigh = |(at, item)| Some((at, self.weigh_by(node, item).err()?));
+        if let Some((at, panic)) = done.items.iter_mut().enumerate().find_map(weigh) {
             done.items.truncate(at);
             done.failure = Some(panic);
         }
@@ -85,11 +83,8 @@ impl StageHandle {
     #[inline(never)]
     fn weigh_by<T: 'static>(&self, node: usize, item: &mut Marked<T>) -> Result<()> {
         let is_done = item.extra.as_ref().is_some_and(|extra| extra.weighed_by == Some(node));
-        let (Ok(value), Some(size_of), false) =
-            (&item.value, &self.run.nodes[node].stage.execution.size_of, is_done)
-        else {
-            return Ok(());
-        };
+        let size_of = self.run.nodes[node].stage.execution.size_of.as_ref().filter(|_| !is_done);
+        let (Ok(value), Some(size_of)) = (&item.value, size_of) else { return Ok(()) };
         let counters = self.counters();
         let told = Self { run: self.run.clone(), node }.guard(&item.trace, || size_of(value))?;
         let bytes = match (told, known_bytes(value)) {

@@ -31,7 +31,7 @@ pub(crate) struct Downstream {
 pub(crate) fn downstream(stages: &[StageInfo]) -> Vec<Downstream> {
     backwards(stages, Downstream { lanes: 1, copies: 1, ..Downstream::default() }, |after, at| {
         let StageInfo { ranks, execution, .. } = &stages[at];
-        let lanes = ranks.split.and_then(|split| split.lanes);
+        let lanes = stages[at].lanes();
         let passed_on = after.weighed_by.filter(|_| execution.keeps_items);
         Downstream {
             wants_members: after.wants_members || execution.wants_members,

@@ -9,11 +9,8 @@ use crate::pipeline::plan::info::StageInfo;
 pub(crate) fn ordinals(stages: &[StageInfo]) -> Vec<u64> {
     let count = |(at, stage): (usize, &StageInfo)| {
         let upstream = stages[at - stage.upstream..at].iter();
-        upstream
-            .filter(|up| {
-                up.draws.purpose == stage.draws.purpose && up.saved.scope == stage.saved.scope
-            })
-            .count() as u64
+        let alike = upstream.filter(|up| up.draws.purpose == stage.draws.purpose);
+        alike.filter(|up| up.saved.scope == stage.saved.scope).count() as u64
     };
     stages.iter().enumerate().map(count).collect()
 }
@@ -25,19 +22,18 @@ pub(crate) fn duplicates(stages: &[StageInfo], ordinals: &[u64]) -> Vec<u64> {
     let mut pins = vec![(stages.len(), 0u64); stages.len()];
     for (at, stage) in stages.iter().enumerate().rev() {
         for (input, back) in stage.inputs.iter().enumerate() {
-            let ((seeded, epoch), pin) =
-                (pins[at], stage.draws.pins.get(input).copied().unwrap_or_default());
-            let seeded = if pin.has_seed { at - back } else { seeded };
-            pins[at - back] = (seeded, epoch.wrapping_add(pin.epoch));
+            let pin = stage.draws.pins.get(input).copied().unwrap_or_default();
+            let seeded = if pin.seed.is_some() { at - back } else { pins[at].0 };
+            pins[at - back] = (seeded, pins[at].1.wrapping_add(pin.epoch.unwrap_or(0)));
         }
     }
     let mut seen = HashMap::new();
-    let count = |(at, stage): (usize, _)| {
-        let stage: &StageInfo = stage;
+    let count = |at: usize| {
+        let stage = &stages[at];
         let key = (pins[at], &stage.saved.scope, stage.draws.purpose, ordinals[at]);
         *seen.entry(key).and_modify(|count| *count += 1).or_insert(0)
     };
-    stages.iter().enumerate().map(count).collect()
+    (0..stages.len()).map(count).collect()
 }
 
 #[cfg(test)]

@@ -2,6 +2,8 @@
 
 use crate::error::Error;
 use crate::pipeline::plan::info::{Fillers, StageInfo};
+use crate::pipeline::plan::origins::EarlyOrigins;
+use crate::pipeline::ranks::Tail;
 
 /// Where a stage's items say that they hold a filler. The later ones are the easier to lose.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +32,22 @@ pub(crate) fn shown_in_inputs(stages: &[StageInfo]) -> Vec<Shown> {
         input
     };
     stages.iter().enumerate().map(follow).collect()
+}
+
+impl StageInfo {
+    /// It is a split that `adds` fillers if it pads. Also gives the origins to mark in those, which are of type `T`.
+    pub fn padding<T: 'static>(
+        mut self,
+        tail: Tail,
+        adds: Fillers,
+        upstream: &[Self],
+    ) -> (Self, EarlyOrigins) {
+        let origins = EarlyOrigins::find::<T>(upstream.iter().filter_map(|up| up.ranks.origins));
+        if tail == Tail::Pad {
+            (self.ranks.fillers, self.ranks.hides_fillers) = (adds, origins.are_hidden);
+        }
+        (self, origins)
+    }
 }
 
 pub(crate) fn lost() -> Error {

@@ -1,9 +1,8 @@
 //! What a pipeline's stages mean for its ranks and their checkpoints.
 
-use crate::error::{Error, Result};
-use crate::pipeline::checkpoint::stored::Sharing;
+use crate::error::{Error, Result, require};
+use crate::pipeline::checkpoint::Sharing;
 use crate::pipeline::plan::info::{End, Pace, Split, StageInfo};
-use crate::pipeline::ranks::Replica;
 
 /// Whether each stage has a split upstream.
 pub(crate) fn after_split(stages: &[StageInfo]) -> Vec<bool> {
@@ -15,7 +14,7 @@ pub(crate) fn after_split(stages: &[StageInfo]) -> Vec<bool> {
     after
 }
 
-fn splits(stages: &[StageInfo]) -> impl Iterator<Item = Split> {
+pub(crate) fn splits(stages: &[StageInfo]) -> impl Iterator<Item = Split> {
     stages.iter().filter_map(|stage| stage.ranks.split)
 }
 
@@ -28,7 +27,7 @@ pub(crate) fn needs_vote(stages: &[StageInfo]) -> bool {
 }
 
 pub(crate) fn sharing(stages: &[StageInfo]) -> Sharing {
-    if stages.iter().any(|stage| stage.ranks.split.is_some_and(|split| split.end == End::Apart)) {
+    if splits(stages).any(|split| split.end == End::Apart) {
         return Sharing::Apart;
     }
     let (uneven, mut may_fail, mut adds_errors) = (is_uneven(stages), false, false);
@@ -49,37 +48,37 @@ pub(crate) fn sharing(stages: &[StageInfo]) -> Sharing {
     if differs { Sharing::All } else { Sharing::Any }
 }
 
-/// Refuses a split of data that is split already.
-pub(crate) fn check_first_split(upstream: &[StageInfo]) -> Result<()> {
-    match upstream.iter().find(|stage| stage.ranks.split.is_some()) {
-        Some(first) => Err(Error::setup(format!(
-            "\"{}\" has split the data among the ranks already: split it once",
-            first.name
-        ))),
-        None => Ok(()),
+impl StageInfo {
+    /// It splits the data of the stages `upstream` among the ranks, which only one stage may do.
+    pub fn splitting(mut self, split: Split, upstream: &[Self]) -> Self {
+        self.ranks.split = Some(split);
+        let Some(Self { name, .. }) = upstream.iter().find(|up| up.ranks.split.is_some()) else {
+            return self;
+        };
+        let twice = format!("\"{name}\" has split the data among the ranks already: split it once");
+        self.checked(Err(Error::setup(twice)))
     }
 }
 
 impl Split {
-    /// What keeps this split from running on `replica`'s world.
-    pub fn problem(&self, replica: Replica) -> Option<String> {
-        let world = replica.world_size();
-        match (self.lanes, self.batch) {
-            (Some(lanes), _) if !lanes.is_multiple_of(world) => Some(format!(
-                "{world} ranks cannot share {lanes} lanes: run on a number of ranks that divides {lanes}, \
-                 or start afresh with a multiple of {world} lanes"
-            )),
-            (_, Some(size)) if !size.is_multiple_of(world) => Some(format!(
-                "{world} ranks cannot have equal shares of a batch of {size}: run on a number of ranks \
-                 that divides {size}, or start afresh with `Tail::Uneven`"
-            )),
-            _ if self.end == End::Unplanned && world > 1 => Some(
-                "these lanes end at different steps, which would hang a collective: put `repeat()` before \
-                 them and count steps, or choose `Lanes::uneven` or `Lanes::voted`"
-                    .into(),
-            ),
-            _ => None,
-        }
+    /// Refuses a number of ranks that it cannot run on.
+    pub fn check(&self, world: usize) -> Result<()> {
+        let (lanes, size) = (self.lanes.unwrap_or(world), self.batch.unwrap_or(world));
+        require!(
+            lanes.is_multiple_of(world),
+            "{world} ranks cannot share {lanes} lanes: run on a number of ranks that divides {lanes}, \
+             or start afresh with a multiple of {world} lanes"
+        )?;
+        require!(
+            size.is_multiple_of(world),
+            "{world} ranks cannot have equal shares of a batch of {size}: run on a number of ranks \
+             that divides {size}, or start afresh with `Tail::Uneven`"
+        )?;
+        require!(
+            self.end != End::Unplanned || world == 1,
+            "these lanes end at different steps, which would hang a collective: put `repeat()` before \
+             them and count steps, or choose `Lanes::uneven` or `Lanes::voted`"
+        )
     }
 }
 

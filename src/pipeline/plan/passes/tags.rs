@@ -1,7 +1,7 @@
 //! The tags by which a checkpoint knows its pipeline.
 
 use super::sharing::after_split;
-use crate::pipeline::checkpoint::stored::Scoped;
+use crate::pipeline::checkpoint::Scoped;
 use crate::pipeline::plan::info::{Pace, StageInfo};
 
 /// What a checkpoint must match.
