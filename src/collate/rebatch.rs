@@ -59,9 +59,7 @@ fn admit(record: Record) -> Result<Record, BoxError> {
     let longest = record.longest();
     if let Some((name, short)) = record.iter().find(|(_, samples)| samples.len() != longest) {
         let len = short.len();
-        return Err(
-            format!("stream \"{name}\" has {len} samples, and another has {longest}").into()
-        );
+        Err(format!("stream \"{name}\" has {len} samples, and another has {longest}"))?;
     }
     u32::try_from(longest).map_err(|_| format!("{longest} samples are too many for one record"))?;
     Ok(record)

@@ -50,6 +50,9 @@ pub enum ErrorKind {
 /// assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
 /// # Ok::<(), batchline::Error>(())
 /// ```
+// `unwrap` and a `main` that returns a `Result` print this form, so it reads as the message does.
+#[derive(derive_more::Debug)]
+#[debug("{self} ({:?})", self.kind())]
 pub struct Error(Box<Details>);
 
 struct Details {
@@ -163,10 +166,8 @@ impl Error {
             }
             Err(other) => {
                 let inside = chain(&*other).find_map(Verdict::of).map(|ours| ours.kind);
-                Self::new(
-                    inside.filter(|&kind| kind != ErrorKind::BadRecord).unwrap_or(kind),
-                    other,
-                )
+                let fatal = inside.filter(|&kind| kind != ErrorKind::BadRecord);
+                Self::new(fatal.unwrap_or(kind), other)
             }
         }
     }
@@ -233,17 +234,10 @@ impl Display for Error {
     }
 }
 
-// `unwrap` and a `main` that returns a `Result` print this form, so it reads as the message does.
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{self} ({:?})", self.kind())
-    }
-}
-
 impl std::error::Error for Error {
     // The message has the cause's own, which a report of the chain need not print twice. But a fatal
     // error has no other way to show its kind through a wrapper.
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+    fn source(&self) -> Option<&Cause> {
         if self.is_fatal() { Some(&self.0.verdict) } else { self.0.verdict.source() }
     }
 }

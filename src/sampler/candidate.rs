@@ -226,14 +226,13 @@ fn check_tables(probabilities: &[f64], columns: &[(f64, usize)]) -> Result<()> {
         0.0 if drawn[class] > 0.0 => f64::INFINITY,
         stated => (stated - drawn[class]).abs(),
     };
-    let worst = (0..columns.len()).max_by(|&a, &b| gap(a).total_cmp(&gap(b)));
-    match worst.filter(|_| (0..columns.len()).map(gap).sum::<f64>() > TOLERANCE) {
-        Some(class) => Err(Error::setup(format!(
-            "the tables draw class {class} with probability {}, and not {}: build them with `from_weights`",
-            drawn[class], probabilities[class]
-        ))),
-        None => Ok(()),
-    }
+    let class = (0..columns.len()).max_by(|&a, &b| gap(a).total_cmp(&gap(b))).unwrap_or(0);
+    require!(
+        (0..columns.len()).map(gap).sum::<f64>() <= TOLERANCE,
+        "the tables draw class {class} with probability {}, and not {}: build them with `from_weights`",
+        drawn[class],
+        probabilities[class]
+    )
 }
 
 impl Distribution<usize> for CandidateSampler {

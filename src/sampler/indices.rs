@@ -117,10 +117,8 @@ impl From<Vec<usize>> for Indices {
 ///
 /// If `fraction` is not between 0 and 1.
 pub fn split(indices: impl Into<Indices>, fraction: f64, seed: u64) -> Result<(Indices, Indices)> {
-    require!(
-        (0.0..=1.0).contains(&fraction),
-        "the validation fraction is {fraction}, but must be between 0 and 1"
-    )?;
+    let fits = (0.0..=1.0).contains(&fraction);
+    require!(fits, "the validation fraction is {fraction}, but must be between 0 and 1")?;
     let all: Arc<Indices> = Arc::new(indices.into());
     let held = ((all.len as f64 * fraction).round() as usize).min(all.len);
     let order = Permutation::new(all.len as u64, &mut Key::new(seed, 0, "split", 0).rng(0));

@@ -1,6 +1,6 @@
 //! Tables of weights, and draws from them without replacement.
 
-use crate::error::{Error, Result};
+use crate::error::{Result, require};
 use crate::random::digest::Digest;
 use crate::random::math::ln;
 use crate::random::rng::SeededRng;
@@ -17,13 +17,10 @@ pub(super) fn describe(weights: &[f64]) -> String {
 
 /// Refuses a number that is negative or not finite.
 pub(super) fn check(what: &str, values: &[f64]) -> Result<()> {
-    match values.iter().position(|value| !value.is_finite() || *value < 0.0) {
-        Some(at) => Err(Error::setup(format!(
-            "{what} {at} is {}, but must be finite and not negative",
-            values[at]
-        ))),
-        None => Ok(()),
-    }
+    values.iter().enumerate().try_for_each(|(at, &value)| {
+        let fits = value.is_finite() && value >= 0.0;
+        require!(fits, "{what} {at} is {value}, but must be finite and not negative")
+    })
 }
 
 /// The weights with 1 as the largest, so that their sum cannot overflow.
@@ -33,7 +30,7 @@ pub(super) fn scaled(mut weights: Vec<f64>) -> Result<Vec<f64>> {
     for weight in weights.iter_mut().filter(|weight| **weight > 0.0) {
         *weight = (*weight / largest).max(LEAST_WEIGHT);
     }
-    if largest > 0.0 { Ok(weights) } else { Err(Error::setup("no weight is above 0")) }
+    require!(largest > 0.0, "no weight is above 0").map(|()| weights)
 }
 
 /// A draw from the exponential distribution of rate 1.

@@ -35,21 +35,10 @@ where
 #[pin_project]
 pub(crate) struct Adapter<S, O> {
     #[pin]
-    input: Fuse<S>,
-    coop: CoopBudget,
+    pub input: Fuse<S>,
+    pub coop: CoopBudget,
     /// `None` after the end.
-    operator: Option<O>,
-}
-
-impl<S: Stream, O> Adapter<S, O> {
-    pub fn new(input: S, operator: O) -> Self {
-        let input = futures::StreamExt::fuse(input);
-        Self { input, coop: CoopBudget::default(), operator: Some(operator) }
-    }
-
-    pub fn is_terminated(&self) -> bool {
-        self.operator.is_none()
-    }
+    pub operator: Option<O>,
 }
 
 impl<S: Stream, O: Operator<S::Item>> Stream for Adapter<S, O> {
@@ -84,21 +73,28 @@ pub(crate) fn or_panic<T>(result: Result<T>) -> T {
 }
 
 /// Declares a public stream that is an [`Adapter`] inside, and is fused, `must_use` and `Debug`.
+/// `for<..>` lists the types that only its bounds name.
 macro_rules! adapter {
     (
         $(#[$doc:meta])*
         $name:ident<S $(, $param:ident)*>($operator:ty) -> $item:ty
-        $(where $($bounds:tt)*)?
+        $(, for<$($other:ident),*>)? $(where $($bounds:tt)*)?
     ) => {
         $(#[$doc])*
         #[pin_project::pin_project]
         #[must_use = "streams do nothing unless polled"]
-        pub struct $name<S: futures::Stream $(, $param)*> {
-            #[pin]
-            inner: $crate::stream::adapter::Adapter<S, $operator>,
+        pub struct $name<S: futures::Stream $(, $param)*>(
+            #[pin] $crate::stream::adapter::Adapter<S, $operator>,
+        );
+
+        impl<S: futures::Stream $(, $param)*> $name<S $(, $param)*> {
+            pub(super) fn new(input: S, operator: $operator) -> Self {
+                let (input, operator) = (futures::StreamExt::fuse(input), Some(operator));
+                Self($crate::stream::adapter::Adapter { input, coop: Default::default(), operator })
+            }
         }
 
-        impl<S: futures::Stream $(, $param)*> futures::Stream for $name<S $(, $param)*>
+        impl<S: futures::Stream $(, $param)* $($(, $other)*)?> futures::Stream for $name<S $(, $param)*>
         $(where $($bounds)*)?
         {
             type Item = $item;
@@ -108,19 +104,20 @@ macro_rules! adapter {
                 self: std::pin::Pin<&mut Self>,
                 cx: &mut std::task::Context<'_>,
             ) -> std::task::Poll<Option<$item>> {
-                self.project().inner.poll_next(cx)
+                self.project().0.poll_next(cx)
             }
 
             fn size_hint(&self) -> (usize, Option<usize>) {
-                self.inner.size_hint()
+                self.0.size_hint()
             }
         }
 
         impl<S: futures::Stream $(, $param)*> futures::stream::FusedStream for $name<S $(, $param)*>
-        $(where $($bounds)*)?
+        where
+            Self: futures::Stream,
         {
             fn is_terminated(&self) -> bool {
-                self.inner.is_terminated()
+                self.0.operator.is_none()
             }
         }
 

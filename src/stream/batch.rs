@@ -2,10 +2,7 @@
 
 use std::time::Duration;
 
-use futures::Stream;
-
-use super::Fallible;
-use super::adapter::{Adapter, adapter, or_panic};
+use super::adapter::{adapter, or_panic};
 use super::budget::{Budget, Usage};
 use super::flow::{BULK, hint_plus};
 use super::runner::{Feed, Runner, Step};
@@ -14,27 +11,27 @@ use crate::stage::{Context, Output, Stage};
 
 adapter! {
     /// The stream of [`batch`](super::BatchStreamExt::batch) and `batch_drop_last`.
-    Batch<S>(Batching<S::Item, Vec<S::Item>, Vec<S::Item>, Unit>) -> Vec<S::Item>
+    Batch<S>(Batching<S::Item, Unit>) -> Vec<S::Item>
 }
 
 adapter! {
     /// The stream of [`try_batch`](super::BatchStreamExt::try_batch) and `try_batch_drop_last`.
-    TryBatch<S, T, E>(Batching<S::Item, Result<Vec<T>, E>, TryCollector<T, E>, Unit>) -> Result<Vec<T>, E>
-    where S::Item: Fallible<Ok = T, Err = E>
+    TryBatch<S, T, E>(TryBatching<T, E, Unit>) -> Result<Vec<T>, E>
+    where S: futures::Stream<Item = Result<T, E>>
 }
 
-impl<S: Stream> Batch<S> {
-    #[track_caller]
-    pub(super) fn new(input: S, size: usize, keep_last: bool) -> Self {
-        Self { inner: Adapter::new(input, Batcher::plain(Budget::items(size), keep_last, Unit)) }
-    }
-}
+pub(super) type Batching<T, M> = Runner<T, Vec<T>, Batcher<Vec<T>, M>>;
+pub(super) type TryBatching<T, E, M> =
+    Runner<Result<T, E>, Result<Vec<T>, E>, Batcher<TryCollector<T, E>, M>>;
 
-impl<S: Stream, T, E> TryBatch<S, T, E> {
-    #[track_caller]
-    pub(super) fn new(input: S, size: usize, keep_last: bool) -> Self {
-        Self { inner: Adapter::new(input, Batcher::plain(Budget::items(size), keep_last, Unit)) }
-    }
+#[track_caller]
+pub(super) fn batching<In, Out, C: Default, M>(
+    budget: Budget,
+    keep_last: bool,
+    measure: M,
+) -> Runner<In, Out, Batcher<C, M>> {
+    or_panic(budget.check());
+    Runner::new(Batcher::new(budget, keep_last, measure, C::default()))
 }
 
 /// Gathers the items of one batch.
@@ -90,12 +87,12 @@ impl<T, E> Default for TryCollector<T, E> {
     }
 }
 
-impl<R: Fallible> Collector<R> for TryCollector<R::Ok, R::Err> {
-    type Out = Result<Vec<R::Ok>, R::Err>;
+impl<T, E> Collector<Result<T, E>> for TryCollector<T, E> {
+    type Out = Result<Vec<T>, E>;
 
     #[inline]
-    fn push(&mut self, item: R) {
-        match item.into_result() {
+    fn push(&mut self, item: Result<T, E>) {
+        match item {
             Ok(item) => self.items.push(item),
             Err(error) => self.errors.push(error),
         }
@@ -103,9 +100,8 @@ impl<R: Fallible> Collector<R> for TryCollector<R::Ok, R::Err> {
 
     fn empty(&mut self, keep: bool, out: &mut Output<Self::Out>) {
         out.extend(self.errors.drain(..).map(Err));
-        out.extend(
-            Some(take_batch(&mut self.items)).filter(|batch| keep && !batch.is_empty()).map(Ok),
-        );
+        let batch = take_batch(&mut self.items);
+        out.extend((keep && !batch.is_empty()).then_some(Ok(batch)));
     }
 }
 
@@ -138,24 +134,9 @@ pub(crate) struct Batcher<C, M> {
     batches: u64,
 }
 
-pub(super) type Batching<In, Out, C, M> = Runner<In, Out, Batcher<C, M>>;
-
 impl<C, M> Batcher<C, M> {
     pub fn new(budget: Budget, keep_last: bool, measure: M, collector: C) -> Self {
         Self { budget, keep_last, measure, collector, usage: Usage::default(), batches: 0 }
-    }
-
-    #[track_caller]
-    pub(super) fn plain<In, Out>(
-        budget: Budget,
-        keep_last: bool,
-        measure: M,
-    ) -> Batching<In, Out, C, M>
-    where
-        C: Default,
-    {
-        or_panic(budget.check());
-        Runner::new(Self::new(budget, keep_last, measure, C::default()))
     }
 
     /// Ends the batch, unless an item of length `len` would fit it.
@@ -234,7 +215,8 @@ impl<In, C: Collector<In>, M: Measure<In>> Feed<In> for Batcher<C, M> {
 
     fn size_hint(&self, input: (usize, Option<usize>)) -> (usize, Option<usize>) {
         let (low, high) = hint_plus(input, self.usage.count);
-        let batches = |items| self.budget.fewest_batches(items, self.keep_last);
+        let size = self.budget.items;
+        let batches = |len: usize| if self.keep_last { len.div_ceil(size) } else { len / size };
         (batches(low), if M::UNIT && C::ONE_OUTPUT { high.map(batches) } else { high })
     }
 }

@@ -18,7 +18,7 @@ use crate::error::{Error, Result, positive};
 #[must_use]
 pub struct Budget {
     tokens: usize,
-    items: usize,
+    pub(super) items: usize,
     multiple: usize,
     pub(crate) wait: Option<Duration>,
 }
@@ -82,11 +82,6 @@ impl Budget {
     /// The number of items in every full batch, if lengths do not matter.
     pub(crate) fn fixed_size(&self) -> Option<usize> {
         (self.tokens == usize::MAX && self.items > 0).then_some(self.items)
-    }
-
-    /// The fewest batches that `items` can make.
-    pub(crate) fn fewest_batches(&self, items: usize, keep_last: bool) -> usize {
-        if keep_last { items.div_ceil(self.items) } else { items / self.items }
     }
 
     /// The limits as a checkpoint records them.

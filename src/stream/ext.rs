@@ -1,12 +1,19 @@
 //! The extension trait that holds the combinators and their docs.
 
-use futures::{Stream, future::Either};
+use futures::Stream;
 
+use super::batch::{Unit, batching};
+use super::batch_by_tokens::Length;
 use super::budget::Budget;
 use super::buffer::Controller;
 use super::bytes::known_bytes;
 use super::concurrency::{Concurrency, PrefetchDepth, Workers};
+use super::map_async::on_tasks;
+use super::par_map::on_threads;
 use super::prefetch::weight;
+use super::shuffle::shuffling;
+use super::sort_pool::{Sorter, sorting};
+use super::staged::WithErrors;
 use super::{
     Batch, BatchByTokens, MapAsync, ParMap, Prefetch, Shuffle, SortPool, Staged, TryBatch,
     TryBatchByTokens, TrySortPool,
@@ -55,7 +62,7 @@ pub trait BatchStreamExt: Stream + Sized {
     /// ```
     #[track_caller]
     fn shuffle(self, size: usize, seed: u64) -> Shuffle<Self> {
-        Shuffle::new(self, size, seed)
+        Shuffle::new(self, shuffling(size, seed))
     }
 
     /// [`shuffle`](Self::shuffle) for results. An error goes where the item in its slot would have.
@@ -64,7 +71,7 @@ pub trait BatchStreamExt: Stream + Sized {
     where
         Self: Stream<Item = Result<T, E>>,
     {
-        Shuffle::new(self, size, seed)
+        Shuffle::new(self, shuffling(size, seed))
     }
 
     /// Sorts each run of `size` consecutive items by `key`, keeping the order of equals, so that
@@ -81,7 +88,7 @@ pub trait BatchStreamExt: Stream + Sized {
         K: Ord,
         F: FnMut(&Self::Item) -> K,
     {
-        SortPool::new(self, size, key)
+        SortPool::new(self, sorting(size, Sorter(key)))
     }
 
     /// [`sort_pool`](Self::sort_pool) for results. Errors come first in their pool.
@@ -92,7 +99,7 @@ pub trait BatchStreamExt: Stream + Sized {
         K: Ord,
         F: FnMut(&T) -> K,
     {
-        TrySortPool::new(self, size, key)
+        TrySortPool::new(self, sorting(size, Sorter(key)))
     }
 
     /// Gathers `size` consecutive items at a time. The last batch may be shorter; none is empty.
@@ -104,13 +111,13 @@ pub trait BatchStreamExt: Stream + Sized {
     /// ```
     #[track_caller]
     fn batch(self, size: usize) -> Batch<Self> {
-        Batch::new(self, size, true)
+        Batch::new(self, batching(Budget::items(size), true, Unit))
     }
 
     /// [`batch`](Self::batch) without a short last batch.
     #[track_caller]
     fn batch_drop_last(self, size: usize) -> Batch<Self> {
-        Batch::new(self, size, false)
+        Batch::new(self, batching(Budget::items(size), false, Unit))
     }
 
     /// [`batch`](Self::batch) for results. An error shortens its batch, and comes just before it.
@@ -125,7 +132,7 @@ pub trait BatchStreamExt: Stream + Sized {
     where
         Self: Stream<Item = Result<T, E>>,
     {
-        TryBatch::new(self, size, true)
+        TryBatch::new(self, batching(Budget::items(size), true, Unit))
     }
 
     /// [`try_batch`](Self::try_batch) without a last batch of fewer than `size` slots. The errors
@@ -135,7 +142,7 @@ pub trait BatchStreamExt: Stream + Sized {
     where
         Self: Stream<Item = Result<T, E>>,
     {
-        TryBatch::new(self, size, false)
+        TryBatch::new(self, batching(Budget::items(size), false, Unit))
     }
 
     /// Gathers consecutive items for as long as their number times the longest `len` fits the
@@ -154,7 +161,7 @@ pub trait BatchStreamExt: Stream + Sized {
     where
         F: FnMut(&Self::Item) -> usize,
     {
-        BatchByTokens::new(self, budget.into(), len)
+        BatchByTokens::new(self, batching(budget.into(), true, Length(len)))
     }
 
     /// [`batch_by_tokens`](Self::batch_by_tokens) for results. An error takes the slot of an empty
@@ -169,7 +176,7 @@ pub trait BatchStreamExt: Stream + Sized {
         Self: Stream<Item = Result<T, E>>,
         F: FnMut(&T) -> usize,
     {
-        TryBatchByTokens::new(self, budget.into(), len)
+        TryBatchByTokens::new(self, batching(budget.into(), true, Length(len)))
     }
 
     /// Maps items on tokio's blocking threads, and keeps their order.
@@ -193,7 +200,7 @@ pub trait BatchStreamExt: Stream + Sized {
         U: Send + 'static,
         F: Fn(Self::Item) -> U + Send + Sync + 'static,
     {
-        ParMap::new(self, workers.into(), true, f)
+        ParMap::new(self, on_threads(workers.into(), true, f))
     }
 
     /// [`par_map`](Self::par_map) in the order of completion.
@@ -204,7 +211,7 @@ pub trait BatchStreamExt: Stream + Sized {
         U: Send + 'static,
         F: Fn(Self::Item) -> U + Send + Sync + 'static,
     {
-        ParMap::new(self, workers.into(), false, f)
+        ParMap::new(self, on_threads(workers.into(), false, f))
     }
 
     /// [`par_map`](Self::par_map) for results. An error keeps its place and is not given to `f`.
@@ -269,7 +276,7 @@ pub trait BatchStreamExt: Stream + Sized {
         Fut: Future<Output: Send + 'static> + Send + 'static,
         F: Fn(Self::Item) -> Fut + Send + Sync + 'static,
     {
-        MapAsync::new(self, concurrency.into(), true, f)
+        MapAsync::new(self, on_tasks(concurrency.into(), true, f))
     }
 
     /// [`map_async`](Self::map_async) in the order of completion.
@@ -284,7 +291,7 @@ pub trait BatchStreamExt: Stream + Sized {
         Fut: Future<Output: Send + 'static> + Send + 'static,
         F: Fn(Self::Item) -> Fut + Send + Sync + 'static,
     {
-        MapAsync::new(self, concurrency.into(), false, f)
+        MapAsync::new(self, on_tasks(concurrency.into(), false, f))
     }
 
     /// [`map_async`](Self::map_async) for results. An error keeps its place and is not given to `f`.
@@ -302,7 +309,7 @@ pub trait BatchStreamExt: Stream + Sized {
         Fut: Future<Output = Result<U, E>> + Send + 'static,
         F: Fn(T) -> Fut + Send + Sync + 'static,
     {
-        self.map_async(concurrency, move |item| and_then(item, &f))
+        self.map_async(concurrency, move |item| await_ok(item.map(&f)))
     }
 
     /// [`try_map_async`](Self::try_map_async) in the order of completion.
@@ -320,7 +327,7 @@ pub trait BatchStreamExt: Stream + Sized {
         Fut: Future<Output = Result<U, E>> + Send + 'static,
         F: Fn(T) -> Fut + Send + Sync + 'static,
     {
-        self.map_async_unordered(concurrency, move |item| and_then(item, &f))
+        self.map_async_unordered(concurrency, move |item| await_ok(item.map(&f)))
     }
 
     /// Reads up to `items` ahead on a task, from the first poll on.
@@ -384,36 +391,8 @@ pub trait BatchStreamExt: Stream + Sized {
     }
 
     /// Runs a [`Stage`] of your own, as [`Pipeline::stage`](crate::Pipeline::stage) does, without checkpoints.
-    ///
-    /// ```
-    /// use batchline::prelude::*;
-    /// use batchline::stage::{Context, Output, Stage};
-    /// use futures::{TryStreamExt, stream};
-    ///
-    /// struct Twice;
-    ///
-    /// impl Stage<u8> for Twice {
-    ///     type Out = u8;
-    ///     type State = ();
-    ///
-    ///     fn open(&mut self, _context: &Context, _saved: Option<()>) {}
-    ///
-    ///     fn push(&mut self, item: u8, out: &mut Output<u8>) -> Result<(), BoxError> {
-    ///         out.extend([item, item]);
-    ///         Ok(())
-    ///     }
-    ///
-    ///     fn snapshot(&self) -> Option<()> {
-    ///         Some(())
-    ///     }
-    /// }
-    ///
-    /// # #[tokio::main] async fn main() -> batchline::Result<()> {
-    /// assert_eq!(stream::iter([1, 2]).stage(Twice).try_collect::<Vec<_>>().await?, [1, 1, 2, 2]);
-    /// # Ok(()) }
-    /// ```
     fn stage<G: Stage<Self::Item>>(self, stage: G) -> Staged<Self, Self::Item, G::Out, G> {
-        Staged::new(self, stage, Ok)
+        Staged::new(self, WithErrors::open(stage, Ok))
     }
 
     /// [`stage`](Self::stage) for results. The stage gets the good items, and errors pass it by.
@@ -423,18 +402,12 @@ pub trait BatchStreamExt: Stream + Sized {
         E: Into<BoxError>,
         G: Stage<T>,
     {
-        Staged::new(self, stage, |item| item.map_err(Into::into))
+        Staged::new(self, WithErrors::open(stage, |item: Self::Item| item.map_err(Into::into)))
     }
 }
 
 impl<S: Stream> BatchStreamExt for S {}
 
-fn and_then<T, U, E, Fut: Future<Output = Result<U, E>>>(
-    item: Result<T, E>,
-    f: impl FnOnce(T) -> Fut,
-) -> Either<Fut, std::future::Ready<Result<U, E>>> {
-    match item {
-        Ok(item) => Either::Left(f(item)),
-        Err(error) => Either::Right(std::future::ready(Err(error))),
-    }
+async fn await_ok<U, E>(call: Result<impl Future<Output = Result<U, E>>, E>) -> Result<U, E> {
+    call?.await
 }

@@ -5,12 +5,12 @@ use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use futures::{FutureExt, Stream, TryFutureExt};
+use futures::{FutureExt, TryFutureExt};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::adapter::{Adapter, adapter, or_panic};
+use super::adapter::{adapter, or_panic};
 use super::buffer::{Controller, Limit, OUTPUT_BYTES};
 use super::bytes::{Sizing, by_type, counted};
 use super::concurrency::Concurrency;
@@ -27,19 +27,15 @@ adapter! {
     MapAsync<S, U>(Parallel<S::Item, U>) -> U
 }
 
-impl<S: Stream<Item: Send + 'static>, U: Send + 'static> MapAsync<S, U> {
-    #[track_caller]
-    pub(super) fn new<Fut: Future<Output = U> + Send + 'static>(
-        input: S,
-        concurrency: Concurrency,
-        ordered: bool,
-        f: impl Fn(S::Item) -> Fut + Send + Sync + 'static,
-    ) -> Self {
-        or_panic(concurrency.check());
-        let plan = AsyncPlan::new(concurrency, ordered, 1);
-        let operator = plan.start_each(Arc::default(), by_type(), move |item| f(item).map(Ok));
-        Self { inner: Adapter::new(input, operator) }
-    }
+#[track_caller]
+pub(super) fn on_tasks<T: Send + 'static, Fut: Future<Output: Send + 'static> + Send + 'static>(
+    concurrency: Concurrency,
+    ordered: bool,
+    f: impl Fn(T) -> Fut + Send + Sync + 'static,
+) -> Parallel<T, Fut::Output> {
+    or_panic(concurrency.check());
+    let plan = AsyncPlan::new(concurrency, ordered, 1);
+    plan.start_each(Arc::default(), by_type(), move |item| f(item).map(Ok))
 }
 
 /// The workers that `Auto` starts with, and the most that it takes.
@@ -210,8 +206,8 @@ where
                 }
                 if let Some(mut latency) = work.latency.as_ref().map(lock) {
                     latency.since.get_or_insert(began);
-                    (latency.calls, latency.time) =
-                        (latency.calls.saturating_add(1), latency.time.saturating_add(took));
+                    latency.calls = latency.calls.saturating_add(1);
+                    latency.time = latency.time.saturating_add(took);
                 }
                 let size = |size_of: &S| done.items.iter().map(|item| counted(size_of(item))).sum();
                 let bytes = work.size_of.as_ref().map_or(0, size);

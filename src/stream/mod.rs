@@ -35,29 +35,3 @@ pub use prefetch::Prefetch;
 pub use shuffle::Shuffle;
 pub use sort_pool::{SortPool, TrySortPool};
 pub use staged::Staged;
-
-use fallible::Fallible;
-
-mod fallible {
-    /// A `Result`, for bounds that must name its two types without declaring them.
-    pub trait Fallible {
-        type Ok;
-        type Err;
-
-        fn good(&self) -> Option<&Self::Ok>;
-        fn into_result(self) -> Result<Self::Ok, Self::Err>;
-    }
-
-    impl<T, E> Fallible for Result<T, E> {
-        type Ok = T;
-        type Err = E;
-
-        fn good(&self) -> Option<&T> {
-            self.as_ref().ok()
-        }
-
-        fn into_result(self) -> Self {
-            self
-        }
-    }
-}

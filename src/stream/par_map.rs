@@ -4,9 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use futures::Stream;
-
-use super::adapter::{Adapter, adapter, or_panic};
+use super::adapter::{adapter, or_panic};
 use super::buffer::{Controller, Limit, OUTPUT_BYTES, default_limit};
 use super::bytes::{Sizing, by_type, counted};
 use super::concurrency::{Concurrency, Workers};
@@ -28,20 +26,16 @@ adapter! {
     ParMap<S, U>(Parallel<S::Item, U>) -> U
 }
 
-impl<S: Stream<Item: Send + 'static>, U: Send + 'static> ParMap<S, U> {
-    #[track_caller]
-    pub(super) fn new(
-        input: S,
-        workers: Workers,
-        ordered: bool,
-        f: impl Fn(S::Item) -> U + Send + Sync + 'static,
-    ) -> Self {
-        or_panic(workers.check());
-        let plan = CpuPlan::new::<S::Item, U>(&workers, ordered);
-        let pool = Pool::new(workers.concurrency.workers.unwrap_or_else(cores));
-        let operator = plan.start(pool, Arc::default(), by_type(), move |item| Ok(f(item)));
-        Self { inner: Adapter::new(input, operator) }
-    }
+#[track_caller]
+pub(super) fn on_threads<T: Send + 'static, U: Send + 'static>(
+    workers: Workers,
+    ordered: bool,
+    f: impl Fn(T) -> U + Send + Sync + 'static,
+) -> Parallel<T, U> {
+    or_panic(workers.check());
+    let plan = CpuPlan::new::<T, U>(&workers, ordered);
+    let pool = Pool::new(workers.concurrency.workers.unwrap_or_else(cores));
+    plan.start(pool, Arc::default(), by_type(), move |item| Ok(f(item)))
 }
 
 /// How a CPU stage runs.

@@ -162,8 +162,8 @@ impl<T, U> Parallel<T, U> {
             }
             match self.queue.poll_done(self.given, cx) {
                 Poll::Ready((Done { items, failure }, bytes)) => {
-                    (self.output_bytes, self.output_size) =
-                        (bytes, bytes / items.len().max(1) as u64);
+                    self.output_bytes = bytes;
+                    self.output_size = bytes / items.len().max(1) as u64;
                     (self.outputs, self.failure) = (items.into_iter(), failure);
                 }
                 Poll::Pending if self.executor.grow(&mut self.buffer, !self.starved) => {}

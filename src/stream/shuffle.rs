@@ -1,8 +1,6 @@
 //! `shuffle`: a seeded permutation of each window.
 
-use futures::Stream;
-
-use super::adapter::{Adapter, adapter, or_panic};
+use super::adapter::{adapter, or_panic};
 use super::window::{Arrange, EachWindow, Windows};
 use crate::error::{Result, positive};
 use crate::stage::Context;
@@ -15,20 +13,17 @@ adapter! {
     Shuffle<S>(Windows<S::Item, S::Item, EachWindow<Shuffler>>) -> S::Item
 }
 
-impl<S: Stream> Shuffle<S> {
-    #[track_caller]
-    pub(super) fn new(input: S, size: usize, seed: u64) -> Self {
-        or_panic(check(size));
-        let shuffler = EachWindow::new(Shuffler, Context::plain(seed, PURPOSE));
-        Self { inner: Adapter::new(input, Windows::new(size, shuffler)) }
-    }
+#[track_caller]
+pub(super) fn shuffling<T>(size: usize, seed: u64) -> Windows<T, T, EachWindow<Shuffler>> {
+    or_panic(check(size));
+    Windows::new(size, EachWindow::new(Shuffler, Context::plain(seed, PURPOSE)))
 }
 
 pub(crate) fn check(size: usize) -> Result<()> {
     positive("the shuffle window", size)
 }
 
-struct Shuffler;
+pub(super) struct Shuffler;
 
 impl<T> Arrange<T> for Shuffler {
     type Out = T;

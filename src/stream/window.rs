@@ -113,12 +113,11 @@ impl<In, Out, S> Windows<In, Out, S> {
 
     /// How many inputs the next window may hold by now.
     fn allowance(&self) -> usize {
-        match (&self.arranging, self.outputs.len()) {
-            (Some(_), _) => 0,
-            (None, 0) => self.size,
-            (None, left) => {
-                (self.size as u128 * (self.total - left) as u128 / self.total as u128) as usize
-            }
+        let (size, total) = (self.size as u128, self.total as u128);
+        match self.outputs.len() as u128 {
+            _ if self.arranging.is_some() => 0,
+            0 => self.size,
+            left => (size * (total - left) / total) as usize,
         }
     }
 

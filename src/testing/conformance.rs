@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::fmt::{Debug, Display};
 use std::sync::Arc;
 
-use futures::FutureExt;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::mock::Mock;
 use crate::combinators::lanes::Lanes;
-use crate::error::{BoxError, Error, ErrorKind, Result};
+use crate::error::{BoxError, Error, ErrorKind, Result, require};
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::pipeline::source::Source;
 use crate::pipeline::{Checkpoint, Pipeline};
@@ -24,19 +24,18 @@ const COUNTED: usize = 5000;
 pub(super) type Outcome<T> = Result<T, String>;
 
 /// Up to `count` items, which must come without a failure.
-pub(super) async fn read<T: Send + 'static>(
+async fn read<T: Send + 'static>(
     pipeline: &mut Pipeline<T>,
     count: usize,
 ) -> Result<Vec<Outcome<T>>> {
-    let mut items = Vec::new();
-    while items.len() < count {
-        match pipeline.next().await {
-            None => break,
-            Some(Err(failure)) if failure.is_fatal() => return Err(failure),
-            Some(item) => items.push(item.map_err(|bad| bad.to_string())),
-        }
+    StreamExt::take(pipeline, count).map(outcome).try_collect().await
+}
+
+fn outcome<T>(item: Result<T>) -> Result<Outcome<T>> {
+    match item {
+        Err(failure) if failure.is_fatal() => Err(failure),
+        item => Ok(item.map_err(|bad| bad.to_string())),
     }
-    Ok(items)
 }
 
 fn show<T: Debug>(item: Option<&Outcome<T>>) -> String {
@@ -54,15 +53,10 @@ pub(super) fn compare<T: PartialEq + Debug>(
     found: &[Outcome<T>],
     expected: &[Outcome<T>],
 ) -> Result<()> {
-    match (0..found.len().max(expected.len())).find(|&at| found.get(at) != expected.get(at)) {
-        Some(at) => Err(Error::setup(format!(
-            "{when}, item {} was {}, and not {}",
-            first + at,
-            show(found.get(at)),
-            show(expected.get(at))
-        ))),
-        None => Ok(()),
-    }
+    let mut places = 0..found.len().max(expected.len());
+    let Some(at) = places.find(|&at| found.get(at) != expected.get(at)) else { return Ok(()) };
+    let (found, expected) = (show(found.get(at)), show(expected.get(at)));
+    Err(Error::setup(format!("{when}, item {} was {found}, and not {expected}", first + at)))
 }
 
 fn through_json(checkpoint: Checkpoint) -> Result<Checkpoint> {
@@ -166,13 +160,12 @@ pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Resu
             |(turn, entry): (&[Outcome<_>], _)| turn.iter().all(|own| is_same(own, entry));
         // Entries that repeat could start each part of a sound source.
         let varies = !entries[1..].iter().any(|entry| is_same(entry, &entries[0]));
-        return match varies && firsts.len() == ITEMS && firsts.chunks(3).zip(&entries).all(is_whole)
-        {
-            true => Err(Error::setup(
-                "each of 3 lanes starts with the same entries as the whole source",
-            )),
-            false => Ok(()),
-        };
+        let repeats =
+            varies && firsts.len() == ITEMS && firsts.chunks(3).zip(&entries).all(is_whole);
+        return require!(
+            !repeats,
+            "each of 3 lanes starts with the same entries as the whole source"
+        );
     }
     for lanes in [3, 2, 7] {
         let mut missing = VecDeque::from_iter(&entries);
@@ -186,12 +179,8 @@ pub async fn check_source<S: Source<Item: PartialEq + Debug>>(source: S) -> Resu
             };
             missing.remove(at);
         }
-        if let Some(lost) = missing.front() {
-            return Err(Error::setup(format!(
-                "none of {lanes} lanes gave the entry {}",
-                show(Some(lost))
-            )));
-        }
+        let lost = missing.pop_front();
+        require!(lost.is_none(), "none of {lanes} lanes gave the entry {}", show(lost))?;
     }
     Ok(())
 }
@@ -220,12 +209,8 @@ pub async fn check_dataset<D: Dataset<Item: PartialEq + Debug>>(dataset: D) -> R
     // In runs of four, since reads of neighbours are often joined.
     let skipped = |run: usize| (len - count) as u128 * run as u128 / (ITEMS as u128 / 4 - 1);
     let indices: Vec<usize> = (0..count).map(|at| at + skipped(at / 4) as usize).collect();
-    let outcome = |result: Result<D::Item, BoxError>| match result
-        .map_err(|error| Error::adopt(ErrorKind::BadRecord, error))
-    {
-        Err(failure) if failure.is_fatal() => Err(failure),
-        result => Ok([result.map_err(|bad| bad.to_string())]),
-    };
+    let adopt = |error| Error::adopt(ErrorKind::BadRecord, error);
+    let outcome = |result: Result<D::Item, BoxError>| outcome(result.map_err(adopt)).map(|it| [it]);
     let mut expected = Vec::new();
     for &index in &indices {
         expected.push(outcome(dataset.get(index).await)?);
@@ -239,13 +224,8 @@ pub async fn check_dataset<D: Dataset<Item: PartialEq + Debug>>(dataset: D) -> R
             if access == Access::InMemory { reading.now_or_never() } else { Some(reading.await) };
         let found =
             found.ok_or_else(|| Error::setup("a read waited, but `access` says `InMemory`"))?;
-        if found.len() != wanted.len() {
-            return Err(Error::setup(format!(
-                "`get_many` gave {} results for {} indices",
-                found.len(),
-                wanted.len()
-            )));
-        }
+        let (results, asked) = (found.len(), wanted.len());
+        require!(results == asked, "`get_many` gave {results} results for {asked} indices")?;
         for (&at, sample) in places.iter().zip(found) {
             compare("read again by `get_many`", indices[at], &outcome(sample)?, &expected[at])?;
         }
@@ -259,8 +239,6 @@ pub async fn check_dataset<D: Dataset<Item: PartialEq + Debug>>(dataset: D) -> R
         }
     }
     check_pipeline(sampler::random(indices).fetch(dataset.clone(), 4).replicated()).await?;
-    match (dataset.len(), dataset.identity()) == (len, identity) {
-        true => Ok(()),
-        false => Err(Error::setup("`len` or `identity` changed while the dataset was read")),
-    }
+    let is_unchanged = (dataset.len(), dataset.identity()) == (len, identity);
+    require!(is_unchanged, "`len` or `identity` changed while the dataset was read")
 }

@@ -2,8 +2,8 @@
 
 use std::fmt::Debug;
 
-use super::conformance::{AFTER_RESUME, ITEMS, Outcome, check_pipeline, compare};
-use crate::error::{Error, Result};
+use super::conformance::{AFTER_RESUME, ITEMS, check_pipeline, compare};
+use crate::error::{Result, require};
 use crate::pipeline::Pipeline;
 use crate::pipeline::checkpoint::snapshot::{from_value, to_value};
 use crate::stage::{Context, Output, Stage};
@@ -57,9 +57,8 @@ where
             Some(item) => stage.push(item.clone(), &mut out),
             None => stage.flush(&mut out),
         };
-        Vec::<Outcome<_>>::from_iter(
-            out.items.into_iter().map(Ok).chain(called.err().map(|bad| Err(bad.to_string()))),
-        )
+        let bad = called.err().map(|bad| Err(bad.to_string()));
+        Vec::from_iter(out.items.into_iter().map(Ok).chain(bad))
     };
     let (mut stage, mut expected, mut starts, mut snapshots) =
         (open(None), Vec::new(), vec![0], Vec::new());
@@ -70,23 +69,18 @@ where
         expected.extend(call(&mut stage, at));
         starts.push(expected.len());
     }
-    if snapshots.is_empty() && !items.is_empty() {
-        return Err(Error::setup(format!(
-            "`snapshot` gave `None` after each of {} items",
-            items.len()
-        )));
-    }
+    let count = items.len();
+    require!(
+        count == 0 || !snapshots.is_empty(),
+        "`snapshot` gave `None` after each of {count} items"
+    )?;
     for (at, held, state) in snapshots {
         let (mut stage, end) =
             (open(Some(from_value(&state)?)), (at + AFTER_RESUME).min(items.len() + 1));
         (at - held..at).for_each(|at| drop(call(&mut stage, at)));
         let found = Vec::from_iter((at..end).flat_map(|at| call(&mut stage, at)));
-        compare(
-            format_args!("from the snapshot after {at} inputs"),
-            starts[at],
-            &found,
-            &expected[starts[at]..starts[end]],
-        )?;
+        let when = format_args!("from the snapshot after {at} inputs");
+        compare(when, starts[at], &found, &expected[starts[at]..starts[end]])?;
     }
     Ok(())
 }

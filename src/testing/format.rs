@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use bytes::Bytes;
 
 use super::conformance::{Outcome, compare};
-use crate::error::{Error, ErrorKind, Result, catch_panic};
+use crate::error::{Error, ErrorKind, Result, catch_panic, require};
 use crate::format::Format;
 use crate::format::cut::{Cut, Cutter, bad};
 use crate::format::guard::Guarded;
@@ -37,11 +37,10 @@ where
     let whole = from_top(vec![content.clone()])?;
     if let Some(damage) = whole.damage {
         return Err(Error::setup(format!("the content is not read to its end: {damage}")));
-    } else if whole.records.len() < 2 {
-        return Err(Error::setup("the content must have at least two records"));
-    } else if catch_panic(|| F::is_start(&content))? == Some(false) {
-        return Err(Error::setup("`is_start` refuses the content"));
     }
+    require!(whole.records.len() >= 2, "the content must have at least two records")?;
+    let start = catch_panic(|| F::is_start(&content))?;
+    require!(start != Some(false), "`is_start` refuses the content")?;
 
     for size in [1, 2, 3, 7, 64] {
         let found = from_top(content.chunks(size).map(|piece| content.slice_ref(piece)).collect())?;
@@ -79,11 +78,8 @@ where
         let (when, found) =
             (format!("with nothing after byte {end}"), alone(content.slice(start..end))?);
         compare(when, at, &found.records[..found.records.len().min(1)], &whole.records[at..=at])?;
-        if end > start + 1 && alone(content.slice(start..end - 1))?.records.is_empty() {
-            return Err(Error::setup(format!(
-                "without its last byte, item {at} is lost with no error"
-            )));
-        }
+        let is_lost = end > start + 1 && alone(content.slice(start..end - 1))?.records.is_empty();
+        require!(!is_lost, "without its last byte, item {at} is lost with no error")?;
     }
     Ok(())
 }

@@ -123,25 +123,17 @@ impl Mock {
         })
     }
 
-    fn start_read(&self, index: usize) -> Reading<'_> {
+    /// Counts a read as under way until the result is dropped.
+    fn start_read(&self, index: usize) -> impl Send {
         let mut counts = lock(&self.counts);
         counts.reads.push(index);
         counts.under_way += 1;
         counts.most_at_once = counts.most_at_once.max(counts.under_way);
-        Reading(&self.counts)
+        scopeguard::guard(&self.counts, |counts| lock(counts).under_way -= 1)
     }
 
     fn fails_at(&self, index: usize) -> bool {
         matches!(self.faults.get(&index), Some(Fault::Fail))
-    }
-}
-
-/// Counts as a read under way until it is dropped.
-struct Reading<'a>(&'a Mutex<Counts>);
-
-impl Drop for Reading<'_> {
-    fn drop(&mut self) {
-        lock(self.0).under_way -= 1;
     }
 }
 

@@ -11,19 +11,6 @@ use crate::pipeline::run::handle::Start;
 use crate::random::digest::Digest;
 
 /// An ordered list of transforms, each on one named stream. See [the module](super) for an example.
-///
-/// ```
-/// use batchline::prelude::*;
-/// use batchline::data::{ElementType, Record, Schema, StreamDescription, Tensor};
-/// use batchline::transform::{Transforms, cast, scale};
-///
-/// let schema = Schema::new([StreamDescription::dense("x", ElementType::U8, [])])?;
-/// let transforms = Transforms::new(&schema).then("x", cast(ElementType::F32))?.then("x", scale(0.5))?;
-/// let records = Pipeline::from_vec(vec![Record::new().with("x", Tensor::new([2], vec![1u8, 4])?)]);
-/// let record = records.transform(Auto, &transforms).blocking().next().unwrap()?;
-/// assert_eq!(record["x"].values::<f32>()?, [0.5, 2.0]);
-/// # Ok::<(), batchline::BoxError>(())
-/// ```
 #[derive(Clone, derive_more::Debug)]
 #[debug("{steps:?}")]
 #[must_use]

@@ -43,15 +43,8 @@ fn digest<E>((ids, trace): &(Vec<E>, Trace)) -> u64 {
 impl<E: Copy> Concat<E> {
     pub fn new(start: &Start, packing: Packing) -> Self {
         let (handle, drops) = (start.handle.clone(), Drops::new(start, FEW));
-        Self {
-            row: OpenRow::new(packing.width, &handle),
-            packing,
-            handle,
-            document: None,
-            used: 0,
-            resumed: None,
-            drops,
-        }
+        let row = OpenRow::new(packing.width, &handle);
+        Self { packing, handle, row, document: None, used: 0, resumed: None, drops }
     }
 }
 
@@ -72,11 +65,8 @@ impl<E: Copy> Stage<Marked<Vec<E>>> for Concat<E> {
             Err(bad) => out.push(Marked::unmarked(Err(bad), item.trace)),
         }
         let found = || self.document.as_ref().filter(|(ids, _)| self.used < ids.len()).map(digest);
-        if self.resumed.take().is_some_and(|saved| found() != Some(saved)) {
-            Err(changed().into())
-        } else {
-            Ok(())
-        }
+        let is_same = self.resumed.take().is_none_or(|saved| found() == Some(saved));
+        if is_same { Ok(()) } else { Err(changed().into()) }
     }
 
     fn flush(&mut self, out: &mut Output<Self::Out>) -> Step {

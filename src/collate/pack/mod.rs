@@ -8,7 +8,7 @@ mod row;
 pub use packing::{Overflow, Packing};
 pub use row::{PackedBatch, PackedRow};
 
-use crate::error::{Error, positive};
+use crate::error::{positive, require};
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::info::StageInfo;
 use crate::pipeline::plan::length::Length;
@@ -28,15 +28,10 @@ pub(crate) fn pack<E: Copy + Send + 'static>(
         Overflow::Refuse => "refuse",
     };
     let how = pool.map_or("concat".into(), |pool| format!("best fit, pool={pool}"));
-    let fits = match width <= WIDEST {
-        true => positive("the width of a row", width),
-        false => {
-            Err(Error::setup(format!("the width of a row is {width}, but the most is {WIDEST}")))
-        }
-    };
+    let fits = require!(width <= WIDEST, "the width of a row is {width}, but the most is {WIDEST}");
     let stage = StageInfo::ordered("pack", format_args!("width={width}, {how}, {overflow}"))
         .remaking()
-        .checked(fits);
+        .checked(fits.and(positive("the width of a row", width)));
     match pool {
         None => input.add_stage(stage, Length::unknown, move |start| {
             Ok(concat::Concat::new(start, packing.clone()))

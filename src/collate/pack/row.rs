@@ -3,7 +3,7 @@
 use crate::data::Tensor;
 use crate::data::buffer::Buffer;
 use crate::error::origin::Trace;
-use crate::error::{Error, Result};
+use crate::error::{Result, require};
 use crate::pipeline::build::members::Members;
 use crate::pipeline::run::handle::StageHandle;
 use crate::pipeline::run::mark::Marked;
@@ -17,6 +17,10 @@ pub struct PackedRow<E = u32> {
 }
 
 impl<E> PackedRow<E> {
+    fn empty(width: usize) -> Self {
+        Self { ids: Vec::new(), bounds: vec![0], width }
+    }
+
     /// The tokens, with no padding: [`width`](Self::width) of them or fewer.
     pub fn ids(&self) -> &[E] {
         &self.ids
@@ -56,10 +60,7 @@ pub(super) struct OpenRow<E> {
 
 impl<E: Copy> OpenRow<E> {
     pub fn new(width: usize, handle: &StageHandle) -> Self {
-        Self {
-            row: PackedRow { ids: Vec::new(), bounds: vec![0], width },
-            documents: Members::new(handle),
-        }
+        Self { row: PackedRow::empty(width), documents: Members::new(handle) }
     }
 
     pub fn room(&self) -> usize {
@@ -81,7 +82,7 @@ impl<E: Copy> OpenRow<E> {
     /// The row, whose mark is still to be set, unless it is empty. It leaves an empty one.
     pub fn take(&mut self) -> Option<Marked<PackedRow<E>>> {
         let Marked { mark, trace, extra, .. } = self.documents.take()?;
-        let empty = PackedRow { ids: Vec::new(), bounds: vec![0], width: self.row.width };
+        let empty = PackedRow::empty(self.row.width);
         Some(Marked { value: Ok(std::mem::replace(&mut self.row, empty)), mark, trace, extra })
     }
 }
@@ -117,13 +118,9 @@ impl PackedBatch {
     ) -> Result<Self> {
         let padding = padding.into();
         let width = rows.iter().map(PackedRow::width).max().unwrap_or(0);
-        let cells = rows.len().saturating_mul(width);
-        if i32::try_from(cells).is_err() {
-            let count = rows.len();
-            return Err(Error::setup(format!(
-                "{count} rows of {width} tokens are too many for one batch"
-            )));
-        }
+        let (count, cells) = (rows.len(), rows.len().saturating_mul(width));
+        let fits = i32::try_from(cells).is_ok();
+        require!(fits, "{count} rows of {width} tokens are too many for one batch")?;
         let array = || Buffer::<i64>::with_room(cells);
         let (mut ids, mut segment_ids, mut positions) = (array()?, array()?, array()?);
         let mut bounds = vec![0];
@@ -140,7 +137,7 @@ impl PackedBatch {
             segment_ids.resize(end, 0);
             positions.resize(end, 0);
         }
-        Ok(Self { shape: [rows.len(), width], ids, segment_ids, positions, bounds })
+        Ok(Self { shape: [count, width], ids, segment_ids, positions, bounds })
     }
 
     /// `[rows, width]`.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::rows::{Layout, Rows, Sequence};
 use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Schema};
-use crate::error::{BoxError, Error, Result, positive};
+use crate::error::{BoxError, Result, positive, require};
 use crate::pipeline::minibatch::Stretch;
 use crate::pipeline::plan::info::{Fillers, StageInfo};
 use crate::pipeline::plan::length::Length;
@@ -51,10 +51,9 @@ fn admit(schema: &Schema, record: Record) -> Result<Sequence, BoxError> {
         let other = stream.of(&record)?.len();
         if other != len {
             let (first, stream) = (first.name(), stream.name());
-            return Err(format!(
+            Err(format!(
                 "stream \"{first}\" has {len} samples and \"{stream}\" has {other}, but truncated BPTT needs equal lengths"
-            )
-            .into());
+            ))?;
         }
     }
     match len {
@@ -81,12 +80,11 @@ fn pack<Out: Send + 'static>(
     let layouts = input.add_stage(stage, Length::unknown, move |start| {
         let replica = if is_split { start.handle.run.replica } else { Replica::ALONE };
         let world = replica.world_size();
-        if rows < world {
-            return Err(Error::setup(format!(
-                "{samples} samples make {rows} rows of {steps} steps, which {world} ranks cannot share: \
-                 ask for more samples, or fewer steps"
-            )));
-        }
+        require!(
+            rows >= world,
+            "{samples} samples make {rows} rows of {steps} steps, which {world} ranks cannot share: \
+             ask for more samples, or fewer steps"
+        )?;
         Ok(Rows::new(replica.share_of(rows as u64) as usize, steps))
     });
     let copy = move |layout: Layout, _: &_, _: &_| {
@@ -96,16 +94,14 @@ fn pack<Out: Send + 'static>(
 }
 
 fn check(schema: &Schema, rows: usize) -> Result<()> {
-    let mut streams = schema.streams().iter();
-    match streams.find(|stream| stream.element_type().and(stream.sample_shape()).is_none()) {
-        Some(varying) => Err(Error::setup(format!(
-            "truncated BPTT needs a fixed type and shape, but the schema has {varying}"
-        ))),
-        None if rows > MOST_ROWS => {
-            Err(Error::setup(format!("{rows} rows are more than the limit of {MOST_ROWS}")))
-        }
-        None => Ok(()),
+    for stream in schema.streams() {
+        let is_fixed = stream.element_type().and(stream.sample_shape()).is_some();
+        require!(
+            is_fixed,
+            "truncated BPTT needs a fixed type and shape, but the schema has {stream}"
+        )?;
     }
+    require!(rows <= MOST_ROWS, "{rows} rows are more than the limit of {MOST_ROWS}")
 }
 
 fn copy(schema: &Schema, steps: usize, layout: &Layout) -> Result<Record<Grid>> {

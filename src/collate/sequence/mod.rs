@@ -26,11 +26,8 @@ impl Schema {
                     "sequence {sequence} has {len} samples, but a frame has 1: use `pack_sequences`"
                 ))),
             };
-            Grid::from_rows(
-                form,
-                1,
-                &sequences.iter().enumerate().map(row).collect::<Result<Vec<_>>>()?,
-            )
+            let rows = sequences.iter().enumerate().map(row).collect::<Result<Vec<_>>>()?;
+            Grid::from_rows(form, 1, &rows)
         })
     }
 

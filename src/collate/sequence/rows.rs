@@ -4,6 +4,7 @@
 //! the oldest unfinished sequence on, so a resume pushes those again, and no sample is in a checkpoint.
 
 use std::collections::VecDeque;
+use std::iter::zip;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -190,10 +191,8 @@ impl Rows {
         self.start_batch(covered.or(self.start.reached));
         let add = |digest, part: &Part| part.trace.add_to(digest).word(part.used as u64);
         let trace = first.group(parts.fold(Digest::default(), add));
-        Some(Marked::unmarked(
-            Ok(Layout { rows, stretch: Stretch { ends_epoch, ..stretch } }),
-            trace,
-        ))
+        let stretch = Stretch { ends_epoch, ..stretch };
+        Some(Marked::unmarked(Ok(Layout { rows, stretch }), trace))
     }
 
     /// Notes where the next batch starts, and lets go of the inputs that it does not need.
@@ -239,9 +238,7 @@ impl Stage<Input> for Rows {
         self.read.errors += u64::from(item.value.is_err());
         match item.value {
             Ok((sequences, stretch)) => {
-                for ((sequence, trace), number) in
-                    sequences.into_iter().zip(traces).zip(before.sequences..)
-                {
+                for ((sequence, trace), number) in zip(sequences, traces).zip(before.sequences..) {
                     self.waiting.push_back(Part { sequence, number, used: 0, trace, before });
                 }
                 (self.pending, self.trace) = (Some(stretch), item.trace);

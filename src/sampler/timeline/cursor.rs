@@ -8,7 +8,7 @@ use futures::Stream;
 use super::sweep::Sweep;
 use super::{Epochs, MinibatchSize, Timeline};
 use crate::error::origin::Trace;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, require};
 use crate::pipeline::Minibatch;
 use crate::pipeline::checkpoint::position::State;
 use crate::pipeline::minibatch::Stretch;
@@ -48,26 +48,22 @@ impl Cursor {
     pub fn open(mut start: Start, timeline: Timeline, size: MinibatchSize) -> Result<Self> {
         let (shape, epoch_size) = (&timeline.shape, timeline.samples_an_epoch());
         let world = start.handle.run.replica.world_size();
-        if size.is_local() && size.global == u64::MAX && shape.shares() < world {
-            return Err(Error::setup(format!(
-                "{world} ranks cannot each fill a local budget from {} chunks or sequences: use smaller \
-                 chunks, or a global budget",
-                shape.shares()
-            )));
-        }
+        require!(
+            !size.is_local() || size.global < u64::MAX || shape.shares() >= world,
+            "{world} ranks cannot each fill a local budget from {} chunks or sequences: use smaller \
+             chunks, or a global budget",
+            shape.shares()
+        )?;
         let (first, count) = match timeline.epochs {
-            Epochs::One => (Some(start.epoch), 1),
-            Epochs::Count(count) => (start.epoch.checked_mul(count), count),
-            Epochs::Endless => (Some(start.epoch), u64::MAX),
+            Epochs::One => (start.epoch, 1),
+            Epochs::Count(count) => (start.epoch.saturating_mul(count), count),
+            Epochs::Endless => (start.epoch, u64::MAX),
         };
         // A sequence that starts before this limit ends within a `u64`.
         let limit = u64::MAX - shape.samples();
-        let begin = first.and_then(|first| first.checked_mul(epoch_size));
-        let Some(begin) = begin.filter(|&begin| begin.max(timeline.from) < limit) else {
-            return Err(Error::setup(
-                "this epoch or position lies past the timeline's 2^64 samples",
-            ));
-        };
+        let begin = first.saturating_mul(epoch_size);
+        let fits = begin.max(timeline.from) < limit;
+        require!(fits, "this epoch or position lies past the timeline's 2^64 samples")?;
         let end = begin.saturating_add(count.saturating_mul(epoch_size)).min(limit);
         let saved: Option<u64> = take_state!(start, State::Sampler(position) => position);
         // The last sequence can reach past the end.

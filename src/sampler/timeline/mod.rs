@@ -14,7 +14,7 @@ use self::cursor::{Cursor, Visit};
 use self::sweep::Shape;
 use super::draws::stage;
 use crate::data::offsets_of;
-use crate::error::{Error, Result, positive};
+use crate::error::{Error, Result, positive, require};
 use crate::pipeline::build::fetch::stage_for;
 use crate::pipeline::dataset::Dataset;
 use crate::pipeline::plan::info::{End, Runs, Split};
@@ -64,7 +64,8 @@ enum Epochs {
 /// assert_eq!((last.data(), last.ends_sweep()), (&vec![3], true));
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Timeline {{ sequences: {}, samples: {}, window: {:?}, .. }}", shape.sequences(), shape.samples(), shape.window)]
 #[must_use]
 pub struct Timeline {
     shape: Shape,
@@ -83,14 +84,8 @@ impl Timeline {
         let digests = [digest("sequence", "samples", &offsets), Ok(0)];
         let starts = Arc::new(offsets.into_iter().map(|offset| offset as u64).collect());
         let shape = Shape { starts, chunks: None, window: None };
-        Self {
-            shape,
-            digests,
-            epoch_size: None,
-            epochs: Epochs::One,
-            from: 0,
-            across_sweeps: false,
-        }
+        let epochs = Epochs::One;
+        Self { shape, digests, epoch_size: None, epochs, from: 0, across_sweeps: false }
     }
 
     /// Groups consecutive sequences into chunks with these numbers of them, which are read together.
@@ -176,12 +171,9 @@ impl Timeline {
         dataset: D,
         size: impl Into<MinibatchSize>,
     ) -> Pipeline<Minibatch<Vec<D::Item>>> {
-        let fits = match (dataset.len(), self.shape.sequences()) {
-            (theirs, ours) if theirs == ours => Ok(()),
-            (theirs, ours) => Err(Error::setup(format!(
-                "the dataset has {theirs} sequences, and the timeline {ours}"
-            ))),
-        };
+        let (len, ours) = (dataset.len(), self.shape.sequences());
+        let fits =
+            require!(len == ours, "the dataset has {len} sequences, and the timeline {ours}");
         if self.shape.chunks.is_none() {
             return self.source(size.into(), fits, |visit| visit.index).fetch(dataset, Auto);
         }
@@ -257,15 +249,5 @@ fn digest(part: &str, contents: &str, offsets: &[usize]) -> Result<u64, String> 
         }
         Some(empty) => Err(format!("{part} {empty} has no {contents}")),
         None => Ok(offsets.iter().fold(Digest::default(), |sum, &at| sum.word(at as u64)).finish()),
-    }
-}
-
-impl std::fmt::Debug for Timeline {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Timeline")
-            .field("sequences", &self.shape.sequences())
-            .field("samples", &self.sweep_size())
-            .field("window", &self.shape.window)
-            .finish_non_exhaustive()
     }
 }

@@ -102,19 +102,9 @@ impl Sweep {
             });
             Arc::new(std::iter::once(0).chain(ends).collect())
         };
-        let (current, later) = (Vec::new(), VecDeque::new());
-        let mut sweep = Self {
-            shape,
-            key,
-            places,
-            before,
-            current,
-            window: 0..0,
-            slot: 0,
-            later,
-            unpicked: 0,
-            offset: 0,
-        };
+        let (current, window, slot, later, unpicked) = Default::default();
+        let mut sweep =
+            Self { shape, key, places, before, current, window, slot, later, unpicked, offset: 0 };
         // Nothing past a slot's window comes before the slot.
         sweep.slot = sweep.first_slot(|window| sweep.before[window.end] > offset).saturating_sub(1);
         sweep.unpicked = sweep.window_of(sweep.slot).start;

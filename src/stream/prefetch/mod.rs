@@ -2,8 +2,9 @@
 
 mod queue;
 
+use std::cell::LazyCell;
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 
 use futures::stream::FusedStream;
 use futures::{Stream, StreamExt};
@@ -20,13 +21,14 @@ use crate::error::{Result, positive};
 #[debug("Prefetch {{ .. }}")]
 #[must_use = "streams do nothing unless polled"]
 pub struct Prefetch<T> {
-    /// Starts the task, at the first poll.
-    start: Option<Box<dyn FnOnce() -> Queue<T> + Send>>,
-    queue: Option<Queue<T>>,
+    /// It starts its task at the first poll, and is `None` after the end.
+    queue: Option<LazyCell<Queue<T>, Start<T>>>,
     /// The input's size hint, less the items given since.
     hint: (usize, Option<usize>),
     coop: CoopBudget,
 }
+
+type Start<T> = Box<dyn FnOnce() -> Queue<T> + Send>;
 
 impl<T: Send + 'static> Prefetch<T> {
     #[track_caller]
@@ -42,7 +44,7 @@ impl<T: Send + 'static> Prefetch<T> {
             let input = Plain { stream: Box::pin(input.fuse()), coop: CoopBudget::default() };
             Queue::spawn(Box::new(input), buffer, None, size_of)
         };
-        Self { start: Some(Box::new(start)), queue: None, hint, coop: CoopBudget::default() }
+        Self { queue: Some(LazyCell::new(Box::new(start))), hint, coop: CoopBudget::default() }
     }
 }
 
@@ -61,12 +63,9 @@ impl<T> Stream for Prefetch<T> {
     type Item = T;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        if let Some(start) = self.start.take() {
-            self.queue = Some(start());
-        }
-        std::task::ready!(self.coop.poll(cx));
+        ready!(self.coop.poll(cx));
         let Some(queue) = &mut self.queue else { return Poll::Ready(None) };
-        let item = std::task::ready!(queue.poll_item(cx));
+        let item = ready!(queue.poll_item(cx));
         if matches!(item, Some(Ok(_))) {
             let (low, high) = self.hint;
             self.hint = (low.saturating_sub(1), high.map(|high| high.saturating_sub(1)));
@@ -83,6 +82,6 @@ impl<T> Stream for Prefetch<T> {
 
 impl<T> FusedStream for Prefetch<T> {
     fn is_terminated(&self) -> bool {
-        self.start.is_none() && self.queue.is_none()
+        self.queue.is_none()
     }
 }
