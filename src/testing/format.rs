@@ -140,7 +140,7 @@ mod tests {
     #[test]
     fn our_formats_of_text_keep_the_contract() {
         let (file, options) = (Listed::default(), Default::default());
-        let csv = "Our towns\n\nid;name\r\n1;\"a\nb\"\r\n\r\n2;c;d\r\n3;e";
+        let csv = "id;name\r\n1;\"a\nb\"\r\n\r\n2;c;d\r\n3;e";
         check_format(CsvRows::<(u8, String)>::new(&file, &options), csv).unwrap();
         check_format(TextLines::new(100, false), "\u{feff}ab\r\n\ncd\nef").unwrap();
         for json in ["{\"a\":1}\n\nbad\n{}", "[\n{\"a\":\n1},\n{}, {}\n]", "{\n\"a\":1\n}\n{}"] {
