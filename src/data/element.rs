@@ -1,6 +1,6 @@
 //! The types of the values in a tensor, and the conversions among them.
 
-use std::fmt::{self, Debug, Display};
+use std::fmt::{Debug, Display};
 use std::panic::RefUnwindSafe;
 use std::str::FromStr;
 
@@ -20,6 +20,11 @@ pub trait Element:
 pub enum Number {
     Integer(i128),
     Float(f64),
+}
+
+/// Whether a float stands for an integer. A larger one may have been rounded.
+pub(crate) fn is_whole(float: f64) -> bool {
+    float.fract() == 0.0 && float.abs() < (1u64 << 53) as f64
 }
 
 /// The private half of [`Element`].
@@ -134,16 +139,10 @@ impl Numeric for bool {
 macro_rules! elements {
     ($d:tt $($name:ident: $type:ty as $text:literal;)*) => {
         /// The type of the values in a tensor.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
         #[non_exhaustive]
         pub enum ElementType {
-            $(#[doc = concat!("`", $text, "`")] $name,)*
-        }
-
-        impl Display for ElementType {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(match self { $(Self::$name => $text,)* })
-            }
+            $(#[doc = concat!("`", $text, "`")] #[display($text)] $name,)*
         }
 
         $(impl Element for $type {

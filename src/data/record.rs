@@ -19,7 +19,7 @@ use super::samples::Samples;
 /// assert_eq!(record.longest(), 3);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::IntoIterator)]
 pub struct Record<D = Samples>(pub(crate) Vec<(Arc<str>, D)>);
 
 impl Record {
@@ -85,15 +85,6 @@ impl<D> Record<D> {
 impl<N: Into<Arc<str>>, D> FromIterator<(N, D)> for Record<D> {
     fn from_iter<I: IntoIterator<Item = (N, D)>>(fields: I) -> Self {
         Self(fields.into_iter().map(|(name, data)| (name.into(), data)).collect())
-    }
-}
-
-impl<D> IntoIterator for Record<D> {
-    type Item = (Arc<str>, D);
-    type IntoIter = std::vec::IntoIter<Self::Item>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.0.into_iter()
     }
 }
 

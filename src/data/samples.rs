@@ -1,14 +1,13 @@
 //! The data of one stream.
 
-use std::fmt::{self, Display};
-
 use super::element::{Element, ElementType};
 use super::sparse::Sparse;
 use super::tensor::Tensor;
 use crate::error::Result;
 
 /// How a stream's samples are stored.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Storage {
     /// As a [`Tensor`](super::Tensor).
@@ -17,17 +16,11 @@ pub enum Storage {
     Sparse,
 }
 
-impl Display for Storage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if *self == Self::Dense { "dense" } else { "sparse" })
-    }
-}
-
 /// Samples of one shape, dense or sparse, counted along the first axis.
 ///
 /// One image is a tensor of shape `[1, height, width, 3]`, and seven token ids are one of shape `[7]`.
 /// A tensor with no axes is one sample.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, derive_more::From)]
 #[non_exhaustive]
 pub enum Samples {
     /// With every value.
@@ -111,18 +104,6 @@ impl Samples {
     pub(crate) fn stored_mut(&mut self) -> &mut Tensor {
         let (Self::Dense(values) | Self::Sparse(Sparse { values, .. })) = self;
         values
-    }
-}
-
-impl From<Tensor> for Samples {
-    fn from(dense: Tensor) -> Self {
-        Self::Dense(dense)
-    }
-}
-
-impl From<Sparse> for Samples {
-    fn from(sparse: Sparse) -> Self {
-        Self::Sparse(sparse)
     }
 }
 

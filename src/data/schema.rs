@@ -10,7 +10,7 @@ use super::ragged::Ragged;
 use super::record::Record;
 use super::samples::{Samples, Storage};
 use super::shape::volume;
-use crate::error::{Error, Printable, Result};
+use crate::error::{Error, Printable, Result, require};
 
 /// One stream: its name, its storage, and the element type and shape of its samples.
 ///
@@ -114,7 +114,8 @@ impl Display for StreamDescription {
 ///
 /// A stream's id is its place in [`streams`](Self::streams). Records are matched by name, so they
 /// may hold their streams in any order, and others besides.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", Vec::from_iter(_0.iter().map(ToString::to_string)).join(", "))]
 pub struct Schema(Arc<[StreamDescription]>);
 
 impl Schema {
@@ -126,15 +127,11 @@ impl Schema {
     pub fn new(streams: impl IntoIterator<Item = StreamDescription>) -> Result<Self> {
         let (streams, mut names): (Arc<[_]>, _) = (streams.into_iter().collect(), HashSet::new());
         for stream in streams.iter() {
-            if !names.insert(stream.name()) {
-                return Err(Error::setup(format!("two streams are named \"{}\"", stream.name)));
-            }
+            require!(names.insert(stream.name()), "two streams are named \"{}\"", stream.name)?;
             volume(stream.sample_shape().unwrap_or_default()).map_err(Error::setup)?;
         }
-        match streams.is_empty() {
-            true => Err(Error::setup("a schema needs at least one stream")),
-            false => Ok(Self(streams)),
-        }
+        require!(!streams.is_empty(), "a schema needs at least one stream")?;
+        Ok(Self(streams))
     }
 
     /// The streams, by id.
@@ -183,12 +180,5 @@ impl Schema {
             Ok((stream.name.clone(), data.map_err(named)?))
         });
         each.collect()
-    }
-}
-
-impl Display for Schema {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let streams: Vec<_> = self.0.iter().map(ToString::to_string).collect();
-        f.write_str(&streams.join(", "))
     }
 }

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::de::{Deserialize, DeserializeOwned};
 
-use super::cell::{self, Cell, Fields, NO_UNIT};
+use super::cell::{self, Cell, Fields};
 use super::names;
+use super::units::{NO_UNIT, TimeUnits};
 use crate::data::buffer::Buffer;
 use crate::data::element::{Numeric, typed};
 use crate::data::{ElementType, Record, Tensor, Value};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 
 /// How NumPy stores NaT, a date or a duration that is missing.
 const NOT_A_TIME: i64 = i64::MIN;
@@ -67,8 +68,8 @@ impl Type {
 
     /// The name and the unit of each date and duration in a row of this type, and of each integer
     /// that could be one in another file.
-    pub fn time_units(&self) -> Vec<(Arc<str>, Arc<str>)> {
-        fn add(of: &Type, name: &str, out: &mut Vec<(Arc<str>, Arc<str>)>) {
+    pub fn time_units(&self) -> TimeUnits {
+        fn add(of: &Type, name: &str, out: &mut TimeUnits) {
             match of {
                 Type::Scalar { kind: Scalar::Time(unit), .. } => {
                     out.push((name.into(), format!("[{unit}]").into()));
@@ -205,8 +206,7 @@ impl ArrayRow {
 
     /// The fields as any `serde` type. Axes are nested lists.
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        cell::parse(cells(self.fields()), || self.names())
-            .map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause))
+        cell::parse(cells(self.fields()), || self.names()).map_err(Error::bad)
     }
 
     fn fields(&self) -> Vec<Field<'_>> {

@@ -12,15 +12,11 @@ use serde::de::{
 
 use super::text::shorten;
 use super::{jsonl, names, text};
-use crate::data::element::{Element, ElementType, Number};
+use crate::data::element::{Element, ElementType, Number, is_whole};
 use crate::error::BoxError;
 
 /// A type that asks under this name gets a member of an archive as `{bytes, path}`, with its key.
 pub(crate) const NAMED_FILE: &str = "batchline::NamedFile";
-
-/// What a column of integers counts, where it is compared with a column of times.
-#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only some formats have times"))]
-pub(crate) const NO_UNIT: &str = "plain integers";
 
 const NO_NUMBER: &str = "these are bytes, and no number: take them as `bytes::Bytes`";
 const NO_LIST: &str = "these are bytes, and no list: take them as `bytes::Bytes`, and decode them";
@@ -144,7 +140,6 @@ impl<'a> Cell<'a> {
             )));
         }
         // pandas writes integers so in a column with gaps.
-        let is_whole = |float: f64| float.fract() == 0.0 && float.abs() < 2f64.powi(53);
         Ok(match self.number("a number")? {
             Self::Float(float) if is_spelled && is_whole(float) => Self::Integer(float as i128),
             other => other,

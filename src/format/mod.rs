@@ -22,6 +22,10 @@ pub(crate) mod npy;
 pub(crate) mod options;
 #[cfg(feature = "arrow")]
 pub(crate) mod table;
+#[cfg(not(feature = "arrow"))]
+pub(crate) mod table {
+    pub(crate) mod options;
+}
 pub(crate) mod text;
 #[cfg(feature = "tfrecord")]
 pub(crate) mod tfrecord;

@@ -29,26 +29,3 @@ pub(crate) fn find<'a>(
         alike.next().filter(|_| alike.next().is_none()).map(|(at, _)| at)
     })
 }
-
-/// Each of `wanted` that is among `names`, with its place. It is an error if none is.
-pub(crate) fn select(
-    wanted: Option<&[String]>,
-    names: &[String],
-) -> Result<Vec<(String, usize)>, String> {
-    let Some(wanted) = wanted else { return Ok(names.iter().cloned().zip(0..).collect()) };
-    let mut found = Vec::<(String, usize)>::new();
-    for name in wanted {
-        // A column that is wanted by its own name is no stand-in for another.
-        let is_free = |&at: &usize| {
-            (names[at] == *name || !wanted.contains(&names[at]))
-                && found.iter().all(|(_, other)| *other != at)
-        };
-        let at = find(name, names.iter().map(String::as_str)).filter(is_free);
-        found.extend(at.map(|at| (name.clone(), at)));
-    }
-    if found.is_empty() {
-        let (wanted, names) = (wanted.join(", "), super::text::shorten(&names.join(", ")));
-        return Err(format!("none of the columns {wanted} is there (the file has: {names})"));
-    }
-    Ok(found)
-}

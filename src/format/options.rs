@@ -1,8 +1,9 @@
 //! What a user can say about the content of files: the limits, and the options of each format.
 
 use super::csv::CsvOptions;
+use super::table::options::TableOptions;
 use super::text::TextOptions;
-use crate::error::{Error, Result, positive};
+use crate::error::{Error, Result, positive, require};
 
 /// What `serde_json` allows by itself.
 const USUAL_DEPTH: usize = 127;
@@ -12,10 +13,8 @@ const GREATEST_DEPTH: usize = 500;
 #[derive(Clone, Debug)]
 pub(crate) struct Options {
     pub max_record_bytes: usize,
-    pub max_group_bytes: usize,
     pub max_depth: usize,
-    pub columns: Option<Vec<String>>,
-    pub int96_nanoseconds: bool,
+    pub table: TableOptions,
     pub text: TextOptions,
     pub csv: CsvOptions,
 }
@@ -24,10 +23,12 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             max_record_bytes: 64 << 20,
-            max_group_bytes: 2 << 30,
             max_depth: USUAL_DEPTH,
-            columns: None,
-            int96_nanoseconds: false,
+            table: TableOptions {
+                columns: None,
+                max_group_bytes: 2 << 30,
+                int96_nanoseconds: false,
+            },
             text: TextOptions::default(),
             csv: CsvOptions::default(),
         }
@@ -37,16 +38,10 @@ impl Default for Options {
 impl Options {
     pub fn check(&self) -> Result<()> {
         positive("the limit on a record", self.max_record_bytes)?;
-        positive("the limit on a row group", self.max_group_bytes)?;
         positive("the limit on nesting", self.max_depth)?;
-        positive("the number of columns", self.columns.as_ref().map_or(1, Vec::len))?;
-        if self.max_depth > GREATEST_DEPTH {
-            let depth = self.max_depth;
-            return Err(Error::setup(format!(
-                "the limit on nesting is {depth}, but the most is {GREATEST_DEPTH}"
-            )));
-        }
-        self.text.check().and(self.csv.check())
+        let (depth, most) = (self.max_depth, GREATEST_DEPTH);
+        require!(depth <= most, "the limit on nesting is {depth}, but the most is {most}")?;
+        self.table.check().and(self.text.check()).and(self.csv.check())
     }
 }
 

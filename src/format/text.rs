@@ -3,7 +3,7 @@
 use encoding_rs::{Encoding, UTF_8};
 
 use super::encoding::MALFORMED;
-use crate::error::{BoxError, Error};
+use crate::error::{BoxError, Error, require};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct TextOptions {
@@ -20,15 +20,12 @@ impl TextOptions {
     }
 
     pub fn check(&self) -> Result<(), Error> {
-        match &self.label {
-            Some(label) if Encoding::for_label_no_replacement(label.as_bytes()).is_none() => {
-                Err(Error::setup(format!(
-                    "{label:?} is no encoding that can be read: give a WHATWG label, such as windows-1252, latin1, \
-                     shift_jis, gbk or utf-16le"
-                )))
-            }
-            _ => Ok(()),
-        }
+        let Some(label) = &self.label else { return Ok(()) };
+        require!(
+            Encoding::for_label_no_replacement(label.as_bytes()).is_some(),
+            "{label:?} is no encoding that can be read: give a WHATWG label, such as windows-1252, latin1, \
+             shift_jis, gbk or utf-16le"
+        )
     }
 
     /// The options that change the records, for a checkpoint: a format's `own`, and then these.

@@ -9,7 +9,7 @@ use super::cut::CUT;
 use super::options::{Options, over_limit};
 use super::{Format, Input, Next, example};
 use crate::error::BoxError;
-use crate::storage::partition::PartitionColumn;
+use crate::storage::file::Listed;
 
 const HEAD: usize = 12;
 
@@ -41,8 +41,8 @@ pub(crate) struct TfRecords<T> {
 }
 
 impl<T> TfRecords<T> {
-    pub fn new(partition: &[PartitionColumn], options: &Options) -> Self {
-        let (limit, features) = (options.max_record_bytes, example::of_partition(partition));
+    pub fn new(file: &Listed, options: &Options) -> Self {
+        let (limit, features) = (options.max_record_bytes, example::of_partition(&file.partition));
         Self { limit, features, to_skip: 0, of: PhantomData }
     }
 

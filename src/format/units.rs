@@ -6,6 +6,9 @@ use std::sync::Arc;
 use super::names;
 use crate::error::{Error, Result};
 
+/// What a column of integers counts, where it is compared with a column of times.
+pub(super) const NO_UNIT: &str = "plain integers";
+
 /// The name and the unit of each column of dates, times, durations or wide integers.
 pub(crate) type TimeUnits = Vec<(Arc<str>, Arc<str>)>;
 

@@ -1,5 +1,6 @@
 //! What checkpoints and statistics say of a list of files.
 
+use std::ffi::OsStr;
 use std::fmt::Display;
 
 use crate::error::Result;
@@ -11,7 +12,6 @@ use crate::stats::left_out::LeftOut;
 use crate::storage::content::Sample;
 use crate::storage::file::Listed;
 use crate::storage::list::Found;
-use crate::storage::partition::PartitionColumn;
 
 #[derive(Clone, Default)]
 pub(super) struct Description {
@@ -31,14 +31,17 @@ impl Description {
 pub(super) fn describe(Found { files, left_out, sample }: &Found) -> Result<Description> {
     let bytes = files.iter().map(|file| file.size).sum::<u64>();
     let mut identity = format!("{} files, {bytes} bytes", files.len());
-    identity += &labelled(NAMES, files.iter().fold(Digest::default(), add_name).finish());
+    let mut add = |label, each: fn(Digest, &Listed) -> Digest| {
+        identity += &labelled(label, files.iter().fold(Digest::default(), each).finish());
+    };
+    add(NAMES, add_name);
     if files.iter().any(|file| file.remote.is_some()) {
-        identity += &labelled(ETAGS, files.iter().fold(Digest::default(), add_etag).finish());
-        identity += &labelled(PLACE, files.iter().fold(Digest::default(), add_place).finish());
+        // A time on disk changes with every copy, so only objects add their stamps.
+        add(ETAGS, |digest, file| add_if_remote(add_name(digest, file), file, file.stamp.as_ref()));
+        add(PLACE, |digest, file| add_if_remote(digest, file, file.path.as_ref()));
     }
     if files.iter().any(|file| !file.partition.is_empty()) {
-        let columns = files.iter().flat_map(|file| &*file.partition);
-        identity += &labelled(PARTITIONS, columns.fold(Digest::default(), add_column).finish());
+        add(PARTITIONS, add_partition);
     }
     let Sample { first, later, more } = sample.map_or_else(|| Sample::of(files), Ok)?;
     for (label, digest) in [(FIRST_BYTES, Some(first)), (LATER_BYTES, later), (MORE_BYTES, more)] {
@@ -47,25 +50,15 @@ pub(super) fn describe(Found { files, left_out, sample }: &Found) -> Result<Desc
     Ok(Description { identity, left_out: LeftOut::summarise(left_out) })
 }
 
-fn add_place(digest: Digest, file: &Listed) -> Digest {
-    if file.remote.is_some() {
-        digest.bytes(file.path.as_os_str().as_encoded_bytes())
-    } else {
-        digest
-    }
-}
-
-fn add_column(digest: Digest, PartitionColumn { name, value, .. }: &PartitionColumn) -> Digest {
-    value.iter().fold(digest.bytes(name.as_bytes()), |digest, value| digest.bytes(value.as_bytes()))
-}
-
 fn add_name(digest: Digest, file: &Listed) -> Digest {
-    let name = file.path.file_name().unwrap_or_default().to_string_lossy();
-    digest.bytes(name.as_bytes()).word(file.size)
+    digest.bytes(file.name().as_bytes()).word(file.size)
 }
 
-/// A time on disk changes with every copy, so only objects add their stamps.
-fn add_etag(digest: Digest, file: &Listed) -> Digest {
-    let digest = add_name(digest, file);
-    if file.remote.is_some() { digest.bytes(file.stamp.as_bytes()) } else { digest }
+fn add_if_remote(digest: Digest, file: &Listed, text: &OsStr) -> Digest {
+    if file.remote.is_some() { digest.bytes(text.as_encoded_bytes()) } else { digest }
+}
+
+fn add_partition(digest: Digest, file: &Listed) -> Digest {
+    let texts = file.partition.iter().flat_map(|it| [&it.name].into_iter().chain(&it.value));
+    texts.fold(digest, |digest, text| digest.bytes(text.as_bytes()))
 }

@@ -1,6 +1,5 @@
 //! Which files a reader reads, and how.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -52,7 +51,9 @@ use crate::storage::remote::{Remote, redacted};
 /// assert_eq!(lines(files).blocking().collect::<Result<String, _>>()?, "acbd");
 /// # Ok::<(), BoxError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+// A URL can hold a credential.
+#[debug("Files {{ paths: {:?}, .. }}", Vec::from_iter(paths.iter().map(|it| redacted(&it.to_string_lossy()))))]
 #[must_use]
 pub struct Files {
     pub(super) paths: Vec<PathBuf>,
@@ -64,15 +65,6 @@ pub struct Files {
     pub(super) index_folder: Option<PathBuf>,
     pub(super) index_progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
     pub(super) options: Options,
-}
-
-// A URL can hold a credential.
-impl fmt::Debug for Files {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let paths: Vec<_> =
-            self.paths.iter().map(|path| redacted(&path.to_string_lossy())).collect();
-        f.debug_struct("Files").field("paths", &paths).finish_non_exhaustive()
-    }
 }
 
 /// What a reader has found, and how it will go through it.

@@ -17,7 +17,7 @@ impl Files {
     /// unpacked, or more rows. A row group that is decoded whole also counts with what its
     /// dictionaries expand to. The default is 2 GiB.
     pub fn max_group_bytes(mut self, bytes: usize) -> Self {
-        self.options.max_group_bytes = bytes;
+        self.options.table.max_group_bytes = bytes;
         self
     }
 
@@ -52,7 +52,7 @@ impl Files {
     /// Reads Parquet's INT96 timestamps as nanoseconds, which reach only from 1677 to 2262. By default
     /// they are microseconds, as in Spark, and one with finer digits is an error.
     pub fn int96_nanoseconds(mut self, as_nanoseconds: bool) -> Self {
-        self.options.int96_nanoseconds = as_nanoseconds;
+        self.options.table.int96_nanoseconds = as_nanoseconds;
         self
     }
 
@@ -61,7 +61,7 @@ impl Files {
     ///
     /// A file may lack some, but not all. Rows that become a struct need no such list.
     pub fn columns(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.options.columns = Some(names.into_iter().map(Into::into).collect());
+        self.options.table.columns = Some(names.into_iter().map(Into::into).collect());
         self
     }
 

@@ -87,12 +87,8 @@ pub(super) fn read_files<R: Send + 'static>(
 ) -> Pipeline<R> {
     source(kind, files, move |shard| {
         let blocks = open(shard.clone());
-        Box::pin(try_stream! {
-            shard.check_content(&Bytes::new()).await?;
-            for await block in blocks {
-                yield block?;
-            }
-        })
+        let checked = async move { shard.check_content(&Bytes::new()).await.map(|()| blocks) };
+        Box::pin(futures::stream::once(checked).try_flatten())
     })
 }
 
@@ -171,6 +167,16 @@ impl Shard {
         Self { split, from: Restart::default(), after: 0, ..self.clone() }
     }
 
+    /// Runs `step` on a worker, and gives `state` back with its result.
+    pub async fn work<S: Send + 'static, T: Send + 'static>(
+        &self,
+        mut state: S,
+        step: impl FnOnce(&mut S) -> T + Send + 'static,
+    ) -> Result<(T, S)> {
+        let counters = self.handle.counters().clone();
+        self.handle.run.cpu.run(move || Ok((counters.work(|| step(&mut state)), state))).await
+    }
+
     pub fn cut<F: Format>(self, format: impl Fn(&Listed, &Arc<Options>) -> F) -> Blocks<F::Record> {
         let (format, encoding) =
             (format(&self.split.file, &self.options), self.options.text.encoding());
@@ -199,7 +205,7 @@ impl Shard {
                     if decoding.wants_input {
                         decoding.input = input.try_next().await?;
                     }
-                    (knows_header, decoding) = handle.run.cpu.run(move || Ok((decoding.cut_header().ok(), decoding))).await?;
+                    (knows_header, decoding) = self.work(decoding, |decoding| decoding.cut_header().ok()).await?;
                 }
                 if knows_header != Some(true) {
                     Err(file.locate(Error::fatal("the file has changed: its header cannot be read again")))?;
@@ -211,10 +217,11 @@ impl Shard {
                 if decoding.wants_input {
                     decoding.input = input.try_next().await?;
                 }
-                let (counters, is_quick, block);
-                (counters, is_quick) = (handle.counters().clone(), decoding.is_quick());
-                let cut = move || -> Result<_> { Ok((counters.work(|| decoding.cut(trip, wanted)), decoding)) };
-                (block, decoding) = if is_quick { cut()? } else { handle.run.cpu.run(cut).await? };
+                let block;
+                (block, decoding) = match decoding.is_quick() {
+                    true => (handle.counters().work(|| decoding.cut(trip, wanted)), decoding),
+                    false => self.work(decoding, move |decoding| decoding.cut(trip, wanted)).await?,
+                };
                 handle.counters().dropped.add(std::mem::take(&mut decoding.dropped));
                 if !block.records.is_empty() {
                     yield block;

@@ -8,8 +8,10 @@ use serde::de::DeserializeOwned;
 use super::files::Files;
 use super::shard::{Kind, cut_files};
 use crate::format::example;
+use crate::format::options::Options;
 use crate::format::tfrecord::{TfRecords, payload};
 use crate::pipeline::Pipeline;
+use crate::storage::file::Listed;
 
 /// The `tf.train.Example`s or `SequenceExample`s of TFRecord files, as any `serde` type or as a
 /// [`Value`](super::Value). Both checksums are verified, and TensorFlow's GZIP and ZLIB compression
@@ -32,17 +34,17 @@ use crate::pipeline::Pipeline;
 /// # Ok::<(), batchline::BoxError>(())
 /// ```
 pub fn tfrecord<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>) -> Pipeline<T> {
-    framed(files.into(), true).parsed(Arc::new(|record| example::parse(payload(record)?)))
+    cut_files(Kind::of::<TfRecords<T>>(), files.into(), |file, options| {
+        TfRecords::<T>::new(file, options)
+    })
+    .parsed(Arc::new(|record| example::parse(payload(record)?)))
 }
 
 /// The payloads of TFRecord files as they are. Both checksums are verified.
 pub fn tfrecord_raw(files: impl Into<Files>) -> Pipeline<Bytes> {
-    framed(files.into(), false)
+    // A payload that is no example has no place for the columns of its file's folders.
+    let format =
+        |_: &Listed, options: &Arc<Options>| TfRecords::<()>::new(&Listed::default(), options);
+    cut_files(Kind::of::<TfRecords<()>>(), files.into(), format)
         .parsed(Arc::new(|record| payload(record).map(Bytes::copy_from_slice)))
-}
-
-fn framed(files: Files, has_features: bool) -> Pipeline<Bytes> {
-    cut_files(Kind::of::<TfRecords<()>>(), files, move |file, options| {
-        TfRecords::<()>::new(if has_features { &file.partition } else { &[] }, options)
-    })
 }

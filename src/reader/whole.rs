@@ -1,6 +1,5 @@
 //! Files that are one sample each.
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -28,7 +27,8 @@ use crate::storage::file::Listed;
 /// assert_eq!((clip.path(), &clip.bytes()[..]), (&*folder.join("a.wav"), &b"RIFF"[..]));
 /// # Ok::<(), BoxError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("WholeFiles({:?})", description.identity)]
 pub struct WholeFiles {
     files: Arc<[Listed]>,
     limit: usize,
@@ -94,11 +94,5 @@ impl Dataset for WholeFiles {
 
     fn left_out(&self) -> &[LeftOut] {
         &self.description.left_out
-    }
-}
-
-impl fmt::Debug for WholeFiles {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("WholeFiles").field(&self.identity()).finish()
     }
 }

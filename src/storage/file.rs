@@ -1,5 +1,6 @@
 //! One file, wherever it is.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -39,6 +40,14 @@ pub(crate) struct Listed {
 }
 
 impl Listed {
+    pub fn name(&self) -> Cow<'_, str> {
+        self.path.file_name().unwrap_or_default().to_string_lossy()
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
     /// The innermost of its folders that the user has spelled out.
     pub fn named_folder(&self) -> &Path {
         self.path.ancestors().nth(self.unnamed.max(1)).unwrap_or(Path::new(""))

@@ -11,7 +11,7 @@ use super::kinds::is_number;
 use super::row_names::ROW_NAMES;
 use super::sniff::Sniffed;
 use super::syntax::Dialect;
-use crate::error::{BoxError, Error};
+use crate::error::BoxError;
 use crate::format::cell::{self, Cell};
 use crate::format::options::Options;
 use crate::format::{names, text};
@@ -73,7 +73,7 @@ impl Header {
         let partition = Vec::from_iter(partition.iter().filter(is_new).cloned());
         let of_folders = partition.iter().map(|column| &column.name);
         let all = Vec::from_iter(names.iter().chain(of_folders).cloned());
-        let wanted = names::select(options.columns.as_deref(), &all).map_err(Error::setup)?;
+        let wanted = options.table.select(&all)?;
         let has_words = named.iter().any(|name| !name.is_empty() && !is_number(name));
         Ok(Self {
             dialect,

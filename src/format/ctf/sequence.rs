@@ -4,9 +4,9 @@ use std::any::Any;
 
 use super::{Line, Text, is_space, quote, whole};
 use crate::data::buffer::with_room;
-use crate::data::element::{ElementType, Number, typed};
+use crate::data::element::{ElementType, Number, is_whole, typed};
 use crate::data::{Element, Record, Samples, Sparse, Storage, StreamDescription, Tensor, volume};
-use crate::error::{Error, Result};
+use crate::error::{Result, require};
 use crate::random::digest::Digest;
 
 /// A stream to read.
@@ -20,23 +20,16 @@ pub(crate) struct Wanted {
 
 impl Wanted {
     pub fn new(stream: &StreamDescription, label: &str) -> Result<Self> {
-        let (Some(_), Some(shape)) = (stream.element_type(), stream.sample_shape()) else {
-            return Err(Error::setup(format!(
-                "CTF needs a fixed type and shape, but the schema has {stream}"
-            )));
-        };
-        if label.is_empty()
-            || label.starts_with('#')
-            || label.contains([' ', '\t', '|', '\r', '\n'])
-        {
-            return Err(Error::setup(format!(
-                "no stream can have the name \"{label}\" in a CTF file"
-            )));
-        }
-        match volume(shape)? {
-            0 => Err(Error::setup(format!("the samples of {stream} have no values"))),
-            dim => Ok(Self { stream: stream.clone(), label: label.into(), dim }),
-        }
+        let is_fixed = stream.element_type().is_some() && stream.sample_shape().is_some();
+        require!(is_fixed, "CTF needs a fixed type and shape, but the schema has {stream}")?;
+        let is_name = !label.starts_with('#') && !label.contains([' ', '\t', '|', '\r', '\n']);
+        require!(
+            is_name && !label.is_empty(),
+            "no stream can have the name \"{label}\" in a CTF file"
+        )?;
+        let dim = volume(stream.sample_shape().unwrap_or_default())?;
+        require!(dim > 0, "the samples of {stream} have no values")?;
+        Ok(Self { stream: stream.clone(), label: label.into(), dim })
     }
 }
 
@@ -51,9 +44,8 @@ fn number<E: Element>(word: &[u8]) -> Result<E, String> {
             .filter(|value| !matches!(value.widen(), Number::Float(real) if real.is_infinite())),
         Err(_) => {
             let real: f64 = text.parse().map_err(|_| not_a_number(word))?;
-            // An integer may be written as `3.0`, as far as a float holds it exactly.
-            let is_exact = real.fract() == 0.0 && real.abs() < (1u64 << 53) as f64;
-            E::narrow(Number::Float(real)).filter(|_| is_exact)
+            // An integer may be written as `3.0`.
+            E::narrow(Number::Float(real)).filter(|_| is_whole(real))
         }
     };
     value.ok_or_else(|| format!("{} does not fit in {}", quote(word), E::TYPE))

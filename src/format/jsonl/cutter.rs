@@ -8,7 +8,6 @@ use serde::de::DeserializeOwned;
 use super::document::Document;
 use super::layout::{Hints, Layout, TOP};
 use super::partition::Members;
-
 use crate::error::BoxError;
 use crate::format::lines::TextLines;
 use crate::format::options::Options;

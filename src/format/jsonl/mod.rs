@@ -6,11 +6,9 @@ mod layout;
 mod partition;
 mod python;
 mod span;
-
 mod wrap;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::de::{DeserializeOwned, Deserializer, IgnoredAny, Visitor};
 
@@ -21,10 +19,8 @@ pub(crate) use self::layout::{Layout, TOP};
 pub(crate) use self::partition::Members;
 use self::python::Strict;
 pub(crate) use self::span::Span;
-
 use super::options::too_deep;
-use super::text;
-use super::text::shorten;
+use super::text::{self, shorten};
 use crate::error::BoxError;
 
 /// The most bytes quoted from the place of a syntax error.
@@ -56,7 +52,7 @@ fn parse_refused<T: DeserializeOwned>(record: &[u8], shares_line: bool) -> Resul
     if shares_line {
         message += "; the array's records share a line, so each is counted as a line of its own";
     }
-    Err(Box::new(Unparsed { message, error }))
+    Err(Box::new(Unparsed { message, source: error }))
 }
 
 /// Hands the JSON inside a cell or a member to a visitor.
@@ -118,20 +114,9 @@ fn hint(error: &serde_json::Error, line: &str, rest: &str) -> &'static str {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 struct Unparsed {
     message: String,
-    error: serde_json::Error,
-}
-
-impl fmt::Display for Unparsed {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Unparsed {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&self.error)
-    }
+    source: serde_json::Error,
 }

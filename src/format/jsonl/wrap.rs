@@ -9,6 +9,7 @@ use serde::de::{
 };
 
 use super::python::Strict;
+use crate::data::element::is_whole;
 
 /// How many bytes may be parsed again for one record, to find which NaN stand for missing values.
 const RETRIED_BYTES: usize = 64 << 20;
@@ -50,18 +51,24 @@ pub(super) fn visit<'de, V: Visitor<'de>>(
 /// Any of `serde`'s parts. It wraps the parts that it hands on, so that it sees every string.
 ///
 /// The parser borrows for `'text`. The user's type has its own `'de`, and gets copies.
-struct Wrapped<'text, 'de, T>(&'text Strict, T, PhantomData<&'de ()>);
+struct Wrapped<'text, 'de, T> {
+    strict: &'text Strict,
+    part: T,
+    /// Such a visitor also takes `1.0`, as pandas writes an integer in a column with gaps.
+    wants_integer: bool,
+    of: PhantomData<&'de ()>,
+}
 
 impl<'text, T> Wrapped<'text, '_, T> {
     fn new(strict: &'text Strict, part: T) -> Self {
-        Self(strict, part, PhantomData)
+        Self { strict, part, wants_integer: false, of: PhantomData }
     }
 }
 
 macro_rules! asks {
     ($($method:ident($($name:ident: $type:ty),*))*) => {$(
         fn $method<V: Visitor<'de>>(self, $($name: $type,)* visitor: V) -> Result<V::Value, Self::Error> {
-            self.1.$method($($name,)* Wrapped::new(self.0, visitor))
+            self.part.$method($($name,)* Wrapped::new(self.strict, visitor))
         }
     )*};
 }
@@ -69,7 +76,7 @@ macro_rules! asks {
 macro_rules! asks_whole {
     ($($method:ident)*) => {$(
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Self::Error> {
-            self.1.$method(Wrapped::new(self.0, Whole(visitor)))
+            self.part.$method(Wrapped { wants_integer: true, ..Wrapped::new(self.strict, visitor) })
         }
     )*};
 }
@@ -102,7 +109,7 @@ impl<'text, 'de, D: Deserializer<'text>> Deserializer<'de> for Wrapped<'text, 'd
 macro_rules! visits {
     ($($method:ident($($value:ident: $type:ty)?))*) => {$(
         fn $method<E: Error>(self, $($value: $type)?) -> Result<V::Value, E> {
-            self.1.$method($($value)?)
+            self.part.$method($($value)?)
         }
     )*};
 }
@@ -110,7 +117,7 @@ macro_rules! visits {
 macro_rules! visits_part {
     ($($method:ident($part:ident))*) => {$(
         fn $method<P: $part<'text>>(self, part: P) -> Result<V::Value, P::Error> {
-            self.1.$method(Wrapped::new(self.0, part))
+            self.part.$method(Wrapped::new(self.strict, part))
         }
     )*};
 }
@@ -119,26 +126,33 @@ impl<'text, 'de, V: Visitor<'de>> Visitor<'text> for Wrapped<'text, 'de, V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.1.expecting(f)
+        self.part.expecting(f)
     }
 
     fn visit_borrowed_str<E: Error>(self, lent: &'text str) -> Result<V::Value, E> {
-        match (self.0.float(lent.as_bytes()), self.0.raw(lent)) {
-            (Some(float), _) => self.1.visit_f64(float),
-            (_, Some(raw)) => self.1.visit_string(raw),
-            _ => self.1.visit_str(lent),
+        match (self.strict.float(lent.as_bytes()), self.strict.raw(lent)) {
+            (Some(float), _) => self.part.visit_f64(float),
+            (_, Some(raw)) => self.part.visit_string(raw),
+            _ => self.part.visit_str(lent),
         }
     }
 
     fn visit_borrowed_bytes<E: Error>(self, lent: &'text [u8]) -> Result<V::Value, E> {
-        match self.0.float(lent) {
-            Some(float) => self.1.visit_f64(float),
-            None => self.1.visit_bytes(lent),
+        match self.strict.float(lent) {
+            Some(float) => self.part.visit_f64(float),
+            None => self.part.visit_bytes(lent),
+        }
+    }
+
+    fn visit_f64<E: Error>(self, value: f64) -> Result<V::Value, E> {
+        match self.wants_integer && is_whole(value) {
+            true => self.part.visit_i64(value as i64),
+            false => self.part.visit_f64(value),
         }
     }
 
     visits! {
-        visit_bool(value: bool) visit_i64(value: i64) visit_u64(value: u64) visit_f64(value: f64)
+        visit_bool(value: bool) visit_i64(value: i64) visit_u64(value: u64)
         visit_i128(value: i128) visit_u128(value: u128) visit_str(value: &str)
         visit_bytes(value: &[u8]) visit_none() visit_unit()
     }
@@ -149,38 +163,11 @@ impl<'text, 'de, V: Visitor<'de>> Visitor<'text> for Wrapped<'text, 'de, V> {
     }
 }
 
-/// A visitor of an integer that also takes `1.0`, as pandas writes it in a column with gaps.
-struct Whole<V>(V);
-
-impl<'de, V: Visitor<'de>> Visitor<'de> for Whole<V> {
-    type Value = V::Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.expecting(f)
-    }
-
-    fn visit_i64<E: Error>(self, value: i64) -> Result<V::Value, E> {
-        self.0.visit_i64(value)
-    }
-
-    fn visit_u64<E: Error>(self, value: u64) -> Result<V::Value, E> {
-        self.0.visit_u64(value)
-    }
-
-    fn visit_f64<E: Error>(self, value: f64) -> Result<V::Value, E> {
-        // A larger float may have been rounded.
-        match value.fract() == 0.0 && value.abs() < 2f64.powi(53) {
-            true => self.0.visit_i64(value as i64),
-            false => self.0.visit_f64(value),
-        }
-    }
-}
-
 impl<'text, 'de, S: DeserializeSeed<'de>> DeserializeSeed<'text> for Wrapped<'text, 'de, S> {
     type Value = S::Value;
 
     fn deserialize<D: Deserializer<'text>>(self, deserializer: D) -> Result<S::Value, D::Error> {
-        self.1.deserialize(Wrapped::new(self.0, deserializer))
+        self.part.deserialize(Wrapped::new(self.strict, deserializer))
     }
 }
 
@@ -191,7 +178,7 @@ impl<'text, 'de, A: SeqAccess<'text>> SeqAccess<'de> for Wrapped<'text, 'de, A> 
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        self.1.next_element_seed(Wrapped::new(self.0, seed))
+        self.part.next_element_seed(Wrapped::new(self.strict, seed))
     }
 }
 
@@ -202,11 +189,11 @@ impl<'text, 'de, A: MapAccess<'text>> MapAccess<'de> for Wrapped<'text, 'de, A> 
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        self.1.next_key_seed(Wrapped::new(self.0, seed))
+        self.part.next_key_seed(Wrapped::new(self.strict, seed))
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.1.next_value_seed(Wrapped::new(self.0, seed))
+        self.part.next_value_seed(Wrapped::new(self.strict, seed))
     }
 }
 
@@ -218,8 +205,8 @@ impl<'text, 'de, A: EnumAccess<'text>> EnumAccess<'de> for Wrapped<'text, 'de, A
         self,
         seed: S,
     ) -> Result<(S::Value, Self::Variant), A::Error> {
-        let (name, variant) = self.1.variant_seed(Wrapped::new(self.0, seed))?;
-        Ok((name, Wrapped::new(self.0, variant)))
+        let (name, variant) = self.part.variant_seed(Wrapped::new(self.strict, seed))?;
+        Ok((name, Wrapped::new(self.strict, variant)))
     }
 }
 
@@ -227,11 +214,11 @@ impl<'text, 'de, A: VariantAccess<'text>> VariantAccess<'de> for Wrapped<'text, 
     type Error = A::Error;
 
     fn unit_variant(self) -> Result<(), A::Error> {
-        self.1.unit_variant()
+        self.part.unit_variant()
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
-        self.1.newtype_variant_seed(Wrapped::new(self.0, seed))
+        self.part.newtype_variant_seed(Wrapped::new(self.strict, seed))
     }
 
     asks! {

@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::zip::{Member, Unpacker};
+use super::zip::Member;
 use super::{Array, WHOLE, cut_short};
 use crate::error::{Error, Result};
-use crate::format::Input;
 use crate::format::array::{ArrayRow, Content, Type};
 use crate::format::cut::MOST_RECORDS;
 use crate::format::options::over_limit;
@@ -25,7 +24,7 @@ pub(crate) struct Columns {
 }
 
 impl Columns {
-    fn new(members: &[Member], arrays: Vec<Array>) -> Result<Self> {
+    pub fn new(members: &[Member], arrays: Vec<Array>) -> Result<Self> {
         let (rows, named) =
             (arrays.first().map_or(0, |first| first.rows), members.iter().zip(&arrays));
         if arrays.iter().any(|array| array.rows != rows) {
@@ -49,70 +48,69 @@ impl Columns {
     }
 }
 
+impl Member {
+    /// Takes the array's header off the content. `None` asks for more stored bytes.
+    pub fn header(&mut self) -> Result<Option<Array>> {
+        let fault = loop {
+            match Array::read(&mut self.content) {
+                Ok(Some(array)) if array.bytes == self.content.len() as u64 + self.to_unpack => {
+                    return Ok(Some(array));
+                }
+                Ok(Some(_)) => break Error::bad("its size is not what its header says"),
+                Ok(None) if self.to_unpack == 0 => break cut_short(None),
+                Ok(None) if self.unpack()? => {}
+                Ok(None) => return Ok(None),
+                Err(fault) => break fault,
+            }
+        };
+        let advice = format!("to do without it, name the others with {WAY_OUT}");
+        Err(Error::bad(format!("array \"{}\": {fault}; {advice}", self.name)))
+    }
+}
+
 /// What has come of a step.
-pub(crate) enum Step<T> {
+pub(crate) enum Step {
     /// The member with this number needs its next stored bytes.
     Wants(usize),
-    Done(T),
+    /// There are none at the end.
+    Rows(Vec<ArrayRow>),
 }
 
 /// Reads all the arrays side by side, from their tops.
 pub(crate) struct NpzCutter {
     pub members: Vec<Member>,
-    /// For each member, its unpacker and what that has given.
-    inputs: Vec<(Unpacker, Input)>,
-    /// The headers so far.
+    /// The headers so far, until all have come and make the columns.
     arrays: Vec<Array>,
+    columns: Option<Columns>,
     given: u64,
 }
 
 impl NpzCutter {
     pub fn new(members: Vec<Member>) -> Self {
-        let inputs = members.iter().map(|member| (Unpacker::new(member), Input::new()));
-        Self { inputs: inputs.collect(), members, arrays: Vec::new(), given: 0 }
+        Self { members, arrays: Vec::new(), columns: None, given: 0 }
     }
 
-    /// Gives a member the bytes that it [wants](Step::Wants).
-    pub fn push(&mut self, member: usize, bytes: Bytes) {
-        self.inputs[member].0.push(bytes);
-    }
-
-    /// Reads the headers, which comes before any [`rows`](Self::rows).
-    pub fn columns(&mut self) -> Result<Step<Columns>> {
-        while let Some(member) = self.members.get(self.arrays.len()) {
-            let (unpacker, content) = &mut self.inputs[self.arrays.len()];
-            let unusable = |error: Error| {
-                let name = &member.name;
-                Error::bad(format!(
-                    "array \"{name}\": {error}; to do without it, name the others with {WAY_OUT}"
-                ))
-            };
-            let array = loop {
-                match Array::read(content).map_err(unusable)? {
-                    Some(array) => break array,
-                    None if unpacker.to_give == 0 => return Err(unusable(cut_short(None))),
-                    None => {}
-                }
-                let Some(piece) = unpacker.piece().map_err(|error| member.locate(error))? else {
+    /// `limit` is that on a record.
+    pub fn step(&mut self, limit: usize) -> Result<Step> {
+        if self.columns.is_none() {
+            while let Some(member) = self.members.get_mut(self.arrays.len()) {
+                let Some(array) = member.header()? else {
                     return Ok(Step::Wants(self.arrays.len()));
                 };
-                content.push(piece);
-            };
-            if array.bytes != member.size - content.position() {
-                return Err(unusable(Error::bad("its size is not what its header says")));
+                self.arrays.push(array);
             }
-            self.arrays.push(array);
+            self.columns = Some(Columns::new(&self.members, std::mem::take(&mut self.arrays))?);
         }
-        Columns::new(&self.members, std::mem::take(&mut self.arrays)).map(Step::Done)
+        self.rows(limit).map_err(|error| error.context("the file cannot be read from here on"))
     }
 
-    /// The next rows, or none at the end. `limit` is that on a record.
-    pub fn rows(&mut self, columns: &Columns, limit: usize) -> Result<Step<Vec<ArrayRow>>> {
+    fn rows(&mut self, limit: usize) -> Result<Step> {
+        let columns = self.columns.as_ref().expect("the headers have been read");
         let count = (STEP / columns.row.size().max(1)).clamp(1, MOST_RECORDS);
         let count = (columns.rows - self.given).min(count as u64) as usize;
         let wholes = columns.arrays.iter().filter(|array| array.fortran.is_some());
         if count == 0 {
-            return Ok(Step::Done(Vec::new()));
+            return Ok(Step::Rows(Vec::new()));
         } else if columns.row.size() > limit {
             return Err(over_limit("row", limit));
         } else if wholes.fold(0, |sum, array| array.bytes.saturating_add(sum)) > limit as u64 {
@@ -122,35 +120,25 @@ impl NpzCutter {
             Some(_) => array.bytes as usize,
             None => count * array.row.size(),
         };
-        for (at, (array, (unpacker, content))) in
-            columns.arrays.iter().zip(&mut self.inputs).enumerate()
-        {
-            while content.len() < needed(array) {
-                match unpacker.piece().map_err(|error| self.members[at].locate(error))? {
-                    Some(piece) => content.push(piece),
-                    None => return Ok(Step::Wants(at)),
+        for (at, (array, member)) in columns.arrays.iter().zip(&mut self.members).enumerate() {
+            while member.content.len() < needed(array) {
+                if !member.unpack()? {
+                    return Ok(Step::Wants(at));
                 }
             }
         }
         // Each array's data, and the place of the first of these rows in it.
-        let data = columns.arrays.iter().zip(&mut self.inputs).map(|(array, (_, content))| {
-            let data = content.take(needed(array)).expect("it has been unpacked");
+        let data = columns.arrays.iter().zip(&mut self.members).map(|(array, member)| {
+            let data = member.content.take(needed(array)).expect("it has been unpacked");
             if array.fortran.is_none() {
                 return (data, 0);
             }
-            content.push(data.clone());
+            member.content.push(data.clone());
             (data, self.given as usize)
         });
         let data = Vec::from_iter(data);
         self.given += count as u64;
         let row = |row| columns.row(data.iter().map(|(data, first)| (data, first + row)));
-        Ok(Step::Done((0..count).map(row).collect()))
-    }
-}
-
-impl Member {
-    /// Puts the array's name before an error.
-    pub fn locate(&self, error: Error) -> Error {
-        error.context(format_args!("array \"{}\"", self.name))
+        Ok(Step::Rows((0..count).map(row).collect()))
     }
 }

@@ -1,5 +1,6 @@
 //! The members of a zip file, and the content of each as its bytes arrive.
 
+use std::fmt::Display;
 use std::io::{Read, Seek};
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use flate2::{Crc, Decompress, FlushDecompress};
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::error::{Error, Result};
-use crate::format::names;
+use crate::format::Input;
 use crate::format::options::Options;
 use crate::format::text::shorten;
 
@@ -24,18 +25,22 @@ pub(crate) fn is_zip(head: &[u8]) -> bool {
     matches!(head, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
 }
 
-fn damaged(why: impl std::fmt::Display) -> Error {
+fn damaged(why: impl Display) -> Error {
     Error::bad(format!("the NPZ file is cut or damaged: {why}"))
 }
 
-/// One array of an NPZ file.
+/// One array of an NPZ file. It is unpacked as its stored bytes are pushed.
 pub(crate) struct Member {
     pub name: String,
     /// Where it is stored in the file.
     pub place: Range<u64>,
-    pub is_deflated: bool,
-    /// Once it is unpacked.
-    pub size: u64,
+    /// What has been unpacked and not yet taken, and how much is still to be unpacked.
+    pub content: Input,
+    pub to_unpack: u64,
+    inflater: Option<Decompress>,
+    stored: Bytes,
+    to_push: u64,
+    sum: Crc,
     checksum: u32,
 }
 
@@ -51,8 +56,7 @@ pub(crate) fn members(file: impl Read + Seek, size: u64, options: &Options) -> R
             all.push(name.strip_suffix(".npy").unwrap_or(&name).to_owned());
         }
     }
-    let wanted = options.columns.as_deref().filter(|_| !all.is_empty());
-    let wanted = names::select(wanted, &all).map_err(Error::setup)?;
+    let wanted = if all.is_empty() { Vec::new() } else { options.table.select(&all)? };
     if wanted.len() > MOST_ARRAYS {
         return Err(Error::setup(format!(
             "each array is a field of every row, and there are over {MOST_ARRAYS} ({}): name those that you need with `Files::columns`, or stack them into one",
@@ -71,65 +75,59 @@ pub(crate) fn members(file: impl Read + Seek, size: u64, options: &Options) -> R
         let place = place.filter(|place| place.end <= size);
         let place = place.filter(|_| is_deflated || stored.compressed_size() == stored.size());
         let place = place.ok_or_else(|| damaged("an array lies outside it"))?;
-        Ok(Member { name, place, is_deflated, size: stored.size(), checksum: stored.crc32() })
+        Ok(Member {
+            name,
+            place,
+            content: Input::new(),
+            to_unpack: stored.size(),
+            inflater: is_deflated.then(|| Decompress::new(false)),
+            stored: Bytes::new(),
+            to_push: stored.compressed_size(),
+            sum: Crc::new(),
+            checksum: stored.crc32(),
+        })
     });
     each.collect()
 }
 
-/// Unpacks a member, and verifies its checksum before it gives the last piece.
-pub(crate) struct Unpacker {
-    inflater: Option<Decompress>,
-    input: Bytes,
-    /// The bytes that are still to be pushed, and to be given.
-    to_push: u64,
-    pub to_give: u64,
-    sum: Crc,
-    checksum: u32,
-}
-
-impl Unpacker {
-    pub fn new(member: &Member) -> Self {
-        Self {
-            inflater: member.is_deflated.then(|| Decompress::new(false)),
-            input: Bytes::new(),
-            to_push: member.place.end - member.place.start,
-            to_give: member.size,
-            sum: Crc::new(),
-            checksum: member.checksum,
-        }
+impl Member {
+    pub fn is_deflated(&self) -> bool {
+        self.inflater.is_some()
     }
 
     /// Gives it the next of the stored bytes, once it has asked for them.
-    pub fn push(&mut self, input: Bytes) {
-        self.to_push -= input.len() as u64;
-        self.input = input;
+    pub fn push(&mut self, stored: Bytes) {
+        self.to_push -= stored.len() as u64;
+        self.stored = stored;
     }
 
-    /// The next piece of the content, or `None` to ask for more input. It is an error if there is none.
-    pub fn piece(&mut self) -> Result<Option<Bytes>> {
-        let len = self.to_give.min(PIECE) as usize;
+    /// Adds a piece to the content, or else asks for more stored bytes with `false`. The checksum is
+    /// verified before the last piece, and it is an error to ask for one after that.
+    pub fn unpack(&mut self) -> Result<bool> {
+        let named =
+            |why: &dyn Display| damaged(why).context(format_args!("array \"{}\"", self.name));
+        let len = self.to_unpack.min(PIECE) as usize;
         let piece = match &mut self.inflater {
-            None => self.input.split_to(len.min(self.input.len())),
+            None => self.stored.split_to(len.min(self.stored.len())),
             Some(inflater) => {
                 let (read, given) = (inflater.total_in(), inflater.total_out());
                 let (mut piece, flush) = (vec![0; len], FlushDecompress::None);
-                inflater.decompress(&self.input, &mut piece, flush).map_err(damaged)?;
-                self.input.advance((inflater.total_in() - read) as usize);
+                inflater.decompress(&self.stored, &mut piece, flush).map_err(|why| named(&why))?;
+                self.stored.advance((inflater.total_in() - read) as usize);
                 piece.truncate((inflater.total_out() - given) as usize);
                 piece.into()
             }
         };
         if piece.is_empty() {
-            return match self.input.is_empty() && self.to_push > 0 && self.to_give > 0 {
-                true => Ok(None),
-                false => Err(damaged("an array ends early")),
-            };
+            let has_more = self.stored.is_empty() && self.to_push > 0 && self.to_unpack > 0;
+            return if has_more { Ok(false) } else { Err(named(&"an array ends early")) };
         }
         self.sum.update(&piece);
-        self.to_give -= piece.len() as u64;
-        match self.to_give == 0 && self.sum.sum() != self.checksum {
-            true => Err(damaged("a checksum is wrong")),
-            false => Ok(Some(piece)),
+        self.to_unpack -= piece.len() as u64;
+        if self.to_unpack == 0 && self.sum.sum() != self.checksum {
+            return Err(named(&"a checksum is wrong"));
         }
+        self.content.push(piece);
+        Ok(true)
     }
 }

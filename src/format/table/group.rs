@@ -96,7 +96,7 @@ pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// A claimed size or count, if it is within the limit on a group.
 pub(crate) fn within_limit(claim: i64, unit: &str, options: &Options) -> Result<usize> {
-    let limit = options.max_group_bytes;
+    let limit = options.table.max_group_bytes;
     match usize::try_from(claim) {
         Ok(claim) if claim <= limit => Ok(claim),
         Ok(_) => Err(Error::bad(format!(

@@ -5,6 +5,7 @@ mod cells;
 mod columns;
 pub(crate) mod group;
 pub(crate) mod ipc;
+pub(crate) mod options;
 #[cfg(feature = "parquet")]
 pub(crate) mod parquet;
 mod partition;
@@ -13,7 +14,6 @@ pub(crate) mod selection;
 mod tensors;
 mod types;
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -21,13 +21,14 @@ use serde::de::DeserializeOwned;
 
 use self::selection::Selection;
 use super::cell;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result, require};
 
 /// The wanted columns of one Parquet row group or Arrow record batch, with those of Hive's
 /// `key=value` folders. Clones share them.
 ///
 /// See [`arrow_tables`](crate::reader::arrow_tables) for an example.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Table {{ rows: {}, columns: {:?} }}", self.len(), Vec::from_iter(self.column_names()))]
 pub struct Table {
     pub(crate) batch: RecordBatch,
     selection: Arc<Selection>,
@@ -51,9 +52,7 @@ impl Table {
 
     /// One row as any `serde` type.
     pub fn parse<T: DeserializeOwned>(&self, row: usize) -> Result<T> {
-        if row >= self.len() {
-            return Err(Error::setup(format!("there is no row {row} among {}", self.len())));
-        }
+        require!(row < self.len(), "there is no row {row} among {}", self.len())?;
         let Selection { all, read, layouts, partition, columns, .. } = &*self.selection;
         let parse = |is_spelled| {
             let fields = columns.iter().map(|(name, at)| match at.checked_sub(read.len()) {
@@ -63,25 +62,14 @@ impl Table {
             cell::parse(fields.collect(), || all.clone())
         };
         // A folder such as `year=2024` does not say whether it holds a number or text.
-        let parsed = match parse(false) {
-            Err(_) if !partition.is_empty() => parse(true),
-            parsed => parsed,
-        };
-        parsed.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause))
+        let parsed =
+            parse(false).or_else(|why| if partition.is_empty() { Err(why) } else { parse(true) });
+        parsed.map_err(Error::bad)
     }
 }
 
 impl PartialEq for Table {
     fn eq(&self, other: &Self) -> bool {
         self.batch == other.batch
-    }
-}
-
-impl fmt::Debug for Table {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Table")
-            .field("rows", &self.len())
-            .field("columns", &Vec::from_iter(self.column_names()))
-            .finish()
     }
 }

@@ -7,9 +7,10 @@ use arrow_schema::Schema;
 use super::group::{most_depth, too_nested};
 use super::tensors::Layout;
 use super::types::{depth, time_units};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::names;
 use crate::format::options::Options;
+use crate::format::units::TimeUnits;
 use crate::storage::partition::PartitionColumn;
 
 /// What a reader knows of a file before it opens it.
@@ -30,8 +31,7 @@ pub(crate) struct Selection {
     pub partition: Vec<PartitionColumn>,
     /// Their names as they are wanted, and their places in `read` followed by `partition`.
     pub columns: Vec<(String, usize)>,
-    /// The name and the unit of each date, time, duration and wide integer among them.
-    pub time_units: Vec<(Arc<str>, Arc<str>)>,
+    pub time_units: TimeUnits,
 }
 
 impl Selection {
@@ -41,10 +41,10 @@ impl Selection {
         let is_in_file = |name: &str| all.iter().any(|own| names::is_alike(own, name));
         let partition = Vec::from_iter(partition.iter().filter(|folder| !is_in_file(&folder.name)));
         all.extend(partition.iter().map(|folder| folder.name.clone()));
-        let mut columns = match names::select(options.columns.as_deref(), &all) {
+        let mut columns = match options.table.select(&all) {
             // An empty table is often saved with no columns.
             Err(_) if fields.is_empty() => Vec::new(),
-            found => found.map_err(Error::setup)?,
+            found => found?,
         };
 
         let mut read: Vec<usize> = columns.iter().map(|(_, at)| *at).collect();

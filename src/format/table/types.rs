@@ -1,11 +1,9 @@
 //! Walking through nested Arrow types.
 
-use std::sync::Arc;
-
 use arrow_schema::DataType::{self, *};
 use arrow_schema::{FieldRef, TimeUnit};
 
-use crate::format::cell::NO_UNIT;
+use crate::format::units::{NO_UNIT, TimeUnits};
 
 /// The fields directly inside a type. A dictionary has those of its values.
 pub(super) fn children(of: &DataType) -> Vec<&FieldRef> {
@@ -31,7 +29,7 @@ pub(super) fn depth(of: &DataType) -> usize {
 
 /// Appends the name and the unit of each date, time and duration in the column `name`, and of each
 /// integer that could be one in another file.
-pub(super) fn time_units(name: &str, of: &DataType, out: &mut Vec<(Arc<str>, Arc<str>)>) {
+pub(super) fn time_units(name: &str, of: &DataType, out: &mut TimeUnits) {
     let unit = match of {
         Int32 | Int64 | UInt32 | UInt64 => NO_UNIT,
         Date32 => "days",

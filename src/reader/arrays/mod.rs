@@ -2,7 +2,6 @@
 
 mod npz;
 
-use std::fmt;
 use std::sync::Arc;
 
 use async_stream::try_stream;
@@ -85,7 +84,8 @@ impl Timed for ArrayRow {
 /// assert_eq!(rows.blocking().next().unwrap()?.values::<u8>()?, [7]);
 /// # Ok::<(), batchline::BoxError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Arrays({:?})", description.identity)]
 pub struct Arrays {
     /// Each with the number of its file.
     arrays: Arc<Spans<(usize, Part)>>,
@@ -175,11 +175,5 @@ impl Dataset for Arrays {
 
     fn left_out(&self) -> &[LeftOut] {
         &self.description.left_out
-    }
-}
-
-impl fmt::Debug for Arrays {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Arrays").field(&self.description.identity).finish()
     }
 }

@@ -1,19 +1,16 @@
 //! NPZ files, as a stream and as maps.
 
 use std::io::{self, Cursor, Read, Seek, SeekFrom, Write};
-use std::ops::Range;
-use std::sync::Arc;
 
 use async_stream::try_stream;
 use bytes::Bytes;
-use futures::TryStreamExt;
-use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
 
 use crate::error::{Error, Result};
 use crate::format::array::ArrayRow;
 use crate::format::cut::Cut;
 use crate::format::npy::npz::{Columns, NpzCutter, Step};
-use crate::format::npy::zip::{Member, Unpacker, members};
+use crate::format::npy::zip::{Member, members};
 use crate::format::options::Options;
 use crate::reader::decode::Restart;
 use crate::reader::files::Shards;
@@ -69,51 +66,29 @@ impl Seek for Seekable {
     }
 }
 
-/// A cutter, with the stored bytes of each of its members.
-struct Reading {
-    shard: Shard,
-    /// It is away during a step.
-    cutter: Option<NpzCutter>,
-    inputs: Vec<BoxStream<'static, Result<Bytes>>>,
-}
-
-impl Reading {
-    async fn open(shard: Shard) -> Result<Self> {
-        let Shard { split, handle, .. } = &shard;
-        let (file, options, io) = (split.file.clone(), shard.options.clone(), &handle.run.io);
-        let list = move || {
-            let size = file.size;
-            let mut file = Seekable { file, position: 0, window: (0, Bytes::new()), failure: None };
-            let found = members(&mut file, size, &options);
-            file.failure.map_or(found, Err)
-        };
-        let members = io.run(list).await?;
+/// All the rows of a file, some at a time, up to an error.
+fn rows(shard: Shard) -> impl Stream<Item = Result<Vec<ArrayRow>>> {
+    try_stream! {
+        let (Shard { handle, options, .. }, file) = (&shard, &shard.split.file);
+        let (io, limit, options, size) = (&handle.run.io, options.max_record_bytes, options.clone(), file.size);
+        let mut zip = Seekable { file: file.clone(), position: 0, window: (0, Bytes::new()), failure: None };
+        let members = io.run(move || {
+            let found = members(&mut zip, size, &options);
+            zip.failure.map_or(found, Err)
+        }).await?;
         let among = handle.listed::<Shards>().interleave * handle.lanes() * members.len();
-        let read = |Member { place, .. }: &Member| match members.len() > MOST_AHEAD {
-            true => split.file.steps(place.clone(), BLOCK, io),
-            false => split.file.blocks(place.clone(), 4 * BLOCK, among, io),
-        };
-        let inputs = members.iter().map(read).collect();
-        Ok(Self { shard, cutter: Some(NpzCutter::new(members)), inputs })
-    }
-
-    /// Takes a step on a worker, and again with the bytes that it wants, until it is done.
-    async fn run<T: Send + 'static>(
-        &mut self,
-        step: impl Fn(&mut NpzCutter) -> Result<Step<T>> + Clone + Send + 'static,
-    ) -> Result<T> {
+        let mut inputs = Vec::from_iter(members.iter().map(|member| match members.len() > MOST_AHEAD {
+            true => file.steps(member.place.clone(), BLOCK, io),
+            false => file.blocks(member.place.clone(), 4 * BLOCK, among, io),
+        }));
+        let mut cutter = NpzCutter::new(members);
         loop {
-            let mut cutter = self.cutter.take().expect("there is no step after an error");
-            let (step, counters) = (step.clone(), self.shard.handle.counters().clone());
-            let work = move || Ok((counters.work(|| step(&mut cutter))?, cutter));
-            let (outcome, cutter) = self.shard.handle.run.cpu.run(work).await?;
-            let cutter = self.cutter.insert(cutter);
-            match outcome {
-                Step::Done(done) => return Ok(done),
-                Step::Wants(at) => {
-                    let bytes = self.inputs[at].try_next().await?;
-                    cutter.push(at, bytes.expect("a member wants no more than is stored"));
-                }
+            let step;
+            (step, cutter) = shard.work(cutter, move |cutter| cutter.step(limit)).await?;
+            match step? {
+                Step::Wants(at) => cutter.members[at].push(inputs[at].try_next().await?.expect("it wants no more than is stored")),
+                Step::Rows(rows) if rows.is_empty() => break,
+                Step::Rows(rows) => yield rows,
             }
         }
     }
@@ -121,66 +96,45 @@ impl Reading {
 
 /// A resume starts at the top, as the unpacking and the checksums must.
 pub(super) fn streamed(shard: Shard) -> Blocks<ArrayRow> {
-    Box::pin(try_stream! {
-        let (limit, mut given) = (shard.options.max_record_bytes, 0);
-        let opened = async {
-            let mut reading = Reading::open(shard.clone()).await?;
-            reading.run(NpzCutter::columns).await.map(|columns| (reading, Arc::new(columns)))
-        };
-        let failure = match opened.await {
-            Err(error) => error,
-            Ok((mut reading, columns)) => loop {
-                let columns = columns.clone();
-                let rows = match reading.run(move |cutter| cutter.rows(&columns, limit)).await {
-                    Ok(rows) if rows.is_empty() => return,
-                    Ok(rows) => rows,
-                    Err(error) if error.is_fatal() => break error,
-                    Err(error) => break error.context("the file cannot be read from here on"),
-                };
-                let cuts = Vec::from_iter(rows.into_iter().zip(given + 1..).map(|(row, number)| Cut::new(number, 0, Ok(row))));
-                given += cuts.len() as u64;
-                if let Some(block) = shard.in_turn(Restart::default(), cuts) {
-                    yield block;
-                }
-            },
-        };
-        if let Some(block) = shard.in_turn(Restart::default(), vec![Cut::new(given + 1, 0, Err(failure))]) {
-            yield block;
-        }
-    })
+    let mut numbers = 1..;
+    let blocks = rows(shard.clone()).filter_map(move |rows| {
+        let rows =
+            rows.map_or_else(|error| vec![Err(error)], |rows| rows.into_iter().map(Ok).collect());
+        let cuts = rows.into_iter().zip(&mut numbers).map(|(row, number)| Cut::new(number, 0, row));
+        std::future::ready(shard.in_turn(Restart::default(), cuts.collect()).map(Ok))
+    });
+    blocks.boxed()
 }
 
 /// The arrays of a file, and the data of each. Those that are compressed are first unpacked into the
 /// temporary folder.
 pub(super) fn mapped(file: &Listed, options: &Options) -> Result<(Columns, Vec<Bytes>)> {
     let zip = map_content(file, Compression::Plain)?;
-    let stored = |place: &Range<u64>| zip.slice(place.start as usize..place.end as usize);
     let open = || {
-        let mut cutter = NpzCutter::new(members(Cursor::new(&zip[..]), zip.len() as u64, options)?);
-        let columns = loop {
-            match cutter.columns()? {
-                Step::Wants(at) => cutter.push(at, stored(&cutter.members[at].place)),
-                Step::Done(columns) => break columns,
-            }
-        };
-        let data = cutter.members.iter().zip(&columns.arrays).map(|(member, array)| {
-            let mut content = stored(&member.place);
-            if member.is_deflated {
-                content = unpacked(member, content).map_err(|error| member.locate(error))?;
-            }
-            Ok(content.slice(content.len() - array.bytes as usize..))
+        let mut members = members(Cursor::new(&zip[..]), zip.len() as u64, options)?;
+        let arrays = members.iter_mut().map(|member| {
+            member.push(zip.slice(member.place.start as usize..member.place.end as usize));
+            Ok(member.header()?.expect("it has all its stored bytes"))
         });
+        let arrays = arrays.collect::<Result<_>>()?;
+        let columns = Columns::new(&members, arrays)?;
+        let data =
+            members.iter_mut().zip(&columns.arrays).map(|(member, array)| match member.place.end {
+                _ if member.is_deflated() => unpacked(member),
+                end => Ok(zip.slice((end - array.bytes) as usize..end as usize)),
+            });
         data.collect::<Result<_>>().map(|data| (columns, data))
     };
     open().map_err(|error| file.locate(error))
 }
 
-fn unpacked(member: &Member, stored: Bytes) -> Result<Bytes> {
+/// The rest of a member's content.
+fn unpacked(member: &mut Member) -> Result<Bytes> {
     let no_room = |error| Error::fatal(error).context("copying into the temporary folder");
-    let (mut copy, mut unpacker) = (tempfile::tempfile().map_err(no_room)?, Unpacker::new(member));
-    unpacker.push(stored);
-    while unpacker.to_give > 0 {
-        copy.write_all(&unpacker.piece()?.unwrap_or_default()).map_err(no_room)?;
+    let mut copy = tempfile::tempfile().map_err(no_room)?;
+    while !member.content.is_empty() || (member.to_unpack > 0 && member.unpack()?) {
+        copy.write_all(member.content.bytes()).map_err(no_room)?;
+        member.content.skip(u64::MAX);
     }
     map(&copy).map_err(no_room)
 }

@@ -3,15 +3,14 @@
 mod scan;
 mod texts;
 
-use std::fmt;
 use std::sync::Arc;
 
-use self::scan::Scan;
+use self::scan::{Entry, Scan};
 use super::description::{Description, describe};
 use super::files::Files;
 use super::on_thread;
 use crate::data::{Record, Schema};
-use crate::error::{BoxError, Error, Result, positive};
+use crate::error::{BoxError, Error, Result, positive, require};
 use crate::format::Format;
 use crate::format::ctf::sequence::Wanted;
 use crate::format::ctf::{CtfSequences, Text};
@@ -87,11 +86,8 @@ impl CtfOptions {
     /// [`Ctf::open`] with these options.
     pub fn open(&self, files: impl Into<Files>, schema: &Schema) -> Result<Ctf> {
         let files: Files = files.into();
-        let format = CtfSequences::new(
-            self.streams(schema)?,
-            self.ignore_ids,
-            files.options.max_record_bytes,
-        );
+        let limit = files.options.max_record_bytes;
+        let format = CtfSequences::new(self.streams(schema)?, self.ignore_ids, limit);
         let length_from = self.length_from.as_deref().map(|name| schema.id(name)).transpose()?;
         positive("the size of a chunk", self.chunk_bytes.unwrap_or(1))?;
         let listed = files.find()?;
@@ -111,11 +107,8 @@ impl CtfOptions {
         for (stream, alias) in &self.aliases {
             labels[schema.id(stream)?] = alias;
         }
-        if let Some(at) = (0..labels.len()).find(|&at| labels[..at].contains(&labels[at])) {
-            return Err(Error::setup(format!(
-                "two streams are to be read from \"{}\"",
-                labels[at]
-            )));
+        for (at, label) in labels.iter().enumerate() {
+            require!(!labels[..at].contains(label), "two streams are to be read from \"{label}\"")?;
         }
         let streams = schema.streams().iter().zip(labels);
         streams.map(|(stream, label)| Wanted::new(stream, label)).collect()
@@ -157,7 +150,8 @@ impl CtfOptions {
 /// assert_eq!(step.data()[1]["label"].values::<u8>()?, [0]);
 /// # Ok::<(), batchline::BoxError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("Ctf({})", self.0.description.identity)]
 pub struct Ctf(Arc<Index>);
 
 struct Index {
@@ -222,27 +216,22 @@ impl Index {
     ) -> Result<(), BoxError> {
         let Scan { entries, texts, .. } = &self.scan;
         let file = |index: usize| entries.get(index).map(|entry| entry.file);
-        for indices in indices.chunk_by(|&a, &b| file(a) == file(b)) {
-            let mut open = None;
-            for run in indices.chunk_by(|&a, &b| a.checked_add(1) == Some(b)) {
-                let first =
-                    entries.get(run[0]).ok_or_else(|| out_of_range(run[0], entries.len()))?;
-                let (run, start) = (&entries[run[0]..][..run.len()], first.bytes.start);
+        let mut open = (0, None);
+        for run in indices.chunk_by(|&a, &b| a.checked_add(1) == Some(b) && file(a) == file(b)) {
+            let first = entries.get(run[0]).ok_or_else(|| out_of_range(run[0], entries.len()))?;
+            let (run, start) = (&entries[run[0]..][..run.len()], first.bytes.start);
+            open = if open.0 == first.file { open } else { (first.file, None) };
+            let read = texts.read(first.file, start..run[run.len() - 1].bytes.end, &mut open.1)?;
+            for Entry { file, bytes, digest, .. } in run {
                 let bytes =
-                    texts.read(first.file, start..run[run.len() - 1].bytes.end, &mut open)?;
-                for entry in run {
-                    let part =
-                        (entry.bytes.start - start) as usize..(entry.bytes.end - start) as usize;
-                    // Its faults are passed over, since opening has counted them.
-                    let sequence =
-                        self.format.parse(Text { id: None, bytes: bytes.slice(part) })?;
-                    if sequence.digest.finish() != entry.digest {
-                        let changed = Error::fatal("the file changed while it was in use");
-                        return Err(texts.files[entry.file].0.locate(changed).into());
-                    }
-                    records
-                        .push(Ok(sequence.finish(&self.format.streams).map_err(Error::fatal)?));
+                    read.slice((bytes.start - start) as usize..(bytes.end - start) as usize);
+                // Its faults are passed over, since opening has counted them.
+                let sequence = self.format.parse(Text { id: None, bytes })?;
+                if sequence.digest.finish() != *digest {
+                    let changed = Error::fatal("the file changed while it was in use");
+                    return Err(texts.files[*file].0.locate(changed).into());
                 }
+                records.push(Ok(sequence.finish(&self.format.streams).map_err(Error::fatal)?));
             }
         }
         Ok(())
@@ -276,11 +265,5 @@ impl Dataset for Ctf {
 
     fn left_out(&self) -> &[LeftOut] {
         &self.0.description.left_out
-    }
-}
-
-impl fmt::Debug for Ctf {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Ctf({})", self.0.description.identity)
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use serde::Deserialize;
 
-use super::{folder_of, name_of, read_records};
+use super::read_records;
 use crate::error::{Error, Result};
 use crate::storage::file::Listed;
 use crate::storage::list::Found;
@@ -24,22 +24,22 @@ struct Commit {
 /// Leaves out the files that were replaced or never committed, unless they are named in full.
 pub(super) fn keep_committed(found: &mut Found, remote: &Remote) -> Result<()> {
     let written = found.files.iter().filter(|file| transaction(file).is_some());
-    let folders = BTreeSet::from_iter(written.map(folder_of));
+    let folders = BTreeSet::from_iter(written.map(Listed::folder));
     let wanted = Vec::from_iter(folders.into_iter().map(|folder| (folder, "_[cs]*ed_*")));
     let (commits, starts): (Vec<_>, Vec<_>) = look_up(&wanted, remote)?
         .into_iter()
         .flatten()
-        .partition(|marker| name_of(marker).starts_with("_committed_"));
+        .partition(|marker| marker.name().starts_with("_committed_"));
     let mut removed = HashSet::new();
     for (file, text) in commits.iter().zip(read_records(&commits)?) {
         let commit: Commit = serde_json::from_slice(&text)
             .map_err(|error| file.locate(Error::setup(error).context("it is damaged")))?;
-        removed.extend(commit.removed.iter().map(|name| folder_of(file).join(name)));
+        removed.extend(commit.removed.iter().map(|name| file.folder().join(name)));
     }
     let markers = HashSet::<_>::from_iter(commits.iter().chain(&starts).map(|marker| &marker.path));
     found.leave_out(|file| {
         let number = transaction(file)?;
-        let has = |marker| markers.contains(&folder_of(file).join(format!("_{marker}_{number}")));
+        let has = |marker| markers.contains(&file.folder().join(format!("_{marker}_{number}")));
         let is_stale = removed.contains(&file.path) || (has("started") && !has("committed"));
         is_stale.then_some("replaced or never committed, by Databricks' record")
     });
@@ -47,6 +47,6 @@ pub(super) fn keep_committed(found: &mut Found, remote: &Remote) -> Result<()> {
 }
 
 fn transaction(file: &Listed) -> Option<u64> {
-    let name = Some(name_of(file)).filter(|_| file.unnamed > 0)?;
+    let name = Some(file.name()).filter(|_| file.unnamed > 0)?;
     name.split_once("-tid-")?.1.split('-').next()?.parse().ok()
 }

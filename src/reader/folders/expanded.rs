@@ -4,18 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use super::versioned::may_be_of_table;
-use super::{folder_of, name_of};
 use crate::storage::file::Listed;
 
 /// Treats named files of tables as a glob's matches, if they are several, and all that their folders
 /// hold. A list that leaves some out was chosen, as by the table's own tools.
 pub(super) fn mark_as_matched(files: &mut [Listed]) {
-    let is_named = |file: &Listed| {
-        file.unnamed == 0 && file.remote.is_none() && may_be_of_table(&name_of(file))
-    };
+    let is_named =
+        |file: &Listed| file.unnamed == 0 && file.remote.is_none() && may_be_of_table(&file.name());
     let mut folders = HashMap::<_, HashSet<_>>::new();
     for file in files.iter().filter(|file| is_named(file)) {
-        folders.entry(folder_of(file)).or_default().insert(name_of(file));
+        folders.entry(file.folder()).or_default().insert(file.name());
     }
     let is_whole = |folder: &Path, named: usize| {
         let names = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();

@@ -9,7 +9,7 @@ use std::path::Path;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::{folder_of, name_of, read_records};
+use super::read_records;
 use crate::error::{Error, Result};
 use crate::storage::file::Listed;
 use crate::storage::list::Found;
@@ -42,7 +42,7 @@ struct Info {
 pub(super) fn keep_shards(found: &mut Found, remote: &Remote) -> Result<()> {
     let mut folders = BTreeMap::<&Path, Vec<&Listed>>::new();
     for file in found.files.iter().filter(|file| is_arrow(file)) {
-        folders.entry(folder_of(file)).or_default().push(file);
+        folders.entry(file.folder()).or_default().push(file);
     }
     let splits = found.files.iter().find(|file| file.path.ends_with("dataset_dict.json"));
     match splits {
@@ -55,11 +55,11 @@ pub(super) fn keep_shards(found: &mut Found, remote: &Remote) -> Result<()> {
     }
     let listed_states = found.files.iter().filter(|file| file.path.ends_with(STATE));
     let mut states =
-        Vec::from_iter(listed_states.filter(|file| folders.contains_key(folder_of(file))).cloned());
-    let whole = HashSet::<_>::from_iter(states.iter().map(|state| folder_of(state).to_owned()));
+        Vec::from_iter(listed_states.filter(|file| folders.contains_key(file.folder())).cloned());
+    let whole = HashSet::<_>::from_iter(states.iter().map(|state| state.folder().to_owned()));
     let may_be_saved = |files: &[&Listed]| {
         let is_shard = |file: &&Listed| {
-            ["data-", "dataset."].iter().any(|start| name_of(file).starts_with(start))
+            ["data-", "dataset."].iter().any(|start| file.name().starts_with(start))
         };
         files.iter().any(is_shard) && (files.len() > 1 || files[0].unnamed > 0)
     };
@@ -71,7 +71,7 @@ pub(super) fn keep_shards(found: &mut Found, remote: &Remote) -> Result<()> {
 
     let mut shards_in = HashMap::new();
     for (file, text) in states.iter().zip(read_records(&states)?) {
-        let folder = folder_of(file);
+        let folder = file.folder();
         let state = match serde_json::from_slice::<State>(&text) {
             Ok(state) => state,
             // Any program can write a file of this name.
@@ -86,7 +86,7 @@ pub(super) fn keep_shards(found: &mut Found, remote: &Remote) -> Result<()> {
             )));
         }
         let shards = BTreeSet::from_iter(state.shards.into_iter().map(|shard| shard.filename));
-        let taken = folders[folder].iter().filter(|file| shards.contains(&*name_of(file)));
+        let taken = folders[folder].iter().filter(|file| shards.contains(&*file.name()));
         let taken = Vec::from_iter(taken);
         let is_whole = whole.contains(folder) && file.unnamed > 0;
         if taken.len() < shards.len() && (is_whole || taken.iter().any(|file| file.unnamed > 0)) {
@@ -101,22 +101,22 @@ pub(super) fn keep_shards(found: &mut Found, remote: &Remote) -> Result<()> {
     // The folder in which `load_dataset` keeps its rows has a description, and no state.
     let described = found.files.iter().filter(|file| file.path.ends_with(INFO));
     for info in described.clone().filter(|info| info.unnamed > 0) {
-        if let Some(files) = folders.get(folder_of(info))
-            && !shards_in.contains_key(folder_of(info))
+        if let Some(files) = folders.get(info.folder())
+            && !shards_in.contains_key(info.folder())
         {
             refuse_splits(info, files)?;
         }
     }
-    let described = HashSet::<_>::from_iter(described.map(|file| folder_of(file).to_owned()));
-    let is_cache = |file: &Listed| is_cache(file, described.contains(folder_of(file)));
+    let described = HashSet::<_>::from_iter(described.map(|file| file.folder().to_owned()));
+    let is_cache = |file: &Listed| is_cache(file, described.contains(file.folder()));
     let with_rows = folders.iter().filter(|(_, files)| !files.iter().all(|file| is_cache(file)));
     let with_rows = HashSet::<_>::from_iter(with_rows.map(|(folder, _)| folder.to_path_buf()));
-    found.leave_out(|file| match (shards_in.get(folder_of(file)), &*name_of(file)) {
-        _ if !with_rows.contains(folder_of(file)) => None,
+    found.leave_out(|file| match (shards_in.get(file.folder()), &*file.name()) {
+        _ if !with_rows.contains(file.folder()) => None,
         (Some(shards), name) if shards.contains(name) => None,
         (Some(_), STATE | INFO) => Some(DESCRIPTION),
         (Some(_), _) => Some("not among the shards that state.json lists"),
-        (None, STATE | INFO) => described.contains(folder_of(file)).then_some(DESCRIPTION),
+        (None, STATE | INFO) => described.contains(file.folder()).then_some(DESCRIPTION),
         (None, _) => is_cache(file).then_some("caches of a Hugging Face dataset"),
     });
     Ok(())
@@ -124,8 +124,8 @@ pub(super) fn keep_shards(found: &mut Found, remote: &Remote) -> Result<()> {
 
 /// Refuses a dataset whose folder lacks a shard. A glob may have passed over some that are there.
 fn refuse_missing(state: &Listed, shards: &BTreeSet<String>, remote: &Remote) -> Result<()> {
-    let present = look_up(&[(folder_of(state), "*.arrow")], remote)?.concat();
-    let present = HashSet::<_>::from_iter(present.iter().map(name_of));
+    let present = look_up(&[(state.folder(), "*.arrow")], remote)?.concat();
+    let present = HashSet::<_>::from_iter(present.iter().map(Listed::name));
     match shards.iter().find(|name| !present.contains(name.as_str())) {
         Some(name) => Err(state.locate(Error::setup(format!(
             "it lists the shard {name:?}, which is missing: restore it, or name the others in full"
@@ -140,7 +140,7 @@ fn refuse_splits(info: &Listed, files: &[&Listed]) -> Result<()> {
     let Ok(Info { splits }) = serde_json::from_slice(&text) else { return Ok(()) };
     // The files are `NAME-SPLIT.arrow`, or `NAME-SPLIT-00000-of-00002.arrow`.
     let globs = splits.keys().filter_map(|split| {
-        let has = |end| files.iter().any(|file| name_of(file).contains(&format!("-{split}{end}")));
+        let has = |end| files.iter().any(|file| file.name().contains(&format!("-{split}{end}")));
         let end = if has("-0") { "-*.arrow" } else { has(".arrow").then_some(".arrow")? };
         Some(format!("*-{split}{end}"))
     });
@@ -163,7 +163,8 @@ fn is_arrow(file: &Listed) -> bool {
 fn is_cache(file: &Listed, is_described: bool) -> bool {
     let has_fingerprint = |rest: &str| rest.bytes().take_while(u8::is_ascii_hexdigit).count() == 16;
     is_arrow(file)
-        && name_of(file)
+        && file
+            .name()
             .strip_prefix("cache-")
             .is_some_and(|rest| is_described || has_fingerprint(rest))
 }

@@ -8,7 +8,6 @@ pub(super) mod names;
 mod summary;
 mod versioned;
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
@@ -43,14 +42,6 @@ pub(super) fn find(paths: &[PathBuf], remote: &Remote, rule: Rule) -> Result<Fou
     Ok(found)
 }
 
-fn folder_of(file: &Listed) -> &Path {
-    file.path.parent().unwrap_or(Path::new(""))
-}
-
-fn name_of(file: &Listed) -> Cow<'_, str> {
-    file.path.file_name().unwrap_or_default().to_string_lossy()
-}
-
 fn is_partition(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| name.as_encoded_bytes().contains(&b'='))
 }
@@ -62,7 +53,7 @@ fn places_to_look<'a, K: Ord>(
     places: impl Fn(&Listed) -> Vec<(PathBuf, K)>,
 ) -> BTreeSet<(PathBuf, K)> {
     let (mut files, mut all) = (Vec::from_iter(files), BTreeSet::new());
-    files.dedup_by_key(|file| (folder_of(file), file.unnamed));
+    files.dedup_by_key(|file| (file.folder(), file.unnamed));
     for files in files.chunk_by(|a, b| a.named_folder() == b.named_folder()) {
         let each = files.iter().flat_map(|file| places(file));
         let mut wanted = Vec::from_iter(BTreeSet::from_iter(each));

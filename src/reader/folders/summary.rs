@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use bytes::Bytes;
 
-use super::{LONGEST_RECORD, folder_of, is_partition, places_to_look};
+use super::{LONGEST_RECORD, is_partition, places_to_look};
 use crate::error::{Error, Result};
 use crate::format::options::Options;
 use crate::format::table::group::tail;
@@ -38,7 +38,7 @@ pub(super) fn refuse_unlisted(found: &Found, remote: &Remote) -> Result<()> {
     // Other programs give this name to a folder.
     summaries.retain(|summary| summary.path.ends_with(SUMMARY) && !summary.path.is_dir());
     for summary in summaries {
-        let folder = folder_of(&summary);
+        let folder = summary.folder();
         let listed = HashSet::<_>::from_iter(
             places(&summary)?.into_iter().flatten().map(|path| folder.join(path)),
         );
@@ -72,7 +72,7 @@ pub(super) fn refuse_unlisted(found: &Found, remote: &Remote) -> Result<()> {
 /// The folders whose summary could list `file`: those up to the named one, or to the top of its partitions.
 fn tops(file: &Listed) -> Vec<(PathBuf, &'static str)> {
     let named = file.named_folder();
-    let below = folder_of(file).ancestors().take(file.unnamed - 1);
+    let below = file.folder().ancestors().take(file.unnamed - 1);
     let above = named.ancestors().find(|folder| !is_partition(folder));
     let above = above.filter(|folder| !folder.as_os_str().is_empty());
     let folders = below.filter(|folder| !is_partition(folder)).chain([named]).chain(above);

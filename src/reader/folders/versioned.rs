@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{is_partition, name_of, places_to_look};
+use super::{is_partition, places_to_look};
 use crate::error::{Error, Result};
 use crate::storage::file::Listed;
 use crate::storage::list::{Found, url};
@@ -31,8 +31,7 @@ pub(super) fn refuse(found: &Found, remote: &Remote) -> Result<()> {
             return Err(refusal(kind, path.parent().unwrap_or(path)));
         }
     }
-    let files =
-        found.files.iter().filter(|file| file.unnamed > 0 && may_be_of_table(&name_of(file)));
+    let files = found.files.iter().filter(|file| file.unnamed > 0 && may_be_of_table(&file.name()));
     let tops = places_to_look(files, tops);
     let wanted = Vec::from_iter(tops.iter().map(|(top, kind)| (&**top, KINDS[*kind].log)));
     let mut logs = look_up(&wanted, remote)?.into_iter().zip(&tops);

@@ -94,7 +94,7 @@ fn is_image(file: &Listed) -> bool {
 
 /// Folders are compared as whole strings, and a folder's own files come before those below it.
 fn order(file: &Listed) -> (Vec<u8>, Option<OsString>) {
-    let folder = file.path.parent().map(Path::as_os_str).unwrap_or_default().as_encoded_bytes();
+    let folder = file.folder().as_os_str().as_encoded_bytes();
     let portable = |&byte: &u8| if byte == std::path::MAIN_SEPARATOR as u8 { b'/' } else { byte };
     (folder.iter().map(portable).collect(), file.path.file_name().map(Into::into))
 }

@@ -11,7 +11,7 @@
 //! | 4 | a CRC-32 of all before it |
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
@@ -62,6 +62,8 @@ pub(super) struct Entry {
 pub(super) struct Index {
     entries: Bytes,
     pub summary: Summary,
+    /// Where it is kept, if anywhere.
+    pub path: Option<PathBuf>,
 }
 
 impl Index {
@@ -71,7 +73,7 @@ impl Index {
         if is_in_users_cache(path) {
             let _read_only = file.set_modified(SystemTime::now());
         }
-        Self::of(&file).ok()?
+        Some(Self { path: Some(path.into()), ..Self::of(&file).ok()?? })
     }
 
     fn of(mut file: &File) -> io::Result<Option<Self>> {
@@ -82,8 +84,8 @@ impl Index {
             return Ok(Self::parse(bytes));
         }
         let mut bytes = Vec::new();
-        io::Seek::rewind(&mut file)?;
-        io::Read::read_to_end(&mut file, &mut bytes).map(|_| Self::parse(bytes.into()))
+        file.rewind()?;
+        file.read_to_end(&mut bytes).map(|_| Self::parse(bytes.into()))
     }
 
     fn parse(bytes: Bytes) -> Option<Self> {
@@ -94,7 +96,7 @@ impl Index {
         let (entries, json) =
             rest.split_at(rest.len().checked_sub(u32::from_le_bytes(*len) as usize)?);
         let summary = serde_json::from_slice(json).ok()?;
-        let index = Self { entries: bytes.slice_ref(entries), summary };
+        let index = Self { entries: bytes.slice_ref(entries), summary, path: None };
         let ends = (0..index.len()).map(|at| index.entry(at).end).chain([index.summary.size]);
         ends.is_sorted().then_some(index)
     }
@@ -105,7 +107,7 @@ impl Index {
         places: &[PathBuf],
         summary: &Summary,
         fill: impl FnOnce(&mut dyn FnMut(Entry) -> Result<()>) -> Result<()>,
-    ) -> Result<(Self, Option<PathBuf>)> {
+    ) -> Result<Self> {
         let failed = |error| Error::fatal(error).context("cannot write an index");
         let mut places = places.iter().filter_map(|path| {
             fs::create_dir_all(path.parent()?).ok()?;
@@ -115,10 +117,8 @@ impl Index {
             }
             Some((replace::begin(path).ok()?, path.clone()))
         });
-        let (file, path) = match places.next() {
-            Some((file, path)) => (file, Some(path)),
-            None => (tempfile::NamedTempFile::new().map_err(failed)?, None),
-        };
+        let (file, path) = places.next().unzip();
+        let file = file.map_or_else(tempfile::NamedTempFile::new, Ok).map_err(failed)?;
         let mut out = BufWriter::new(CrcWriter::new(file));
         out.write_all(MARK).map_err(failed)?;
         fill(&mut |Entry { end, number, length }| {
@@ -137,12 +137,12 @@ impl Index {
             // The name can be too long, or taken by a file that only its owner may replace.
             let kept = path.filter(|path| replace::finish(file, path).is_ok()).or_else(|| {
                 places.find_map(|(mut copy, path)| {
-                    io::Seek::rewind(&mut written).ok()?;
+                    written.rewind().ok()?;
                     io::copy(&mut written, &mut copy).ok()?;
                     replace::finish(copy, &path).ok().map(|_| path)
                 })
             });
-            Ok((index, kept))
+            Ok(Self { path: kept, ..index })
         };
         finish().map_err(failed)
     }
@@ -164,7 +164,7 @@ impl Index {
 /// keeps a removed file only for the machine that removed it.
 fn map_copy(mut file: &File) -> io::Result<Bytes> {
     let mut copy = tempfile::tempfile()?;
-    io::Seek::rewind(&mut file)?;
+    file.rewind()?;
     io::copy(&mut file, &mut copy)?;
     map(&copy)
 }
@@ -177,9 +177,8 @@ pub(super) fn places(file: &Listed, folder: Option<&Path>) -> Vec<PathBuf> {
         // The index of a new version replaces the last. Stored ones can be named after their version.
         Some(object) => (None, vec![object.url_id, digest(&object.id)]),
         None => {
-            let name = file.path.file_name().unwrap_or_default().to_string_lossy();
             let whole = std::path::absolute(&file.path).unwrap_or_default();
-            let beside = file.path.with_file_name(format!(".{name}{EXTENSION}"));
+            let beside = file.path.with_file_name(format!(".{}{EXTENSION}", file.name()));
             (Some(beside).filter(|_| folder.is_none()), vec![digest(&whole.to_string_lossy())])
         }
     };

@@ -1,9 +1,8 @@
 //! The formats whose records can be found by offset.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -39,23 +38,68 @@ pub enum IndexFormat {
 }
 
 /// What [`Indexed`](super::Indexed) takes as a format: an [`IndexFormat`], or your own [`Format`].
-pub struct Indexable<T>(pub(super) Arc<dyn Offsets<T>>);
+#[derive(derive_more::Debug)]
+#[debug("Indexable({name:?})")]
+pub struct Indexable<T> {
+    name: &'static str,
+    pub(super) unit: &'static str,
+    /// Of a user's format.
+    identity: Option<String>,
+    pub(super) scan: Box<ScanFile<T>>,
+    pub(super) read: Box<ReadEntry<T>>,
+}
+
+type ScanFile<T> = dyn Fn(Scan<'_, T>) -> Result<()> + Send + Sync;
+type ReadEntry<T> = dyn Fn(Entry<'_>) -> Result<T, BoxError> + Send + Sync;
+
+impl<T> Indexable<T> {
+    fn of<F: Format>(scan: Box<ScanFile<T>>, read: Box<ReadEntry<T>>) -> Self {
+        Self { name: F::NAME, unit: F::UNIT, identity: None, scan, read }
+    }
+
+    /// What an index says of how it was cut. In a user's format, a record over the limit ends its file.
+    pub(super) fn summary(&self, limit: usize) -> String {
+        let own = self.identity.as_ref().map(|own| format!("({own}), up to {limit} bytes"));
+        self.name.to_owned() + &own.unwrap_or_default()
+    }
+}
 
 impl<T: DeserializeOwned + 'static> From<IndexFormat> for Indexable<T> {
     fn from(format: IndexFormat) -> Self {
-        Self(Arc::new(format))
+        match format {
+            IndexFormat::Jsonl => {
+                Self::of::<JsonRecords<T>>(Box::new(scan_json), Box::new(read_json))
+            }
+            #[cfg(feature = "tfrecord")]
+            IndexFormat::TfRecord => Self::of::<TfRecords<T>>(
+                Box::new(|scan| scan.run(TfRecords::new)),
+                Box::new(|entry| entry.read(TfRecords::new, &[])),
+            ),
+            #[cfg(feature = "webdataset")]
+            IndexFormat::WebDataset => Self::of::<TarSamples<T>>(
+                Box::new(|scan| scan.run(|_, options| TarSamples::new(options))),
+                Box::new(|entry| entry.read(|_, options| TarSamples::new(options), &[0; BLOCK])),
+            ),
+        }
     }
 }
 
 impl<F: Format + Clone + Sync> From<F> for Indexable<F::Item> {
     fn from(format: F) -> Self {
-        Self(Arc::new(Custom { format, after_headers: Mutex::default() }))
-    }
-}
-
-impl<T> fmt::Debug for Indexable<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Indexable").field(&self.0.names().0).finish()
+        let (identity, after_headers) = (Some(format.identity()), Mutex::default());
+        let new = move |_: &Listed, it: &Options| Guarded::new(format.clone(), it.max_record_bytes);
+        let for_scan = new.clone();
+        let read = move |entry: Entry<'_>| {
+            let mut format = new(entry.file, entry.options);
+            if F::HAS_HEADER && entry.after.is_some() {
+                format = after_header(entry.file, format, &after_headers)?;
+            }
+            entry.read(|_, _| format, &[])
+        };
+        Self {
+            identity,
+            ..Self::of::<F>(Box::new(move |scan| scan.run(&for_scan)), Box::new(read))
+        }
     }
 }
 
@@ -76,97 +120,23 @@ pub(super) struct Entry<'a> {
     pub pieces: &'a mut dyn Iterator<Item = Result<Bytes>>,
 }
 
-pub(super) trait Offsets<T>: Send + Sync {
-    /// Its name, and what it calls a record.
-    fn names(&self) -> (&'static str, &'static str);
-
-    /// What an index says of how it was cut.
-    fn summary(&self, _: &Options) -> String {
-        self.names().0.into()
-    }
-
-    fn scan(&self, scan: Scan<'_, T>) -> Result<()>;
-
-    fn read(&self, entry: Entry<'_>) -> Result<T, BoxError>;
-}
-
-impl<T: DeserializeOwned + 'static> Offsets<T> for IndexFormat {
-    fn names(&self) -> (&'static str, &'static str) {
-        match self {
-            Self::Jsonl => (JsonRecords::<T>::NAME, JsonRecords::<T>::UNIT),
-            #[cfg(feature = "tfrecord")]
-            Self::TfRecord => (TfRecords::<T>::NAME, TfRecords::<T>::UNIT),
-            #[cfg(feature = "webdataset")]
-            Self::WebDataset => (TarSamples::<T>::NAME, TarSamples::<T>::UNIT),
-        }
-    }
-
-    fn scan(&self, scan: Scan<'_, T>) -> Result<()> {
-        match self {
-            Self::Jsonl => scan_json(scan),
-            #[cfg(feature = "tfrecord")]
-            Self::TfRecord => scan.run(|file, options| TfRecords::new(&file.partition, options)),
-            #[cfg(feature = "webdataset")]
-            Self::WebDataset => scan.run(|_, options| TarSamples::new(options)),
-        }
-    }
-
-    fn read(&self, entry @ Entry { file, options, .. }: Entry<'_>) -> Result<T, BoxError> {
-        match self {
-            Self::Jsonl => {
-                check_encoding::<JsonRecords<T>>(options)?;
-                let mut record =
-                    Span::of(entry.pieces, options)?.record().ok_or_else(changed)??;
-                Members::new::<T>(&file.partition, options.max_depth).add_to(&mut record);
-                jsonl::parse(&record, options.max_depth)
-            }
-            #[cfg(feature = "tfrecord")]
-            Self::TfRecord => entry.read(TfRecords::new(&file.partition, options), &[]),
-            #[cfg(feature = "webdataset")]
-            Self::WebDataset => entry.read(TarSamples::new(options), &[0; BLOCK]),
-        }
-    }
-}
-
-struct Custom<F> {
+/// The format as it is after the header of `file`. That is `known` if the file has been read from.
+fn after_header<F: Format + Clone>(
+    file: &Listed,
     format: F,
-    /// The format as it is after the header of each file that has been read from.
-    after_headers: Mutex<HashMap<PathBuf, Guarded<F>>>,
-}
-
-impl<F: Format + Clone + Sync> Offsets<F::Item> for Custom<F> {
-    fn names(&self) -> (&'static str, &'static str) {
-        (F::NAME, F::UNIT)
+    known: &Mutex<HashMap<PathBuf, F>>,
+) -> Result<F> {
+    if let Some(format) = lock(known).get(&file.path) {
+        return Ok(format.clone());
     }
-
-    /// A record over the limit ends its file, so an index holds only for one limit.
-    fn summary(&self, options: &Options) -> String {
-        format!("{}({}), up to {} bytes", F::NAME, self.format.identity(), options.max_record_bytes)
-    }
-
-    fn scan(&self, scan: Scan<'_, F::Item>) -> Result<()> {
-        scan.run(|_, options| Guarded::new(self.format.clone(), options.max_record_bytes))
-    }
-
-    fn read(&self, entry: Entry<'_>) -> Result<F::Item, BoxError> {
-        let Entry { file, options, after, .. } = entry;
-        let mut cutter = Cutter::new(Guarded::new(self.format.clone(), options.max_record_bytes));
-        if !F::HAS_HEADER || after.is_none() {
-            return entry.read(cutter.format, &[]);
+    let (mut cutter, mut blocks) = (Cutter::new(format), file.blocks_here(0));
+    while !cutter.cut_header()? {
+        if !cutter.feed(&mut blocks)? {
+            return Err(changed());
         }
-        let known = lock(&self.after_headers).get(&file.path).cloned();
-        if let Some(format) = known {
-            return entry.read(format, &[]);
-        }
-        let mut blocks = file.blocks_here(0);
-        while !cutter.cut_header()? {
-            if !cutter.feed(&mut blocks)? {
-                return Err(changed().into());
-            }
-        }
-        lock(&self.after_headers).insert(file.path.clone(), cutter.format.clone());
-        entry.read(cutter.format, &[])
     }
+    lock(known).insert(file.path.clone(), cutter.format.clone());
+    Ok(cutter.format)
 }
 
 impl<T> Scan<'_, T> {
@@ -190,8 +160,13 @@ impl<T> Scan<'_, T> {
 
 impl Entry<'_> {
     /// Parses the record. `ending` is what must follow it to end a file.
-    fn read<F: Format>(self, format: F, ending: &'static [u8]) -> Result<F::Item, BoxError> {
+    fn read<F: Format>(
+        self,
+        format: impl FnOnce(&Listed, &Options) -> F,
+        ending: &'static [u8],
+    ) -> Result<F::Item, BoxError> {
         check_encoding::<F>(self.options)?;
+        let format = format(self.file, self.options);
         let mut cutter = match self.after {
             Some(number) => Cutter::after(format, number),
             None => Cutter::new(format),
@@ -244,6 +219,14 @@ fn scan_json<T: DeserializeOwned + 'static>(scan: Scan<'_, T>) -> Result<()> {
         (scan.each)(cut)
     };
     Scan { file, options, measure: scan.measure, each }.run(JsonRecords::new)
+}
+
+fn read_json<T: DeserializeOwned + 'static>(entry: Entry<'_>) -> Result<T, BoxError> {
+    let Entry { file, options, pieces, .. } = entry;
+    check_encoding::<JsonRecords<T>>(options)?;
+    let mut record = Span::of(pieces, options)?.record().ok_or_else(changed)??;
+    Members::new::<T>(&file.partition, options.max_depth).add_to(&mut record);
+    jsonl::parse(&record, options.max_depth)
 }
 
 fn check_encoding<F: Format>(options: &Options) -> Result<()> {

@@ -3,22 +3,21 @@
 mod file;
 mod formats;
 
-use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use self::file::{Entry, Index, Lengths, Summary, places};
+use self::formats::Scan;
 pub use self::formats::{IndexFormat, Indexable};
-use self::formats::{Offsets, Scan};
 use super::description::{Description, describe};
 use super::files::Files;
 use super::on_thread;
 use super::spans::Spans;
 use crate::error::origin::Origin;
-use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::format::cut::Cut;
+use crate::error::{BoxError, Error, Result, require};
+use crate::format::cut::{Cut, bad};
 use crate::format::options::Options;
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::stats::left_out::LeftOut;
@@ -48,16 +47,15 @@ use crate::storage::file::Listed;
 /// assert_eq!(sampler::sequential(vec![1]).fetch(docs, Auto).blocking().next().unwrap()?.text, "short");
 /// # Ok::<(), BoxError>(())
 /// ```
-pub struct Indexed<T> {
-    shared: Arc<Shared<T>>,
-}
+#[derive(derive_more::Debug)]
+#[debug("Indexed({:?})", self.0.description.identity)]
+pub struct Indexed<T>(Arc<Shared<T>>);
 
 struct Shared<T> {
-    format: Arc<dyn Offsets<T>>,
+    format: Indexable<T>,
     options: Options,
     has_lengths: bool,
-    /// Each file, its index, and where that is kept.
-    files: Spans<(Listed, Index, Option<PathBuf>)>,
+    files: Spans<(Listed, Index)>,
     description: Description,
 }
 
@@ -93,15 +91,13 @@ impl<T> Indexed<T> {
         name: &str,
         length: impl Fn(&T) -> usize,
     ) -> Result<Self> {
-        if name.is_empty() {
-            return Err(Error::setup("the lengths need a name"));
-        }
+        require!(!name.is_empty(), "the lengths need a name")?;
         Self::open_all(&files.into(), format.into(), Some((name, &length)))
     }
 
     fn open_all(
         files: &Files,
-        Indexable(format): Indexable<T>,
+        format: Indexable<T>,
         measure: Option<Measure<'_, T>>,
     ) -> Result<Self> {
         let (listed, mut indexes) = (files.find()?, Spans::default());
@@ -114,30 +110,29 @@ impl<T> Indexed<T> {
                     reported = offset;
                 }
             };
-            let (index, path) = index_of(&file, files, &*format, measure, &mut reach)?;
+            let index = index_of(&file, files, &format, measure, &mut reach)?;
             reach(file.size);
-            indexes.push(index.len(), (file, index, path));
+            indexes.push(index.len(), (file, index));
         }
         let description = description.and(format_args!("{} records", indexes.len()));
         let (options, has_lengths) = (files.options.clone(), measure.is_some());
-        let shared = Shared { format, options, has_lengths, files: indexes, description };
-        Ok(Self { shared: shared.into() })
+        Ok(Self(Arc::new(Shared { format, options, has_lengths, files: indexes, description })))
     }
 
     /// Each record's length, for sorting. After a plain [`open`](Self::open), it is its size in bytes.
     pub fn lengths(&self) -> Vec<usize> {
-        let length = |index: &Index, at| match self.shared.has_lengths {
+        let length = |index: &Index, at| match self.0.has_lengths {
             true => index.entry(at).length as usize,
             false => (index.entry(at).end - start(index, at)) as usize,
         };
-        let indexes = self.shared.files.parts.iter().map(|(_, index, _)| index);
+        let indexes = self.0.files.parts.iter().map(|(_, index)| index);
         indexes.flat_map(|index| (0..index.len()).map(move |at| length(index, at))).collect()
     }
 
     /// Where each file's index is kept, unless no folder could be written, or the file's web server
     /// gives neither an ETag nor a time.
     pub fn index_paths(&self) -> impl ExactSizeIterator<Item = Option<&Path>> {
-        self.shared.files.parts.iter().map(|(_, _, path)| path.as_deref())
+        self.0.files.parts.iter().map(|(_, index)| index.path.as_deref())
     }
 }
 
@@ -148,23 +143,21 @@ fn start(index: &Index, at: usize) -> u64 {
 fn index_of<T>(
     file: &Listed,
     files: &Files,
-    format: &dyn Offsets<T>,
+    format: &Indexable<T>,
     measure: Option<Measure<'_, T>>,
     reach: &mut dyn FnMut(u64),
-) -> Result<(Index, Option<PathBuf>)> {
-    let (name, places) =
-        (format.summary(&files.options), places(file, files.index_folder.as_deref()));
+) -> Result<Index> {
+    let places = places(file, files.index_folder.as_deref());
     let Options { max_record_bytes, max_depth, .. } = files.options;
     let lengths =
         measure.map(|(name, _)| Lengths { name: name.into(), max_record_bytes, max_depth });
-    let wanted = Summary { format: name, size: file.size, stamp: file.stamp.clone(), lengths };
+    let (size, stamp) = (file.size, file.stamp.clone());
+    let wanted = Summary { format: format.summary(max_record_bytes), size, stamp, lengths };
     let fits = |index: &Index| {
         let lengths = index.summary.lengths.clone().filter(|_| measure.is_some());
         Summary { lengths, ..index.summary.clone() } == wanted
     };
-    if let Some(found) =
-        places.iter().find_map(|path| Some((Index::load(path).filter(fits)?, Some(path.clone()))))
-    {
+    if let Some(found) = places.iter().find_map(|path| Index::load(path).filter(fits)) {
         return Ok(found);
     }
     if let Some(folder) = &files.index_folder {
@@ -180,10 +173,10 @@ fn index_of<T>(
                 return write(Entry { end, number: origin, length: value.unwrap_or(0) as u64 });
             }
             let error = value.err().unwrap_or_else(|| Error::setup(NO_END));
-            Err(error.at(Origin::in_file(&file.path, format.names().1, origin)))
+            Err(error.at(Origin::in_file(&file.path, format.unit, origin)))
         };
         let measure = measure.map(|(_, length)| length);
-        format.scan(Scan { file, options: &files.options, measure, each })
+        (format.scan)(Scan { file, options: &files.options, measure, each })
     })
 }
 
@@ -198,7 +191,7 @@ impl<T> Shared<T> {
             (|index| self.files.find(index).ok().map(|(part, _)| part), (0, None));
         for run in indices.chunk_by(|&a, &b| a.checked_add(1) == Some(b) && part(a) == part(b)) {
             let (part, first) = self.files.find(run[0])?;
-            let ((file, index, _), places) = (&self.files.parts[part], first..first + run.len());
+            let ((file, index), places) = (&self.files.parts[part], first..first + run.len());
             open = if open.0 == part { open } else { (part, None) };
             let (mut bytes, run_end) = (Bytes::new(), index.entry(places.end - 1).end);
             for at in places {
@@ -216,10 +209,9 @@ impl<T> Shared<T> {
                 };
                 let after = (at > 0).then(|| number.saturating_sub(1));
                 let (options, pieces) = (&self.options, &mut std::iter::from_fn(next_piece));
-                let record = self.format.read(formats::Entry { file, options, after, pieces });
-                let record = record.map_err(|cause| Error::adopt(ErrorKind::BadRecord, cause));
-                let origin = || Origin::in_file(&file.path, self.format.names().1, number);
-                match record.map_err(|error| error.at(origin())) {
+                let record = (self.format.read)(formats::Entry { file, options, after, pieces });
+                let origin = || Origin::in_file(&file.path, self.format.unit, number);
+                match record.map_err(|cause| bad(cause).at(origin())) {
                     Err(failure) if failure.is_fatal() => return Err(failure.into()),
                     record => records.push(record.map_err(Into::into)),
                 }
@@ -233,7 +225,7 @@ impl<T: Send + 'static> Dataset for Indexed<T> {
     type Item = T;
 
     fn len(&self) -> usize {
-        self.shared.files.len()
+        self.0.files.len()
     }
 
     async fn get(&self, index: usize) -> Result<T, BoxError> {
@@ -241,12 +233,12 @@ impl<T: Send + 'static> Dataset for Indexed<T> {
     }
 
     async fn get_many(&self, indices: &[usize]) -> Vec<Result<T, BoxError>> {
-        let shared = self.shared.clone();
+        let shared = self.0.clone();
         on_thread(indices, move |indices, records| shared.load(indices, records)).await
     }
 
     fn access(&self) -> Access {
-        let files = self.shared.files.parts.iter().map(|(file, ..)| file);
+        let files = self.0.files.parts.iter().map(|(file, _)| file);
         let usual_size =
             files.clone().map(|file| file.size).sum::<u64>() / self.len().max(1) as u64;
         match files.clone().any(|file| file.remote.is_some()) {
@@ -257,22 +249,16 @@ impl<T: Send + 'static> Dataset for Indexed<T> {
     }
 
     fn identity(&self) -> String {
-        self.shared.description.identity.clone()
+        self.0.description.identity.clone()
     }
 
     fn left_out(&self) -> &[LeftOut] {
-        &self.shared.description.left_out
+        &self.0.description.left_out
     }
 }
 
 impl<T> Clone for Indexed<T> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone() }
-    }
-}
-
-impl<T> fmt::Debug for Indexed<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Indexed").field(&self.shared.description.identity).finish()
+        Self(self.0.clone())
     }
 }

@@ -6,7 +6,6 @@ use futures::{Stream, StreamExt, stream};
 use super::request;
 use crate::error::Result;
 use crate::format::cut::Cut;
-
 use crate::format::table::group::{Group, tail};
 use crate::format::table::ipc::{self, Footer, StreamCutter};
 use crate::reader::decode::{Block, Restart};
@@ -75,7 +74,7 @@ pub(super) fn of_parquet(shard: Shard) -> Blocks<Group> {
         let mut all = Vec::from_iter(all.into_iter().zip(starts).filter(|((rows, _), _)| *rows > 0));
         if let Some(key) = shard.key {
             // The lanes that share a file must agree, so it is known by its name and size, and not by its split.
-            let name = shard.split.file.path.file_name().unwrap_or_default().to_string_lossy();
+            let name = shard.split.file.name();
             key.rng(Digest::default().bytes(name.as_bytes()).word(size).finish()).shuffle(&mut all);
         }
         let (count, mut number) = (all.len(), 0);

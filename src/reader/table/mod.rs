@@ -101,7 +101,7 @@ pub fn arrow_tables(files: impl Into<Files>) -> Pipeline<Table> {
 
 /// These files, with only the columns of `T` unless the user has named some.
 fn for_type<T: DeserializeOwned>(mut files: Files) -> Files {
-    files.options.columns = files.options.columns.or_else(fields_of::<T>);
+    files.options.table.columns = files.options.table.columns.or_else(fields_of::<T>);
     files
 }
 
@@ -165,10 +165,7 @@ fn rows<T: DeserializeOwned + Send + 'static>(
     rows.decoded(|(table, row): (Arc<Table>, usize)| Ok(table.parse(row)?))
 }
 
-fn rows_of(
-    groups: Blocks<Group>,
-    Shard { split, after, handle, .. }: Shard,
-) -> Blocks<(Arc<Table>, usize)> {
+fn rows_of(groups: Blocks<Group>, shard: Shard) -> Blocks<(Arc<Table>, usize)> {
     Box::pin(try_stream! {
         for await block in groups {
             let Block { restart, records } = block?;
@@ -182,16 +179,15 @@ fn rows_of(
                     }
                 };
                 let before = number - group.rows as u64;
-                group.own.start = group.own.start.max(after.saturating_sub(before) as usize);
+                group.own.start = group.own.start.max(shard.after.saturating_sub(before) as usize);
                 if group.own.is_empty() {
                     continue;
                 }
                 let (mut done, end) = (group.own.start as u64, group.own.end as u64);
-                let mut next = group.decoder(fetch(&split.file, &group, &handle.run.io).await?, Some(ROWS));
+                let mut next = group.decoder(fetch(&shard.split.file, &group, &shard.handle.run.io).await?, Some(ROWS));
                 while done < end {
-                    let (table, counters);
-                    counters = handle.counters().clone();
-                    (table, next) = handle.run.cpu.run(move || Ok((counters.work(&mut next), next))).await?;
+                    let table;
+                    (table, next) = shard.work(next, |next| next()).await?;
                     let table = match table {
                         Ok(table) => table,
                         Err(error) => {

@@ -12,7 +12,7 @@ use super::files::Files;
 use super::spans::Spans;
 use crate::data::buffer::Buffer;
 use crate::data::{Element, Tensor};
-use crate::error::{BoxError, Error, Result, positive};
+use crate::error::{BoxError, Result, positive, require};
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::random::digest::Digest;
 use crate::stats::left_out::LeftOut;
@@ -66,7 +66,8 @@ impl TokenType {
 /// assert_eq!(batches.next().unwrap()?.values::<i64>()?, [1, 2, 3, 3, 4, 5]);
 /// # Ok::<(), BoxError>(())
 /// ```
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("TokenFiles({:?})", description.identity)]
 pub struct TokenFiles {
     maps: Arc<[Bytes]>,
     paths: Arc<[PathBuf]>,
@@ -133,18 +134,9 @@ impl TokenFiles {
         let short = tokens.clone().zip(&*self.paths).filter(|&(tokens, _)| tokens < len);
         let short = Vec::from_iter(short.map(|(_, path)| (path.clone(), "shorter than a window")));
         let left_out = [&self.description.left_out[..], &LeftOut::summarise(&short)].concat();
-        match tokens.max().unwrap_or(0) {
-            most if most < len => Err(Error::setup(format!(
-                "a window has {len} tokens, but the longest file has {most}"
-            ))),
-            _ => Ok(TokenWindows { files: self.clone(), windows, len, stride, left_out }),
-        }
-    }
-}
-
-impl std::fmt::Debug for TokenFiles {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("TokenFiles").field(&self.description.identity).finish()
+        let most = tokens.max().unwrap_or(0);
+        require!(most >= len, "a window has {len} tokens, but the longest file has {most}")?;
+        Ok(TokenWindows { files: self.clone(), windows, len, stride, left_out })
     }
 }
 
@@ -232,10 +224,8 @@ impl TokenWindow {
     /// If the windows differ in length, or memory runs out.
     pub fn tensor<E: Element + From<u32>>(windows: &[Self]) -> Result<Tensor> {
         let len = windows.first().map_or(0, Self::len);
-        if let Some(other) = windows.iter().map(Self::len).find(|&other| other != len) {
-            return Err(Error::setup(format!(
-                "windows of {len} and {other} tokens cannot be stacked"
-            )));
+        for other in windows.iter().map(Self::len) {
+            require!(other == len, "windows of {len} and {other} tokens cannot be stacked")?;
         }
         let mut ids = Buffer::<E>::with_room(windows.len().saturating_mul(len))?;
         Self::append(windows, &mut ids);

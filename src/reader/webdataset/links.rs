@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use crate::error::Result;
 use crate::format::cut::Cut;
 use crate::format::options::over_limit;
-use crate::format::webdataset::{Name, Sample, TarSamples};
+use crate::format::webdataset::{Name, Sample};
 use crate::pipeline::build::parse::Raw;
 use crate::reader::shard::Shard;
 
@@ -21,7 +21,6 @@ type Targets = HashMap<Name, Vec<(u64, Option<Bytes>)>>;
 pub(super) struct Links {
     /// All of the file, from its top.
     whole: Shard,
-
     targets: Option<Targets>,
 }
 
@@ -62,15 +61,16 @@ impl Links {
             room = room.saturating_sub(bytes + OVERHEAD);
             room > 0
         };
-        self.each_sample(|_, sample| {
+        let mut samples = self.whole.samples();
+        while let Some((_, sample)) = samples.try_next().await? {
             for (_, target) in sample.links {
                 if !targets.contains_key(&target) && fits(target.0.len() + target.1.len()) {
                     targets.insert(target, Vec::new());
                 }
             }
-        })
-        .await?;
-        self.each_sample(|number, Sample { key, members, links, .. }| {
+        }
+        let mut samples = self.whole.samples();
+        while let Some((number, Sample { key, members, links, .. })) = samples.try_next().await? {
             for (at, (extension, content)) in members.into_iter().enumerate() {
                 let Some(versions) = targets.get_mut(&(key.clone(), extension)) else { continue };
                 let is_known = links.iter().all(|(link, _)| *link != at) && fits(content.len());
@@ -80,18 +80,7 @@ impl Links {
                     versions.push((number, content));
                 }
             }
-        })
-        .await?;
-        Ok(targets)
-    }
-
-    async fn each_sample(&self, mut each: impl FnMut(u64, Sample)) -> Result<()> {
-        let mut blocks = self.whole.clone().cut(|_, options| TarSamples::unchecked(options));
-        while let Some(block) = blocks.try_next().await? {
-            for Cut { number, value, .. } in block.records {
-                value.into_iter().for_each(|sample| each(number, sample));
-            }
         }
-        Ok(())
+        Ok(targets)
     }
 }

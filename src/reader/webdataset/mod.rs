@@ -6,6 +6,8 @@ mod order;
 use std::sync::Arc;
 
 use async_stream::try_stream;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 
 use self::links::Links;
@@ -13,7 +15,8 @@ use self::order::{Order, Sound};
 use super::decode::Block;
 use super::files::Files;
 use super::shard::{Blocks, Kind, Shard, read_files};
-
+use crate::error::Result;
+use crate::format::cut::Cut;
 use crate::format::webdataset::{Sample, TarSamples};
 use crate::pipeline::Pipeline;
 
@@ -68,4 +71,14 @@ fn samples_of(shard: Shard, sound: Arc<Sound>) -> Blocks<Sample> {
             }
         }
     })
+}
+
+impl Shard {
+    /// Its good samples, with their numbers.
+    fn samples(&self) -> BoxStream<'static, Result<(u64, Sample)>> {
+        let blocks = self.clone().cut(|_, options| TarSamples::unchecked(options));
+        let good = |cut: Cut<Sample>| Some(Ok((cut.number, cut.value.ok()?)));
+        let each = move |block: Block<_>| stream::iter(block.records.into_iter().filter_map(good));
+        blocks.map_ok(each).try_flatten().boxed()
+    }
 }

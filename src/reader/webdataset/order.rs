@@ -12,7 +12,6 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::error::{Error, Result};
 use crate::format::cut::Cut;
-
 use crate::format::webdataset::order::{Usual, last_samples};
 use crate::format::webdataset::{BLOCK, Sample, TarSamples};
 use crate::pipeline::build::parse::Raw;
@@ -36,7 +35,6 @@ pub(super) type Sound = Mutex<HashSet<(PathBuf, u64, String)>>;
 pub(super) struct Order {
     /// All of the file, from its top.
     whole: Shard,
-
     sound: Arc<Sound>,
     usual: Option<Usual>,
     is_sound: bool,
@@ -111,13 +109,7 @@ impl Order {
         top.split.bytes.end = 0;
         while self.usual.is_none() && top.split.bytes.end < size {
             top.split.bytes.end = (8 * top.split.bytes.end).max(16 << 10).min(size);
-            let mut blocks = top.clone().cut(|_, options| TarSamples::unchecked(options));
-            while self.usual.is_none()
-                && let Some(block) = blocks.try_next().await?
-            {
-                self.usual =
-                    block.records.iter().find_map(|cut| cut.value.as_ref().ok()).map(Usual::of);
-            }
+            self.usual = top.samples().try_next().await?.map(|(_, first)| Usual::of(&first));
         }
         Ok(())
     }

@@ -113,7 +113,7 @@ impl File {
             }
             let row = (size as usize).div_ceil(rows.max(1)).max(1);
             let batch_size =
-                part.map_or(rows, |it| (self.options.max_group_bytes / row).clamp(1, it));
+                part.map_or(rows, |it| (self.options.table.max_group_bytes / row).clamp(1, it));
             let metadata = self.decoded.metadata.clone();
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, metadata);
             let builder = builder.with_row_groups(vec![number]).with_projection(self.mask.clone());
@@ -143,7 +143,7 @@ impl File {
             size = columns.iter().try_fold(0i64, |sum, (column, sizes)| {
                 column.decoded_size(sizes, bound).map(|size| sum.saturating_add(size))
             })?;
-            if size as usize <= self.options.max_group_bytes {
+            if size as usize <= self.options.table.max_group_bytes {
                 break;
             }
         }

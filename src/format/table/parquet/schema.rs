@@ -49,7 +49,7 @@ impl Decoded {
                     _ if !is_wanted => of.clone(),
                     // Nanoseconds reach only from 1677 to 2262.
                     Timestamp(..)
-                        if is_int96 && !has_hints && !request.options.int96_nanoseconds =>
+                        if is_int96 && !has_hints && !request.options.table.int96_nanoseconds =>
                     {
                         Timestamp(TimeUnit::Microsecond, None)
                     }
