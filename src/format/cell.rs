@@ -10,8 +10,8 @@ use serde::de::{
     self, DeserializeOwned, DeserializeSeed, Deserializer, Error as _, IntoDeserializer, Visitor,
 };
 
-use super::text::shorten;
-use super::{jsonl, names, text};
+use super::text::{self, shorten};
+use super::{jsonl, names};
 use crate::data::element::{Element, ElementType, Number, is_whole};
 use crate::error::BoxError;
 
@@ -35,7 +35,7 @@ pub(crate) enum Cell<'a> {
     List(Cells<'a>),
     Fields(Fields<'a>),
     /// Text that spells whatever type is wanted, as in CSV. When empty, it is also `None`.
-    Spelled(Cow<'a, str>),
+    Spelled(&'a str),
     /// The same, where a number has a decimal comma, and may have points between its thousands.
     WithComma(&'a str),
     /// The digits of a decimal, or the number that they spell.
@@ -80,8 +80,7 @@ impl<'a> Cell<'a> {
     /// The bytes of a cell that has no type of its own.
     fn spelled(&self) -> Option<&[u8]> {
         match self {
-            Self::Spelled(text) => Some(text.as_bytes()),
-            Self::WithComma(text) => Some(text.as_bytes()),
+            Self::Spelled(text) | Self::WithComma(text) => Some(text.as_bytes()),
             Self::Member { bytes, .. } => Some(bytes),
             _ => None,
         }
@@ -100,7 +99,7 @@ impl<'a> Cell<'a> {
     fn text(self) -> Result<Self, Error> {
         match self.single()? {
             Self::Member { bytes, .. } => {
-                Ok(Self::Spelled(text::parse_member(bytes).map_err(Error::custom)?.into()))
+                text::parse_member(bytes).map(Self::Spelled).map_err(Error::custom)
             }
             other => Ok(other),
         }
@@ -109,7 +108,7 @@ impl<'a> Cell<'a> {
     /// This, where a number or a truth value is wanted. `wanted` says which, for the message.
     fn number(self, wanted: &str) -> Result<Self, Error> {
         let spelled = match self.text()? {
-            Self::Spelled(spelled) => spelled,
+            Self::Spelled(spelled) => Cow::from(spelled),
             Self::Decimal(digits) => digits.into(),
             Self::WithComma(spelled) => with_point(spelled.trim())?.into(),
             Self::Bytes(_) => return Err(Error::custom(NO_NUMBER)),
@@ -164,9 +163,11 @@ impl<'a> Cell<'a> {
 /// `1.234,5` as `1234.5`.
 fn with_point(word: &str) -> Result<String, Error> {
     let (whole, fraction) = word.split_at(word.find(',').unwrap_or(word.len()));
-    match whole.split('.').skip(1).all(|group| group.len() == 3)
-        && !whole.trim_start_matches('-').starts_with("0.")
-    {
+    let mut groups = whole.trim_start_matches(['-', '+']).split('.');
+    let starts_thousands = |first: &str| (1..=3).contains(&first.len()) && !first.starts_with('0');
+    let is_thousand = |group: &str| group.len() == 3 && group.bytes().all(|it| it.is_ascii_digit());
+    let are_thousands = groups.next().is_some_and(starts_thousands) && groups.all(is_thousand);
+    match are_thousands || !whole.contains('.') {
         true => Ok(whole.replace('.', "") + &fraction.replacen(',', ".", 1)),
         false => Err(Error::custom(format_args!(
             "{word:?} has a decimal point, but `csv_decimal_comma` is set"
@@ -208,8 +209,8 @@ impl<'de> Deserializer<'de> for Cell<'_> {
                 _ => visitor.visit_i128(value),
             },
             Self::Float(value) => visitor.visit_f64(value),
-            Self::Text(text) | Self::Spelled(text) => visitor.visit_str(&text),
-            Self::WithComma(text) => visitor.visit_str(text),
+            Self::Text(text) => visitor.visit_str(&text),
+            Self::Spelled(text) | Self::WithComma(text) => visitor.visit_str(text),
             Self::Decimal(digits) => visitor.visit_string(digits),
             Self::Bytes(bytes) | Self::Member { bytes, .. } => visitor.visit_bytes(bytes),
             Self::List(cells) | Self::Feature(cells) => {
@@ -234,7 +235,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self {
             Self::Null => visitor.visit_none(),
-            Self::Spelled(text) if is_missing::<V::Value>(&text) => visitor.visit_none(),
+            Self::Spelled(text) if is_missing::<V::Value>(text) => visitor.visit_none(),
             Self::WithComma(text) if is_missing::<V::Value>(text) => visitor.visit_none(),
             Self::Feature(values) if values.len() == 0 => visitor.visit_none(),
             some => visitor.visit_some(some),

@@ -133,11 +133,13 @@ async fn a_row_is_also_a_tuple_a_list_or_a_map() {
 
 #[tokio::test]
 async fn a_decimal_comma_is_read_when_it_is_asked_for() {
-    let content = "price;count;note\n1.234,5;12.000;1,5\n-0,25;7;\n0.125;1;\n2.5;1;\n";
+    let content = "price;count;note\n1.234,5;12.000;1,5\n-0,25;7;\n0.125;1;\n2.5;1;\n\
+        1234.567;1;\n.125;1;\n+0.125;1;\n1.5e3;1;\n";
     let rows =
         read::<(f64, u32, Option<String>)>("a.csv", content, |files| files.csv_decimal_comma(true))
             .await;
     assert_eq!(rows[..2], [Ok((1234.5, 12_000, Some("1,5".into()))), Ok((-0.25, 7, None))]);
+    assert_eq!(rows.len(), 8);
     for row in &rows[2..] {
         assert_says(row.as_ref().unwrap_err(), &["has a decimal point"]);
     }

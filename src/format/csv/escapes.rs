@@ -1,6 +1,7 @@
 //! Noticing backslash escapes that the user has not named, so that they never give wrong cells.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 use super::syntax::{Dialect, Fault};
 use super::top::Top;
@@ -19,7 +20,10 @@ pub(super) enum Escapes {
 
 impl Escapes {
     /// From the top as it reads without escapes and with them.
-    pub fn of(plain: &Top, escaped: &Top, is_named_by_spark: bool) -> Self {
+    pub fn of(plain: &Top, escaped: &Top, path: &Path) -> Self {
+        // As in `part-00000-315c91c9-8c41-4f36-beb1-450bb6368fca-c000.csv`.
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_named_by_spark = name.starts_with("part-") && name.matches('-').count() > 5;
         let width = plain.header().map_or(0, |header| header.cells.len());
         let doubles_quotes = plain.rows.iter().any(|row| {
             !row.text.contains(&b'\\')

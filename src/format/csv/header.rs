@@ -210,15 +210,10 @@ impl Row {
         cells.resize(used.max(*width), "".into());
         let cell = |at: usize| {
             if let Some(at) = at.checked_sub(names.len()) {
-                let text = partition[at].value.as_ref();
-                return Some(text.map_or(Cell::Null, |text| Cell::Spelled(text.into())));
+                return Some(partition[at].value.as_deref().map_or(Cell::Null, Cell::Spelled));
             }
-            let text = &**cells.get(at)?;
-            Some(if header.decimal_comma {
-                Cell::WithComma(text)
-            } else {
-                Cell::Spelled(text.into())
-            })
+            let text = cells.get(at)?;
+            Some(if header.decimal_comma { Cell::WithComma(text) } else { Cell::Spelled(text) })
         };
         let fields = wanted.iter().filter_map(|(name, at)| Some((&**name, cell(*at)?))).collect();
         cell::parse(fields, || names.clone())

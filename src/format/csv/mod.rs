@@ -11,6 +11,7 @@ mod syntax;
 mod top;
 
 use std::marker::PhantomData;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -18,7 +19,7 @@ use serde::de::DeserializeOwned;
 
 use self::header::{Header, Row};
 pub(crate) use self::options::CsvOptions;
-use self::sniff::{Name, Sniffed};
+use self::sniff::Sniffed;
 use self::syntax::{Dialect, Search, bare};
 use super::names::is_alike;
 use super::options::{Options, over_limit};
@@ -40,7 +41,7 @@ const TOTALS: &str = "the last row looks like totals: set `csv_totals(true)` to 
 #[derive(Clone)]
 pub(crate) struct CsvRows<T> {
     options: Arc<Options>,
-    name: Name,
+    path: PathBuf,
     partition: Vec<PartitionColumn>,
     sniffed: Option<Sniffed>,
     header: Option<Arc<Header>>,
@@ -64,7 +65,7 @@ impl<T: DeserializeOwned> CsvRows<T> {
         };
         Self {
             options: options.clone(),
-            name: Name::of(&file.path),
+            path: file.path.clone(),
             partition: file.partition.iter().filter(is_wanted).cloned().collect(),
             sniffed: None,
             header: None,
@@ -211,8 +212,12 @@ impl<T: DeserializeOwned + 'static> Format for CsvRows<T> {
             None if input.len() <= TOP && !input.is_last() => return Ok(Next::More),
             None => {
                 let (len, bytes) = (input.len(), input.bytes());
-                let sniffed =
-                    sniff::sniff(&bytes[..len.min(TOP)], len <= TOP, &self.options.csv, self.name)?;
+                let sniffed = sniff::sniff(
+                    &bytes[..len.min(TOP)],
+                    len <= TOP,
+                    &self.options.csv,
+                    &self.path,
+                )?;
                 self.take(input, sniffed.start, sniffed.dialect);
                 self.sniffed.insert(sniffed).dialect
             }

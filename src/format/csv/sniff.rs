@@ -10,23 +10,6 @@ use super::top::{MOST, Top};
 use crate::error::{Error, Result};
 use crate::format::names::has_extension;
 
-/// What a file's name shows.
-#[derive(Clone, Copy)]
-pub(super) struct Name {
-    delimiter: Option<u8>,
-    /// As in `part-00000-315c91c9-8c41-4f36-beb1-450bb6368fca-c000.csv`.
-    is_sparks: bool,
-}
-
-impl Name {
-    pub fn of(path: &Path) -> Self {
-        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_tsv = has_extension(path, &["tsv", "tab"]);
-        let is_sparks = name.starts_with("part-") && name.matches('-').count() > 5;
-        Self { delimiter: is_tsv.then_some(b'\t'), is_sparks }
-    }
-}
-
 #[derive(Clone)]
 pub(super) struct Sniffed {
     pub dialect: Dialect,
@@ -71,8 +54,9 @@ pub(super) fn sniff(
     top: &[u8],
     is_whole: bool,
     options: &CsvOptions,
-    name: Name,
+    path: &Path,
 ) -> Result<Sniffed> {
+    let by_name = has_extension(path, &["tsv", "tab"]).then_some(b'\t');
     let ending = ending(top, options.has_header());
     let lines = top.split_inclusive(|&byte| byte == ending);
     let (mut start, mut given, mut titles) = (0, options.delimiter.map(|c| c as u8), Vec::new());
@@ -111,8 +95,8 @@ pub(super) fn sniff(
         let may_have_titles = finds_header && !top.has_row_names && !is_guessed_space;
         if may_have_titles { top.below_titles() } else { top }
     });
-    let one_column = || read(dialect(given.or(name.delimiter).unwrap_or(b',')));
-    let mut best = choose(readings, name.delimiter)?.unwrap_or_else(one_column);
+    let one_column = || read(dialect(given.or(by_name).unwrap_or(b',')));
+    let mut best = choose(readings, by_name)?.unwrap_or_else(one_column);
     if finds_header && best.is_one_column() {
         if given.is_none() && row_names != Some(false) && read(dialect(b' ')).is_table_of_words() {
             return Err(Error::setup(format!(
@@ -126,7 +110,7 @@ pub(super) fn sniff(
         return Err(Error::setup(doubt));
     }
     let escapes = match quotes && options.escape.is_none() {
-        true => Escapes::of(&best, &read(best.dialect.with_backslash()), name.is_sparks),
+        true => Escapes::of(&best, &read(best.dialect.with_backslash()), path),
         false => Escapes::Settled,
     };
     let start = best.header().map_or(if is_whole { top.len() } else { start }, |row| row.offset);

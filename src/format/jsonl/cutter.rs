@@ -6,10 +6,11 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::document::Document;
-use super::layout::{Hints, Layout, TOP};
+use super::layout::{Layout, TOP};
 use super::partition::Members;
 use crate::error::BoxError;
 use crate::format::lines::TextLines;
+use crate::format::names::has_extension;
 use crate::format::options::Options;
 use crate::format::wanted::Wanted;
 use crate::format::{Format, Input, Next};
@@ -17,7 +18,7 @@ use crate::storage::file::Listed;
 
 #[derive(Clone)]
 pub(crate) struct JsonRecords<T> {
-    pub hints: Hints,
+    is_named_lines: bool,
     limit: usize,
     max_depth: usize,
     members: Members,
@@ -31,7 +32,7 @@ pub(crate) struct JsonRecords<T> {
 impl<T: DeserializeOwned> JsonRecords<T> {
     pub fn new(file: &Listed, options: &Options) -> Self {
         Self {
-            hints: Hints::new(&file.path, Wanted::by::<T>()),
+            is_named_lines: has_extension(&file.path, &["jsonl", "ndjson", "jl"]),
             limit: options.max_record_bytes,
             max_depth: options.max_depth,
             members: Members::new::<T>(&file.partition, options.max_depth),
@@ -42,13 +43,13 @@ impl<T: DeserializeOwned> JsonRecords<T> {
         }
     }
 
-    /// The file's layout, once enough of its top has come.
+    /// The layout of a file that starts with `top`, if that is enough to show it.
     #[cold]
-    fn layout(&self, input: &mut Input) -> Option<Layout> {
-        let has_top = input.len() >= TOP || input.is_last();
-        match input.bytes() {
-            top if Layout::starts_as_lines(top) => Some(Layout::Lines),
-            top => has_top.then(|| Layout::of(&top[..top.len().min(TOP)], self.hints)),
+    pub fn layout(&self, top: &[u8], is_whole: bool) -> Option<Layout> {
+        let of = || Layout::of(&top[..top.len().min(TOP)], Wanted::by::<T>(), self.is_named_lines);
+        match Layout::starts_as_lines(top) {
+            true => Some(Layout::Lines),
+            false => (is_whole || top.len() >= TOP).then(of),
         }
     }
 }
@@ -64,7 +65,8 @@ impl<T: DeserializeOwned + 'static> Format for JsonRecords<T> {
     #[inline]
     fn cut(&mut self, input: &mut Input) -> Result<Next<Bytes>, BoxError> {
         if !self.knows_layout {
-            let Some(layout) = self.layout(input) else { return Ok(Next::More) };
+            let is_whole = input.is_last();
+            let Some(layout) = self.layout(input.bytes(), is_whole) else { return Ok(Next::More) };
             self.knows_layout = true;
             if layout == Layout::Lines {
                 return Ok(Next::Header);

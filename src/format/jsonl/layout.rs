@@ -1,9 +1,6 @@
 //! Telling from a file's top whether it is JSON Lines, or JSON whose records may span lines.
 
-use std::path::Path;
-
 use crate::format::lines::BOM;
-use crate::format::names::has_extension;
 use crate::format::wanted::{Inside, Wanted};
 
 /// The most bytes that are looked at.
@@ -22,19 +19,6 @@ pub(crate) enum Layout {
     ArrayOnOneLine,
     /// Indented objects, one after another, as `jq` prints them.
     Objects,
-}
-
-/// What decides whether a file's only line is one record, or an array of them.
-#[derive(Clone, Copy)]
-pub(crate) struct Hints {
-    wanted: Wanted,
-    is_named_lines: bool,
-}
-
-impl Hints {
-    pub fn new(path: &Path, wanted: Wanted) -> Self {
-        Self { wanted, is_named_lines: has_extension(path, &["jsonl", "ndjson", "jl"]) }
-    }
 }
 
 /// `text` from its first byte that is not white space or a byte order mark.
@@ -97,8 +81,8 @@ impl Layout {
         Some(if is_array { Self::Array } else { Self::Lines })
     }
 
-    /// From the first [`TOP`] bytes.
-    pub fn of(top: &[u8], Hints { wanted, is_named_lines }: Hints) -> Self {
+    /// From the first [`TOP`] bytes. The type and the name decide whether an only line is one record.
+    pub(super) fn of(top: &[u8], wanted: Wanted, is_named_lines: bool) -> Self {
         let (lists, next) = opening(top);
         let holds_objects = matches!(next, Some(b'{' | b']'));
         let has_list_around_records = lists == wanted.lists + 1

@@ -14,7 +14,7 @@ use crate::storage::partition::PartitionColumn;
 pub(super) fn cell(column: &PartitionColumn, is_spelled: bool) -> Cell<'_> {
     match (&column.value, column.integer()) {
         (None, _) => Cell::Null,
-        (Some(text), _) if is_spelled => Cell::Spelled(text.into()),
+        (Some(text), _) if is_spelled => Cell::Spelled(text),
         (Some(text), None) => Cell::Text(text.into()),
         (_, Some(integer)) => Cell::Integer(integer.into()),
     }

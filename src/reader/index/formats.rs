@@ -193,10 +193,10 @@ fn scan_json<T: DeserializeOwned + 'static>(scan: Scan<'_, T>) -> Result<()> {
     let (file, mut options) = (scan.file, scan.options.clone());
     options.text.keep_blank_lines = false;
     let options = &options;
-    let hints = JsonRecords::<T>::new(file, options).hints;
+    let layout = |top: Bytes| JsonRecords::<T>::new(file, options).layout(&top, true);
     let may_be_array = !Layout::starts_as_lines(&file.head()?);
     let top = || file.read_here(0..file.size.min(TOP as u64), &mut None);
-    let has_lines = !may_be_array || Layout::of(&top()?, hints) == Layout::Lines;
+    let has_lines = !may_be_array || layout(top()?) == Some(Layout::Lines);
     // The end of the last record, and its number.
     let mut last = (0, 0);
     let each = &mut |mut cut: Cut<usize>| {

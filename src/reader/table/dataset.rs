@@ -145,9 +145,8 @@ impl<T> TableRows<T> {
 fn mapped_groups(map: &Bytes, request: Request) -> Result<Vec<Group>> {
     if !map.starts_with(ipc::MARK) {
         let mut cutter = Cutter::new(StreamCutter::new(request));
-        cutter.input.push(map.clone());
-        cutter.input.close();
-        let groups = std::iter::from_fn(|| cutter.cut_kept().transpose());
+        let mut pieces = std::iter::once(Ok(map.clone()));
+        let groups = std::iter::from_fn(|| cutter.next_in(&mut pieces).transpose());
         return groups.map(|cut| cut?.value).collect();
     }
     let size = map.len() as u64;
