@@ -6,10 +6,9 @@ use crate::data::Record;
 use crate::data::gather::SampleType;
 use crate::error::{BoxError, Error, Result, positive};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::members::Members;
-use crate::pipeline::plan::info::{Order, StageInfo};
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::build::Members;
+use crate::pipeline::plan::{Length, Order, StageInfo};
+use crate::pipeline::run::Marked;
 use crate::stream::concurrency::Auto;
 
 /// A window of records, and the record and the place of each sample of one batch.

@@ -26,13 +26,9 @@ use futures::future::BoxFuture;
 
 use crate::error::Result;
 use crate::pipeline::definition::Plan;
-use crate::pipeline::plan::info::{Pace, StageInfo};
-use crate::pipeline::plan::length::{Length, Share};
+use crate::pipeline::plan::{Length, Pace, Share, StageInfo};
 use crate::pipeline::progress::Progress;
-use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::mark::Marked;
-use crate::pipeline::run::opener::Opener;
-use crate::pipeline::run::shared::Listing;
+use crate::pipeline::run::{Listing, Marked, Opener, StageHandle, Start};
 use crate::pipeline::settings::Settings;
 use crate::stream::flow::{Applied, Flow, Operator};
 

@@ -5,7 +5,7 @@ use super::shard::{Kind, cut_files};
 use crate::format::Format;
 use crate::format::guard::{Guarded, Measured};
 use crate::pipeline::Pipeline;
-use crate::pipeline::build::parse::Raw;
+use crate::pipeline::build::Raw;
 
 /// The records of files in your own [`Format`], which has an example. They are parsed on worker
 /// threads. See [`Files`] for paths, compression and order.

@@ -11,7 +11,7 @@ use crate::format::Format;
 use crate::format::cut::{Cut, Cutter, MOST_RECORDS, Place, bad};
 use crate::format::encoding::Transcoder;
 use crate::format::options::Options;
-use crate::pipeline::checkpoint::position::rising;
+use crate::pipeline::checkpoint::rising;
 use crate::storage::decompress::{Compression, Decompressor, Piece};
 use crate::storage::file::Listed;
 use crate::storage::local::BLOCK;

@@ -9,13 +9,10 @@ use serde::{Deserialize, Serialize};
 use super::decode::{Block, Restart};
 use super::files::Shards;
 use super::shard::{Content, OpenShard, Shard};
-use crate::error::origin::Trace;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Trace};
 use crate::format::cut::Cut;
-use crate::pipeline::checkpoint::position::{self, Position, rising};
-use crate::pipeline::checkpoint::snapshot::from_value;
-use crate::pipeline::run::handle::{StageHandle, Start, take_state};
-use crate::pipeline::run::mark::{Anchor, Mark, Marked};
+use crate::pipeline::checkpoint::{self, Position, from_value, rising};
+use crate::pipeline::run::{Anchor, Mark, Marked, StageHandle, Start, take_state};
 use crate::random::rng::Key;
 use crate::stream::buffer::Controller;
 use crate::stream::flow::{Flow, Generated, Polled};
@@ -56,7 +53,7 @@ struct State {
 impl Anchor for State {
     fn write(&self, since: u64, position: &mut Position) -> Result<()> {
         let reader = serde_json::json!(Self { since, ..self.clone() });
-        position.push(position::State::Files { records: self.taken.wrapping_add(since), reader });
+        position.push(checkpoint::State::Files { records: self.taken.wrapping_add(since), reader });
         Ok(())
     }
 }
@@ -91,7 +88,7 @@ pub(super) struct Interleave<R> {
 
 impl<R: Send + 'static> Interleave<R> {
     pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
-        let saved = take_state!(start, position::State::Files { records, reader } => State { taken: records, ..from_value(&reader)? });
+        let saved = take_state!(start, checkpoint::State::Files { records, reader } => State { taken: records, ..from_value(&reader)? });
         let Shards { splits, shuffled, interleave, .. } = start.handle.listed();
         let mut order: Vec<u32> = (0..splits.len() as u32).collect();
         let key = shuffled.then(|| start.shared_key());

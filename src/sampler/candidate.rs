@@ -10,7 +10,7 @@ use super::draws::{independent, stage};
 use super::weights::{self, LEAST_WEIGHT};
 use crate::error::{Error, Result, positive, require};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::length::Length;
+use crate::pipeline::plan::Length;
 use crate::random::math::{exp, ln, ln_1p};
 use crate::random::rng::{SeededRng, unit};
 

@@ -5,14 +5,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use crate::error::origin::Trace;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, Trace};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::position::State;
-use crate::pipeline::plan::info::StageInfo;
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::{Start, take_state};
-use crate::pipeline::run::mark::{Mark, Marked};
+use crate::pipeline::checkpoint::State;
+use crate::pipeline::plan::{Length, StageInfo};
+use crate::pipeline::run::{Mark, Marked, Start, take_state};
 use crate::random::rng::SeededRng;
 use crate::stream::flow::{BULK, Flow, Polled};
 

@@ -5,8 +5,8 @@ use super::indices::Indices;
 use super::permutation::Permutation;
 use crate::error::positive;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::length::Length;
-use crate::pipeline::run::handle::Start;
+use crate::pipeline::plan::Length;
+use crate::pipeline::run::Start;
 
 /// The indices in order: `0..n` for a length `n`, or those of a [subset](Indices).
 ///

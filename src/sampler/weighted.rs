@@ -9,8 +9,7 @@ use super::draws::{drawn, independent, numbers, stage};
 use super::weights::{self, first_arrivals};
 use crate::error::require;
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::info::StageInfo;
-use crate::pipeline::plan::length::Length;
+use crate::pipeline::plan::{Length, StageInfo};
 use crate::stream::flow::Generated;
 
 /// `draws` independent draws an epoch, of each index in proportion to its weight.

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use super::conformance::{AFTER_RESUME, ITEMS, check_pipeline, compare};
 use crate::error::{Result, require};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::snapshot::{from_value, to_value};
+use crate::pipeline::checkpoint::{from_value, to_value};
 use crate::stage::{Context, Output, Stage};
 
 /// Checks a [`Stage`] on the first 300 of `items`, which should reach all its cases.

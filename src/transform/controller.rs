@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::one::{Context, PURPOSE, Transform};
 use crate::data::{Record, Schema, StreamDescription};
-use crate::error::origin::Trace;
-use crate::error::{BoxError, Error, ErrorKind, Result};
-use crate::pipeline::plan::info::StageInfo;
-use crate::pipeline::run::handle::Start;
+use crate::error::{BoxError, Error, ErrorKind, Result, Trace};
+use crate::pipeline::plan::StageInfo;
+use crate::pipeline::run::Start;
 use crate::random::digest::Digest;
 
 /// An ordered list of transforms, each on one named stream. See [the module](super) for an example.

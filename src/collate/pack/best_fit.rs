@@ -5,8 +5,7 @@ use std::collections::BTreeSet;
 
 use super::packing::Packing;
 use super::row::{OpenRow, PackedRow};
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::run::{Marked, StageHandle};
 use crate::random::rng::SeededRng;
 
 /// The pool's bad records, and then its rows.

@@ -7,12 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::packing::Packing;
 use super::row::{OpenRow, PackedRow};
-use crate::error::BoxError;
-use crate::error::origin::Trace;
-use crate::pipeline::build::endless::{Drops, FEW};
-use crate::pipeline::build::snapshots::changed;
-use crate::pipeline::run::handle::{StageHandle, Start};
-use crate::pipeline::run::mark::Marked;
+use crate::error::{BoxError, Trace};
+use crate::pipeline::build::{Drops, FEW, changed};
+use crate::pipeline::run::{Marked, StageHandle, Start};
 use crate::random::digest::Digest;
 use crate::stage::{Context, Output, Stage};
 use crate::stream::runner::{Feed, Step};

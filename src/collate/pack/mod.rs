@@ -10,8 +10,7 @@ pub use row::{PackedBatch, PackedRow};
 
 use crate::error::{positive, require};
 use crate::pipeline::Pipeline;
-use crate::pipeline::plan::info::StageInfo;
-use crate::pipeline::plan::length::Length;
+use crate::pipeline::plan::{Length, StageInfo};
 use crate::stream::sort_pool;
 
 /// Cumulative lengths are `i32`, as attention kernels take them, and a row is allocated whole.

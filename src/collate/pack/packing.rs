@@ -1,8 +1,7 @@
 //! The options of `pack`.
 
 use crate::error::Error;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::run::{Marked, StageHandle};
 
 /// What becomes of a document that is longer than a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -2,11 +2,9 @@
 
 use crate::data::Tensor;
 use crate::data::buffer::Buffer;
-use crate::error::origin::Trace;
-use crate::error::{Result, require};
-use crate::pipeline::build::members::Members;
-use crate::pipeline::run::handle::StageHandle;
-use crate::pipeline::run::mark::Marked;
+use crate::error::{Result, Trace, require};
+use crate::pipeline::build::Members;
+use crate::pipeline::run::{Marked, StageHandle};
 
 /// Whole documents and pieces of them, end to end. Each is a segment.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use crate::data::grid::Piece;
 use crate::data::{Grid, Record, Samples, Schema};
 use crate::error::{Error, Result};
-use crate::pipeline::plan::info::StageInfo;
+use crate::pipeline::plan::StageInfo;
 use crate::pipeline::{Pipeline, SampleBatch};
 use crate::stream::concurrency::Auto;
 

@@ -10,12 +10,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::data::Record;
-use crate::error::BoxError;
-use crate::error::origin::Trace;
-use crate::pipeline::build::snapshots::changed;
-use crate::pipeline::checkpoint::position::rising;
+use crate::error::{BoxError, Trace};
+use crate::pipeline::build::changed;
+use crate::pipeline::checkpoint::rising;
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::run::mark::Marked;
+use crate::pipeline::run::Marked;
 use crate::random::digest::Digest;
 use crate::stage::{Context, Output, Stage};
 use crate::stream::runner::{Feed, Step};

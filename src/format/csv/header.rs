@@ -15,7 +15,7 @@ use crate::error::BoxError;
 use crate::format::cell::{self, Cell};
 use crate::format::options::Options;
 use crate::format::{names, text};
-use crate::pipeline::build::parse::Raw;
+use crate::pipeline::build::Raw;
 use crate::storage::partition::PartitionColumn;
 
 /// What the first row says of all.

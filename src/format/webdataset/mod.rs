@@ -15,7 +15,7 @@ use super::cell::{self, Cell};
 use super::options::{Options, over_limit};
 use super::{Format, Input, Next};
 use crate::error::{BoxError, Error, Result};
-use crate::pipeline::build::parse::Raw;
+use crate::pipeline::build::Raw;
 
 pub(crate) const BLOCK: usize = 512;
 const MOST_MEMBERS: usize = 10_000;

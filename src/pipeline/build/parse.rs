@@ -105,7 +105,7 @@ impl<T: Send + 'static> Pipeline<T> {
 
 #[cfg(test)]
 mod tests {
-    use crate::pipeline::plan::info::Runs;
+    use crate::pipeline::plan::Runs;
     use crate::prelude::*;
 
     /// The place of the parser among the stages, and whether the next stage's workers call it.

@@ -3,11 +3,13 @@
 mod format_1;
 pub(crate) mod identity;
 mod merge;
-pub(crate) mod position;
-pub(crate) mod snapshot;
-pub(crate) mod stored;
+mod position;
+mod snapshot;
+mod stored;
 
-pub(crate) use position::{Given, LaneState, LanesState, MixState, Pass, Position, Replay, State};
-pub(crate) use snapshot::{from_value, is_small, to_value};
+pub(crate) use position::{
+    Given, LaneState, LanesState, MixState, Pass, Position, Replay, State, rising,
+};
+pub(crate) use snapshot::{from_value, is_small, misfit, to_value};
 pub use stored::Checkpoint;
 pub(crate) use stored::{Content, ORDER, Part, Scoped, Sharing};

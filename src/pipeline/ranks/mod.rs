@@ -2,7 +2,7 @@
 
 #[cfg(feature = "burn")]
 pub(crate) mod items;
-pub(crate) mod lane;
+mod lane;
 mod launcher;
 mod replica;
 

@@ -44,22 +44,8 @@ impl Replica {
 
     /// The rank that the launcher gave this process, or the only one if there is no launcher.
     ///
-    /// | Launcher, the first that is found | Rank | World size |
-    /// |---|---|---|
-    /// | torchrun | `RANK` | `WORLD_SIZE` |
-    /// | Horovod | `HOROVOD_RANK` | `HOROVOD_SIZE` |
-    /// | PaddlePaddle | `PADDLE_GLOBAL_RANK` | `PADDLE_GLOBAL_SIZE` |
-    /// | Open MPI | `OMPI_COMM_WORLD_RANK` | `OMPI_COMM_WORLD_SIZE` |
-    /// | MVAPICH | `MV2_COMM_WORLD_RANK` | `MV2_COMM_WORLD_SIZE` |
-    /// | MPICH, Intel MPI | `PMI_RANK` | `PMI_SIZE` |
-    /// | Flux | `FLUX_TASK_RANK` | `FLUX_JOB_SIZE` |
-    /// | IBM's `jsrun` | `JSM_NAMESPACE_RANK` | `JSM_NAMESPACE_SIZE` |
-    /// | PMIx | `PMIX_RANK` | you set `WORLD_SIZE` |
-    /// | Slurm's `srun` | `SLURM_PROCID` | `SLURM_STEP_NUM_TASKS` |
-    /// | Cray's PALS and ALPS | `PALS_RANKID`, `ALPS_APP_PE` | you set `WORLD_SIZE` |
-    /// | SkyPilot | `SKYPILOT_NODE_RANK` | `SKYPILOT_NUM_NODES` |
-    /// | AWS Batch, on several nodes | `AWS_BATCH_JOB_NODE_INDEX` | `AWS_BATCH_JOB_NUM_NODES` |
-    /// | Kubernetes' indexed jobs | `JOB_COMPLETION_INDEX` | you set `WORLD_SIZE` |
+    /// It reads torchrun's `RANK` and `WORLD_SIZE`, or else the variables of another launcher, such as MPI or
+    /// Slurm's `srun`. The manual's page `docs/ranks.md` lists them all.
     ///
     /// Under Slurm, a program that is typed into the shell of `srun --pty`, or that a batch script
     /// starts without `srun`, is the only rank, whatever variables it has inherited.

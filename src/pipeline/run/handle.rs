@@ -193,9 +193,7 @@ macro_rules! take_state {
         match $start.position.pop() {
             None => None,
             Some($kind) => Some($state),
-            Some(_) => {
-                return Err($crate::pipeline::checkpoint::snapshot::misfit("it is of another kind"))
-            }
+            Some(_) => return Err($crate::pipeline::checkpoint::misfit("it is of another kind")),
         }
     };
 }

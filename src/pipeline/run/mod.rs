@@ -1,18 +1,18 @@
 //! A pipeline at work.
 
-pub(crate) mod driver;
+mod driver;
 mod explain;
-pub(crate) mod handle;
-pub(crate) mod input_marks;
-pub(crate) mod list;
-pub(crate) mod mark;
-pub(crate) mod metered;
-pub(crate) mod opener;
-pub(crate) mod report;
-pub(crate) mod shared;
-pub(crate) mod stall;
-pub(crate) mod watch;
-pub(crate) mod weights;
+mod handle;
+mod input_marks;
+mod list;
+mod mark;
+mod metered;
+mod opener;
+mod report;
+mod shared;
+mod stall;
+mod watch;
+mod weights;
 
 pub(crate) use driver::{Driver, read_ahead};
 pub(crate) use handle::{StageHandle, Start, take_state};

@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::ops::Range;
 
 use super::texts::Texts;
-use crate::error::origin::Origin;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Origin, Result};
 use crate::format::Format;
 use crate::format::ctf::sequence::Sequence;
 use crate::format::ctf::{CtfSequences, Text, quote};

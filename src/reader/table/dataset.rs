@@ -12,8 +12,7 @@ use lru::LruCache;
 use serde::de::DeserializeOwned;
 
 use super::{for_type, request};
-use crate::error::origin::Origin;
-use crate::error::{BoxError, Error, Result};
+use crate::error::{BoxError, Error, Origin, Result};
 use crate::format::cut::Cutter;
 use crate::format::table::Table;
 use crate::format::table::group::{Group, tail};

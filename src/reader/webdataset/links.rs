@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::format::cut::Cut;
 use crate::format::options::over_limit;
 use crate::format::webdataset::{Name, Sample};
-use crate::pipeline::build::parse::Raw;
+use crate::pipeline::build::Raw;
 use crate::reader::shard::Shard;
 
 /// About what a name takes in memory, besides its text.

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::format::cut::Cut;
 use crate::format::webdataset::order::{Usual, last_samples};
 use crate::format::webdataset::{BLOCK, Sample, TarSamples};
-use crate::pipeline::build::parse::Raw;
+use crate::pipeline::build::Raw;
 use crate::reader::decode::{Block, Restart, compression};
 use crate::reader::shard::{Blocks, Shard};
 use crate::storage::decompress::Compression;

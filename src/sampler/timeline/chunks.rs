@@ -6,12 +6,10 @@ use std::task::{Context, Poll};
 
 use super::cursor::Visit;
 use super::sweep::{Places, Shape};
-use crate::error::origin::Trace;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, Trace};
 use crate::pipeline::build::fetch::get_all;
 use crate::pipeline::dataset::{Access, Dataset};
-use crate::pipeline::run::handle::Start;
-use crate::pipeline::run::mark::{Marked, known_good};
+use crate::pipeline::run::{Marked, Start, known_good};
 use crate::stream::bytes::by_type;
 use crate::stream::concurrency::Concurrency;
 use crate::stream::flow::{Flow, Operator, Polled, ready_or_end};

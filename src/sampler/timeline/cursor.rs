@@ -7,13 +7,11 @@ use futures::Stream;
 
 use super::sweep::Sweep;
 use super::{Epochs, MinibatchSize, Timeline};
-use crate::error::origin::Trace;
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Result, Trace, require};
 use crate::pipeline::Minibatch;
-use crate::pipeline::checkpoint::position::State;
+use crate::pipeline::checkpoint::State;
 use crate::pipeline::minibatch::Stretch;
-use crate::pipeline::run::handle::{Start, take_state};
-use crate::pipeline::run::mark::{Extra, Mark, Marked};
+use crate::pipeline::run::{Extra, Mark, Marked, Start, take_state};
 use crate::random::digest::Digest;
 
 /// About how many of this rank's sequences, and how many minibatches, one trip to a worker cuts.
