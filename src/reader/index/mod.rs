@@ -197,7 +197,8 @@ impl<T> Shared<T> {
                 let (mut offset, Entry { end, number, .. }) = (start(index, at), index.entry(at));
                 let next_piece = || {
                     (offset < end).then(|| {
-                        if bytes.is_empty() {
+                        // JSON's layout is told from the first piece, so that is never a short leftover.
+                        if (bytes.len() as u64) < end - offset {
                             let stop = run_end.min(offset + LONGEST_READ);
                             bytes = file.read_here(offset..stop, &mut open.1)?;
                         }

@@ -193,6 +193,21 @@ async fn a_record_over_the_limit_is_one_bad_record_and_the_array_has_no_limit() 
 }
 
 #[tokio::test]
+async fn a_record_is_found_by_index_wherever_a_read_of_its_neighbour_ends() {
+    // Neighbours share reads of 8 MiB. The first here ends after the comma, its LF, or the next line.
+    for spare in [1, 2, 4] {
+        let text = "x".repeat((8 << 20) - spare - "[\n{\"id\":0,\"text\":\"\"}".len());
+        let content =
+            format!("[\n{{\"id\":0,\"text\":\"{text}\"}},\n{{\n\"id\":1,\"text\":\"b\"\n}}\n]");
+        let folder = Folder::new();
+        let docs =
+            Indexed::<Doc>::open(folder.write("a.json", content), IndexFormat::Jsonl).unwrap();
+        let second = docs.get_many(&[0, 1]).await.remove(1).unwrap();
+        assert_eq!(second, Doc { id: 1, text: "b".into() });
+    }
+}
+
+#[tokio::test]
 async fn a_cut_or_broken_array_is_never_a_short_read() {
     let folder = Folder::new();
     for text in &layouts(&docs(0..2, 0))[..2] {
