@@ -41,7 +41,7 @@ async fn main() -> Result<(), BoxError> {
     let text = ["Hello!", "Good day", "hello", "Bye", "GOOD DAY.", "See you"].map(String::from);
     batchline::testing::check_custom_stage(DropNearRepeats::default(), text.to_vec()).await?;
 
-    let all = Pipeline::from_vec(text.into()).stage(DropNearRepeats::default()).deal(Tail::Uneven);
+    let all = Pipeline::from_vec(text.into()).stage(DropNearRepeats::default()).deal(Tail::Drop);
     let mut first_of_two = all.fresh().replica(Replica::new(0, 2)?);
     println!("on the first of two ranks: {:?}", first_of_two.try_next().await?);
     let alone = all.replicated().resume(first_of_two.checkpoint()?).blocking();

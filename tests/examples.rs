@@ -197,3 +197,14 @@ fn sequence_reader_gives_every_sample_in_each_epoch_and_seeks() {
     assert_says(failed(unequal), &["equal lengths"]);
     assert_says(failed(run(&["own.ctf", "--stream=x:sparse:2"])), &["own.ctf, line 1", "index 2"]);
 }
+
+#[test]
+fn the_custom_stage_and_the_custom_format_run() {
+    let printed = succeeded(Command::new(example("custom_stage")).output().unwrap());
+    assert_says(printed, &[r#"Some("Hello!")"#, r#"["Bye", "See you"]"#]);
+
+    let folder = tempdir().unwrap();
+    fs::write(folder.path().join("genes.fa"), ">one\nACGT\nAC\n>two\nGG\n").unwrap();
+    let printed = Command::new(example("custom_format")).arg(folder.path()).output().unwrap();
+    assert_eq!(succeeded(printed), "one: 6 letters\ntwo: 2 letters\n");
+}
