@@ -7,10 +7,9 @@
 //! mpirun -n 2 target/release/examples/pretrain --checkpoints run web:7:'web/*.zst' code:3:code
 //! ```
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -35,9 +34,9 @@ struct Options {
     /// The rows in a step, over all ranks
     #[arg(long, default_value_t = 24)]
     global_batch: usize,
-    /// The run can use any number of ranks that divides this and the global batch
-    #[arg(long, default_value_t = 24)]
-    lanes: usize,
+    /// Gives the same steps on any number of ranks from the start [default: from the first run's ranks]
+    #[arg(long)]
+    lanes: Option<usize>,
     /// The seed of the data's order
     #[arg(long, default_value_t = 0)]
     seed: u64,
@@ -56,6 +55,9 @@ struct Options {
     /// The steps between checkpoints
     #[arg(long, value_name = "STEPS", default_value_t = 50, value_parser = clap::value_parser!(u64).range(1..))]
     save_every: u64,
+    /// Only print the records of this step, counted from 1, from the last checkpoint before it
+    #[arg(long, value_name = "STEP", value_parser = clap::value_parser!(u64).range(1..))]
+    show_step: Option<u64>,
     /// Append a JSON line with each step's records; ranks may share the file
     #[arg(long, value_name = "FILE")]
     // torchrun would take `--log` for one of its own options.
@@ -63,14 +65,7 @@ struct Options {
 }
 
 /// The whole loader. Each batch comes with the origins of its documents.
-fn batches(
-    options: &Options,
-    replica: Replica,
-) -> Result<Pipeline<(PackedBatch, Vec<Origin>)>, BoxError> {
-    let (world, global_batch) = (replica.world_size(), options.global_batch);
-    if !global_batch.is_multiple_of(world) {
-        return Err(format!("{world} ranks cannot share a --global-batch of {global_batch}").into());
-    }
+fn batches(options: &Options) -> Result<Pipeline<(PackedBatch, Vec<Origin>)>, BoxError> {
     let mut mix = Mix::new(if options.once { Stop::AllEnd } else { Stop::Never });
     for (name, weight, texts) in sources(&options.sources)? {
         let tokenizer = Tokenizer::bytes();
@@ -82,23 +77,22 @@ fn batches(
         });
         mix = mix.source(name, weight, ended.named("end of text"));
     }
-    let stack = |rows: Vec<(Origin, PackedRow)>| {
-        let documents = rows.iter().flat_map(|(row, _)| row.samples()).cloned().collect();
-        let rows: Vec<_> = rows.into_iter().map(|(_, row)| row).collect();
-        PackedBatch::stack(&rows, END_OF_TEXT).map(|batch| (batch, documents))
+    let stack = |step: Step<(Origin, PackedRow)>| {
+        let documents = step.samples().iter().flat_map(|(row, _)| row.samples()).cloned().collect();
+        PackedBatch::stack(&step.map(|(_, row)| row), END_OF_TEXT).map(|batch| (batch, documents))
     };
+    let batch = options.lanes.into_iter().fold(options.global_batch.into(), GlobalBatch::lanes);
     Ok(mix
         .by_tokens(Vec::len)
         .build()
         .pack(Packing::best_fit(options.width, 1000))
-        .lanes(if options.once { Lanes::uneven(options.lanes) } else { options.lanes.into() })
         .with_origin()
-        .batch(global_batch / world)
+        // A loop with a collective would read finite data through `next_voted` instead.
+        .distribute(if options.once { batch.uneven() } else { batch })
         .try_par_map(Auto, stack)
         .named("stack")
         .prefetch(4)
-        .seed(options.seed)
-        .replica(replica))
+        .seed(options.seed))
 }
 
 #[derive(Clone, serde::Deserialize)]
@@ -129,33 +123,29 @@ fn sources(arguments: &[String]) -> Result<Vec<Weighted<'_>>, String> {
     each.collect()
 }
 
-/// The merged checkpoint of the last step that every rank saved before it was stopped.
-fn last_complete(folder: &Path) -> Result<Option<Checkpoint>, BoxError> {
-    let unusable = |error| format!("cannot use {folder:?}: {error}");
-    fs::create_dir_all(folder).map_err(unusable)?;
-    let mut steps = BTreeMap::<(usize, usize), Vec<PathBuf>>::new();
-    for entry in fs::read_dir(folder).map_err(unusable)? {
-        let entry = entry?;
-        let name = entry.file_name().to_string_lossy().into_owned();
-        let numbers: Vec<usize> =
-            name.split(['-', '.']).filter_map(|part| part.parse().ok()).collect();
-        if let (&[step, _rank, world], true) = (&numbers[..], name.starts_with("step-")) {
-            steps.entry((step, world)).or_default().push(entry.path());
-        }
+/// Prints the file and line of each document in a step, as one would after a spike in the loss.
+fn show(options: &Options, number: u64) -> Result<(), BoxError> {
+    let folder = options.checkpoints.as_ref().map(CheckpointFolder::new);
+    let saved = folder.map(|folder| folder.load_before(0, number)).transpose()?.flatten();
+    if saved.is_none() && options.lanes.is_none() {
+        return Err("no checkpoint lies before that step, so give the run's --lanes".into());
     }
-    let Some((_, paths)) = steps.iter().rfind(|((_, world), paths)| paths.len() == *world) else {
-        return Ok(None);
-    };
-    let all: Vec<_> = paths.iter().map(Checkpoint::load).collect::<Result<_, _>>()?;
-    Ok(Some(Checkpoint::merge(all)?))
+    let rows = batches(options)?.resume(saved).blocking().records_of_step(number)?;
+    let mut documents = rows.iter().flat_map(Origin::samples);
+    Ok(documents
+        .try_for_each(|origin| writeln!(std::io::stdout(), "{}", json!(origin.to_string())))?)
 }
 
 fn run(options: &Options) -> Result<(), BoxError> {
+    if let Some(step) = options.show_step {
+        return show(options, step - 1);
+    }
     let replica = Replica::from_env()?;
     let (rank, world) = (replica.rank(), replica.world_size());
-    let resumed = options.checkpoints.as_deref().map(last_complete).transpose()?.flatten();
-    let mut step = resumed.as_ref().map_or(0, Checkpoint::delivered);
-    let mut batches = batches(options, replica)?.resume(resumed).blocking();
+    let folder = options.checkpoints.as_ref().map(CheckpointFolder::new);
+    let resumed = folder.as_ref().map(CheckpointFolder::load).transpose()?.flatten();
+    let mut step = resumed.as_ref().map_or(0, Checkpoint::steps);
+    let mut batches = batches(options)?.resume(resumed).blocking();
     let open = |path| {
         File::options()
             .create(true)
@@ -177,13 +167,11 @@ fn run(options: &Options) -> Result<(), BoxError> {
             let line = json!({"step": step, "rank": rank, "process": std::process::id(), "records": records});
             log.write_all(format!("{line}\n").as_bytes())?;
         }
-        let is_due = step % options.save_every == 0 || step == options.steps;
-        if let Some(folder) = options.checkpoints.as_ref().filter(|_| is_due) {
-            batches
-                .checkpoint()?
-                .save(folder.join(format!("step-{step}.rank-{rank}-of-{world}.json")))?;
+        if let Some(folder) = folder.as_ref().filter(|_| step % options.save_every == 0) {
+            batches.save_to(folder)?;
         }
     }
+    folder.iter().try_for_each(|folder| batches.save_to(folder))?;
     let unused = 100.0 * (cells - tokens) as f64 / cells.max(1) as f64;
     let table = if rank == 0 { format!("{}\n", batches.stats()) } else { String::new() };
     let summary = format!(

@@ -69,8 +69,8 @@
 //! | decode and augment images | `vision` |
 //! | feed candle, burn or `ndarray` | [`interop`], [`Pipeline::to_device`] |
 //! | draw negatives | [`sampler::CandidateSampler`] |
-//! | share the data among ranks | [`Pipeline::shard`], [`Pipeline::deal`], [`Pipeline::lanes`] |
-//! | stop and continue | [`Checkpoint`] |
+//! | share the data among ranks | [`Pipeline::distribute`] |
+//! | stop and continue | [`Checkpoint`], [`CheckpointFolder`] |
 //! | handle failures, and find what is slow | [`Error`], [`Stats`], [`Pipeline::explain`], [`Recording`] |
 //! | test your own datasets, sources and stages | [`testing`] |
 //!
@@ -95,6 +95,7 @@
 #[doc = include_str!("../docs/guarantees.md")]
 #[doc = include_str!("../docs/storage.md")]
 #[doc = include_str!("../docs/ranks.md")]
+#[doc = include_str!("../docs/splits.md")]
 #[doc = include_str!("../docs/pretraining.md")]
 #[doc = include_str!("../docs/sequences.md")]
 #[doc = include_str!("../docs/negatives.md")]
@@ -128,15 +129,17 @@ pub mod vision;
 
 pub use collate::{Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, pad};
 pub use combinators::bucket::Buckets;
+pub use combinators::distribute::GlobalBatch;
 pub use combinators::lanes::Lanes;
 pub use combinators::mix::{Mix, Stop};
 pub use error::origin::Origin;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use pipeline::blocking::Blocking;
+pub use pipeline::checkpoint::folder::CheckpointFolder;
 pub use pipeline::dataset::{self, Dataset};
-pub use pipeline::ranks::{Replica, Tail};
+pub use pipeline::ranks::{Replica, Tail, ThreadVote};
 pub use pipeline::source::{self, Source};
-pub use pipeline::{Checkpoint, Minibatch, Pipeline, SampleBatch};
+pub use pipeline::{Checkpoint, Minibatch, Pipeline, Rows, SampleBatch, Step};
 pub use random::rng::SeededRng;
 pub use stats::bottleneck::{Bottleneck, BottleneckKind};
 pub use stats::left_out::LeftOut;
@@ -154,8 +157,9 @@ pub use transform::text::Tokenizer;
 pub mod prelude {
     pub use crate::reader::{Files, jsonl, lines};
     pub use crate::{
-        Auto, BatchStreamExt, BoxError, Buckets, Budget, Checkpoint, Concurrency, Dataset, Lanes,
-        Minibatch, Mix, Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, Pipeline,
-        Replica, Source, Stop, Tail, Tokenizer, dataset, pad, sampler,
+        Auto, BatchStreamExt, BoxError, Buckets, Budget, Checkpoint, CheckpointFolder, Concurrency,
+        Dataset, GlobalBatch, Lanes, Minibatch, Mix, Overflow, PackedBatch, PackedRow, Packing,
+        PaddedBatch, Padding, Pipeline, Replica, Source, Step, Stop, Tail, Tokenizer, dataset, pad,
+        sampler,
     };
 }

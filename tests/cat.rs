@@ -339,3 +339,34 @@ fn ctf_sequences_are_shuffled_shared_among_ranks_and_resumed() {
     folder.write("1.ctf", "|id 1\n");
     assert_says(failed(folder.cat(&format!("{} {resume}", folder.1))), &["0..32", "0..17"]);
 }
+
+#[test]
+fn steps_of_a_global_batch_resume_on_another_number_of_ranks() {
+    let folder = Folder::with_ids(1, 10);
+    let steps = |arguments: &str| {
+        let lines =
+            json_lines(&succeeded(folder.cat(&format!("0.jsonl --global-batch 4 {arguments}"))));
+        let step = |line: &Value| {
+            let ids = line["records"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|record| record["id"].as_u64().unwrap());
+            (line["step"].as_u64().unwrap(), Vec::from_iter(ids))
+        };
+        Vec::from_iter(lines.iter().map(step))
+    };
+    let first = |rank| {
+        steps(&format!("--rank {rank} --world-size 2 --limit 1 --save-checkpoint saved{rank}"))
+    };
+    assert_eq!([first(0), first(1)], [[(0, vec![0, 2])], [(0, vec![1, 3])]]);
+    let rest =
+        |rank| steps(&format!("--rank {rank} --world-size 3 --resume saved0 --resume saved1"));
+    assert_eq!(rest(0), [(1, vec![4]), (2, vec![8])]);
+    assert_eq!(rest(1), [(1, vec![6])]);
+    assert_eq!(rest(2), [(1, vec![5, 7]), (2, vec![9])]);
+    assert_says(
+        failed(folder.cat("0.jsonl --global-batch 4 --lanes 3")),
+        &["3 lanes", "global batch of 4"],
+    );
+}

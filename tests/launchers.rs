@@ -110,9 +110,31 @@ fn by_itself_it_mixes_its_own_text_and_names_bad_input() {
     };
     let summary = succeeded(run("--steps=3 --lanes=2", "", ""));
     assert_says(summary, &["rank 0 of 1: from step 0 to 3", "\"long\" gave", "\"short\" gave"]);
-    assert_says(failed(run("--lanes=4", "1", "3")), &["3 ranks cannot share 4 lanes"]);
+    assert_says(failed(run("--lanes=5", "1", "3")), &["5 lanes", "global batch of 24"]);
     assert_says(failed(run("--lanes=4", "3", "3")), &["RANK", "rank 3 is outside a world of 3"]);
     assert_says(failed(run("data", "0", "1")), &["NAME:WEIGHT:PATH"]);
+}
+
+#[test]
+fn it_shows_the_records_of_a_step_that_several_ranks_made() {
+    let (folder, pretrain) = (tempdir().unwrap(), example("pretrain"));
+    write_sources(folder.path());
+    let run = |more: &str, rank: &str, world: &str| {
+        let mut command = Command::new(&pretrain);
+        command.args("web:3:web code:1:code.jsonl --width=64 --checkpoints=saved".split(' '));
+        command.args(more.split(' ')).envs([("RANK", rank), ("WORLD_SIZE", world)]);
+        succeeded(command.current_dir(folder.path()).output().unwrap())
+    };
+    for rank in ["0", "1", "2"] {
+        run("--steps=5 --save-every=3 --records=log", rank, "3");
+        // Each of these ranks starts afresh, since no step is complete before the last has run.
+    }
+    let log = json_lines(&fs::read_to_string(folder.path().join("log")).unwrap());
+    let fifth = log.iter().filter(|line| line["step"] == 5);
+    let expected =
+        Vec::from_iter(fifth.flat_map(|line| line["records"].as_array().unwrap().clone()));
+    assert!(expected.len() >= 24);
+    assert_eq!(json_lines(&run("--show-step=5", "0", "1")), expected);
 }
 
 /// The lines that `batchline cat` prints of four, when a shell starts it with `start` before it.

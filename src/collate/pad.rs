@@ -3,6 +3,7 @@
 use crate::data::buffer::Buffer;
 use crate::data::{Element, Tensor};
 use crate::error::{Error, Result, positive};
+use crate::pipeline::Rows;
 use crate::system::processor::prefetch_line;
 
 /// Rows padded to one width, as contiguous row-major arrays that any framework can take over.
@@ -14,6 +15,7 @@ pub struct PaddedBatch<E = i64> {
     width: usize,
     left: bool,
     truncated: usize,
+    real: usize,
 }
 
 impl<E> PaddedBatch<E> {
@@ -44,6 +46,11 @@ impl<E> PaddedBatch<E> {
         &self.lengths
     }
 
+    /// How many of the rows are real. Those after them are the fillers of a [`Step`](crate::Step), which are all padding.
+    pub fn real(&self) -> usize {
+        self.real
+    }
+
     /// How many tokens [`Padding::truncate`] cut off.
     pub fn truncated(&self) -> usize {
         self.truncated
@@ -63,7 +70,7 @@ impl<E: Element> PaddedBatch<E> {
     }
 }
 
-/// A closure for `map` or `par_map` that pads each batch on the right with `id`, to its longest row.
+/// A closure for `map` or `par_map` that pads each batch or [`Step`](crate::Step) on the right with `id`, to its longest row.
 /// [`Padding`] has the other ways, and other element types.
 ///
 /// ```
@@ -76,9 +83,9 @@ impl<E: Element> PaddedBatch<E> {
 /// assert_eq!(batch.mask(), [1, 1, 1, 1, 0, 0]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-pub fn pad<T: Copy + Into<i64>>(
+pub fn pad<T: Copy + Into<i64>, B: Rows<Row = Vec<T>>>(
     id: impl Into<i64>,
-) -> impl Fn(Vec<Vec<T>>) -> PaddedBatch + Copy + Send + Sync + 'static {
+) -> impl Fn(B) -> PaddedBatch + Copy + Send + Sync + 'static {
     let padding = Padding::new(id);
     move |rows| padding.pad(&rows).unwrap_or_else(|no_memory| panic!("{no_memory}"))
 }
@@ -153,7 +160,11 @@ impl<E: Copy + Default + From<bool> + Send + 'static> Padding<E> {
     /// # Errors
     ///
     /// If the multiple or the truncation length is 0, or the arrays cannot be allocated.
-    pub fn pad<T: Copy + Into<E>>(&self, rows: &[impl AsRef<[T]>]) -> Result<PaddedBatch<E>> {
+    pub fn pad<T: Copy + Into<E>>(
+        &self,
+        rows: &(impl Rows<Row: AsRef<[T]>> + ?Sized),
+    ) -> Result<PaddedBatch<E>> {
+        let (rows, real) = rows.rows_and_real();
         positive("the multiple to pad to", self.multiple.unwrap_or(1))?;
         positive("the length to truncate to", self.longest)?;
         let longest =
@@ -169,7 +180,9 @@ impl<E: Copy + Default + From<bool> + Send + 'static> Padding<E> {
         let (mut lengths, mut truncated) = (Vec::with_capacity(rows.len()), 0);
         // Rows from a pool lie far apart in memory, and have left the cache.
         rows.iter().flat_map(|row| row.as_ref().iter().step_by(16).take(4)).for_each(prefetch_line);
-        for row in rows.iter().map(AsRef::as_ref) {
+        for row in
+            rows[..real].iter().map(AsRef::as_ref).chain(rows[real..].iter().map(|_| &[][..]))
+        {
             let len = row.len().min(self.longest);
             let kept = if self.keep_end { &row[row.len() - len..] } else { &row[..len] };
             let end = ids.len() + width;
@@ -183,6 +196,6 @@ impl<E: Copy + Default + From<bool> + Send + 'static> Padding<E> {
             lengths.push(len);
             truncated += row.len() - len;
         }
-        Ok(PaddedBatch { ids, mask, lengths, width, left: self.left, truncated })
+        Ok(PaddedBatch { ids, mask, lengths, width, left: self.left, truncated, real })
     }
 }

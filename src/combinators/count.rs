@@ -8,14 +8,14 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::build::{Drops, FEW, each};
 use crate::pipeline::checkpoint::State;
 use crate::pipeline::plan::{Length, Pace, StageInfo};
-use crate::pipeline::run::{Layer, Marked, Start, take_state};
+use crate::pipeline::run::{Layer, Marked, Opening, Start, take_state};
 use crate::stream::flow::{Flow, Operator, Polled};
 
 pub(super) fn take<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T> {
     let length = move |length: Length| length.min(Length::Exactly(n));
     input.then(StageInfo::ordered("take", "").paced(Pace::Even), length, move |start| {
         let taken = take_state!(start, State::Count(taken) => taken).unwrap_or(0);
-        Ok(Take { limit: n, taken, layer: Layer::new(State::Count) })
+        Ok(Take { limit: n, taken, counts_bad: counts_bad(start), layer: Layer::new(State::Count) })
     })
 }
 
@@ -23,10 +23,13 @@ pub(super) fn skip<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T>
     let length = move |length: Length| length.map(|len| Some(len.saturating_sub(n)));
     input.then(StageInfo::ordered("skip", n).paced(Pace::Even), length, move |start| {
         // Any position but the start is that of an item that came after the first `n`.
-        let mut left = if start.position.is_empty() { n } else { 0 };
-        Ok(each(start, move |item, Start { handle, .. }| {
+        let is_start = start.position.is_empty() && start.opening == Opening::Data;
+        let (mut left, counts_bad) = (if is_start { n } else { 0 }, counts_bad(start));
+        Ok(each(start, move |item: Marked<T>, Start { handle, .. }| {
             let Some(after) = left.checked_sub(1) else { return Ok(Some(item)) };
-            left = after;
+            if counts_bad || item.value.is_ok() {
+                left = after;
+            }
             handle.counters().dropped.add(1);
             Ok(None)
         }))
@@ -35,11 +38,12 @@ pub(super) fn skip<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T>
 
 pub(super) fn enumerate<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<(u64, T)> {
     input.then(StageInfo::ordered("enumerate", "").paced(Pace::Even), identity, |start| {
-        let mut next = take_state!(start, State::Count(next) => next).unwrap_or(0);
-        let mut layer = Layer::new(State::Count);
+        let first = if let Opening::Fillers { steps, .. } = start.opening { steps } else { 0 };
+        let mut next = take_state!(start, State::Count(next) => next).unwrap_or(first);
+        let (mut layer, counts_bad) = (Layer::new(State::Count), counts_bad(start));
         Ok(each(start, move |Marked { value, mut mark, trace, extra }: Marked<T>, _| {
             let value = value.map(|value| (next, value));
-            next += 1;
+            next += u64::from(counts_bad || value.is_ok());
             layer.counting(&mut mark, next);
             Ok(Some(Marked { value, mark, trace, extra }))
         }))
@@ -71,9 +75,15 @@ pub(super) fn skip_errors<T: Send + 'static>(input: Pipeline<T>, budget: u64) ->
     })
 }
 
+/// Whether a bad record takes a slot. Among steps it does not, since only some ranks would have it.
+fn counts_bad(start: &Start) -> bool {
+    !start.handle.node().takes_steps
+}
+
 struct Take {
     limit: u64,
     taken: u64,
+    counts_bad: bool,
     layer: Layer,
 }
 
@@ -90,7 +100,7 @@ impl<T> Operator<Marked<T>> for Take {
             return Poll::Ready(None);
         }
         Poll::Ready(ready!(input.poll_item(cx)?).map(|mut item| {
-            self.taken += 1;
+            self.taken += u64::from(self.counts_bad || item.value.is_ok());
             self.layer.counting(&mut item.mark, self.taken);
             Ok(item)
         }))

@@ -4,15 +4,16 @@ use std::collections::VecDeque;
 use std::convert::identity;
 use std::task::{Context, Poll, ready};
 
-use crate::error::{Result, positive, require};
+use crate::combinators::again::Again;
+use crate::error::Result;
 use crate::pipeline::Pipeline;
 use crate::pipeline::checkpoint::{LaneState, LanesState, State};
-use crate::pipeline::plan::{End, Length, Share, Split, StageInfo};
-use crate::pipeline::ranks::Lane;
-use crate::pipeline::run::{InputMarks, Mark, Marked, Opener, Start, read_ahead, take_state};
+use crate::pipeline::plan::{EarlyOrigins, End, Length, Share, Split, StageInfo};
+use crate::pipeline::ranks::{Lane, check_lanes};
+use crate::pipeline::run::{
+    InputMarks, Mark, Marked, Opener, Opening, Start, read_ahead, take_state,
+};
 use crate::stream::flow::{BoxFlow, Flow, Polled};
-
-const MOST_LANES: usize = 1 << 16;
 
 /// A number of [`lanes`](Pipeline::lanes), and how they end. A plain number serves in its place
 /// when the lanes never end, or there is one rank.
@@ -38,8 +39,9 @@ impl Lanes {
         Self { count, end: End::Uneven }
     }
 
-    /// All ranks stop when the first has no item, which they learn through
-    /// [`next_by_vote`](Pipeline::next_by_vote).
+    /// All ranks go on until the last has no item, which they learn through
+    /// [`next_voted`](Pipeline::next_voted) or [`next_by_vote`](Pipeline::next_by_vote). A rank whose lanes have ended
+    /// gets items again, as [fillers](crate::Origin::is_filler).
     pub fn voted(count: usize) -> Self {
         Self { count, end: End::Vote }
     }
@@ -55,13 +57,21 @@ pub(super) fn lanes<T: Send + 'static>(input: Pipeline<T>, lanes: Lanes) -> Pipe
     let (Lanes { count, end }, before) = (lanes, input.plan.length.clone());
     let end = if before(Share::WHOLE) == Length::Endless { End::Together } else { end };
     let stage = StageInfo::tagged("lanes", count)
-        .checked(positive("the number of lanes", count))
-        .checked(require!(
-            count <= MOST_LANES,
-            "there are {count} lanes, but the most is {MOST_LANES}"
-        ))
+        .checked(check_lanes(count))
         .splitting(Split { lanes: Some(count), batch: None, end }, input.stages());
-    let merged = input.wrap(stage, identity, move |start, input| Turns::open(start, input, count));
+    let origins = EarlyOrigins::find::<T>(input.stages().iter().filter_map(|it| it.ranks.origins));
+    let as_filler = move |mut item: Marked<T>| {
+        item.traces().for_each(|trace| trace.filler = true);
+        item.value.iter_mut().for_each(|filler| origins.mark_filler(filler));
+        item
+    };
+    let merged = input.wrap(stage, identity, move |start, input| {
+        let rank = start.handle.run.replica.rank();
+        Ok::<BoxFlow<_>, _>(match start.opening {
+            Opening::Data => Box::new(Turns::open(start, input, count)?),
+            _ => Box::new(Again::new(&start, input, rank, count, as_filler)),
+        })
+    });
     merged.with_length(move |share| {
         let own = (count / share.replica.world_size()) as u64;
         before(Share { lanes: count, ..share })

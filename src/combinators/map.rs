@@ -28,9 +28,7 @@ pub(super) fn with_origin<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<(Or
     stage.ranks.origins = Some(OriginAccess::of::<T>());
     input.then(stage, identity, |start| {
         Ok(each(start, |item: Marked<T>, Start { handle, .. }| {
-            let members = item.members().unwrap_or_default().iter();
-            let samples = members.map(|sample| handle.origin(sample)).collect();
-            let origin = Origin { samples, ..handle.origin(&item.trace) };
+            let origin = handle.origin_with_samples(&item);
             Ok(Some(item.map(|value| (origin, value))))
         }))
     })

@@ -3,12 +3,14 @@
 //! A method of more than a few lines calls a function in a file beside this one or with the
 //! reader, sampler or packer that it belongs to.
 
+mod again;
 mod aligned;
 mod batch;
 pub(crate) mod bucket;
 mod count;
 mod custom;
 mod deal;
+pub(crate) mod distribute;
 mod epochs;
 mod flat_map;
 mod join;
@@ -31,6 +33,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::bucket::Buckets;
+use self::distribute::{GlobalBatch, samples};
 use self::lanes::Lanes;
 use self::mix::{Mix, Stop};
 use crate::collate::pack::{self, PackedRow, Packing};
@@ -39,11 +42,12 @@ use crate::data::{Grid, Record, Schema};
 use crate::error::{BoxError, Error, Origin, Result};
 use crate::pipeline::blocking::Blocking;
 use crate::pipeline::build::{SEEDED_MAP, fetch, item_rng, unordered};
+use crate::pipeline::checkpoint::folder::CheckpointFolder;
 use crate::pipeline::dataset::{self, Dataset};
 use crate::pipeline::plan::{Fillers, Length, Order, Pace, StageInfo};
 use crate::pipeline::ranks::{Replica, Tail};
 use crate::pipeline::source::{self, Source};
-use crate::pipeline::{Checkpoint, Pipeline, SampleBatch, consume};
+use crate::pipeline::{Checkpoint, Pipeline, SampleBatch, Step, consume, vote};
 use crate::random::rng::SeededRng;
 use crate::sampler::{self, CandidateSampler, Negatives, negatives};
 use crate::stage::{Context, Stage};
@@ -1081,6 +1085,39 @@ impl<T: Send + 'static> Pipeline<T> {
 
 /// # Splitting among the ranks
 impl<T: Send + 'static> Pipeline<T> {
+    /// Splits any data among the ranks, in steps of `batch` samples over all of them.
+    ///
+    /// Every rank makes the same number of steps, each sample comes once, and a checkpoint resumes on any number of
+    /// ranks up to `batch` with the same samples in each later step. Put it after all that filters, shuffles, packs
+    /// or skips. `docs/ranks.md` walks through a run.
+    ///
+    /// The stages so far are opened once for each lane, on an equal share of each source, so their sizes and counts
+    /// hold for each lane. A step takes equally many items from each lane, one lane after another, and each rank takes an equal run of
+    /// those slots. There is one lane if the items are indices. Otherwise there are as many as the first run has ranks,
+    /// or the largest divisor of `batch` below that, unless [`GlobalBatch::lanes`] says.
+    ///
+    /// A bad record takes no slot, and comes before its step on each rank that reads its lane. Slots that the data does
+    /// not fill get [fillers](Step). If it ends and its length is not known, read the steps through [`next_voted`](Self::next_voted).
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let build = |rank, world| Replica::new(rank, world).map(|replica| {
+    ///     sampler::sequential(100).distribute(6).replica(replica)
+    /// });
+    /// let mut first_of_two = build(0, 2)?.blocking();
+    /// assert_eq!(first_of_two.next().unwrap()?.samples(), [0, 1, 2]);
+    /// let mut last_of_three = build(2, 3)?.resume(first_of_two.checkpoint()?).blocking();
+    /// assert_eq!(last_of_three.next().unwrap()?.samples(), [10, 11]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn distribute(self, batch: impl Into<GlobalBatch>) -> Pipeline<Step<T>>
+    where
+        T: Clone,
+    {
+        distribute::distribute(self, batch.into())
+    }
+
     /// Gives the items to the ranks in turn: rank `r` of `w` gets items `r`, `r + w` and so on.
     ///
     /// Every rank makes all the items, so deal indices or batches of them, and
@@ -1152,6 +1189,80 @@ impl<T: Send + 'static> Pipeline<Vec<T>> {
     /// ```
     pub fn shard(self, tail: Tail) -> Self {
         shard::shard(self, tail)
+    }
+}
+
+/// # The samples of a step
+///
+/// These work on the real samples of each step of [`distribute`](Self::distribute), as the methods of the same names do on
+/// [those of a batch](#the-samples-of-a-batch). A sample that fails is reported just before its step, and a filler takes its
+/// row. A `try_map` or the like that fails on a whole step ends the stream, since one rank cannot leave a step out.
+impl<T: Send + 'static> Pipeline<Step<T>> {
+    /// [`par_map`](Self::par_map) on each real sample.
+    pub fn par_map_each<U, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<Step<U>>
+    where
+        U: Clone + Send + 'static,
+        F: Fn(T) -> U + Send + Sync + 'static,
+    {
+        self.try_par_map_each(workers, move |sample| Ok::<U, Infallible>(f(sample)))
+    }
+
+    /// [`try_par_map`](Self::try_par_map) on each real sample.
+    pub fn try_par_map_each<U, E, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<Step<U>>
+    where
+        U: Clone + Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(T) -> Result<U, E> + Send + Sync + 'static,
+    {
+        let f = move |sample, _: &_, _: &_| f(sample).map_err(Into::into);
+        samples::on_workers(self, StageInfo::new("par_map_each"), workers.into(), f)
+    }
+
+    /// [`par_map_seeded`](Self::par_map_seeded) on each real sample, whose draws do not depend on its rank.
+    pub fn par_map_each_seeded<U, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<Step<U>>
+    where
+        U: Clone + Send + 'static,
+        F: Fn(T, &mut SeededRng) -> U + Send + Sync + 'static,
+    {
+        self.try_par_map_each_seeded(workers, move |sample, rng| {
+            Ok::<U, Infallible>(f(sample, rng))
+        })
+    }
+
+    /// [`try_par_map_seeded`](Self::try_par_map_seeded) on each real sample.
+    pub fn try_par_map_each_seeded<U, E, F>(
+        self,
+        workers: impl Into<Workers>,
+        f: F,
+    ) -> Pipeline<Step<U>>
+    where
+        U: Clone + Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(T, &mut SeededRng) -> Result<U, E> + Send + Sync + 'static,
+    {
+        let stage = StageInfo::new("par_map_each").drawing(SEEDED_MAP);
+        samples::on_workers(self, stage, workers.into(), move |sample, trace, start| {
+            f(sample, &mut item_rng(start, trace)).map_err(Into::into)
+        })
+    }
+}
+
+impl Pipeline<Step<usize>> {
+    /// Reads the sample at each real index, so a rank reads only its own.
+    pub fn fetch<D: Dataset<Item: Clone>>(
+        self,
+        dataset: D,
+        concurrency: impl Into<Concurrency>,
+    ) -> Pipeline<Step<D::Item>> {
+        let (stage, open) = fetch::prepare(dataset, concurrency.into());
+        samples::over_steps(self, stage, open)
+    }
+}
+
+impl Pipeline<Step<Record>> {
+    /// [Applies](Transforms::apply) `transforms` to each real record.
+    pub fn transform(self, workers: impl Into<Workers>, transforms: &Transforms) -> Self {
+        samples::on_workers(self, controller::stage(), workers.into(), transforms.on_record())
     }
 }
 
@@ -1482,13 +1593,51 @@ impl<T: Send + 'static> Pipeline<T> {
         run.explain(self.check(&run).err(), self.settings.replicated)
     }
 
-    /// The next item, if every rank has one. It is how [`Lanes::voted`] is read.
+    /// The next step, for as long as any rank has data. It is how [`distribute`](Self::distribute) is read where the
+    /// data ends and its length is not known, and it works for any other pipeline whose ranks end together.
     ///
-    /// `all` is told whether this rank has an item, and returns whether all have: an all-reduce by
-    /// minimum in your own framework. It is called once for each step and once at the end, a
-    /// failure included, so that no rank is left waiting. A bad record comes with no vote.
+    /// `sum` is your framework's all-reduce over the data-parallel ranks: it replaces each number by its sum over them.
+    /// All numbers fit an `i64`. It is called once for each step and once at the end. A rank whose data has
+    /// ended gets steps of fillers. A bad record comes with no vote.
     ///
-    /// An item that loses the vote is counted as dropped, and the checkpoint stays before it.
+    /// If a rank fails, the others end with an error that names it, and their checkpoints stay before that step. An error from
+    /// `sum` ends the stream too. Do not drop the future in the middle of a vote, as `select!` can.
+    ///
+    /// ```
+    /// use batchline::ThreadVote;
+    /// use batchline::prelude::*;
+    ///
+    /// # #[tokio::main] async fn main() -> batchline::Result<()> {
+    /// let mut vote = ThreadVote::ranks(1).remove(0);
+    /// let mut steps = sampler::sequential(9).filter(|n| n % 2 == 0).distribute(4);
+    /// let mut real = Vec::new();
+    /// while let Some(step) = steps.next_voted(async |counts| vote.sum_async(counts).await).await {
+    ///     real.push((step?.real(), steps.global_real()));
+    /// }
+    /// assert_eq!(real, [(4, Some(4)), (1, Some(1))]);
+    /// # Ok(()) }
+    /// ```
+    pub async fn next_voted<E: Into<BoxError>>(
+        &mut self,
+        sum: impl AsyncFnOnce(&mut [u64]) -> Result<(), E>,
+    ) -> Option<Result<T>> {
+        vote::next_voted(self, sum).await
+    }
+
+    /// The real samples of all ranks in the last step of [`next_voted`](Self::next_voted), by which to divide a summed loss.
+    ///
+    /// It is `None` before the first, and if a stage that has a state or groups items follows `distribute`.
+    pub fn global_real(&self) -> Option<u64> {
+        self.progress.as_ref()?.vote.real
+    }
+
+    /// [`next_voted`](Self::next_voted) through a collective on truth values.
+    ///
+    /// `all` returns whether every rank gave it `true`: an all-reduce by minimum. A clone of it is called once for each step while all
+    /// ranks have items, and a few times for each step after that. If it always says `false`, the stream ends.
+    ///
+    /// Where the split makes no fillers, all ranks stop when the first has no item. An item that loses the vote is
+    /// counted as dropped, and the checkpoint stays before it.
     ///
     /// ```
     /// use batchline::prelude::*;
@@ -1496,12 +1645,36 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # #[tokio::main] async fn main() -> batchline::Result<()> {
     /// let mut items = sampler::sequential(3).lanes(Lanes::voted(2)).replica(Replica::new(0, 2)?);
     /// assert_eq!(items.next_by_vote(async |mine| mine).await.unwrap()?, 0);
-    /// // The other rank has no second item.
     /// assert!(items.next_by_vote(async |_| false).await.is_none());
     /// # Ok(()) }
     /// ```
-    pub async fn next_by_vote(&mut self, all: impl AsyncFnOnce(bool) -> bool) -> Option<Result<T>> {
-        consume::next_by_vote(self, all).await
+    pub async fn next_by_vote(
+        &mut self,
+        all: impl AsyncFnOnce(bool) -> bool + Clone,
+    ) -> Option<Result<T>> {
+        vote::next_by_vote(self, all).await
+    }
+
+    /// Saves this rank's [checkpoint](Self::checkpoint) into `folder`. Call it on every rank, after the same step.
+    pub fn save_to(&self, folder: &CheckpointFolder) -> Result<()> {
+        folder.save(&self.checkpoint()?, self.own_replica()?)
+    }
+
+    /// The origins of all ranks' samples in the step of [`distribute`](Self::distribute) with this [`number`](Step::number).
+    /// For a packed row or a batch, [`Origin::samples`] has the records inside it.
+    ///
+    /// It reads on one machine, from the checkpoint that the pipeline [resumes](Self::resume) from up to that step, and
+    /// leaves the pipeline as it is. The stages after `distribute` do no work.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let origins = sampler::sequential(100).distribute(2).blocking().records_of_step(3)?;
+    /// assert_eq!(Vec::from_iter(origins.iter().map(|origin| origin.record())), [6, 7]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub async fn records_of_step(&self, number: u64) -> Result<Vec<Origin>> {
+        consume::records_of_step(self, number).await
     }
 
     /// An iterator over the items, loaded on a [runtime of its own](Self::dedicated_runtime) while

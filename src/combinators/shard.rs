@@ -16,7 +16,9 @@ pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> P
          fewer than there are ranks: use `Tail::Pad` or `Tail::Uneven`, or `deal` whole batches"
     );
     let split = Split { lanes: None, batch, end: End::Together };
-    let stage = StageInfo::tagged("shard", tail.tag()).splitting(split, input.stages());
+    let stage = StageInfo::tagged("shard", tail.tag())
+        .splitting(split, input.stages())
+        .with(|it| it.ranks.allows_uneven = tail == Tail::Uneven);
     let (stage, origins) = stage.padding::<T>(tail, Fillers::AddsSamples, input.stages());
     let (before, last_batch) = (input.plan.length.clone(), input.plan.last_batch.clone());
     let shares = input.then(stage.checked(loses_little), std::convert::identity, move |start| {

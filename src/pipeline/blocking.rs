@@ -1,6 +1,9 @@
 //! A pipeline as an iterator, for synchronous trainers.
 
-use crate::error::Result;
+use std::cell::RefCell;
+
+use crate::error::{BoxError, Origin, Result};
+use crate::pipeline::checkpoint::folder::CheckpointFolder;
 use crate::pipeline::{Checkpoint, Pipeline};
 use crate::stats::Stats;
 use crate::system::sync::wait;
@@ -16,9 +19,33 @@ impl<T: Send + 'static> Blocking<T> {
         self.0.checkpoint()
     }
 
+    /// See [`Pipeline::save_to`].
+    pub fn save_to(&self, folder: &CheckpointFolder) -> Result<()> {
+        self.0.save_to(folder)
+    }
+
+    /// See [`Pipeline::next_voted`].
+    pub fn next_voted<E: Into<BoxError>>(
+        &mut self,
+        sum: impl FnOnce(&mut [u64]) -> Result<(), E>,
+    ) -> Option<Result<T>> {
+        wait(self.0.next_voted(async move |counts| sum(counts)))
+    }
+
+    /// See [`Pipeline::global_real`].
+    pub fn global_real(&self) -> Option<u64> {
+        self.0.global_real()
+    }
+
+    /// See [`Pipeline::records_of_step`].
+    pub fn records_of_step(&self, number: u64) -> Result<Vec<Origin>> {
+        wait(self.0.records_of_step(number))
+    }
+
     /// See [`Pipeline::next_by_vote`].
-    pub fn next_by_vote(&mut self, all: impl FnOnce(bool) -> bool) -> Option<Result<T>> {
-        wait(self.0.next_by_vote(async move |mine| all(mine)))
+    pub fn next_by_vote(&mut self, all: impl FnMut(bool) -> bool) -> Option<Result<T>> {
+        let all = RefCell::new(all);
+        wait(self.0.next_by_vote(async |mine| all.borrow_mut()(mine)))
     }
 
     /// See [`Pipeline::stats`].

@@ -9,15 +9,15 @@ use std::time::Duration;
 use futures::Stream;
 use futures::stream::FusedStream;
 
-use crate::error::{Error, Result, positive, require};
+use crate::error::{Error, Origin, Result, positive, require};
 use crate::pipeline::Pipeline;
 use crate::pipeline::checkpoint::{Checkpoint, Content, Part, Sharing};
 use crate::pipeline::plan::passes::sharing;
 use crate::pipeline::plan::passes::tags::tags;
-use crate::pipeline::plan::{Length, Share};
+use crate::pipeline::plan::{End, Length, Share, StageInfo};
 use crate::pipeline::progress::Progress;
 use crate::pipeline::ranks::{Lane, Replica};
-use crate::pipeline::run::{Driver, Run, StageHandle, StallTimer, Start};
+use crate::pipeline::run::{Driver, Opening, Run, StageHandle, StallTimer, Start};
 use crate::pipeline::settings::Settings;
 
 pub(crate) fn remaining<T: Send + 'static>(pipeline: &Pipeline<T>) -> Option<u64> {
@@ -39,7 +39,9 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
     pipeline.check(&run)?;
     run.check_process()?;
     check_resumable(&run)?;
-    let (progress, replica, stages) = (pipeline.progress.as_ref(), run.replica, pipeline.stages());
+    let (progress, replica) = (pipeline.progress.as_ref(), run.replica);
+    let stages = &*pipeline.settings.resolved(pipeline.stages());
+    let mut is_filling = progress.is_some_and(|progress| progress.delivery.fillers > 0);
     let mut finished = progress.is_some_and(|progress| progress.finished);
     let last = progress.and_then(|progress| progress.delivery.last.as_ref());
     let (data, position) = match (last, pipeline.settings.saved()) {
@@ -47,6 +49,7 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
         (None, Some(saved)) if pipeline.settings.is_past() => return Ok(saved.clone()),
         (None, Some(saved)) => {
             finished |= saved.0.part_of(replica).finished;
+            is_filling |= saved.0.part_of(replica).is_filling;
             (saved.0.data.clone(), saved.position(replica, &tags(stages))?)
         }
         (None, None) => Default::default(),
@@ -63,7 +66,8 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
         sharing,
         uneven: sharing::is_uneven(stages),
         resized: pipeline.is_resized(replica),
-        parts: vec![Part { rank, position, delivered, steps, finished }],
+        distributed: pipeline.settings.distributed(stages),
+        parts: vec![Part { rank, position, delivered, steps, finished, is_filling }],
     }))
 }
 
@@ -81,14 +85,22 @@ impl<T: Send + 'static> Pipeline<T> {
         (items.saturating_add(since.0), good.saturating_add(since.1))
     }
 
+    /// The good items so far, with those before a resume.
+    pub(crate) fn steps(&self) -> u64 {
+        self.counts(self.own_replica().unwrap_or(Replica::ALONE)).1
+    }
+
     fn is_resized(&self, replica: Replica) -> bool {
         let length = |world| Replica::new(0, world).ok().map(|first| self.length_on(first));
         let Some(Checkpoint(saved)) = self.settings.saved() else { return false };
-        saved.resized || length(saved.world) != length(replica.world_size())
+        saved.resized
+            || saved.distributed != self.settings.distributed(self.stages())
+            || length(saved.world) != length(replica.world_size())
     }
 
     pub(crate) fn length_on(&self, replica: Replica) -> Length {
-        (self.plan.length)(Share { replica, lanes: 1 })
+        let distributed = self.settings.distributed(self.stages()).map_or(1, |it| it.lanes);
+        (self.plan.length)(Share { replica, lanes: 1, distributed })
     }
 
     /// The current run, or one that has done nothing.
@@ -98,7 +110,8 @@ impl<T: Send + 'static> Pipeline<T> {
 
     pub(crate) fn fresh_run(&self) -> Arc<Run> {
         // `check` reports a replica that cannot be had.
-        Run::new(self.stages(), &self.settings, self.settings.replica().unwrap_or(Replica::ALONE))
+        let replica = self.settings.replica().ok().filter(|_| self.settings.search.is_none());
+        Run::new(self.stages(), &self.settings, replica.unwrap_or(Replica::ALONE))
     }
 
     /// Finds all that is wrong with the pipeline without reading any data.
@@ -128,22 +141,27 @@ impl<T: Send + 'static> Pipeline<T> {
         if settings.is_past() {
             return Ok(None);
         }
-        let votes = sharing::needs_vote(self.stages()) && run.replica.world_size() > 1;
-        require!(
-            settings.votes || !votes,
-            "these lanes end by a vote: read the pipeline through `next_by_vote`"
-        )?;
+        if !settings.votes && run.replica.world_size() > 1 {
+            run.check(refusal_with_no_vote)?;
+        }
         let position = |saved: &Checkpoint| saved.position(run.replica, &tags(self.stages()));
         let position = settings.saved().map_or(Ok(Vec::new()), position)?;
-        let (handle, seed, epoch) = (StageHandle::last(run), settings.seed(), settings.epoch());
-        let start = Start { handle, seed, epoch, lane: Lane::WHOLE, position };
+        let start = Start { position, ..self.start_of(run, Opening::Data) };
         Driver::start(&self.plan, settings, start).map(Some)
+    }
+
+    /// The start of the last stage, at the start of the epoch.
+    pub(crate) fn start_of(&self, run: &Arc<Run>, opening: Opening) -> Start {
+        let (handle, seed, epoch) =
+            (StageHandle::last(run), self.settings.seed(), self.settings.epoch());
+        Start { handle, seed, epoch, lane: Lane::WHOLE, position: Vec::new(), opening }
     }
 
     #[cold]
     fn first_poll(&mut self, cx: &mut Context<'_>) -> Poll<Option<Result<T>>> {
         let run = self.run();
         let mut progress = Box::new(Progress::new(run.clone()));
+        progress.vote.awaits_end = self.settings.votes;
         let started = StallTimer::new(&run, self.settings.dedicated_runtime).and_then(|timer| {
             (progress.stall_timer, progress.driver) = (timer, self.start(&run)?);
             Ok(())
@@ -156,6 +174,20 @@ impl<T: Send + 'static> Pipeline<T> {
         let progress = self.progress.insert(progress);
         if progress.driver.is_some() { progress.poll(cx) } else { progress.end(started.err()) }
     }
+}
+
+fn refusal_with_no_vote(stage: &StageInfo) -> Option<Error> {
+    stage.ranks.split.filter(|split| split.end == End::Vote)?;
+    Some(Error::setup(match stage.ranks.distribution {
+        Some(_) => {
+            "the ranks cannot know at which step this data ends, and one that ended early would hang a collective: \
+             read the pipeline through `next_voted`, or put `repeat()` before this stage and count steps. If your \
+             loop has no collective, use `GlobalBatch::uneven`"
+        }
+        None => {
+            "these lanes end by a vote: read the pipeline through `next_voted` or `next_by_vote`"
+        }
+    }))
 }
 
 fn check_resumable(run: &Run) -> Result<()> {
@@ -181,27 +213,31 @@ impl<T: Send + 'static> FusedStream for Pipeline<T> {
     }
 }
 
-pub(crate) async fn next_by_vote<T: Send + 'static>(
-    pipeline: &mut Pipeline<T>,
-    all: impl AsyncFnOnce(bool) -> bool,
-) -> Option<Result<T>> {
-    if pipeline.is_terminated() {
-        return None;
+pub(crate) async fn records_of_step<T: Send + 'static>(
+    pipeline: &Pipeline<T>,
+    step: u64,
+) -> Result<Vec<Origin>> {
+    let has_steps = pipeline.settings.distributed(pipeline.stages()).is_some();
+    require!(has_steps, "only a pipeline with `distribute` has steps to list")?;
+    let settings = Settings {
+        search: Some(step),
+        shows_progress: false,
+        stall_limit: None,
+        ..pipeline.settings.clone()
+    };
+    let mut search = Pipeline::assemble(pipeline.plan.clone(), settings);
+    let mut failure = None;
+    while let Some(item) = search.next().await {
+        failure = item.err().filter(Error::is_fatal);
     }
-    pipeline.settings.votes = true;
-    let before = pipeline.progress.as_ref().map(|progress| progress.delivery.clone());
-    match pipeline.next().await {
-        Some(Ok(item)) => {
-            if all(true).await {
-                return Some(Ok(item));
-            }
-            pipeline.progress.as_mut()?.take_back(before.unwrap_or_default());
-            None
-        }
-        Some(Err(bad)) if !bad.is_fatal() => Some(Err(bad)),
-        end => {
-            all(false).await;
-            end
+    match search.run().search.as_ref().and_then(|search| search.found.get()) {
+        Some((found, origins)) if *found == step => Ok(origins.clone()),
+        Some((first, _)) => Err(Error::setup(format!(
+            "the checkpoint lies before step {first}, so it cannot tell of step {step}: resume from an earlier one"
+        ))),
+        None => {
+            Err(failure
+                .unwrap_or_else(|| Error::setup(format!("the data ends before step {step}"))))
         }
     }
 }

@@ -15,18 +15,20 @@ pub(crate) mod ranks;
 pub(crate) mod run;
 pub(crate) mod settings;
 pub mod source;
-
-pub use checkpoint::Checkpoint;
-pub use minibatch::{Minibatch, SampleBatch};
+pub(crate) mod step;
+pub(crate) mod vote;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+pub use checkpoint::Checkpoint;
 use futures::future::BoxFuture;
+pub use minibatch::{Minibatch, SampleBatch};
+pub use step::{Rows, Step};
 
 use crate::error::Result;
 use crate::pipeline::definition::Plan;
-use crate::pipeline::plan::{Length, Pace, Share, StageInfo};
+use crate::pipeline::plan::{Length, Pace, Share, Sizes, StageInfo};
 use crate::pipeline::progress::Progress;
 use crate::pipeline::run::{Listing, Marked, Opener, StageHandle, Start};
 use crate::pipeline::settings::Settings;
@@ -96,6 +98,9 @@ impl<T: Send + 'static> Pipeline<T> {
     ) -> Pipeline<U> {
         let (Plan { mut stages, lists, length: before, opener, .. }, settings) = self.dismantle();
         stage.execution.reads_endless = before(Share::WHOLE) == Length::Endless;
+        let is_fixed = matches!(stage.ranks.sizes, Sizes::Fixed(_));
+        stage.ranks.changes_count = length(Length::Exactly(1024)) == Length::Unknown && !is_fixed;
+        stage.ranks.repeats = length(Length::Unknown) == Length::Endless;
         stages.push(StageInfo { inputs: vec![1], upstream: stages.len(), ..stage });
         let opener = Opener::new(move |start| open(start, &opener));
         let length = Arc::new(move |share| length(before(share)));

@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::error::{Error, Result};
-use crate::pipeline::run::{Driver, Mark, Run, StageHandle, StallTimer, Waits};
+use crate::pipeline::run::{Driver, Mark, Marked, Run, StageHandle, StallTimer, Waits};
+use crate::pipeline::step::StepCount;
 use crate::stats::Stats;
 use crate::stats::recording::Place;
-use crate::stream::flow::CoopBudget;
+use crate::stream::flow::{CoopBudget, Polled};
 
 /// The consumer's side of a pipeline that has been polled.
 pub(crate) struct Progress<T> {
@@ -19,6 +20,7 @@ pub(crate) struct Progress<T> {
     pub driver: Option<Driver<T>>,
     pub delivery: Delivery,
     pub finished: bool,
+    pub vote: Vote,
     coop: CoopBudget,
     began: Instant,
     ended: Option<Instant>,
@@ -37,6 +39,28 @@ pub(crate) struct Delivery {
     pub last: Option<Mark>,
     pub items: u64,
     pub good: u64,
+    /// The steps among those that came after this rank's data had ended.
+    pub fillers: u64,
+    /// Of the last good item, if it is a step of `distribute`.
+    pub count: Option<StepCount>,
+}
+
+impl Delivery {
+    pub fn add_filler(&mut self, count: Option<StepCount>) {
+        self.count = count;
+        (self.items, self.good, self.fillers) = (self.items + 1, self.good + 1, self.fillers + 1);
+    }
+}
+
+/// Where the ranks' votes stand.
+#[derive(Default)]
+pub(crate) struct Vote {
+    /// Whether the end of this rank's data leaves the stream running, for a vote to decide on.
+    pub awaits_end: bool,
+    /// Whether one is under way.
+    pub is_open: bool,
+    /// The real samples of the last step, over all ranks.
+    pub real: Option<u64>,
 }
 
 impl<T: Send + 'static> Progress<T> {
@@ -47,6 +71,7 @@ impl<T: Send + 'static> Progress<T> {
             driver: None,
             delivery: Delivery::default(),
             finished: false,
+            vote: Vote::default(),
             coop: CoopBudget::default(),
             began: Instant::now(),
             ended: None,
@@ -65,11 +90,23 @@ impl<T: Send + 'static> Progress<T> {
         self.run.stats(now, Waits { elapsed, waited, ..self.waits })
     }
 
-    /// Ends the stream as if the last item had not come.
-    pub fn take_back(&mut self, before: Delivery) {
-        self.delivery = before;
+    /// Counts an item that has lost its vote.
+    pub fn count_dropped(&self) {
         StageHandle::last(&self.run).counters().dropped.add(1);
-        let _ended = self.end(None);
+    }
+
+    /// The next item of the opening for fillers, which has none before it is made.
+    pub fn poll_filler(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        let polled = self.driver.as_mut().map_or(Poll::Ready(None), |it| it.poll_filler(cx));
+        match &mut self.stall_timer {
+            Some(timer) if polled.is_pending() => {
+                timer.poll(&self.run, cx).map(|stall| Some(Err(stall)))
+            }
+            timer => {
+                timer.iter_mut().for_each(StallTimer::reset);
+                polled
+            }
+        }
     }
 
     #[inline]
@@ -88,6 +125,10 @@ impl<T: Send + 'static> Progress<T> {
         match item {
             Some(Ok(item)) => {
                 self.delivery.last = Some(item.mark);
+                self.delivery.count = item
+                    .extra
+                    .and_then(|extra| extra.count)
+                    .or(self.delivery.count.filter(|_| item.value.is_err()));
                 self.delivery.items += 1;
                 self.delivery.good += u64::from(item.value.is_ok());
                 #[cfg(feature = "progress")]
@@ -97,6 +138,7 @@ impl<T: Send + 'static> Progress<T> {
                 Poll::Ready(Some(item.value))
             }
             Some(Err(failure)) => self.end(Some(failure)),
+            None if self.vote.awaits_end => Poll::Ready(None),
             None => self.end(None),
         }
     }
@@ -115,10 +157,14 @@ impl<T: Send + 'static> Progress<T> {
     }
 
     pub fn end(&mut self, failure: Option<Error>) -> Poll<Option<Result<T>>> {
+        Poll::Ready(self.end_with(failure))
+    }
+
+    pub fn end_with(&mut self, failure: Option<Error>) -> Option<Result<T>> {
         self.end_wait();
         #[cfg(feature = "progress")]
         drop(self.bar.take());
         (self.driver, self.finished, self.ended) = (None, failure.is_none(), Some(Instant::now()));
-        Poll::Ready(failure.map(Err))
+        failure.map(Err)
     }
 }

@@ -1,9 +1,12 @@
 //! Settings of a whole pipeline, and where they make it start.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::error::Result;
-use crate::pipeline::checkpoint::Checkpoint;
+use crate::pipeline::checkpoint::{Checkpoint, Distributed};
+use crate::pipeline::plan::StageInfo;
+use crate::pipeline::plan::passes::steps;
 use crate::pipeline::ranks::Replica;
 use crate::stats::recording::Recording;
 
@@ -20,8 +23,10 @@ pub(crate) struct Settings {
     pub dedicated_runtime: bool,
     pub replica: Option<Replica>,
     pub replicated: bool,
-    /// Whether the consumer reads through `next_by_vote`.
+    /// Whether the consumer reads through a vote.
     pub votes: bool,
+    /// The step whose records are all that is wanted.
+    pub search: Option<u64>,
     /// A wrong order of calls, reported when the pipeline is used.
     pub misuse: Option<&'static str>,
 }
@@ -37,6 +42,26 @@ impl Settings {
 
     pub fn replica(&self) -> Result<Replica> {
         self.replica.map_or_else(Replica::from_env, Ok)
+    }
+
+    fn world_size(&self) -> usize {
+        self.replica().map_or(1, |replica| replica.world_size())
+    }
+
+    /// The lanes and the batch of the `distribute` among `stages`.
+    pub fn distributed(&self, stages: &[StageInfo]) -> Option<Distributed> {
+        steps::distributed(
+            stages,
+            || self.world_size(),
+            self.resume.as_ref().and_then(|it| it.0.distributed),
+        )
+    }
+
+    /// The stages, with all that `distribute` leaves to the run.
+    pub fn resolved<'a>(&self, stages: &'a [StageInfo]) -> Cow<'a, [StageInfo]> {
+        let Some(now) = self.distributed(stages) else { return stages.into() };
+        let saved = self.resume.as_ref().and_then(|saved| saved.0.distributed);
+        steps::resolved(stages, now.lanes, self.world_size(), saved).into()
     }
 
     /// Takes over what an input of a stage has set for the whole pipeline.

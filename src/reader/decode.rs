@@ -6,6 +6,7 @@ use bytes::{Buf, Bytes};
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
+use super::portion::Portion;
 use crate::error::{BoxError, Error, Result, catch_panic};
 use crate::format::Format;
 use crate::format::cut::{Cut, Cutter, MOST_RECORDS, Place, bad};
@@ -56,16 +57,15 @@ pub(super) fn is_plain_text(head: &[u8]) -> bool {
     matches!(Compression::of(head), Ok(Compression::Plain)) && Transcoder::for_utf16(head).is_none()
 }
 
-/// The records of a file that a lane wants: every `stride`th from `first` on, after number `after`.
+/// The records of a file that a lane wants: those of its portion after number `after`.
 #[derive(Clone, Copy)]
 pub(super) struct Wanted {
-    pub first: u64,
-    pub stride: u64,
+    pub portion: Portion,
     pub after: u64,
 }
 
 impl Wanted {
-    const ALL: Self = Self { first: 0, stride: 1, after: 0 };
+    const ALL: Self = Self { portion: Portion::WHOLE, after: 0 };
 }
 
 /// Decompresses and cuts a block at a time.
@@ -142,11 +142,11 @@ impl<F: Format> Decoding<F> {
     /// Damage is one last bad record, so that `skip_errors` can go on to other files.
     pub fn cut(&mut self, size: usize, wanted: Wanted) -> Block<F::Record> {
         let mut block = Block { restart: self.restart(), records: Vec::new() };
-        if let Err(damage) = self.cut_into(size, wanted, &mut block.records) {
+        if let Err(damage) = self.cut_into(size, &wanted, &mut block.records) {
             let last = self.cutter.damage(bad(damage));
             let place = Place { number: last.number, end: 0, is_dropped: false };
             block.records.push(last);
-            self.pass(place, wanted, &mut block.records);
+            self.pass(place, &wanted, &mut block.records);
             self.ended = true;
         }
         block
@@ -164,7 +164,7 @@ impl<F: Format> Decoding<F> {
     fn cut_into(
         &mut self,
         size: usize,
-        wanted: Wanted,
+        wanted: &Wanted,
         records: &mut Vec<Cut<F::Record>>,
     ) -> Result<(), BoxError> {
         let (mut count, mut fed) = (0, 0);
@@ -184,11 +184,11 @@ impl<F: Format> Decoding<F> {
 
     /// Moves past a record, and takes it off `records` if it is another lane's or was given before.
     #[inline]
-    fn pass(&mut self, place: Place, wanted: Wanted, records: &mut Vec<Cut<F::Record>>) {
+    fn pass(&mut self, place: Place, wanted: &Wanted, records: &mut Vec<Cut<F::Record>>) {
         let Place { number, end, is_dropped } = place;
         let mut is_wanted = number > wanted.after;
-        if wanted.stride > 1 {
-            is_wanted &= self.turns % wanted.stride == wanted.first;
+        if wanted.portion.parts > 1 {
+            is_wanted &= wanted.portion.takes(self.turns);
             self.turns += u64::from(!is_dropped);
         }
         // Offsets in UTF-8 are not offsets in another encoding, so a resume reads that from the top.

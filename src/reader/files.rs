@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::description::{Description, describe};
 use super::folders;
 use super::folders::names::{why_not_data, why_not_data_at_first};
-use super::split::{Lines, Split, split};
+use super::split::{Lines, Split, equal_parts, stretches};
 use crate::error::{Error, Result, positive};
 use crate::format::options::Options;
 use crate::pipeline::checkpoint::identity::{FIRST_BYTES, WITHOUT, has, is_same, labelled};
@@ -69,6 +69,8 @@ pub struct Files {
 /// What a reader has found, and how it will go through it.
 pub(super) struct Shards {
     pub splits: Vec<Split>,
+    /// The splits of each of the equal stretches that lanes take. Without them, lanes take splits in turn.
+    pub stretches: Option<Vec<Vec<u32>>>,
     pub shuffled: bool,
     pub interleave: usize,
     pub options: Arc<Options>,
@@ -121,9 +123,9 @@ impl Files {
 
     /// Splits plain text and JSON Lines of this size or more by byte range. The default is 64 MiB.
     ///
-    /// Files are only split when there are fewer than [`lanes`](crate::Pipeline::lanes). With a byte
-    /// range, a lane reads only its own part, and counts its lines from there. Lanes take the groups
-    /// of a table. Each reads all of any other file, and they take its records in turn.
+    /// A file is split where one [lane](crate::Pipeline::distribute)'s share ends and the next begins. With a byte
+    /// range, a lane reads only its own part, and counts its lines from there. Lanes take rows of a
+    /// table by group. Each reads all of any other file that it shares, and keeps a fraction of its records.
     pub fn min_split_bytes(self, size: u64) -> Self {
         Self { large: size, ..self }
     }
@@ -211,14 +213,21 @@ impl Files {
         lines: Option<Lines>,
     ) -> Result<Listing> {
         let lanes = handle.lanes();
-        let is_cut = files.len() < lanes;
-        let splits = split(files, lanes, lines.map(|lines| (lines, self.large)))?;
+        let (count, large) = (files.len(), lines.map(|lines| (lines, self.large)));
         let shuffled = self.shuffle.unwrap_or(handle.is_shuffled());
+        let (splits, stretches) = match lanes > 1 && handle.run.order >= 3 {
+            true => {
+                stretches(files, lanes, large, shuffled).map(|(all, each)| (all, Some(each)))?
+            }
+            false => (equal_parts(files, lanes, large)?, None),
+        };
+        let most = stretches.iter().flatten().map(Vec::len).max();
         let (usual, order) = if shuffled { (16, "shuffled") } else { (1, "in order") };
-        let interleave = self.interleave.unwrap_or(usual).min(splits.len().div_ceil(lanes));
+        let most = most.unwrap_or(splits.len().div_ceil(lanes));
+        let interleave = self.interleave.unwrap_or(usual).min(most);
         identity += &format!(", {order}, {interleave} at a time");
         let starts = splits.iter().map(|split| split.bytes.start);
-        if is_cut {
+        if splits.len() > count {
             let cuts = starts.clone().fold(Digest::default(), Digest::word);
             identity += &format!(", split #{:016x}", cuts.finish());
         }
@@ -226,6 +235,7 @@ impl Files {
         let files = names.zip(starts).collect();
         let details = Box::new(Shards {
             splits,
+            stretches,
             shuffled,
             interleave,
             options: self.options.clone().into(),

@@ -89,14 +89,23 @@ pub(super) struct Interleave<R> {
 impl<R: Send + 'static> Interleave<R> {
     pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
         let saved = take_state!(start, checkpoint::State::Files { records, reader } => State { taken: records, ..from_value(&reader)? });
-        let Shards { splits, shuffled, interleave, .. } = start.handle.listed();
-        let mut order: Vec<u32> = (0..splits.len() as u32).collect();
-        let key = shuffled.then(|| start.shared_key());
-        if let Some(key) = key {
-            key.rng(0).shuffle(&mut order);
-        }
-        let first = start.lane.first_of(order.len(), start.epoch);
-        let order: Vec<u32> = order.into_iter().skip(first).step_by(start.lane.count).collect();
+        let Shards { splits, stretches, shuffled, interleave, .. } = start.handle.listed();
+        let (key, lane) = (shuffled.then(|| start.shared_key()), start.lane);
+        let in_order = |mut order: Vec<u32>, subject: usize| {
+            key.inspect(|key| key.rng(subject as u64).shuffle(&mut order));
+            order
+        };
+        let order = match stretches {
+            // Each pass gives a lane another stretch, which evens out what their sizes do not tell.
+            Some(stretches) => {
+                let own = lane.first_of(lane.count, start.epoch);
+                in_order(stretches[own].clone(), own)
+            }
+            None => {
+                let all = in_order((0..splits.len() as u32).collect(), 0).into_iter();
+                all.skip(lane.first_of(splits.len(), start.epoch)).step_by(lane.count).collect()
+            }
+        };
         let interleave = order.len().min(*interleave);
         let state = saved.unwrap_or_else(|| {
             let open = order[..interleave].iter().map(|&file| Cursor { file, ..Cursor::default() });

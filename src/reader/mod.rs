@@ -32,6 +32,7 @@ pub(crate) mod images;
 mod index;
 mod interleave;
 mod options;
+mod portion;
 mod random;
 mod shard;
 mod spans;
@@ -53,6 +54,8 @@ mod whole;
 
 #[cfg(feature = "npy")]
 pub use arrays::{Arrays, arrays};
+#[doc(no_inline)]
+pub use bytes::Bytes;
 pub use ctf::{Ctf, CtfOptions};
 pub use custom::records;
 pub use files::Files;
@@ -79,5 +82,3 @@ pub use crate::format::array::ArrayRow;
 #[cfg(feature = "arrow")]
 pub use crate::format::table::Table;
 pub use crate::format::{Format, Input, Next};
-#[doc(no_inline)]
-pub use bytes::Bytes;

@@ -1,6 +1,7 @@
 //! One file, from any place in it, as blocks of records; and a source of many such files.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use async_stream::try_stream;
@@ -160,7 +161,11 @@ impl Shard {
     /// All the records of `file`, from its top, for a reader that looks beyond its own share.
     #[cfg(any(feature = "arrow", feature = "npy", feature = "webdataset"))]
     pub fn all_of(&self, file: &Listed) -> Self {
-        let split = Split { file: file.clone(), bytes: 0..file.size, first: 0, stride: 1 };
+        let split = Split {
+            file: file.clone(),
+            bytes: 0..file.size,
+            portion: super::portion::Portion::WHOLE,
+        };
         Self { split, from: Restart::default(), after: 0, ..self.clone() }
     }
 
@@ -178,8 +183,8 @@ impl Shard {
         let (format, encoding) =
             (format(&self.split.file, &self.options), self.options.text.encoding());
         Box::pin(try_stream! {
-            let Self { split: Split { file, bytes, first, stride }, handle, after, .. } = &self;
-            let wanted = Wanted { first: *first, stride: *stride, after: *after };
+            let Self { split: Split { file, bytes, portion }, handle, after, .. } = &self;
+            let wanted = Wanted { portion: *portion, after: *after };
             let from = Restart { seek: self.from.seek.max(bytes.start), ..self.from };
             // With few files open, each must give more on a trip to keep the workers busy.
             let among = handle.listed::<Shards>().interleave * handle.lanes();

@@ -13,7 +13,7 @@ impl Shard {
         mut records: Vec<Cut<R>>,
     ) -> Option<Block<R>> {
         records.retain(|record| {
-            let is_own = (record.number - 1) % self.split.stride == self.split.first;
+            let is_own = self.split.portion.takes(record.number - 1);
             (is_own && record.number > self.after)
                 || record.value.as_ref().is_err_and(Error::is_fatal)
         });

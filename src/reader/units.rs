@@ -53,9 +53,9 @@ async fn compare<R: Timed>(units: &TimeUnits, open: Open<R>, shard: &Shard) -> R
     let listed = shard.handle.listed::<Shards>();
     let mut first = listed.units.lock().await;
     while !first.knows(units)
-        && let Some(Split { file, first: part, .. }) = listed.splits.get(first.seen)
+        && let Some(Split { file, portion, .. }) = listed.splits.get(first.seen)
     {
-        if *part == 0 {
+        if portion.part == 0 {
             let top = Shard { key: None, content: Arc::default(), ..shard.all_of(file) };
             // That file's own faults are reported when its turn comes.
             let _its_own = first.add(&file.path, units_at_top(open(top)).await?);

@@ -29,9 +29,13 @@ pub(crate) fn begin_as(prefix: &str, path: &Path) -> io::Result<NamedTempFile> {
 pub(crate) fn finish(file: NamedTempFile, path: &Path) -> io::Result<File> {
     file.as_file().sync_all()?;
     let file = file.persist(path)?;
+    sync_folder_of(path);
+    Ok(file)
+}
+
+/// A new name is only durable once its folder is. Some network file systems refuse this.
+pub(crate) fn sync_folder_of(path: &Path) {
     if cfg!(unix) {
-        // The rename is only durable once the folder is. Some network file systems refuse this.
         let _unsupported = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
     }
-    Ok(file)
 }

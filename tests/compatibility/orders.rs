@@ -59,5 +59,5 @@ async fn other_draws_are_refused() {
 
     let fresh = checkpoint_after(pairs(side()).replica(Replica::new(1, 2).unwrap()), 2).await;
     let mixed = Checkpoint::merge([stored().remove(0), fresh]);
-    assert_says(mixed.unwrap_err(), &["order versions (1 and 2)"]);
+    assert_says(mixed.unwrap_err(), &["order versions (1 and 3)"]);
 }

@@ -1,7 +1,8 @@
 //! Each case gives the items in `runs.jsonl`, from its start and from each checkpoint there.
 //!
 //! `runs-order-2.jsonl` has the cases whose draws changed in order 2, and some that came later. The
-//! checkpoints in those two files have format 1. `runs-format-2.jsonl` has every case in format 2.
+//! checkpoints in those two files have format 1. `runs-format-2.jsonl` has the cases of order 2 in
+//! format 2, and `runs-order-3.jsonl` those that changed in order 3 or came later.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -17,6 +18,9 @@ use crate::{fixtures, is_recording};
 
 /// The cases in which two inputs had the same draws in order 1. Only a resumed run still has those.
 const REDRAWN: [&str; 3] = ["chain", "zip", "many stages"];
+
+/// The cases in which lanes had unequal shares of files in orders 1 and 2.
+const RESHARED: [&str; 2] = ["lanes, by file", "lanes, by row group"];
 
 #[derive(Serialize, Deserialize)]
 struct Run {
@@ -96,22 +100,23 @@ async fn every_stage_keeps_its_order_and_opens_its_checkpoints() {
         let text = fs::read_to_string(path).unwrap();
         text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     };
-    let path = fixtures().join("runs-format-2.jsonl");
-    let [old, mut new] =
-        ["runs.jsonl", "runs-order-2.jsonl"].map(|name| read(&fixtures().join(name)));
-    let in_format_1 = new.len();
-    new.extend(read(&path));
+    let path = fixtures().join("runs-order-3.jsonl");
+    let files = ["runs.jsonl", "runs-order-2.jsonl", "runs-format-2.jsonl", "runs-order-3.jsonl"];
+    let [order_1, order_2, format_2, order_3] = files.map(|name| read(&fixtures().join(name)));
+    let all = || order_1.iter().chain(&order_2).chain(&format_2).chain(&order_3);
     let cases = cases::all(&fixtures().join("data"));
     for case in &cases {
         let is_own = |run: &&Run| run.case == case.name;
-        for run in old.iter().chain(&new).filter(is_own) {
+        for run in all().filter(is_own) {
             check_resumed(case, run).await;
         }
-        let kept = old.iter().filter(|_| !REDRAWN.contains(&case.name));
-        for run in kept.chain(&new).filter(is_own) {
+        let is_kept = |_: &&Run| !RESHARED.contains(&case.name);
+        let current = || format_2.iter().filter(is_kept).chain(&order_3).filter(is_own);
+        let earlier = order_1.iter().filter(|_| !REDRAWN.contains(&case.name)).chain(&order_2);
+        for run in earlier.filter(is_kept).filter(is_own).chain(current()) {
             check_fresh(case, run).await;
         }
-        if !new[in_format_1..].iter().any(|run| is_own(&run)) {
+        if current().next().is_none() {
             assert!(is_recording(), "{} has no fixture: run with BATCHLINE_RECORD=1", case.name);
             let run = record(case).await;
             check_resumed(case, &run).await;
@@ -120,7 +125,7 @@ async fn every_stage_keeps_its_order_and_opens_its_checkpoints() {
         }
     }
     if cfg!(all(feature = "cli", feature = "image")) {
-        for run in old.iter().chain(&new) {
+        for run in all() {
             assert!(cases.iter().any(|case| case.name == run.case), "{} is gone", run.case);
         }
     }

@@ -76,7 +76,9 @@ async fn a_bad_record_at_the_end_of_a_lane_comes_once() {
 }
 
 /// Runs four ranks on threads, with a barrier as their collective.
-fn voting(build: impl Fn() -> Pipeline<usize> + Sync) -> Vec<(Vec<Option<usize>>, Checkpoint)> {
+fn voting<T: Send + 'static>(
+    build: impl Fn() -> Pipeline<T> + Sync,
+) -> Vec<(Vec<Result<T, String>>, Checkpoint)> {
     let (barrier, votes) = (Barrier::new(4), Mutex::new([true; 4]));
     let run = |rank: usize| {
         let all_have = |mine| {
@@ -87,7 +89,9 @@ fn voting(build: impl Fn() -> Pipeline<usize> + Sync) -> Vec<(Vec<Option<usize>>
             all
         };
         let mut items = on(build(), rank, 4).blocking();
-        let got = std::iter::from_fn(|| items.next_by_vote(all_have)).map(Result::ok).collect();
+        let got = std::iter::from_fn(|| items.next_by_vote(all_have))
+            .map(|item| item.map_err(|error| error.to_string()))
+            .collect();
         (got, items.checkpoint().unwrap())
     };
     std::thread::scope(|scope| {
@@ -97,10 +101,24 @@ fn voting(build: impl Fn() -> Pipeline<usize> + Sync) -> Vec<(Vec<Option<usize>>
 }
 
 #[test]
-fn a_vote_ends_all_ranks_at_one_step_and_loses_nothing() {
-    let (ids, saved): (Vec<_>, Vec<_>) = voting(|| lopsided(Lanes::voted(4))).into_iter().unzip();
-    assert_eq!(ids, [0, 1, 2, 3].map(|rank| [Some(rank), Some(rank + 4)]));
-    let rest = lopsided(Lanes::voted(4)).replicated().resume(Checkpoint::merge(saved).unwrap());
+fn a_vote_goes_on_with_marked_fillers_until_the_last_rank_has_ended() {
+    let build = || lopsided(Lanes::voted(4)).with_origin();
+    let (ranks, saved): (Vec<_>, Vec<_>) = voting(build).into_iter().unzip();
+    for (rank, items) in ranks.into_iter().enumerate() {
+        let items = items.into_iter().map(Result::unwrap);
+        let real = items.map(|(origin, id)| (!origin.is_filler()).then_some(id));
+        let expected = (0..11).map(|step| Some(4 * step + rank).filter(is_kept));
+        assert_eq!(Vec::from_iter(real), Vec::from_iter(expected));
+    }
+    let rest = build().replicated().resume(Checkpoint::merge(saved).unwrap());
+    assert_eq!(rest.blocking().count(), 0);
+}
+
+#[test]
+fn where_the_split_has_no_fillers_a_vote_stops_at_the_first_rank_and_loses_nothing() {
+    let (ids, saved): (Vec<_>, Vec<_>) = voting(|| lopsided(Lanes::uneven(4))).into_iter().unzip();
+    assert_eq!(ids, [0, 1, 2, 3].map(|rank| [Ok(rank), Ok(rank + 4)]));
+    let rest = lopsided(Lanes::uneven(4)).replicated().resume(Checkpoint::merge(saved).unwrap());
     assert_eq!(rest.blocking().collect::<Result<Vec<_>, _>>().unwrap(), kept()[8..]);
 }
 
@@ -114,14 +132,24 @@ fn a_failure_on_one_rank_leaves_none_waiting() {
         };
         sampler::sequential(40).try_map(check).lanes(Lanes::voted(4))
     };
-    let ids = Vec::from_iter(voting(build).into_iter().map(|(ids, _)| ids));
+    let ranks = Vec::from_iter(voting(build).into_iter().map(|(ids, _)| ids));
+    let ids = ranks.iter().map(|own| Vec::from_iter(own.iter().map(|id| id.clone().ok())));
     assert_eq!(
-        ids,
+        Vec::from_iter(ids),
         [
-            vec![Some(0), Some(4)],
-            vec![None, Some(5), Some(9)],
+            vec![Some(0), Some(4), None],
+            vec![None, Some(5), Some(9), None],
             vec![Some(2), Some(6), None],
-            vec![Some(3), Some(7)],
+            vec![Some(3), Some(7), None],
         ]
     );
+    assert_says(ranks[2][2].as_ref().unwrap_err(), &["the disk is gone"]);
+    assert_says(ranks[3][2].as_ref().unwrap_err(), &["rank 2 has failed"]);
+}
+
+#[tokio::test]
+async fn a_vote_on_truth_values_can_run_on_any_task() {
+    let mut items = on(lopsided(Lanes::voted(4)), 3, 4);
+    let first = tokio::spawn(async move { items.next_by_vote(async |mine| mine).await });
+    assert_eq!(first.await.unwrap().unwrap().unwrap(), 3);
 }

@@ -132,14 +132,18 @@ async fn a_stage_that_loses_the_fillers_before_with_origin_is_refused_before_the
         ),
     ];
     for (build, stage) in builds {
+        let packs = ["batch_samples", "truncated_bptt"].contains(&stage);
         for rank in [0, 3] {
             let refusal = on(build(Tail::Pad).with_origin(), rank, 4).try_next().await.unwrap_err();
             assert_eq!((refusal.stage(), refusal.is_fatal()), (Some(stage), true));
-            assert_says(refusal, &["fillers", "directly after the split"]);
+            assert_says(
+                refusal,
+                if packs { &["hang"] } else { &["fillers", "directly after the split"] },
+            );
         }
         // There are no fillers, or nothing is to show them.
         assert!(!all(build(Tail::Pad).with_origin()).await.is_empty());
         assert!(!all(on(build(Tail::Uneven).with_origin(), 3, 4)).await.is_empty());
-        assert!(!all(on(build(Tail::Pad), 3, 4)).await.is_empty());
+        assert!(packs || !all(on(build(Tail::Pad), 3, 4)).await.is_empty());
     }
 }

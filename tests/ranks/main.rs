@@ -4,11 +4,16 @@
 mod common;
 
 mod bad_input;
+mod distribute;
 mod elastic;
 mod ends;
+mod equal_shares;
 mod fillers;
+mod folder;
 mod indices;
 mod lanes;
+mod processes;
 mod resize;
 mod splits;
 mod support;
+mod votes;

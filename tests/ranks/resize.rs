@@ -74,7 +74,7 @@ async fn each_rank_continues_from_its_own_checkpoint_after_a_resize() {
 #[tokio::test]
 async fn a_stage_that_is_not_one_to_one_refuses_a_resize() {
     let splits: [fn() -> Pipeline<usize>; 2] = [
-        || sampler::sequential(400).deal(Tail::Drop),
+        || sampler::sequential(400).repeat().deal(Tail::Drop),
         || sampler::sequential(400).repeat().lanes(8),
     ];
     type Stage = fn(Pipeline<usize>) -> Pipeline<usize>;

@@ -22,8 +22,8 @@ async fn files_are_seen_equally_often_though_lanes_do_not_divide_them() {
     for shuffle in [false, true] {
         let build =
             || jsonl::<usize>(Files::from(folder.path()).shuffle(shuffle)).repeat().lanes(8);
-        let ids = World::new(4, None, build).steps(150).await;
-        assert_eq!(sorted(ids), Vec::from_iter((0..100).flat_map(|id| [id; 6])));
+        let ids = World::new(4, None, build).steps(200).await;
+        assert_eq!(sorted(ids), Vec::from_iter((0..100).flat_map(|id| [id; 8])));
     }
 }
 

@@ -84,6 +84,11 @@ impl<T: Send + 'static> World<T> {
     }
 }
 
+/// The real samples of all ranks in the next step of `distribute`.
+pub async fn whole_step<T: Send + 'static>(world: &mut World<Step<T>>) -> Vec<T> {
+    world.step().await.into_iter().flat_map(Step::into_samples).collect()
+}
+
 pub fn write(path: &Path, text: &str, gzip: bool) {
     if gzip {
         let mut file = GzEncoder::new(std::fs::File::create(path).unwrap(), Compression::fast());

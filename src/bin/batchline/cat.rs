@@ -26,7 +26,11 @@ pub struct Options {
     /// Passes over the data
     #[arg(long, value_name = "N", default_value_t = 1)]
     epochs: u64,
-    /// Lanes, which the world size must divide now and after a resume [default: the world size]
+    /// Print a line for each step of this many records over all ranks; it resumes on any number of them
+    #[arg(long, value_name = "N")]
+    global_batch: Option<usize>,
+    /// Lanes, which must divide --global-batch, or else be a multiple of the world size now and after a
+    /// resume [default: the world size, or with --global-batch what the checkpoint has]
     #[arg(long, value_name = "N")]
     lanes: Option<usize>,
     /// This rank, from 0 [default: from the launcher]
@@ -35,7 +39,7 @@ pub struct Options {
     /// The number of ranks [default: from the launcher]
     #[arg(long, value_name = "W", requires = "rank")]
     world_size: Option<usize>,
-    /// Stop after this many records on this rank
+    /// Stop after this many records on this rank, or steps with --global-batch
     #[arg(long, value_name = "N")]
     limit: Option<u64>,
     /// Write the position after the last record printed; {rank} in the name stands for the rank
@@ -73,9 +77,17 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     if let Some(seed) = options.seed {
         records = records.shuffle(options.window).seed(seed);
     }
-    let lanes = Lanes::uneven(options.lanes.unwrap_or(replica.world_size()));
-    let records = records.epochs(options.epochs).lanes(lanes).replica(replica);
-    let mut records = records.resume(resumed(&options.resume)?).blocking();
+    let records = records.epochs(options.epochs);
+    let records = match options.global_batch {
+        Some(size) => {
+            let batch = options.lanes.into_iter().fold(GlobalBatch::new(size), GlobalBatch::lanes);
+            records.distribute(batch.uneven()).map(|step| {
+                format!(r#"{{"step":{},"records":[{}]}}"#, step.number(), step.samples().join(","))
+            })
+        }
+        None => records.lanes(Lanes::uneven(options.lanes.unwrap_or(replica.world_size()))),
+    };
+    let mut records = records.replica(replica).resume(resumed(&options.resume)?).blocking();
     // A checkpoint that does not fit is an error even with `--limit 0`.
     records.checkpoint()?;
 

@@ -3,6 +3,7 @@
 use crate::data::Tensor;
 use crate::data::buffer::Buffer;
 use crate::error::{Result, Trace, require};
+use crate::pipeline::Rows;
 use crate::pipeline::build::Members;
 use crate::pipeline::run::{Marked, StageHandle};
 
@@ -102,6 +103,7 @@ pub struct PackedBatch {
     segment_ids: Buffer<i64>,
     positions: Buffer<i64>,
     bounds: Vec<i32>,
+    real: usize,
 }
 
 impl PackedBatch {
@@ -111,10 +113,10 @@ impl PackedBatch {
     ///
     /// If the batch would have more than `i32::MAX` cells.
     pub fn stack<E: Copy + Into<i64>>(
-        rows: &[PackedRow<E>],
+        rows: &(impl Rows<Row = PackedRow<E>> + ?Sized),
         padding: impl Into<i64>,
     ) -> Result<Self> {
-        let padding = padding.into();
+        let ((rows, real), padding) = (rows.rows_and_real(), padding.into());
         let width = rows.iter().map(PackedRow::width).max().unwrap_or(0);
         let (count, cells) = (rows.len(), rows.len().saturating_mul(width));
         let fits = i32::try_from(cells).is_ok();
@@ -123,7 +125,7 @@ impl PackedBatch {
         let (mut ids, mut segment_ids, mut positions) = (array()?, array()?, array()?);
         let mut bounds = vec![0];
         for (row, number) in rows.iter().zip(1..) {
-            for (segment, id) in row.segments().zip(1..) {
+            for (segment, id) in row.segments().zip(1..).filter(|_| number <= real) {
                 ids.extend(segment.iter().map(|&token| token.into()));
                 segment_ids.resize(ids.len(), id);
                 positions.extend(0..segment.len() as i64);
@@ -135,12 +137,17 @@ impl PackedBatch {
             segment_ids.resize(end, 0);
             positions.resize(end, 0);
         }
-        Ok(Self { shape: [count, width], ids, segment_ids, positions, bounds })
+        Ok(Self { shape: [count, width], ids, segment_ids, positions, bounds, real })
     }
 
     /// `[rows, width]`.
     pub fn shape(&self) -> [usize; 2] {
         self.shape
+    }
+
+    /// How many of the rows are real. Those after them are the fillers of a [`Step`](crate::Step), which are all padding.
+    pub fn real(&self) -> usize {
+        self.real
     }
 
     /// The tokens and the padding.

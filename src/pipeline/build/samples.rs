@@ -64,30 +64,14 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
     where
         W: Operator<Marked<T>, Out = Marked<U>> + Send + 'static,
     {
-        let tag = Some(format!("{} on samples", stage.saved.tag.as_deref().unwrap_or("a stage")));
-        let stage = stage.wanting_members().paced(Pace::AddsErrors).with(|it| it.saved.tag = tag);
-        self.then(stage, identity, move |start| {
-            Ok(OverSamples {
-                resumed: take_state!(start, State::Stage(replay) => replay).unwrap_or_default(),
-                before: start.mark(),
-                work: open(start),
-                join,
-                taken: Taken {
-                    batches: VecDeque::new(),
-                    empty: 0,
-                    samples: Vec::new().into_iter().zip(Vec::new()),
-                    input: Ending::default(),
-                    handle: start.handle.clone(),
-                },
-                members: Members::new(&start.handle),
-
-                arrivals: Vec::new(),
-                gathered: Vec::new(),
-                outputs: Vec::new().into_iter(),
-                stretch: Stretch::default(),
-            })
-        })
+        self.then(on_samples(stage), identity, move |start| OverSamples::open(start, join, &open))
     }
+}
+
+/// `stage` as one that works on the samples of batches.
+pub(crate) fn on_samples(stage: StageInfo) -> StageInfo {
+    let tag = Some(format!("{} on samples", stage.saved.tag.as_deref().unwrap_or("a stage")));
+    stage.wanting_members().paced(Pace::AddsErrors).with(|it| it.saved.tag = tag)
 }
 
 /// The batches that have been taken apart.
@@ -138,7 +122,7 @@ impl<T, B: SampleBatch<Sample = T>, F: Flow<Item = Marked<B>>> Flow for Samples<
     }
 }
 
-struct OverSamples<T, U, Out, W> {
+pub(crate) struct OverSamples<T, U, Out, W> {
     join: fn(Vec<U>, Stretch) -> Out,
     work: W,
     taken: Taken<T>,
@@ -157,6 +141,31 @@ struct OverSamples<T, U, Out, W> {
 }
 
 impl<T, U, Out, W> OverSamples<T, U, Out, W> {
+    pub fn open(
+        start: &mut Start,
+        join: fn(Vec<U>, Stretch) -> Out,
+        work: impl FnOnce(&Start) -> W,
+    ) -> Result<Self> {
+        Ok(Self {
+            resumed: take_state!(start, State::Stage(replay) => replay).unwrap_or_default(),
+            before: start.mark(),
+            work: work(start),
+            join,
+            taken: Taken {
+                batches: VecDeque::new(),
+                empty: 0,
+                samples: Vec::new().into_iter().zip(Vec::new()),
+                input: Ending::default(),
+                handle: start.handle.clone(),
+            },
+            members: Members::new(&start.handle),
+            arrivals: Vec::new(),
+            gathered: Vec::new(),
+            outputs: Vec::new().into_iter(),
+            stretch: Stretch::default(),
+        })
+    }
+
     /// Puts the first batch out.
     fn close(&mut self) -> Result<()> {
         let (Marked { value, mark, trace, extra }, stretch) =
@@ -168,6 +177,9 @@ impl<T, U, Out, W> OverSamples<T, U, Out, W> {
         }
         self.taken.empty -= usize::from(batch.is_none() && self.gathered.is_empty());
         let mut batch = batch.unwrap_or_else(|| Marked::unmarked(value.map(|_| Vec::new()), trace));
+        if let Some(count) = extra.as_ref().and_then(|extra| extra.count) {
+            batch.extra.get_or_insert_default().count = Some(count);
+        }
         if batch.weight().is_none_or(|own| own.bytes() == 0) {
             batch.set_weight(extra.and_then(|extra| extra.weight));
         }

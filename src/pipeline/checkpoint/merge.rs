@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::identity::are_same;
-use super::position::{Position, State};
+use super::position::{Position, State, StepsState};
 use super::stored::{Checkpoint, Content, Part, Scoped, Sharing};
 use crate::error::{Error, Result};
 use crate::pipeline::ranks::Replica;
@@ -90,7 +90,11 @@ impl Content {
 
     /// The rank that has come furthest, of those still running if there are any.
     pub fn lead(&self) -> &Part {
-        let lead = self.parts.iter().rev().max_by_key(|part| (!part.finished, part.steps));
+        let lead = self
+            .parts
+            .iter()
+            .rev()
+            .max_by_key(|part| (!part.is_filling, !part.finished, part.steps));
         lead.expect("a checkpoint has a part")
     }
 
@@ -104,7 +108,8 @@ impl Content {
         let differs = |ours: &Scoped, theirs: &Scoped| {
             ours.iter().any(|(scope, ours)| theirs.get(scope).is_some_and(|it| !are_same(it, ours)))
         };
-        let is_alike = self.sharing == other.sharing && self.stages.keys().eq(other.stages.keys());
+        let is_alike = (&self.sharing, self.distributed) == (&other.sharing, other.distributed)
+            && self.stages.keys().eq(other.stages.keys());
         let what = match numbers.into_iter().find(|(_, ours, theirs)| ours != theirs) {
             Some((what, ours, theirs)) => format!("{what} ({ours} and {theirs})"),
             None if !is_alike || differs(&self.stages, &other.stages) => "stages".into(),
@@ -147,7 +152,8 @@ impl Content {
         let mut position = lead.position.clone();
         for part in &self.parts {
             // Where ranks may end unevenly, one that has ended can be behind.
-            let may_lag = self.uneven && part.finished && part.steps <= lead.steps;
+            let may_lag = self.uneven && part.finished && part.steps <= lead.steps
+                || part.is_filling && part.steps == lead.steps;
             // And a batch can be short, so one step need not be one number of items.
             let may_differ = self.uneven && part.steps == lead.steps;
             if !(add(&mut position, &part.position, may_differ) || may_lag) {
@@ -195,6 +201,7 @@ fn add(ours: &mut Position, theirs: &Position, may_differ: bool) -> bool {
                 ours.world = MERGED;
                 may_differ || ours.step == theirs.step
             }
+            (State::Steps(ours), State::Steps(theirs)) => add_steps(ours, theirs, may_differ),
             (State::Skipped(ours), State::Skipped(theirs)) => {
                 *ours = *theirs.max(ours);
                 true
@@ -233,6 +240,27 @@ fn add(ours: &mut Position, theirs: &Position, may_differ: bool) -> bool {
         };
     }
     in_step && is_one_length
+}
+
+/// [`add`] for `distribute`, where two ranks can share a lane. The one that has taken more of it is right.
+fn add_steps(ours: &mut StepsState, theirs: &StepsState, may_differ: bool) -> bool {
+    let mut in_step = (ours.number, ours.filled) == (theirs.number, theirs.filled);
+    (ours.number, ours.filled) = (ours.number.max(theirs.number), ours.filled.max(theirs.filled));
+    // A count of bad records only holds for the same lanes, so others may be reported again.
+    let has_same_lanes =
+        ours.lanes.len() == theirs.lanes.len() && ours.lanes.keys().eq(theirs.lanes.keys());
+    ours.errors = if has_same_lanes { ours.errors.min(theirs.errors) } else { 0 };
+    for (&lane, saved) in &theirs.lanes {
+        match ours.lanes.get_mut(&lane).filter(|own| own.taken >= saved.taken) {
+            Some(_) if may_differ => {}
+            Some(own) => {
+                in_step &=
+                    own.taken == saved.taken && add(&mut own.position, &saved.position, false)
+            }
+            None => drop(ours.lanes.insert(lane, saved.clone())),
+        }
+    }
+    in_step || may_differ
 }
 
 /// A snapshot with its lists sorted, since equal hash sets list their members in different orders.

@@ -1,5 +1,6 @@
 //! Checkpoints: what they hold, how they are stored, and how those of several ranks add up.
 
+pub(crate) mod folder;
 mod format_1;
 pub(crate) mod identity;
 mod merge;
@@ -8,8 +9,8 @@ mod snapshot;
 mod stored;
 
 pub(crate) use position::{
-    Given, LaneState, LanesState, MixState, Pass, Position, Replay, State, rising,
+    Given, LaneState, LanesState, MixState, Pass, Position, Replay, State, StepsState, rising,
 };
 pub(crate) use snapshot::{from_value, is_small, misfit, to_value};
 pub use stored::Checkpoint;
-pub(crate) use stored::{Content, ORDER, Part, Scoped, Sharing};
+pub(crate) use stored::{Content, Distributed, ORDER, Part, Scoped, Sharing};

@@ -49,6 +49,7 @@ pub(crate) enum State {
     },
     Mix(MixState),
     Lanes(LanesState),
+    Steps(StepsState),
     /// The source of a mix in a checkpoint of format 1, which does not tell apart sources of one name.
     /// It has a position for each that it could be, with the number of tags in their scope up to its end.
     Ambiguous(Vec<(usize, Position)>),
@@ -116,6 +117,21 @@ pub(crate) struct LanesState {
     /// In a world of this size, rank `r` has the lanes that leave `r + shift` over.
     pub world: usize,
     pub shift: usize,
+}
+
+/// Where `distribute` is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct StepsState {
+    /// One rank's lanes before step `number`, or all after a merge. Those that are missing are at their start.
+    pub lanes: BTreeMap<usize, LaneState>,
+    #[serde(deserialize_with = "rising")]
+    pub number: u64,
+    /// The slots that each lane has had in the steps so far, whether it filled them or not.
+    #[serde(deserialize_with = "rising")]
+    pub filled: u64,
+    /// The bad records of these lanes that have been given since, with a global batch of `batch`.
+    pub errors: u64,
+    pub batch: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

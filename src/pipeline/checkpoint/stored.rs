@@ -19,8 +19,8 @@ use crate::system::replace;
 /// The layout of the file.
 const FORMAT: u64 = 2;
 /// The algorithms that turn a seed into an order. Order 2 gives each input of a `zip` or a `chain`
-/// draws of its own.
-pub(crate) const ORDER: u64 = 2;
+/// draws of its own. Order 3 gives lanes equal shares of files, and ends a vote with the last rank's data.
+pub(crate) const ORDER: u64 = 3;
 const FORMAT_FIELD: &str = "batchline_checkpoint";
 const SKIP_ERRORS: &str = "skip_errors()";
 
@@ -60,8 +60,17 @@ pub(crate) struct Content {
     pub uneven: bool,
     /// Whether a change of world has changed the length, so that what remains is not known.
     pub resized: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distributed: Option<Distributed>,
     /// One rank's, or all after a merge.
     pub parts: Vec<Part>,
+}
+
+/// The lanes and the global batch of a run's `distribute`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Distributed {
+    pub lanes: usize,
+    pub batch: usize,
 }
 
 /// Words about some of the stages, in order, by their scope.
@@ -90,6 +99,9 @@ pub(crate) struct Part {
     #[serde(deserialize_with = "rising")]
     pub steps: u64,
     pub finished: bool,
+    /// Whether its data has ended and its last steps were fillers, which its position does not count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_filling: bool,
 }
 
 impl Checkpoint {
@@ -102,6 +114,11 @@ impl Checkpoint {
     /// After a merge, it is the most of any rank that had not ended.
     pub fn delivered(&self) -> u64 {
         self.0.lead().delivered
+    }
+
+    /// The good items among those, which are the trainer's steps.
+    pub fn steps(&self) -> u64 {
+        self.0.lead().steps
     }
 
     /// Whether the consumer had seen the end of the stream.

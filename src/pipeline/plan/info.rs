@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::length::Length;
 use super::origins::OriginAccess;
 use crate::error::Result;
 use crate::stats::left_out::LeftOut;
@@ -51,6 +52,16 @@ pub(crate) struct Draws {
 #[derive(Clone, Default)]
 pub(crate) struct Ranks {
     pub split: Option<Split>,
+    /// It is there for `distribute`, whose split the pass `steps` fills in.
+    pub distribution: Option<Arc<Distribution>>,
+    /// Whether the user has let its split's shares differ, though their steps do not.
+    pub allows_uneven: bool,
+    /// Whether the number of its outputs depends on what its inputs are.
+    pub changes_count: bool,
+    /// Whether a closure decides that number, and often only takes batches apart or reorders them.
+    pub reshapes: bool,
+    /// Whether it goes through its input again and again, with no end.
+    pub repeats: bool,
     pub pace: Pace,
     pub sizes: Sizes,
     /// Whether each lane opens its inputs whole, and takes a part of its outputs.
@@ -167,6 +178,17 @@ pub(crate) enum Fillers {
     /// It keeps track of whole items, and not of their samples.
     KeepsItems,
     Loses,
+}
+
+/// What the user and the stages upstream say of a `distribute`.
+pub(crate) struct Distribution {
+    pub batch: usize,
+    pub lanes: Option<usize>,
+    pub is_uneven: bool,
+    /// Whether its input is so cheap that every rank can make all of it.
+    pub is_of_indices: bool,
+    /// The length of the longest of so many lanes.
+    pub longest: Box<dyn Fn(usize) -> Length + Send + Sync>,
 }
 
 /// How a stage divides its input among the ranks.

@@ -42,10 +42,12 @@ pub(crate) struct Share {
     pub replica: Replica,
     /// How many lanes the stage is inside.
     pub lanes: usize,
+    /// The lanes that the run gives `distribute`.
+    pub distributed: usize,
 }
 
 impl Share {
-    pub const WHOLE: Self = Self { replica: Replica::ALONE, lanes: 1 };
+    pub const WHOLE: Self = Self { replica: Replica::ALONE, lanes: 1, distributed: 1 };
 
     /// Each lane's part of a source's length, which is only known if all have the same.
     pub fn of(self, length: Length) -> Length {

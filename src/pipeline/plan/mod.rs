@@ -6,7 +6,8 @@ mod origins;
 pub(crate) mod passes;
 
 pub(crate) use info::{
-    End, Fillers, Order, Pace, Pin, Runs, Saved, SizeOf, Sizes, Split, StageInfo, listed,
+    Distribution, End, Fillers, Order, Pace, Pin, Runs, Saved, SizeOf, Sizes, Split, StageInfo,
+    listed,
 };
 pub(crate) use length::{Length, LengthOf, Share};
 pub(crate) use origins::{EarlyOrigins, OriginAccess};

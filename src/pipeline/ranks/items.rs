@@ -30,7 +30,7 @@ impl<T: Send + 'static> Pipeline<T> {
             }
         };
         let last = self.plan.last_batch.as_ref().zip(replica);
-        let last = last.and_then(|(last, replica)| last(Share { replica, lanes: 1 }).known());
+        let last = last.and_then(|(last, replica)| last(Share { replica, ..Share::WHOLE }).known());
         let missing = last.map_or(0, |last| size.saturating_sub(last as usize));
         let count = |len: u64| (len as usize).saturating_mul(size).saturating_sub(missing);
         let can_regroup = self.stages().last().is_some_and(|last| last.is("batch"));

@@ -1,6 +1,15 @@
 //! Which part of a source's data belongs to a lane.
 
-/// One of `count` openings of the stages before `lanes`.
+use crate::error::{Result, positive, require};
+
+pub(crate) const MOST_LANES: usize = 1 << 16;
+
+pub(crate) fn check_lanes(count: usize) -> Result<()> {
+    positive("the number of lanes", count)?;
+    require!(count <= MOST_LANES, "there are {count} lanes, but the most is {MOST_LANES}")
+}
+
+/// One of `count` openings of the stages before a split.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Lane {
     pub index: usize,

@@ -5,9 +5,12 @@ pub(crate) mod items;
 mod lane;
 mod launcher;
 mod replica;
+pub(crate) mod tally;
+mod threads;
 
-pub(crate) use lane::{Lane, gcd};
+pub(crate) use lane::{Lane, MOST_LANES, check_lanes, gcd};
 pub use replica::Replica;
+pub use threads::ThreadVote;
 
 /// What [`shard`](crate::Pipeline::shard) and [`deal`](crate::Pipeline::deal) do with the items
 /// that are left when there are fewer than ranks.

@@ -45,7 +45,7 @@ impl Replica {
     /// The rank that the launcher gave this process, or the only one if there is no launcher.
     ///
     /// It reads torchrun's `RANK` and `WORLD_SIZE`, or else the variables of another launcher, such as MPI or
-    /// Slurm's `srun`. The manual's page `docs/ranks.md` lists them all.
+    /// Slurm's `srun`. The manual's page `docs/launchers.md` lists them all.
     ///
     /// Under Slurm, a program that is typed into the shell of `srun --pty`, or that a batch script
     /// starts without `srun`, is the only rank, whatever variables it has inherited.

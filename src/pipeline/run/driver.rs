@@ -10,6 +10,7 @@ use tokio::task::JoinHandle;
 use super::handle::{StageHandle, Start};
 use super::list::list;
 use super::mark::Marked;
+use super::opener::Opener;
 use super::shared::Run;
 use crate::data::pool::BufferPool;
 use crate::error::{Error, Result};
@@ -25,9 +26,11 @@ use crate::system::cores::usable_cores;
 
 /// The running tasks of a pipeline, as the consumer sees them.
 pub(crate) struct Driver<T> {
-    /// The lock is never taken. It makes a `Pipeline` `Sync`.
+    /// The locks are never taken. They make a `Pipeline` `Sync`.
     state: Mutex<State<T>>,
+    fillers: Mutex<Option<BoxFlow<Marked<T>>>>,
     run: Arc<Run>,
+    handle: Handle,
     runtime: Option<Runtime>,
     _buffers: Arc<BufferPool>,
 }
@@ -58,7 +61,27 @@ impl<T: Send + 'static> Driver<T> {
             Ok(read_ahead(opener.open(start)?, &handle, 1))
         });
         let state = Mutex::new(State::Opening(opening));
-        Ok(Self { state, run, runtime, _buffers: BufferPool::hold() })
+        Ok(Self {
+            state,
+            fillers: Mutex::default(),
+            run,
+            handle,
+            runtime,
+            _buffers: BufferPool::hold(),
+        })
+    }
+
+    /// Opens the stages a second time, beside those whose data has ended.
+    pub fn open_fillers(&mut self, opener: &Opener<T>, start: Start) -> Result<()> {
+        let (_inside, last) = (self.handle.enter(), start.handle.clone());
+        self.fillers = Some(read_ahead(opener.open(start)?, &last, 1)).into();
+        Ok(())
+    }
+
+    pub fn poll_filler(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
+        self.run.check_process()?;
+        let fillers = self.fillers.get_mut().unwrap_or_else(PoisonError::into_inner);
+        fillers.as_mut().map_or(Poll::Ready(None), |fillers| fillers.poll_item(cx))
     }
 
     #[inline]
@@ -115,7 +138,11 @@ impl<T> Drop for Driver<T> {
         if !self.run.process.is_current() {
             // Stopping the parent's tasks would take their locks.
             let state = std::mem::replace(&mut self.state, State::Dropped.into());
-            return std::mem::forget((state, self.runtime.take()));
+            return std::mem::forget((
+                state,
+                std::mem::take(&mut self.fillers),
+                self.runtime.take(),
+            ));
         }
         // Workers see this at once, whereas an aborted task lives until its runtime next runs.
         self.run.close();

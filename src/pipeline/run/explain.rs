@@ -6,7 +6,7 @@ use super::shared::{Node, Run};
 use crate::error::{Error, Printable};
 use crate::pipeline::checkpoint::Sharing;
 use crate::pipeline::plan::passes::sharing::{sharing, splits};
-use crate::pipeline::plan::{End, Runs};
+use crate::pipeline::plan::{End, Runs, StageInfo};
 use crate::stream::concurrency::{Concurrency, PrefetchDepth};
 
 impl Run {
@@ -36,6 +36,11 @@ impl Run {
     fn work(&self, at: usize) -> String {
         let Node { stage, is_shuffled, .. } = &self.nodes[at];
         let mut notes = vec![match &stage.execution.runs {
+            _ if let Some((steps, lanes)) =
+                stage.ranks.distribution.as_ref().zip(stage.lanes()) =>
+            {
+                format!("makes steps of {} samples; lanes: {lanes}", steps.batch)
+            }
             _ if stage.lanes().is_some() => "runs each lane on a task".into(),
             Runs::Inline | Runs::OwnSource => "runs on the task that polls it".into(),
             Runs::Reader { shuffles: Some(true) } => "shuffles its files".into(),
@@ -79,9 +84,11 @@ impl Run {
         {
             return format!("there are none, because of \"{name}\": {why}");
         }
-        let shared = splits(&stages).filter_map(|split| split.lanes.or(split.batch));
-        let shared =
-            Vec::from_iter(shared.map(|count| format!(" that divides {count}"))).join(" and");
+        let limit = |stage: &StageInfo| match &stage.ranks.distribution {
+            Some(steps) => Some(format!(" up to {}", steps.batch)),
+            None => Some(format!(" that divides {}", stage.lanes().or(stage.ranks.split?.batch)?)),
+        };
+        let shared = Vec::from_iter(stages.iter().filter_map(limit)).join(" and");
         match sharing(&stages) {
             _ if is_replicated => "they resume on any rank, since each has all the data".into(),
             _ if splits(&stages).next().is_none() => {

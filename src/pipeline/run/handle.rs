@@ -7,6 +7,7 @@ use super::shared::{Node, Run};
 use super::watch::{Noted, Subject};
 use crate::error::{BoxError, Error, ErrorKind, Origin, Result, Trace, catch_panic};
 use crate::pipeline::checkpoint::Position;
+use crate::pipeline::plan::Pace;
 use crate::pipeline::plan::passes::fillers::lost;
 use crate::pipeline::ranks::Lane;
 use crate::random::rng::Key;
@@ -85,6 +86,12 @@ impl StageHandle {
         Origin { source, file, counted_from, unit, trace: *trace, samples: Vec::new() }
     }
 
+    /// An item's origin, with those of its samples if they were kept.
+    pub fn origin_with_samples<T>(&self, item: &Marked<T>) -> Origin {
+        let samples = item.members().unwrap_or_default().iter().map(|sample| self.origin(sample));
+        Origin { samples: samples.collect(), ..self.origin(&item.trace) }
+    }
+
     /// Puts this stage and a record on an error, and counts it if it is a new bad record.
     #[cold]
     pub fn locate(&self, error: Error, trace: &Trace) -> Error {
@@ -121,10 +128,20 @@ impl StageHandle {
     /// Sorts the result of user code: the outer error ends the stream, the inner is a bad record.
     #[inline]
     pub fn classify<U>(&self, trace: &Trace, result: Result<U, BoxError>) -> Result<Result<U>> {
-        match result.map_err(|error| self.locate(Error::adopt(ErrorKind::BadRecord, error), trace))
-        {
+        match result.map_err(|error| self.locate(self.adopt(error), trace)) {
             Err(error) if error.is_fatal() => Err(error),
             value => Ok(value),
+        }
+    }
+
+    /// What user code has failed with. Leaving out a whole step would put this rank ahead of the others.
+    #[cold]
+    fn adopt(&self, cause: BoxError) -> Error {
+        let (error, node) = (Error::adopt(ErrorKind::BadRecord, cause), self.node());
+        match node.takes_steps && node.stage.ranks.pace == Pace::MayFail && !error.is_fatal() {
+            true => Error::fatal(error)
+                .context("a whole step has failed, which cannot be skipped as a sample can"),
+            false => error,
         }
     }
 
@@ -151,6 +168,20 @@ pub(crate) struct Start {
     pub epoch: u64,
     pub lane: Lane,
     pub position: Position,
+    pub opening: Opening,
+}
+
+/// What the stages from the split on are opened for. Those before it are always opened for their data.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Opening {
+    Data,
+    /// For a rank whose data has ended after so many `steps`. The next has this `number`, if that is known.
+    Fillers {
+        steps: u64,
+        number: Option<u64>,
+    },
+    /// For a sample to fill an empty step with.
+    StandIn,
 }
 
 impl Start {

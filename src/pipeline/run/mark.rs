@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::error::{Result, Trace};
 use crate::pipeline::checkpoint::{Position, State};
+use crate::pipeline::step::StepCount;
 use crate::stream::bytes::Weight;
 
 /// What flows between the stages of a pipeline.
@@ -23,13 +24,15 @@ pub(crate) struct Extra {
     pub weight: Option<Weight>,
     /// The stage whose closure gave this very item its weight.
     pub weighed_by: Option<usize>,
+    /// It is there for a step of `distribute`, and for what that is mapped to.
+    pub count: Option<StepCount>,
 }
 
 impl Extra {
     #[inline]
     pub fn of(members: Option<Vec<Trace>>, weight: Option<Weight>) -> Option<Box<Self>> {
         (members.is_some() || weight.is_some())
-            .then(|| Box::new(Self { members, weight, weighed_by: None }))
+            .then(|| Box::new(Self { members, weight, ..Self::default() }))
     }
 }
 

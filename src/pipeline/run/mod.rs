@@ -15,7 +15,7 @@ mod watch;
 mod weights;
 
 pub(crate) use driver::{Driver, read_ahead};
-pub(crate) use handle::{StageHandle, Start, take_state};
+pub(crate) use handle::{Opening, StageHandle, Start, take_state};
 pub(crate) use input_marks::InputMarks;
 pub(crate) use list::List;
 pub(crate) use mark::{Anchor, Extra, Layer, Mark, Marked, known_good};

@@ -2,14 +2,16 @@
 
 use std::any::Any;
 use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::watch::Watch;
-use crate::error::{Error, Result, require};
+use crate::error::{Error, Origin, Result, require};
 use crate::pipeline::checkpoint::{ORDER, Scoped};
 use crate::pipeline::plan::passes::downstream::{Downstream, downstream};
 use crate::pipeline::plan::passes::draws::{duplicates, ordinals};
+use crate::pipeline::plan::passes::ends::{takes_steps, unequal_steps};
 use crate::pipeline::plan::passes::fillers::{Shown, lost, shown_in_inputs};
+use crate::pipeline::plan::passes::sharing::can_fill;
 use crate::pipeline::plan::passes::shuffle_files::shuffled;
 use crate::pipeline::plan::{Runs, StageInfo};
 use crate::pipeline::ranks::Replica;
@@ -39,8 +41,21 @@ pub(crate) struct Run {
     pub most_lanes: usize,
     pub(crate) byte_budget: Option<Arc<ByteBudget>>,
     pub(crate) watch: Option<Watch>,
+    /// Whether a rank whose data has ended can go on with fillers.
+    pub can_fill: bool,
+    /// The stage that could give the ranks different numbers of steps.
+    unequal_steps: Option<usize>,
+    pub search: Option<Search>,
 }
 
+/// A run that gives nothing, and only finds the origins of the samples in one step of `distribute`.
+pub(crate) struct Search {
+    pub step: u64,
+    /// With the number of the step that they are of, which is later if the run began there.
+    pub found: OnceLock<(u64, Vec<Origin>)>,
+}
+
+#[derive(Clone)]
 pub(crate) struct Node {
     pub stage: StageInfo,
     pub counters: Arc<Counters>,
@@ -59,7 +74,11 @@ pub(crate) struct Node {
     /// Whether a shuffle follows, with nothing in between that needs the order.
     pub is_shuffled: bool,
     pub downstream: Downstream,
-    pub listing: OnceLock<Listing>,
+    /// Whether each of its inputs is a step of `distribute`.
+    pub takes_steps: bool,
+    pub listing: Arc<OnceLock<Listing>>,
+    /// The sample with which it fills empty steps, for its later openings.
+    pub stand_in: Arc<Mutex<Option<Box<dyn Any + Send>>>>,
 }
 
 /// What a source learns about its data before the first item.
@@ -74,13 +93,24 @@ pub(crate) struct Listing {
 
 impl Run {
     pub(crate) fn new(stages: &[StageInfo], settings: &Settings, replica: Replica) -> Arc<Self> {
+        let mut stages = settings.resolved(stages);
+        if settings.search.is_some() {
+            let splits = stages.to_mut().iter_mut().filter(|it| it.ranks.distribution.is_some());
+            splits.for_each(|split| split.execution.wants_members = true);
+        }
+        let stages = &*stages;
         let (downstream, shuffled) = (downstream(stages), shuffled(stages));
+        let (takes_steps, unequal_steps) = (takes_steps(stages), unequal_steps(stages));
         let sources: Vec<usize> =
             (0..stages.len()).filter(|&at| stages[at].inputs.is_empty()).collect();
         let ordinals = ordinals(stages);
         let duplicates = duplicates(stages, &ordinals);
-        // Order 1 gave duplicates the same draws, and a run keeps the draws that it began with.
-        let is_affected = |at: usize| duplicates[at] > 0 && !stages[at].draws.purpose.is_empty();
+        // A run keeps the order that it began with, if a later one would treat any of its stages otherwise.
+        let is_affected = |at: usize| {
+            let has_lanes = stages[at].ranks.split.is_some_and(|split| split.lanes.is_some());
+            let draws_alike = duplicates[at] > 0 && !stages[at].draws.purpose.is_empty();
+            draws_alike || has_lanes || unequal_steps == Some(at)
+        };
         let saved = settings.resume.as_ref().filter(|_| (0..stages.len()).any(is_affected));
         let order = saved.map_or(ORDER, |saved| saved.0.order);
         let (fillers, has_fillers) = (shown_in_inputs(stages), replica.world_size() > 1);
@@ -114,7 +144,9 @@ impl Run {
                     && downstream[at].shows_origins,
                 is_shuffled: shuffled[at],
                 downstream: downstream[at],
-                listing: OnceLock::new(),
+                takes_steps: takes_steps[at],
+                listing: Arc::default(),
+                stand_in: Arc::default(),
             }
         });
         let budget = settings.cpu_budget.unwrap_or_else(cores);
@@ -136,6 +168,29 @@ impl Run {
             most_lanes: downstream.iter().map(|after| after.lanes).fold(1, usize::max),
             byte_budget: settings.byte_budget.map(ByteBudget::new),
             watch: settings.stall_limit.map(Watch::new),
+            can_fill: can_fill(stages),
+            unequal_steps: unequal_steps.filter(|_| order >= 3),
+            search: settings.search.map(|step| Search { step, found: OnceLock::new() }),
+        })
+    }
+
+    /// The same run with counters of its own, for reading that is not to show in the statistics.
+    pub fn uncounted(&self) -> Arc<Self> {
+        let uncounted = |node: &Node| {
+            let sources = node.counters.sources.iter().map(|_| SourceCounters::default()).collect();
+            let counters = Arc::new(Counters { sources, ..Counters::default() });
+            Node { counters, queue: Arc::default(), ..node.clone() }
+        };
+        Arc::new(Self {
+            nodes: self.nodes.iter().map(uncounted).collect(),
+            sources: self.sources.clone(),
+            cpu: self.cpu.clone(),
+            io: self.io.clone(),
+            task_threads: self.task_threads.clone(),
+            byte_budget: self.byte_budget.clone(),
+            watch: None,
+            search: None,
+            ..*self
         })
     }
 
@@ -157,9 +212,19 @@ impl Run {
     /// Refuses a world that the stages cannot be shared among.
     pub fn check_ranks(&self) -> Result<()> {
         let world = self.replica.world_size();
-        self.check(|stage| stage.ranks.split?.check(world).err())?;
+        let split =
+            |stage: &StageInfo| stage.ranks.split.filter(|_| stage.ranks.distribution.is_none());
+        self.check(|stage| split(stage)?.check(world).err())?;
         if world == 1 {
             return Ok(());
+        }
+        if let Some(at) = self.unequal_steps {
+            return Err(Error::setup(
+                "this stage comes after the split and can give each rank another number of steps, which would hang a \
+                 collective: move it before the split. If your loop has no collective, split with `Tail::Uneven` or \
+                 `GlobalBatch::uneven`",
+            )
+            .in_stage(&self.nodes[at].stage.name));
         }
         let hides = |node: &&Node| node.stage.ranks.hides_fillers && !node.downstream.shows_origins;
         if let Some(split) = self.nodes.iter().find(hides) {
@@ -178,8 +243,8 @@ impl Run {
         let is_whole = |node: &&Node| !node.downstream.is_split && node.stage.ranks.split.is_none();
         match self.sources.iter().map(|&node| &self.nodes[node]).find(is_whole) {
             Some(whole) => Err(Error::setup(format!(
-                "each of the {world} ranks would get all of this data: split it with `shard`, `deal` or \
-                 `lanes`, or call `replicated()` if that is meant"
+                "each of the {world} ranks would get all of this data: split it with `distribute`, `shard`, \
+                 `deal` or `lanes`, or call `replicated()` if that is meant"
             ))
             .in_stage(&whole.stage.name)),
 None => Ok(()),

@@ -9,6 +9,7 @@ use crate::format::cut::Cut;
 use crate::format::table::group::{Group, tail};
 use crate::format::table::ipc::{self, Footer, StreamCutter};
 use crate::reader::decode::{Block, Restart};
+use crate::reader::portion::{Extent, Portion};
 use crate::reader::shard::{Blocks, Shard};
 use crate::reader::split::Split;
 
@@ -21,17 +22,32 @@ struct Found {
     cut: Cut<Group>,
     place: usize,
     count: usize,
+    extent: Extent,
+}
+
+impl Found {
+    fn of_unknown(restart: Restart, cut: Cut<Group>) -> Self {
+        let extent = Extent { units: cut.number..cut.number, total: 0 };
+        Self { restart, cut, place: 0, count: 0, extent }
+    }
 }
 
 impl Shard {
     /// A block of the group, unless none of its rows is wanted.
-    ///
-    /// Lanes take whole groups if there are enough, and otherwise a part of each.
-    fn share(&self, Found { restart, mut cut, place, count }: Found) -> Option<Block<Group>> {
-        let (first, stride) = (self.split.first as usize, self.split.stride as usize);
+    fn share(
+        &self,
+        Found { restart, mut cut, place, count, extent }: Found,
+    ) -> Option<Block<Group>> {
+        let portion = self.split.portion;
+        let (first, stride) = (portion.part as usize, portion.parts as usize);
         let is_wanted = match &mut cut.value {
             Err(failure) if failure.is_fatal() => true,
             _ if cut.number <= self.after => false,
+            Ok(group) if let Some(own) = portion.rows(group.rows, &extent) => {
+                group.own = own;
+                !group.own.is_empty()
+            }
+            // In orders 1 and 2, lanes take whole groups if there are enough, and otherwise a part of each.
             Ok(group) if count < stride => {
                 group.own = group.rows * first / stride..group.rows * (first + 1) / stride;
                 !group.own.is_empty()
@@ -47,7 +63,7 @@ impl Shard {
         let blocks = all.filter_map(move |found| {
             let found = found.unwrap_or_else(|error| {
                 let cut = Cut::new(rows + 1, 0, Err(error));
-                Found { restart: Restart::default(), cut, place: 0, count: 0 }
+                Found::of_unknown(Restart::default(), cut)
             });
             rows = found.cut.number;
             std::future::ready(self.share(found).map(Ok))
@@ -78,10 +94,12 @@ pub(super) fn of_parquet(shard: Shard) -> Blocks<Group> {
             key.rng(Digest::default().bytes(name.as_bytes()).word(size).finish()).shuffle(&mut all);
         }
         let (count, mut number) = (all.len(), 0);
+        let total = all.iter().map(|((rows, _), _)| *rows as u64).sum();
         for (place, ((rows, group), start)) in all.into_iter().enumerate() {
             number += rows as u64;
             let cut = Cut { origin: start as u64 + 1, ..Cut::new(number, 0, group) };
-            yield Found { restart: Restart::default(), cut, place, count };
+            let extent = Extent { units: number - rows as u64..number, total };
+            yield Found { restart: Restart::default(), cut, place, count, extent };
         }
     })
 }
@@ -98,11 +116,11 @@ pub(super) fn of_arrow(shard: Shard) -> Blocks<Group> {
 /// Each lane reads it all, and takes a part of each batch.
 fn of_arrow_stream(shard: Shard) -> Blocks<Group> {
     let whole =
-        Shard { split: Split { first: 0, stride: 1, ..shard.split.clone() }, ..shard.clone() };
+        Shard { split: Split { portion: Portion::WHOLE, ..shard.split.clone() }, ..shard.clone() };
     Box::pin(try_stream! {
         for await block in whole.cut(|file, options| StreamCutter::new(request(file, options))) {
             let Block { restart, records } = block?;
-            for block in records.into_iter().filter_map(|cut| shard.share(Found { restart, cut, place: 0, count: 0 })) {
+            for block in records.into_iter().filter_map(|cut| shard.share(Found::of_unknown(restart, cut))) {
                 yield block;
             }
         }
@@ -126,7 +144,8 @@ fn of_arrow_file(shard: Shard) -> Blocks<Group> {
             let number = restart.lines + rows as u64;
             if rows > 0 {
                 let cut = Cut { origin: restart.lines + 1, ..Cut::new(number, 0, group) };
-                yield Found { restart, cut, place: restart.seek as usize, count };
+                let extent = Extent { units: restart.seek..restart.seek + 1, total: count as u64 };
+                yield Found { restart, cut, place: restart.seek as usize, count, extent };
             }
             restart = Restart { seek: restart.seek + 1, lines: number, ..restart };
         }

@@ -9,6 +9,7 @@ use crate::data::buffer::Buffer;
 use crate::data::pool::BufferPool;
 use crate::data::{ElementType, Tensor};
 use crate::error::{Error, Result, require};
+use crate::pipeline::{Rows, Step};
 
 /// Stacks images of one size into batches of `f32`, [`f16`](crate::data::f16),
 /// [`bf16`](crate::data::bf16) or `u8`.
@@ -57,7 +58,8 @@ impl<E: Pixel> Stack<E> {
     ///
     /// If the images differ in size, or are normalized for a batch of `u8`. Both are mistakes in
     /// the program, which cannot be skipped.
-    pub fn images(&self, images: &[Image]) -> Result<ImageBatch<E>> {
+    pub fn images(&self, images: &(impl Rows<Row = Image> + ?Sized)) -> Result<ImageBatch<E>> {
+        let (images, real) = images.rows_and_real();
         let size = images.first().map_or([0; 2], |image| image.size);
         if let Some(other) = images.iter().find(|image| image.size != size) {
             let ([height, width], [other_height, other_width]) = (size, other.size);
@@ -72,13 +74,17 @@ impl<E: Pixel> Stack<E> {
         for (image, out) in images.iter().zip(values.chunks_exact_mut(each.max(1))) {
             E::write(image, self.channels_last, out, &mut floats);
         }
-        Ok(ImageBatch { values, len: images.len(), size, channels_last: self.channels_last })
+        Ok(ImageBatch { values, len: images.len(), real, size, channels_last: self.channels_last })
     }
 
-    /// [`images`](Self::images) for samples that each come with a label.
-    pub fn labelled<L>(&self, samples: Vec<(Image, L)>) -> Result<(ImageBatch<E>, Vec<L>)> {
-        let (images, labels): (Vec<_>, _) = samples.into_iter().unzip();
-        Ok((self.images(&images)?, labels))
+    /// [`images`](Self::images) for a `Vec` or a [`Step`] of samples that each come with a label.
+    pub fn labelled<L>(
+        &self,
+        samples: impl Into<Step<(Image, L)>>,
+    ) -> Result<(ImageBatch<E>, Vec<L>)> {
+        let Step { rows, count } = samples.into();
+        let (images, labels): (Vec<_>, _) = rows.into_iter().unzip();
+        Ok((self.images(&Step { rows: images, count })?, labels))
     }
 
     pub(super) fn check(is_normalized: bool) -> Result<()> {
@@ -101,6 +107,7 @@ pub struct ImageBatch<E = f32> {
     #[debug(skip)]
     values: Buffer<E>,
     len: usize,
+    pub(super) real: usize,
     pub(super) size: [usize; 2],
     pub(super) channels_last: bool,
 }
@@ -110,6 +117,16 @@ impl<E> ImageBatch<E> {
     pub fn shape(&self) -> [usize; 4] {
         let [first, second, third] = sample_shape(self.size, self.channels_last);
         [self.len, first, second, third]
+    }
+
+    /// How many of the images are real. Those after them are the fillers of a [`Step`].
+    pub fn real(&self) -> usize {
+        self.real
+    }
+
+    /// Each image's weight in a loss: 1 if it is real, and 0 for a filler.
+    pub fn weights(&self) -> Vec<f32> {
+        (0..self.len).map(|image| f32::from(image < self.real)).collect()
     }
 
     /// The numbers, in row-major order.

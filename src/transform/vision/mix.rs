@@ -47,7 +47,8 @@ impl MixUp {
         Self(Mixing { alpha, classes })
     }
 
-    /// Mixes the images in place, and returns the targets: `[images, classes]` of `f32`.
+    /// Mixes the images in place, and returns the targets: `[images, classes]` of `f32`. Fillers are
+    /// not mixed in, and their targets are all zeros.
     ///
     /// # Errors
     ///
@@ -69,7 +70,7 @@ impl MixUp {
                 },
             );
         });
-        self.0.targets(labels, kept)
+        self.0.targets(labels, images.real, kept)
     }
 }
 
@@ -102,13 +103,14 @@ impl CutMix {
             }
         });
         let pasted = (rows.len() * columns.len()) as f64 / (height * width).max(1) as f64;
-        self.0.targets(labels, (1.0 - pasted) as f32)
+        self.0.targets(labels, images.real, (1.0 - pasted) as f32)
     }
 }
 
-/// Calls `mix` with each image and the one before it, as that was at the start.
+/// Calls `mix` with each real image and the one before it, as that was at the start.
 fn with_previous<E: Pixel>(images: &mut ImageBatch<E>, mix: impl Fn(&mut [E], &[E])) {
-    let (len, mut rest) = (3 * images.size[0] * images.size[1], images.values_mut());
+    let (len, real) = (3 * images.size[0] * images.size[1], images.real);
+    let mut rest = &mut images.values_mut()[..real * len];
     let last = rest[rest.len().saturating_sub(len)..].to_vec();
     while !rest.is_empty() {
         let (before, image) = rest.split_at_mut(rest.len() - len);
@@ -136,13 +138,14 @@ impl Mixing {
         Ok(1.0 / (1.0 + exp(other - own)))
     }
 
-    fn targets(&self, labels: &[usize], kept: f32) -> Result<Tensor> {
+    /// Those of fillers are all zeros.
+    fn targets(&self, labels: &[usize], real: usize, kept: f32) -> Result<Tensor> {
         let len = labels.len().saturating_mul(self.classes);
         let mut targets = Buffer::<f32>::with_room(len)?;
         targets.resize(len, 0.0);
-        for (at, row) in targets.chunks_exact_mut(self.classes).enumerate() {
+        for (at, row) in targets.chunks_exact_mut(self.classes).take(real).enumerate() {
             row[labels[at]] += kept;
-            row[labels[at.checked_sub(1).unwrap_or(labels.len() - 1)]] += 1.0 - kept;
+            row[labels[at.checked_sub(1).unwrap_or(real - 1)]] += 1.0 - kept;
         }
         Ok(Tensor::from_buffer(vec![labels.len(), self.classes], targets))
     }

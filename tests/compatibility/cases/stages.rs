@@ -240,6 +240,14 @@ fn ranks(cases: &mut Cases) {
     cases.split("deal, dropping", Ranks::InTurn, random(13).deal(Tail::Drop));
     cases.split("deal, padding", Ranks::InTurn, random(13).deal(Tail::Pad));
     cases.split("deal, unevenly", Ranks::InTurn, random(13).deal(Tail::Uneven));
+    let steps = random(40).map(|id| id as u32).shuffle(3).distribute(GlobalBatch::new(6).lanes(3));
+    cases.split(
+        "distribute",
+        Ranks::Sharing,
+        steps.map(|step| (step.number(), step.into_samples())),
+    );
+    let steps = random(40).distribute(6).par_map_each_seeded(Auto, |id, rng| (id, rng.below(99)));
+    cases.split("distribute, of indices", Ranks::Sharing, steps.map(Step::into_rows));
     cases.split("lanes", Ranks::InTurn, random(15).shuffle(3).lanes(Lanes::uneven(4)));
     cases.split(
         "lanes, of a source",

@@ -3,7 +3,9 @@
 
 pub(crate) mod downstream;
 pub(crate) mod draws;
+pub(crate) mod ends;
 pub(crate) mod fillers;
 pub(crate) mod sharing;
 pub(crate) mod shuffle_files;
+pub(crate) mod steps;
 pub(crate) mod tags;

@@ -22,8 +22,9 @@ pub(crate) fn is_uneven(stages: &[StageInfo]) -> bool {
     splits(stages).any(|split| split.end != End::Together)
 }
 
-pub(crate) fn needs_vote(stages: &[StageInfo]) -> bool {
-    splits(stages).any(|split| split.end == End::Vote)
+/// Whether a rank whose data has ended can go on with fillers.
+pub(crate) fn can_fill(stages: &[StageInfo]) -> bool {
+    splits(stages).next().is_some() && splits(stages).all(|split| split.end == End::Vote)
 }
 
 pub(crate) fn sharing(stages: &[StageInfo]) -> Sharing {
@@ -31,7 +32,12 @@ pub(crate) fn sharing(stages: &[StageInfo]) -> Sharing {
         return Sharing::Apart;
     }
     let (uneven, mut may_fail, mut adds_errors) = (is_uneven(stages), false, false);
-    let mut differs = uneven || splits(stages).any(|split| split.lanes.is_some());
+    let mut differs = uneven
+        || stages.iter().any(|stage| {
+            // Every rank reads the only lane of a `distribute`.
+            let lanes = stage.ranks.split.and_then(|split| split.lanes);
+            lanes.is_some_and(|lanes| lanes > 1 || stage.ranks.distribution.is_none())
+        });
     for (stage, _) in stages.iter().zip(after_split(stages)).filter(|(_, after)| *after) {
         match stage.ranks.pace {
             Pace::Own => return Sharing::Own(stage.name.to_string()),

@@ -1,0 +1,73 @@
+//! `distribute`: steps of one global batch, whatever the number of ranks.
+
+mod batch;
+mod fillers;
+pub(super) mod samples;
+mod steps;
+
+use std::any::TypeId;
+use std::convert::identity;
+use std::sync::Arc;
+
+pub use self::batch::GlobalBatch;
+use self::steps::Steps;
+use crate::error::{positive, require};
+use crate::pipeline::plan::{
+    Distribution, End, Length, Order, Runs, Share, Sizes, Split, StageInfo,
+};
+use crate::pipeline::ranks::check_lanes;
+use crate::pipeline::{Pipeline, Step};
+
+/// Fillers make a step as large as its slots, however little data there is.
+const LARGEST: usize = 1 << 24;
+
+pub(super) fn distribute<T: Clone + Send + 'static>(
+    input: Pipeline<T>,
+    batch: GlobalBatch,
+) -> Pipeline<Step<T>> {
+    let GlobalBatch { size, lanes, is_uneven, .. } = batch;
+    let computes = |stage: &StageInfo| {
+        let runs = &stage.execution.runs;
+        matches!(
+            runs,
+            Runs::Reader { .. } | Runs::OwnSource | Runs::OnWorkers(_) | Runs::OnTasks(_)
+        )
+    };
+    let is_of_indices =
+        TypeId::of::<T>() == TypeId::of::<usize>() && !input.stages().iter().any(computes);
+    let longest = Box::new(longest_lane(&input));
+    let distribution =
+        Arc::new(Distribution { batch: size, lanes, is_uneven, is_of_indices, longest });
+    let split = Split { lanes: Some(1), batch: None, end: End::Together };
+    let stage = StageInfo::tagged("distribute", "")
+        .splitting(split, input.stages())
+        .with(|it| {
+            (it.ranks.distribution, it.ranks.sizes) = (Some(distribution.clone()), Sizes::Unknown)
+        })
+        .checked(positive("the global batch", size))
+        .checked(require!(size <= LARGEST, "the global batch is {size}, but the most is {LARGEST}"))
+        .checked(check_lanes(lanes.unwrap_or(1)));
+    let (batch, chosen) = (batch.clone(), Arc::new(batch));
+    let steps =
+        input.wrap(stage, identity, move |start, input| Steps::open(start, input, chosen.clone()));
+    steps.with_length(move |Share { replica, distributed: lanes, .. }| {
+        let is_alike = !is_uneven || replica.world_size() == 1;
+        let each = Some((size / lanes) as u64).filter(|&each| each > 0 && is_alike);
+        (distribution.longest)(lanes).map(|longest| Some(batch.kept_of(longest.div_ceil(each?))))
+    })
+}
+
+/// The length of the longest of some number of lanes.
+fn longest_lane<T: Send + 'static>(input: &Pipeline<T>) -> impl Fn(usize) -> Length + use<T> {
+    // A sampler's lanes differ by at most one draw, also over many epochs.
+    let keeps_lanes_even = |stage: &StageInfo| {
+        let is_own_source = matches!(stage.execution.runs, Runs::OwnSource);
+        stage.inputs.len() <= 1 && stage.draws.order != Order::Needs && !is_own_source
+    };
+    let (length, is_even) =
+        (input.plan.length.clone(), input.stages().iter().all(keeps_lanes_even));
+    move |lanes| match is_even {
+        true => length(Share::WHOLE).map(|all| Some(all.div_ceil(lanes as u64))),
+        false => length(Share { lanes, ..Share::WHOLE }),
+    }
+}

@@ -1,0 +1,297 @@
+//! One rank's slots of each step, from the lanes that they lie in.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use super::batch::GlobalBatch;
+use super::fillers::Filler;
+use crate::combinators::again::Again;
+use crate::error::{Error, Origin, Result};
+use crate::pipeline::Step;
+use crate::pipeline::build::Members;
+use crate::pipeline::checkpoint::{LaneState, Position, State, StepsState};
+use crate::pipeline::plan::{End, Length};
+use crate::pipeline::ranks::Lane;
+use crate::pipeline::run::{
+    Anchor, Mark, Marked, Opener, Opening, StageHandle, Start, read_ahead, take_state,
+};
+use crate::stream::flow::{BULK, BoxFlow, CoopBudget, Ending, Flow, Polled};
+
+/// How many steps an opening for fillers gives. With no end, a later filter could drop them for ever.
+const FILLER_STEPS: u64 = 1024;
+
+/// Every sample of the pass as a step of its own.
+fn singly<T: Send + 'static>(
+    start: &Start,
+    input: &Opener<T>,
+) -> impl Flow<Item = Marked<Step<T>>> + Send + use<T> {
+    let alone = |item: Marked<T>| {
+        let members = vec![item.trace];
+        let mut step = item.map(|sample| Step::from(vec![sample]));
+        step.set_members(members);
+        step
+    };
+    Again::new(start, input, 0, start.handle.input(0).lanes(), alone)
+}
+
+struct OpenLane<T> {
+    index: usize,
+    flow: BoxFlow<Marked<T>>,
+    ending: Ending,
+    /// This rank's among the lane's slots of a step.
+    own: Range<usize>,
+    /// The good items that it has given in this step, and in all.
+    in_step: usize,
+    taken: u64,
+    mark: Mark,
+}
+
+/// What follows a rank's last real sample.
+#[derive(Clone, Copy)]
+enum Last {
+    Nothing,
+    /// A step of fillers, if the only lane has given other ranks something.
+    WithLane,
+    /// Steps of fillers, until each lane has had so many slots.
+    After(u64),
+}
+
+/// The place between two steps. A mark's offset counts the bad records since.
+struct Between {
+    state: StepsState,
+    lanes: Vec<(usize, u64, Mark)>,
+}
+
+impl Anchor for Between {
+    fn write(&self, errors: u64, position: &mut Position) -> Result<()> {
+        let saved = |(index, taken, mark): &(usize, u64, Mark)| {
+            Ok((*index, LaneState { taken: *taken, position: mark.position()? }))
+        };
+        let lanes = self.lanes.iter().map(saved).collect::<Result<_>>()?;
+        position.push(State::Steps(StepsState { lanes, errors, ..self.state }));
+        Ok(())
+    }
+}
+
+pub(super) struct Steps<T> {
+    chosen: Arc<GlobalBatch>,
+    handle: StageHandle,
+    lanes: Vec<OpenLane<T>>,
+    /// The first of `lanes` that has more to give in this step.
+    at: usize,
+    /// A step's slots: those of each lane, and those of this rank.
+    each: usize,
+    slots: usize,
+    last: Last,
+    /// The current step's number, and the slots that each lane has had before it.
+    number: u64,
+    filled: u64,
+    before: Mark,
+    /// The bad records of this step so far, and how many of them were delivered before a resume.
+    errors: u64,
+    replay: u64,
+    members: Members<T>,
+    /// The origins of this step's samples, if it is the one that `records_of_step` asks for.
+    origins: Vec<Origin>,
+    /// Empty between polls.
+    arrivals: Vec<Marked<T>>,
+    bad: std::vec::IntoIter<Marked<Step<T>>>,
+    filler: Filler<T>,
+    /// In a search for a stand-in, what follows this rank's own steps.
+    others: Option<BoxFlow<Marked<Step<T>>>>,
+    coop: CoopBudget,
+}
+
+impl<T: Clone + Send + 'static> Steps<T> {
+    pub fn open(mut start: Start, input: &Opener<T>, chosen: Arc<GlobalBatch>) -> Result<Self> {
+        let (again, same) = (input.clone(), chosen.clone());
+        let filler = Filler::new(&start, move |start| {
+            Ok(Box::new(Self::open(start, &again, same.clone())?))
+        });
+        let others = (start.opening == Opening::StandIn)
+            .then(|| Box::new(singly(&start, input)) as BoxFlow<_>);
+        let mut state = take_state!(start, State::Steps(state) => state).unwrap_or_default();
+        let (handle, batch) = (start.handle.clone(), chosen.size);
+        let (count, replica) = (handle.input(0).lanes(), handle.run.replica);
+        let (each, world) = (batch / count, replica.world_size());
+        let edge = |rank: usize| (rank as u64 * batch as u64 / world as u64) as usize;
+        let mut own = edge(replica.rank())..edge(replica.rank() + 1);
+        let (slots, ranks) = (own.len(), &handle.node().stage.ranks);
+        let longest = ranks.distribution.as_ref().map(|it| (it.longest)(count));
+        let last = match (start.opening, ranks.split.map(|split| split.end), longest) {
+            (Opening::StandIn, ..) => Last::Nothing,
+            (Opening::Fillers { steps, number }, ..) => {
+                (own, state.number) = (0..0, number.unwrap_or_else(|| chosen.number_after(steps)));
+                Last::After(FILLER_STEPS * each as u64)
+            }
+            (_, Some(End::Together), _) if count == 1 => Last::WithLane,
+            (_, Some(End::Together), Some(Length::Exactly(all))) if world > 1 => Last::After(all),
+            _ => Last::Nothing,
+        };
+
+        let (indices, mut lanes) = (own.start / each..own.end.div_ceil(each), Vec::new());
+        for index in indices.clone() {
+            let LaneState { taken, position } = state.lanes.remove(&index).unwrap_or_default();
+            let (mark, lane) = (Mark::new(position.clone(), 0), Lane { index, count });
+            let mut flow =
+                input.open(Start { lane, position, opening: Opening::Data, ..start.input(0) })?;
+            if indices.len() > 1 {
+                flow = read_ahead(flow, &handle.input(0), indices.len());
+            }
+            let own = own.start.saturating_sub(index * each)..own.end - index * each;
+            lanes.push(OpenLane {
+                index,
+                flow,
+                ending: Ending::default(),
+                own,
+                in_step: 0,
+                taken,
+                mark,
+            });
+        }
+        let mut steps = Self {
+            filler,
+            others,
+            members: Members::new(&handle),
+            chosen,
+            handle,
+            lanes,
+            at: 0,
+            each,
+            slots,
+            last,
+            number: state.number,
+            filled: state.filled,
+            before: Mark::default(),
+            errors: 0,
+            // Another batch meets the lanes' bad records in another order.
+            replay: if state.batch == batch { state.errors } else { 0 },
+            origins: Vec::new(),
+            arrivals: Vec::new(),
+            bad: Vec::new().into_iter(),
+            coop: CoopBudget::default(),
+        };
+        steps.before = steps.mark();
+        Ok(steps)
+    }
+
+    fn mark(&self) -> Mark {
+        let (number, filled, batch) = (self.number, self.filled, self.chosen.size);
+        let lanes = self.lanes.iter().map(|lane| (lane.index, lane.taken, lane.mark.clone()));
+        let state = StepsState { number, filled, batch, ..StepsState::default() };
+        Mark::new(Between { state, lanes: lanes.collect() }, 0)
+    }
+
+    /// Takes some of the current lane's items for this step, or moves on to the next lane.
+    fn poll_lane(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
+        let Self { lanes, arrivals, handle, .. } = self;
+        let lane = &mut lanes[self.at];
+        if lane.in_step == self.each || !lane.ending.is_open() {
+            self.at += 1;
+            return Poll::Ready(match lane.ending.report::<()>() {
+                Poll::Ready(Some(failure)) => failure,
+                _ => Ok(()),
+            });
+        }
+        let polled = lane.flow.poll_many(cx, arrivals, BULK.min(self.each - lane.in_step));
+        let is_pending = polled.is_pending();
+        lane.ending.sift(polled);
+        let Some(last) = arrivals.last_mut() else {
+            return if is_pending { Poll::Pending } else { Poll::Ready(Ok(())) };
+        };
+        lane.mark = std::mem::take(&mut last.mark);
+        let first = lane.in_step;
+        arrivals.retain(|item| {
+            let is_own = item.value.is_err() || lane.own.contains(&lane.in_step);
+            lane.in_step += usize::from(item.value.is_ok());
+            is_own
+        });
+        lane.taken += (lane.in_step - first) as u64;
+        if handle.run.search.as_ref().is_some_and(|search| search.step == self.number) {
+            let good = arrivals.iter().filter(|item| item.value.is_ok());
+            self.origins.extend(good.map(|item| handle.origin_with_samples(item)));
+        }
+        let mut bad = Vec::new();
+        self.members.add_all(arrivals, &mut bad);
+        if !bad.is_empty() {
+            bad.retain_mut(|bad| {
+                self.errors += 1;
+                bad.mark = Mark { offset: self.errors, ..self.before.clone() };
+                self.errors > self.replay
+            });
+            self.bad = bad.into_iter();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Whether this rank takes part in the step that the lanes have just filled.
+    fn has_step(&self) -> Result<bool> {
+        let has_items = self.lanes.iter().any(|lane| lane.in_step > 0);
+        match self.last {
+            Last::After(all) if self.filled >= all && has_items => Err(Error::setup(
+                "a lane has more items than the data's length allows, so the ranks do not know their last \
+                 step: give the source its true length, or none",
+            )),
+            Last::After(all) => Ok(self.filled < all),
+            Last::WithLane => Ok(has_items),
+            Last::Nothing => Ok(self.lanes.iter().any(|lane| lane.in_step > lane.own.start)),
+        }
+    }
+
+    fn end_step(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.in_step = 0);
+        (self.number, self.filled) = (self.number + 1, self.filled + self.each as u64);
+        (self.at, self.errors, self.replay) = (0, 0, 0);
+        self.before = self.mark();
+    }
+}
+
+impl<T: Clone + Send + 'static> Flow for Steps<T> {
+    type Item = Marked<Step<T>>;
+
+    fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Self::Item> {
+        loop {
+            ready!(self.coop.poll(cx));
+            if let Some(bad) = self.bad.next() {
+                return Poll::Ready(Some(Ok(bad)));
+            } else if self.at < self.lanes.len() {
+                ready!(self.poll_lane(cx))?;
+                continue;
+            } else if !self.has_step()? {
+                return self
+                    .others
+                    .as_mut()
+                    .map_or(Poll::Ready(None), |others| others.poll_item(cx));
+            }
+            let (number, search) = (self.number, &self.handle.run.search);
+            if let Some(search) = search.as_ref().filter(|search| search.step <= number) {
+                search.found.get_or_init(|| (number, std::mem::take(&mut self.origins)));
+                return Poll::Ready(None);
+            }
+            let samples = self.members.take();
+            let real =
+                samples.iter().flat_map(|samples| &samples.value).map(Vec::len).sum::<usize>();
+            if search.is_some() || self.chosen.skips(number) {
+                self.handle.counters().dropped.add(real as u64);
+                self.end_step();
+                continue;
+            }
+            let samples = match samples {
+                Some(samples) => samples,
+                None => match ready!(self.filler.poll_stand_in(cx))? {
+                    Some(trace) => Marked::unmarked(Ok(Vec::new()), trace),
+                    None => return Poll::Ready(None),
+                },
+            };
+            self.handle.counters().fillers.add((self.slots - real) as u64);
+            self.end_step();
+            let step = self.filler.fill(samples, number, self.slots);
+            return Poll::Ready(Some(Ok(Marked { mark: self.before.clone(), ..step })));
+        }
+    }
+
+    fn advance(&mut self, cx: &mut Context<'_>) {
+        self.lanes.iter_mut().for_each(|lane| lane.flow.advance(cx));
+    }
+}

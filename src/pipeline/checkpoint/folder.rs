@@ -1,0 +1,189 @@
+//! A folder with the checkpoints of all ranks, at the last few steps.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::stored::Checkpoint;
+use crate::error::{Error, Result, positive};
+use crate::pipeline::ranks::Replica;
+use crate::random::digest::Digest;
+use crate::system::replace::sync_folder_of;
+
+/// A folder that all ranks save their checkpoints into, and that any number of ranks resumes from.
+///
+/// Each step has a folder of its own inside, with a file for each rank. A step is complete once
+/// every rank has saved it. Only complete steps are loaded, and a step is only removed when enough
+/// later ones are complete, so a kill at any moment loses nothing. All ranks must see the same folder.
+///
+/// ```
+/// use batchline::prelude::*;
+/// # let temporary = tempfile::tempdir()?;
+/// # let path = temporary.path().join("run");
+///
+/// let folder = CheckpointFolder::new(path);
+/// let build = || sampler::sequential(100).distribute(4);
+/// for rank in 0..2 {
+///     let mut steps = build().replica(Replica::new(rank, 2)?).resume(folder.load()?).blocking();
+///     steps.next().unwrap()?;
+///     steps.save_to(&folder)?;
+/// }
+/// let mut alone = build().resume(folder.load()?).blocking();
+/// assert_eq!(alone.next().unwrap()?.samples(), [4, 5, 6, 7]);
+/// # Ok::<(), batchline::BoxError>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct CheckpointFolder {
+    path: PathBuf,
+    keep: usize,
+}
+
+/// An epoch, and a number of steps in it.
+type Moment = (u64, u64);
+
+/// The ranks that have saved a step together: their number, and a digest of their run's settings. A
+/// step's folder can also hold what an earlier run had saved before it was killed.
+type World = (usize, String);
+
+/// The end of the name of a rank that has ended. Its file also stands for the later steps of the others.
+const ENDED: &str = ".ended.json";
+
+impl CheckpointFolder {
+    /// The folder at `path`, which the first save makes. It keeps 2 complete steps.
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into(), keep: 2 }
+    }
+
+    /// Keeps this many complete steps. One more can be there until the next save.
+    pub fn keep(self, steps: usize) -> Self {
+        Self { keep: steps, ..self }
+    }
+
+    /// The folder of a checkpoint's step, which is made if need be.
+    ///
+    /// Save your model there before [`save_to`](crate::Pipeline::save_to). It is then whole in every
+    /// complete step, and is removed with that step.
+    pub fn folder_of(&self, checkpoint: &Checkpoint) -> Result<PathBuf> {
+        let path = self.path_of((checkpoint.epoch(), checkpoint.steps()));
+        fs::create_dir_all(&path).map_err(|error| cannot("make", &path, error))?;
+        Ok(path)
+    }
+
+    /// The newest complete step, as one checkpoint, or `None` if there is none, as on a first run.
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be read, or a file of that step is damaged.
+    pub fn load(&self) -> Result<Option<Checkpoint>> {
+        self.complete()?.pop().map(|(_, files)| merged(&files)).transpose()
+    }
+
+    /// The newest complete step that lies at or before `steps` of `epoch`, to go back to it.
+    ///
+    /// Later steps stay in the folder, and [`load`](Self::load) prefers them until the run has passed them.
+    pub fn load_before(&self, epoch: u64, steps: u64) -> Result<Option<Checkpoint>> {
+        let found = self.complete()?.into_iter().rfind(|(moment, _)| *moment <= (epoch, steps));
+        found.map(|(_, files)| merged(&files)).transpose()
+    }
+
+    pub(crate) fn save(&self, checkpoint: &Checkpoint, replica: Replica) -> Result<()> {
+        positive("the number of steps to keep", self.keep)?;
+        let (saved, rank, world) = (&checkpoint.0, replica.rank(), replica.world_size());
+        let steps = saved.distributed.map_or([0; 2], |steps| [steps.lanes, steps.batch]);
+        let run = [saved.seed, saved.order, steps[0] as u64, steps[1] as u64];
+        let run = run.into_iter().fold(Digest::default(), Digest::word).finish() as u32;
+        let end = if saved.uneven && checkpoint.is_finished() { ENDED } else { ".json" };
+        let folder = self.folder_of(checkpoint)?;
+        checkpoint.save(folder.join(format!("rank-{rank}-of-{world}-{run:08x}{end}")))?;
+        sync_folder_of(&folder);
+        // One rank is enough, and a thousand would each list a thousand files.
+        if rank == 0 { self.prune((checkpoint.epoch(), checkpoint.steps())) } else { Ok(()) }
+    }
+
+    /// Removes the steps before the last few complete ones up to `now`, but those that they need.
+    fn prune(&self, now: Moment) -> Result<()> {
+        let complete = self.complete()?;
+        let past = &complete[..complete.partition_point(|(moment, _)| *moment <= now)];
+        let Some(oldest) = past.len().checked_sub(self.keep) else { return Ok(()) };
+        let needed = || complete[oldest..].iter().flat_map(|(_, files)| files);
+        for moment in self.moments()?.into_iter().filter(|moment| *moment < past[oldest].0) {
+            let folder = self.path_of(moment);
+            if !needed().any(|file| file.starts_with(&folder)) {
+                // The ranks' files go first, so that a step with half a model is never complete.
+                let mut ranks = names_in(&folder)?.into_iter().filter(|name| part(name).is_some());
+                let removed = ranks.try_for_each(|name| fs::remove_file(folder.join(name)));
+                removed
+                    .and_then(|()| fs::remove_dir_all(&folder))
+                    .map_err(|error| cannot("remove", &folder, error))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The complete steps from the oldest on, each with a file for each rank.
+    fn complete(&self) -> Result<Vec<(Moment, Vec<PathBuf>)>> {
+        let (mut complete, mut ended) = (Vec::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        for moment in self.moments()? {
+            let (folder, mut worlds) = (self.path_of(moment), BTreeMap::new());
+            for name in names_in(&folder)? {
+                let Some((rank, world)) = part(&name) else { continue };
+                let ended = ended.entry((moment.0, world.clone())).or_default();
+                if name.ends_with(ENDED) {
+                    ended.insert(rank, folder.join(&name));
+                }
+                worlds
+                    .entry(world)
+                    .or_insert_with(|| ended.clone())
+                    .insert(rank, folder.join(name));
+            }
+            let whole = worlds.into_iter().find(|(world, files)| files.len() == world.0);
+            complete.extend(whole.map(|(_, files)| (moment, files.into_values().collect())));
+        }
+        Ok(complete)
+    }
+
+    fn path_of(&self, (epoch, steps): Moment) -> PathBuf {
+        self.path.join(format!("epoch-{epoch}-step-{steps}"))
+    }
+
+    fn moments(&self) -> Result<Vec<Moment>> {
+        let moment = |name: String| {
+            let (epoch, steps) = name.strip_prefix("epoch-")?.split_once("-step-")?;
+            let moment = (epoch.parse().ok()?, steps.parse().ok()?);
+            self.path_of(moment).ends_with(&name).then_some(moment)
+        };
+        let mut moments = Vec::from_iter(names_in(&self.path)?.into_iter().filter_map(moment));
+        moments.sort_unstable();
+        Ok(moments)
+    }
+}
+
+fn merged(files: &[PathBuf]) -> Result<Checkpoint> {
+    Checkpoint::merge(files.iter().map(Checkpoint::load).collect::<Result<Vec<_>>>()?)
+}
+
+/// The rank and the world of the file with this name, if it is a checkpoint.
+fn part(name: &str) -> Option<(usize, World)> {
+    let stem = name.strip_suffix(ENDED).or(name.strip_suffix(".json"))?;
+    let (rank, rest) = stem.strip_prefix("rank-")?.split_once("-of-")?;
+    let (size, run) = rest.split_once('-').filter(|(_, run)| run.len() == 8)?;
+    let (rank, size) = (rank.parse().ok()?, size.parse().ok()?);
+    (rank < size).then(|| (rank, (size, run.to_owned())))
+}
+
+/// In order. A folder that is not there has none.
+fn names_in(folder: &Path) -> Result<Vec<String>> {
+    let name =
+        |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
+    let mut names: Vec<_> = match fs::read_dir(folder).and_then(|all| all.map(name).collect()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        names => names.map_err(|error| cannot("read", folder, error))?,
+    };
+    names.sort_unstable();
+    Ok(names)
+}
+
+fn cannot(verb: &str, path: &Path, error: io::Error) -> Error {
+    Error::fatal(error).context(format_args!("cannot {verb} {}", path.display()))
+}
