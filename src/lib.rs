@@ -135,6 +135,7 @@ pub use combinators::mix::{Mix, Stop};
 pub use error::origin::Origin;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use pipeline::blocking::Blocking;
+pub use pipeline::checkpoint::Change;
 pub use pipeline::checkpoint::folder::CheckpointFolder;
 pub use pipeline::dataset::{self, Dataset};
 pub use pipeline::ranks::{Replica, Tail, ThreadVote};

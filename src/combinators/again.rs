@@ -21,7 +21,8 @@ pub(super) struct Again<T, F> {
 impl<T: Send + 'static, F> Again<T, F> {
     /// For the input of the split at `start`, from lane `first` of `count` on.
     pub fn new(start: &Start, input: &Opener<T>, first: usize, count: usize, change: F) -> Self {
-        let start = Start { opening: Opening::Data, ..start.without_position() };
+        let start =
+            Start { opening: Opening::Data, is_for_fillers: true, ..start.without_position() };
         let (input, lanes) = (input.clone(), first..first + count);
         Self { start, input, lanes, count, current: None, change }
     }

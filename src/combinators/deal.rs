@@ -77,6 +77,7 @@ impl<T: 'static> Deal<T> {
             item.traces().for_each(|trace| trace.filler = true);
             item.value.iter_mut().for_each(|filler| self.origins.mark_filler(filler));
         }
+        self.last = std::mem::take(&mut self.last).ended();
         self.give(item)
     }
 }
@@ -95,7 +96,8 @@ impl<T: 'static> Operator<Marked<T>> for Deal<T> {
             if item.value.is_err() {
                 self.errors += 1;
                 if self.errors > self.replay {
-                    item.mark = self.before.clone().then(State::Deal { errors: self.errors });
+                    let own = self.before.clone().then(State::Deal { errors: self.errors });
+                    item.mark = own.reaching(self.last.clone());
                     return Poll::Ready(Some(Ok(item)));
                 }
                 continue;

@@ -1,5 +1,6 @@
 //! Several passes over the same input.
 
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
 use crate::error::{Error, Result};
@@ -36,14 +37,18 @@ fn passes<T: Send + 'static>(
     let from = if offset > 0 { format!("from={offset}") } else { String::new() };
     let stage = StageInfo::tagged(name, from);
     let stage = stage.with(|it| it.draws.pins = vec![Pin { seed: None, epoch: Some(offset) }]);
-    input.wrap(stage.paced(Pace::Restarts), length, move |mut start, input| {
-        // Each epoch of the outer pipeline has its own range of inner ones.
-        let far = || Digest::default().word(start.epoch).finish();
+    // Each epoch of the outer pipeline has its own range of inner ones.
+    let first_pass = move |epoch: u64| {
+        let far = || Digest::default().word(epoch).finish();
         let first = match count {
-            Some(count) => start.epoch.wrapping_mul(count),
-            None => start.epoch.checked_mul(1 << 32).unwrap_or_else(far),
+            Some(count) => epoch.wrapping_mul(count),
+            None => epoch.checked_mul(1 << 32).unwrap_or_else(far),
         };
-        let first = first.wrapping_add(offset);
+        first.wrapping_add(offset)
+    };
+    let stage = stage.with(|it| it.draws.first_pass = Some(Arc::new(first_pass)));
+    input.wrap(stage.paced(Pace::Restarts), length, move |mut start, input| {
+        let first = first_pass(start.epoch);
         // The count decides where that range starts, so it is saved too.
         let pinned = count.filter(|_| start.epoch != 0);
         let saved = take_state!(start, State::Pass(pass) => pass);

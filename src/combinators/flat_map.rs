@@ -104,11 +104,11 @@ impl<T, I: Iterator, F: Fn(T) -> I> Operator<Marked<T>> for FlatMap<F, I> {
                 Ok(value) => handle.guard(&trace, || making.time(counters, || (self.f)(value)))?,
                 Err(bad) => {
                     self.drops.reset();
-                    let mark = Mark::new(Inside { before: self.before.clone(), digest }, 0);
+                    let mark = Inside::past(self.before.clone());
                     return Poll::Ready(Some(Ok(Marked::new(Err(bad), mark, trace))));
                 }
             };
-            let anchor = Arc::new(Inside { before, digest });
+            let anchor = Arc::new(Inside { before, after: self.before.clone(), digest });
             let (least, most) = items.size_hint();
             let count = most.filter(|&most| most == least);
             handle

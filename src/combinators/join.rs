@@ -7,11 +7,11 @@ use crate::combinators::aligned::{Alignment, are_lines};
 use crate::combinators::side::{Branch, Inputs, Side};
 use crate::error::Result;
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::{Position, State};
+use crate::pipeline::checkpoint::State;
 use crate::pipeline::plan::{Fillers, Length, LengthOf, Pace, Pin, Share, StageInfo};
 use crate::pipeline::ranks::Lane;
 use crate::pipeline::run::{
-    Anchor, Extra, Layer, Mark, Marked, Opener, StageHandle, Start, take_state,
+    Anchor, Extra, Layer, Mark, Marked, Opener, StageHandle, Start, Writer, take_state,
 };
 use crate::stream::flow::{Flow, Polled, ready_or_end};
 
@@ -127,9 +127,10 @@ struct Zip<T, U> {
 struct Pair(Mark, Mark);
 
 impl Anchor for Pair {
-    fn write(&self, pairs: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, pairs: u64, position: &mut Writer) -> Result<()> {
         self.0.write(position)?;
-        position.push(State::Zip { pairs, right: self.1.position()? });
+        let right = position.nested(&self.1)?;
+        position.push(State::Zip { pairs, right });
         Ok(())
     }
 }

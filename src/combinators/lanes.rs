@@ -110,10 +110,10 @@ impl<T: Send + 'static> Turns<T> {
         let mut order: VecDeque<_> = marks.iter().map(|(taken, _)| *taken).zip(0..).collect();
         order.make_contiguous().sort_unstable();
         let others = marks.iter().fold(state.step, |step, (taken, _)| step.wrapping_sub(*taken));
-        let marks = InputMarks::new(marks, move |marks| {
+        let marks = InputMarks::new(marks, move |marks, position| {
             let step = marks.iter().fold(others, |step, (taken, _)| step.wrapping_add(*taken));
             let saved = |(&lane, (taken, mark)): (_, &&(u64, Mark))| {
-                Ok((lane, LaneState { taken: *taken, position: mark.position()? }))
+                Ok((lane, LaneState { taken: *taken, position: position.nested(mark)? }))
             };
             let lanes = own.iter().zip(marks).map(saved).collect::<Result<_>>()?;
             Ok(State::Lanes(LanesState { lanes, step, world, shift }))
@@ -130,7 +130,10 @@ impl<T> Flow for Turns<T> {
         while let Some(&(taken, at)) = self.order.front() {
             let item = ready!(self.flows[at].poll_item(cx)?);
             self.order.pop_front();
-            let Some(mut item) = item else { continue };
+            let Some(mut item) = item else {
+                self.marks.set(at, (taken, self.marks.get(at).1.ended()));
+                continue;
+            };
             let turn = (taken + u64::from(item.value.is_ok()), at);
             match self.order.back() {
                 Some(&last) if last > turn => {

@@ -1404,6 +1404,9 @@ impl<T: Send + 'static> Pipeline<T> {
     /// window that was open. A stage on the samples inside batches holds a place there, so it cannot
     /// be added or removed. `skip_errors` can be added at the end.
     ///
+    /// To change the data from here on, use [`Mix::change_weights`](crate::Mix::change_weights),
+    /// [`Files::leave_out`](crate::reader::Files::leave_out) or [`Packing::change_width`].
+    ///
     /// ```
     /// use batchline::prelude::*;
     ///
@@ -1416,6 +1419,33 @@ impl<T: Send + 'static> Pipeline<T> {
     /// ```
     pub fn resume(self, checkpoint: impl Into<Option<Checkpoint>>) -> Self {
         self.configure(|settings| settings.resume = checkpoint.into())
+    }
+
+    /// Makes the [changes](Checkpoint::changes) of an earlier run at the places where that run made them,
+    /// so that this one gives the same items. `later` is a checkpoint of all ranks from after those changes.
+    ///
+    /// The replay begins at the start, or at the checkpoint that is given to [`resume`](Self::resume). The
+    /// program must be the one that would resume from `later`. Without `replay`, its changes would all
+    /// begin at once.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let steps = |batch: usize| sampler::sequential(99).distribute(batch);
+    /// let mut first = steps(2).blocking();
+    /// first.next();
+    /// let second = steps(3).resume(first.checkpoint()?);
+    /// let later = second.checkpoint()?;
+    /// let change = later.changes().next().unwrap();
+    /// assert_eq!(change.to_string(), "epoch 0, step 1, stage \"distribute\": a global batch of 3");
+    ///
+    /// let mut again = steps(3).replay(later).blocking();
+    /// assert_eq!(again.next().unwrap()?.samples(), [0, 1]);
+    /// assert_eq!(again.next().unwrap()?.samples(), [2, 3, 4]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn replay(self, later: Checkpoint) -> Self {
+        self.configure(|settings| settings.replay = Some(later))
     }
 
     /// Says which rank this is, in place of [what the launcher says](Replica::from_env).

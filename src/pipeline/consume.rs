@@ -11,18 +11,24 @@ use futures::stream::FusedStream;
 
 use crate::error::{Error, Origin, Result, positive, require};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::{Checkpoint, Content, Part, Sharing};
+use crate::pipeline::checkpoint::{Checkpoint, Content, History, Part, Sharing, State};
+use crate::pipeline::plan::passes::changes::{check_replay, retired};
+use crate::pipeline::plan::passes::reach::reach;
 use crate::pipeline::plan::passes::sharing;
 use crate::pipeline::plan::passes::tags::tags;
 use crate::pipeline::plan::{End, Length, Share, StageInfo};
 use crate::pipeline::progress::Progress;
 use crate::pipeline::ranks::{Lane, Replica};
-use crate::pipeline::run::{Driver, Opening, Run, StageHandle, StallTimer, Start};
+use crate::pipeline::run::{Driver, Mark, Opening, Run, StageHandle, StallTimer, Start};
 use crate::pipeline::settings::Settings;
 
 pub(crate) fn remaining<T: Send + 'static>(pipeline: &Pipeline<T>) -> Option<u64> {
     if pipeline.is_terminated() || pipeline.settings.is_past() {
         return Some(0);
+    }
+    // The length is that of the last global batch.
+    if pipeline.settings.replayed().is_some_and(|later| later.0.distributed.is_some()) {
+        return None;
     }
     let replica = pipeline.own_replica().ok().filter(|&replica| !pipeline.is_resized(replica))?;
     Some(pipeline.len()?.saturating_sub(pipeline.counts(replica).0))
@@ -50,7 +56,7 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
         (None, Some(saved)) => {
             finished |= saved.0.part_of(replica).finished;
             is_filling |= saved.0.part_of(replica).is_filling;
-            (saved.0.data.clone(), saved.position(replica, &tags(stages))?)
+            (saved.0.data.clone(), saved.position(replica, &tags(stages), run.new_changes())?)
         }
         (None, None) => Default::default(),
     };
@@ -67,8 +73,41 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
         uneven: sharing::is_uneven(stages),
         resized: pipeline.is_resized(replica),
         distributed: pipeline.settings.distributed(stages),
+        history: history(&pipeline.settings, &run, stages, last, finished || is_filling)?,
         parts: vec![Part { rank, position, delivered, steps, finished, is_filling }],
     }))
+}
+
+/// The changes of this rank's lanes, and how far those have reached with the item at `last`.
+fn history(
+    settings: &Settings,
+    run: &Run,
+    stages: &[StageInfo],
+    last: Option<&Mark>,
+    has_ended: bool,
+) -> Result<History> {
+    let (none, saved) = (History::default(), settings.saved().map(|saved| &saved.0));
+    let before = saved.map_or(&none, |saved| &saved.history);
+    let reach = match last.filter(|_| run.nodes.iter().any(|node| node.key.is_some())) {
+        Some(last) => {
+            let mut furthest = last.furthest()?;
+            furthest.extend(has_ended.then_some(State::Ended));
+            reach(stages, &furthest, (run.epoch, run.replica.rank()), &before.reach)
+        }
+        None => before.reach.clone(),
+    };
+    let (mut changes, has_own_lanes) =
+        (run.changes.to_vec(), sharing::sharing(stages) == Sharing::All);
+    for change in &mut changes {
+        if let Some(own) = reach.get(&change.key).filter(|_| has_own_lanes) {
+            change.places.retain(|lane, _| own.contains_key(lane));
+        }
+    }
+    let is_uncounted =
+        saved.is_some_and(|saved| saved.lead().delivered > 0 && before.reach.is_empty());
+    let counts_late = settings.resume.as_ref().is_some_and(|saved| saved.0.history.counts_late)
+        || is_uncounted && stages.iter().any(|stage| stage.is("pack"));
+    Ok(History { changes, reach, counts_late })
 }
 
 impl<T: Send + 'static> Pipeline<T> {
@@ -129,9 +168,18 @@ impl<T: Send + 'static> Pipeline<T> {
         run.check(|stage| stage.fault.clone().map(Error::setup))?;
         self.settings.replica()?;
         run.check_ranks()?;
-        let Some(saved) = &self.settings.resume else { return Ok(()) };
-        check_resumable(run)?;
-        saved.verify(self.settings.seed(), &tags(&self.plan.stages))
+        let (settings, stages) = (&self.settings, self.stages());
+        for saved in settings.resume.iter().chain(settings.replayed()) {
+            check_resumable(run)?;
+            saved.verify(settings.seed(), &tags(stages), &retired(stages))?;
+        }
+        run.check_changes()?;
+        let Some(Checkpoint(later)) = settings.replayed() else { return Ok(()) };
+        if later.sharing != Sharing::Any {
+            later.check_complete().map_err(|error| error.context("cannot replay"))?;
+        }
+        let earlier = settings.resume.as_ref().map(|saved| &saved.0);
+        check_replay(&run.changes, earlier, later).map_err(Error::checkpoint)
     }
 
     /// Starts the tasks, unless there is nothing to do.
@@ -144,7 +192,9 @@ impl<T: Send + 'static> Pipeline<T> {
         if !settings.votes && run.replica.world_size() > 1 {
             run.check(refusal_with_no_vote)?;
         }
-        let position = |saved: &Checkpoint| saved.position(run.replica, &tags(self.stages()));
+        let position = |saved: &Checkpoint| {
+            saved.position(run.replica, &tags(self.stages()), run.new_changes())
+        };
         let position = settings.saved().map_or(Ok(Vec::new()), position)?;
         let start = Start { position, ..self.start_of(run, Opening::Data) };
         Driver::start(&self.plan, settings, start).map(Some)
@@ -154,7 +204,15 @@ impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn start_of(&self, run: &Arc<Run>, opening: Opening) -> Start {
         let (handle, seed, epoch) =
             (StageHandle::last(run), self.settings.seed(), self.settings.epoch());
-        Start { handle, seed, epoch, lane: Lane::WHOLE, position: Vec::new(), opening }
+        Start {
+            handle,
+            seed,
+            epoch,
+            lane: Lane::WHOLE,
+            position: Vec::new(),
+            opening,
+            is_for_fillers: false,
+        }
     }
 
     #[cold]

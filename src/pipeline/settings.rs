@@ -15,6 +15,8 @@ pub(crate) struct Settings {
     pub seed: Option<u64>,
     pub epoch: Option<u64>,
     pub resume: Option<Checkpoint>,
+    /// A later checkpoint, whose changes are to be made again.
+    pub replay: Option<Checkpoint>,
     pub cpu_budget: Option<usize>,
     pub byte_budget: Option<usize>,
     pub stall_limit: Option<Duration>,
@@ -53,21 +55,21 @@ impl Settings {
         steps::distributed(
             stages,
             || self.world_size(),
-            self.resume.as_ref().and_then(|it| it.0.distributed),
+            self.earlier_run().and_then(|it| it.0.distributed),
         )
     }
 
     /// The stages, with all that `distribute` leaves to the run.
     pub fn resolved<'a>(&self, stages: &'a [StageInfo]) -> Cow<'a, [StageInfo]> {
         let Some(now) = self.distributed(stages) else { return stages.into() };
-        let saved = self.resume.as_ref().and_then(|saved| saved.0.distributed);
+        let saved = self.earlier_run().and_then(|saved| saved.0.distributed);
         steps::resolved(stages, now.lanes, self.world_size(), saved).into()
     }
 
     /// Takes over what an input of a stage has set for the whole pipeline.
     pub fn absorb(&mut self, other: &Self) {
-        let resumed = other.resume.as_ref().map(|_| {
-            "`resume` was called on one input of a `chain`, `zip` or mix: call it on the whole pipeline"
+        let resumed = other.earlier_run().map(|_| {
+            "`resume` or `replay` was called on one input of a `chain`, `zip` or mix: call it on the whole pipeline"
         });
         let two_replicas = self.replica.zip(other.replica).filter(|(ours, theirs)| ours != theirs);
         let two_replicas = two_replicas
@@ -84,6 +86,17 @@ impl Settings {
         self.recording = self.recording.take().or_else(|| other.recording.clone());
         self.shows_progress |= other.shows_progress;
         self.replica = self.replica.or(other.replica);
+    }
+
+    /// The checkpoint to replay, unless the one to resume from has passed it.
+    pub fn replayed(&self) -> Option<&Checkpoint> {
+        let moment = |saved: &Checkpoint| (saved.epoch(), saved.steps());
+        self.replay.as_ref().filter(|later| self.resume.as_ref().map(moment) <= Some(moment(later)))
+    }
+
+    /// The checkpoint that knows most of the run which this one continues or replays.
+    pub fn earlier_run(&self) -> Option<&Checkpoint> {
+        self.replayed().or(self.resume.as_ref())
     }
 
     /// The checkpoint, unless it is from an earlier epoch than the one to run.

@@ -1,5 +1,6 @@
 //! Data that is read in sequence, from a position of its own.
 
+use crate::pipeline::run::Writer;
 use std::sync::{Arc, Mutex};
 
 use async_stream::try_stream;
@@ -9,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use crate::error::{BoxError, Error, ErrorKind, Result, Trace};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::{Position, State, from_value, to_value};
+use crate::pipeline::checkpoint::{State, from_value, to_value};
 use crate::pipeline::plan::{Length, Runs, StageInfo};
 use crate::pipeline::ranks::Lane;
 use crate::pipeline::run::{
@@ -137,7 +138,7 @@ impl<T, P> Entry<T, P> {
 struct After<P>(P);
 
 impl<P: Serialize + DeserializeOwned + Send + Sync> Anchor for After<P> {
-    fn write(&self, records: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, records: u64, position: &mut Writer) -> Result<()> {
         position.push(State::Source { records, position: to_value(&self.0)? });
         Ok(())
     }

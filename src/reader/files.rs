@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::description::{Description, describe};
 use super::folders;
 use super::folders::names::{why_not_data, why_not_data_at_first};
+use super::leave_out::{Named, find_named};
 use super::split::{Lines, Split, equal_parts, stretches};
-use crate::error::{Error, Result, positive};
+use crate::error::{Error, Result, positive, require};
 use crate::format::options::Options;
 use crate::pipeline::checkpoint::identity::{FIRST_BYTES, WITHOUT, has, is_same, labelled};
 use crate::pipeline::run::{Listing, StageHandle};
@@ -64,6 +65,7 @@ pub struct Files {
     pub(super) index_folder: Option<PathBuf>,
     pub(super) index_progress: Option<Arc<dyn Fn(u64) + Send + Sync>>,
     pub(super) options: Options,
+    pub(super) leave_out: Vec<String>,
 }
 
 /// What a reader has found, and how it will go through it.
@@ -73,6 +75,8 @@ pub(super) struct Shards {
     pub stretches: Option<Vec<Vec<u32>>>,
     pub shuffled: bool,
     pub interleave: usize,
+    /// What is to be left out.
+    pub named: Arc<Named>,
     pub options: Arc<Options>,
     #[cfg(any(feature = "arrow", feature = "npy"))]
     pub units: tokio::sync::Mutex<crate::format::units::FirstUnits>,
@@ -91,6 +95,7 @@ impl Files {
             index_folder: None,
             index_progress: None,
             options: Options::default(),
+            leave_out: Vec::new(),
         }
     }
 
@@ -133,24 +138,24 @@ impl Files {
     /// Lists the files now, and reads the few bytes by which a resume knows them. No reader that is given the result, or a clone of it, lists them again,
     /// but for `ImageFolder`, which looks for other files.
     pub fn listed(self) -> Result<Self> {
-        let found = self.find()?;
+        let found = self.find_all()?;
         let sample = found.sample.map_or_else(|| Sample::of(&found.files), Ok)?;
         Ok(self.only(Found { sample: Some(sample), ..found }))
     }
 
     /// The files that the paths stand for, in order. URLs come without their queries.
     pub fn paths(&self) -> Result<Vec<PathBuf>> {
-        Ok(self.find()?.files.into_iter().map(|file| file.path).collect())
+        Ok(self.find_all()?.files.into_iter().map(|file| file.path).collect())
     }
 
     /// The size of each of those files, in bytes.
     pub fn sizes(&self) -> Result<Vec<u64>> {
-        Ok(self.find()?.files.into_iter().map(|file| file.size).collect())
+        Ok(self.find_all()?.files.into_iter().map(|file| file.size).collect())
     }
 
     /// What the folders and globs hold besides those files, and why it is not read.
     pub fn left_out(&self) -> Result<Vec<LeftOut>> {
-        Ok(LeftOut::summarise(&self.find()?.left_out))
+        Ok(LeftOut::summarise(&self.find_all()?.left_out))
     }
 
     /// Each of those files by itself, with these options.
@@ -161,10 +166,19 @@ impl Files {
             found: Some(Found { files: vec![file], ..Found::default() }.into()),
             ..options.clone()
         };
-        Ok(self.find()?.files.into_iter().map(one).collect())
+        Ok(self.find_all()?.files.into_iter().map(one).collect())
     }
 
+    /// The files of a reader that does not leave any out, or that has taken over those names.
     pub(super) fn find(&self) -> Result<Found> {
+        require!(
+            self.leave_out.is_empty(),
+            "only a stream of files can `leave_out` data, and a dataset would change its indices: filter the indices instead"
+        )?;
+        self.find_all()
+    }
+
+    fn find_all(&self) -> Result<Found> {
         self.check()?;
         let listed = self.found.as_deref().cloned();
         listed.map_or_else(|| folders::find(&self.paths, &self.remote, why_not_data), Ok)
@@ -234,6 +248,7 @@ impl Files {
         let names = splits.iter().map(|split| split.file.path.to_string_lossy().into());
         let files = names.zip(starts).collect();
         let details = Box::new(Shards {
+            named: find_named(handle, &splits)?.into(),
             splits,
             stretches,
             shuffled,

@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::decode::{Block, Restart};
 use super::files::Shards;
+use super::leave_out::Leaving;
 use super::shard::{Content, OpenShard, Shard};
 use crate::error::{Error, Result, Trace};
 use crate::format::cut::Cut;
-use crate::pipeline::checkpoint::{self, Position, from_value, rising};
-use crate::pipeline::run::{Anchor, Mark, Marked, StageHandle, Start, take_state};
+use crate::pipeline::checkpoint::{self, from_value, rising};
+use crate::pipeline::run::{Anchor, Mark, Marked, StageHandle, Start, Writer, take_state};
 use crate::random::rng::Key;
 use crate::stream::buffer::Controller;
 use crate::stream::flow::{Flow, Generated, Polled};
@@ -51,7 +52,7 @@ struct State {
 }
 
 impl Anchor for State {
-    fn write(&self, since: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, since: u64, position: &mut Writer) -> Result<()> {
         let reader = serde_json::json!(Self { since, ..self.clone() });
         position.push(checkpoint::State::Files { records: self.taken.wrapping_add(since), reader });
         Ok(())
@@ -84,12 +85,13 @@ pub(super) struct Interleave<R> {
     taken: u64,
     /// Records that were delivered before a resume.
     replay: u64,
+    leaving: Option<Leaving>,
 }
 
 impl<R: Send + 'static> Interleave<R> {
     pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
         let saved = take_state!(start, checkpoint::State::Files { records, reader } => State { taken: records, ..from_value(&reader)? });
-        let Shards { splits, stretches, shuffled, interleave, .. } = start.handle.listed();
+        let Shards { splits, stretches, shuffled, interleave, named, .. } = start.handle.listed();
         let (key, lane) = (shuffled.then(|| start.shared_key()), start.lane);
         let in_order = |mut order: Vec<u32>, subject: usize| {
             key.inspect(|key| key.rng(subject as u64).shuffle(&mut order));
@@ -117,6 +119,7 @@ impl<R: Send + 'static> Interleave<R> {
             return Err(Error::checkpoint("the checkpoint names more files than there are"));
         }
         let mut reader = Self {
+            leaving: Leaving::open(&start, named),
             handle: start.handle,
             open_shard,
             key,
@@ -169,8 +172,17 @@ impl<R: Send + 'static> Interleave<R> {
         if let Some(block) = ready!(current.blocks.poll_item(cx)?) {
             (current.cursor.restart, current.records) = (block.restart, block.records.into_iter());
             current.cursor.content = current.content.digest.get().copied();
-        } else if let Some(next) = self.upcoming.pop_front() {
-            *current = next;
+            self.anchor = None;
+        } else {
+            self.replace_file();
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    /// Gives the place of the file whose turn it is to the next, if there is one.
+    fn replace_file(&mut self) {
+        if let Some(next) = self.upcoming.pop_front() {
+            self.open[self.turn] = next;
             self.started += 1;
             self.open_upcoming();
         } else {
@@ -178,7 +190,6 @@ impl<R: Send + 'static> Interleave<R> {
             self.turn = self.turn.checked_rem(self.open.len()).unwrap_or(0);
         }
         self.anchor = None;
-        Poll::Ready(Ok(()))
     }
 
     fn snapshot(&self) -> Arc<dyn Anchor> {
@@ -193,6 +204,11 @@ impl<R: Send + 'static> Flow for Interleave<R> {
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<R>> {
         while let Some(current) = self.open.get_mut(self.turn) {
+            let (file, taken) = (current.cursor.file, self.taken.wrapping_add(self.since));
+            if self.leaving.as_ref().is_some_and(|leaving| leaving.has(file, None, taken)) {
+                self.replace_file();
+                continue;
+            }
             let Some(record) = current.records.next() else {
                 ready!(self.poll_block(cx))?;
                 continue;
@@ -208,6 +224,15 @@ impl<R: Send + 'static> Flow for Interleave<R> {
             self.since += 1;
             if self.replay > 0 && !record.value.as_ref().is_err_and(Error::is_fatal) {
                 self.replay -= 1;
+                continue;
+            }
+            if self
+                .leaving
+                .as_ref()
+                .is_some_and(|leaving| leaving.has(file, Some(record.origin), taken))
+                && !record.value.as_ref().is_err_and(Error::is_fatal)
+            {
+                self.handle.counters().dropped.add(1);
                 continue;
             }
             let value = match record.value.map_err(|error| self.handle.locate(error, &trace)) {

@@ -31,6 +31,7 @@ mod folders;
 pub(crate) mod images;
 mod index;
 mod interleave;
+mod leave_out;
 mod options;
 mod portion;
 mod random;

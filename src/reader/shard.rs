@@ -18,6 +18,7 @@ use crate::error::{Error, Result};
 use crate::format::Format;
 use crate::format::options::Options;
 use crate::pipeline::Pipeline;
+use crate::pipeline::checkpoint::What;
 use crate::pipeline::plan::{Length, Runs, StageInfo};
 use crate::pipeline::run::{Listing, StageHandle, Subject};
 use crate::random::rng::Key;
@@ -93,11 +94,12 @@ pub(super) fn read_files<R: Send + 'static>(
 /// `read_files`, where `open` checks each file's content itself, as [`Shard::cut`] does.
 fn source<R: Send + 'static>(
     Kind { name, unit, tag, lines }: Kind,
-    files: Files,
+    mut files: Files,
     open: impl Fn(Shard) -> Blocks<R> + Send + Sync + 'static,
 ) -> Pipeline<R> {
     let stage = StageInfo::tagged(name, tag).drawing("files").checked(files.check());
     let stage = stage.runs(Runs::Reader { shuffles: files.shuffle });
+    let stage = stage.changing([What::LeaveOut(std::mem::take(&mut files.leave_out))]);
     let files = Arc::new(files);
     let list = move |handle, saved| list(files.clone(), handle, lines, saved).boxed();
     let open: Arc<OpenShard<R>> = Arc::new(move |shard| match shard.handle.is_watched() {

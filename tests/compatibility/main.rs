@@ -5,6 +5,7 @@
 //! `BATCHLINE_RECORD=1`, a case that has none is added.
 
 mod cases;
+mod changes;
 #[path = "../common/mod.rs"]
 mod common;
 mod files;

@@ -4,6 +4,9 @@
 mod common;
 
 mod buckets;
+mod changes;
+mod changes_model;
+mod leave_out;
 mod mix;
 mod mix_resume;
 mod pack;

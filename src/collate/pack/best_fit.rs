@@ -3,21 +3,21 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use super::packing::Packing;
 use super::row::{OpenRow, PackedRow};
+use super::rules::Rules;
 use crate::pipeline::run::{Marked, StageHandle};
 use crate::random::rng::SeededRng;
 
 /// The pool's bad records, and then its rows.
 pub(super) fn pack<E: Copy>(
     pool: Vec<Marked<Vec<E>>>,
-    packing: &Packing,
+    rules: &mut Rules,
     handle: &StageHandle,
     rng: &mut SeededRng,
 ) -> Vec<Marked<PackedRow<E>>> {
-    let (width, mut outputs, mut documents) = (packing.width, Vec::new(), Vec::new());
+    let (width, mut outputs, mut documents) = (rules.width, Vec::new(), Vec::new());
     for mut document in pool {
-        packing.admit(&mut document, handle);
+        rules.admit(&mut document, width, handle);
         match document.value {
             Ok(ids) => documents.push((ids, document.trace)),
             Err(bad) => outputs.push(Marked::unmarked(Err(bad), document.trace)),
@@ -43,5 +43,6 @@ pub(super) fn pack<E: Copy>(
     let mut rows: Vec<_> = rows.iter_mut().filter_map(OpenRow::take).collect();
     rng.shuffle(&mut rows);
     outputs.append(&mut rows);
+    rules.count(outputs.len());
     outputs
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::packing::Packing;
 use super::row::{OpenRow, PackedRow};
+use super::rules::Rules;
 use crate::error::{BoxError, Trace};
 use crate::pipeline::build::{Drops, FEW, changed};
 use crate::pipeline::run::{Marked, StageHandle, Start};
@@ -20,15 +21,19 @@ pub(super) struct Cut {
     used: usize,
     /// Of the document's origin and length.
     digest: u64,
+    /// The width that the overflow rule held it to, if that is not the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    width: Option<usize>,
 }
 
 pub(super) struct Concat<E> {
-    packing: Packing,
+    rules: Rules,
     handle: StageHandle,
     row: OpenRow<E>,
     document: Option<(Vec<E>, Trace)>,
     /// Of that document, or after a resume, of the next.
     used: usize,
+    width: usize,
     resumed: Option<u64>,
     drops: Drops,
 }
@@ -38,10 +43,19 @@ fn digest<E>((ids, trace): &(Vec<E>, Trace)) -> u64 {
 }
 
 impl<E: Copy> Concat<E> {
-    pub fn new(start: &Start, packing: Packing) -> Self {
+    pub fn new(start: &Start, packing: &Packing) -> Self {
         let (handle, drops) = (start.handle.clone(), Drops::new(start, FEW));
-        let row = OpenRow::new(packing.width, &handle);
-        Self { packing, handle, row, document: None, used: 0, resumed: None, drops }
+        let (rules, row) = (Rules::open(packing, start), OpenRow::new(packing.width, &handle));
+        Self {
+            rules,
+            handle,
+            row,
+            document: None,
+            used: 0,
+            width: packing.width,
+            resumed: None,
+            drops,
+        }
     }
 }
 
@@ -50,16 +64,23 @@ impl<E: Copy> Stage<Marked<Vec<E>>> for Concat<E> {
     type State = Cut;
 
     fn open(&mut self, _context: &Context, saved: Option<Cut>) {
-        let Cut { used, digest } = saved.unwrap_or_default();
+        let Cut { used, digest, width } = saved.unwrap_or_default();
+        self.width = width.unwrap_or(self.rules.first_width);
         (self.used, self.resumed) = (used, (used > 0).then_some(digest));
     }
 
     fn push(&mut self, mut item: Marked<Vec<E>>, out: &mut Output<Self::Out>) -> Step {
-        self.packing.admit(&mut item, &self.handle);
+        if self.resumed.is_none() {
+            self.width = self.rules.width;
+        }
+        self.rules.admit(&mut item, self.width, &self.handle);
         match item.value {
             Ok(ids) if ids.is_empty() => self.drops.add(&item.trace, &self.handle)?,
             Ok(ids) => self.document = Some((ids, item.trace)),
-            Err(bad) => out.push(Marked::unmarked(Err(bad), item.trace)),
+            Err(bad) => {
+                self.rules.count(1);
+                out.push(Marked::unmarked(Err(bad), item.trace));
+            }
         }
         let found = || self.document.as_ref().filter(|(ids, _)| self.used < ids.len()).map(digest);
         let is_same = self.resumed.take().is_none_or(|saved| found() == Some(saved));
@@ -72,7 +93,8 @@ impl<E: Copy> Stage<Marked<Vec<E>>> for Concat<E> {
         }
         self.drops.reset();
         out.extend(self.row.take().map(|mut row| {
-            let bytes = self.packing.width * size_of::<E>();
+            self.rules.count(1);
+            let bytes = row.value.as_ref().map_or(0, PackedRow::width) * size_of::<E>();
             row.set_weight(self.handle.is_weighed().then(|| self.handle.weight(bytes)));
             row
         }));
@@ -80,8 +102,11 @@ impl<E: Copy> Stage<Marked<Vec<E>>> for Concat<E> {
     }
 
     fn snapshot(&self) -> Option<Cut> {
-        let is_empty = self.row.room() == self.packing.width && self.resumed.is_none();
-        is_empty.then(|| Cut { used: self.used, digest: self.document.as_ref().map_or(0, digest) })
+        (self.row.is_empty() && self.resumed.is_none()).then(|| Cut {
+            used: self.used,
+            digest: self.document.as_ref().map_or(0, digest),
+            width: (self.used > 0 && self.width != self.rules.first_width).then_some(self.width),
+        })
     }
 
     fn held(&self) -> usize {
@@ -95,6 +120,7 @@ impl<E: Copy> Feed<Marked<Vec<E>>> for Concat<E> {
     /// One row at a time, since a document can fill any number.
     fn pull(&mut self, out: &mut Output<Self::Out>) -> Result<bool, BoxError> {
         let Some((ids, trace)) = &self.document else { return Ok(false) };
+        self.row.begin(self.rules.width);
         let end = ids.len().min(self.used + self.row.room());
         self.row.add(&ids[self.used..end], trace, self.used);
         self.used = end;

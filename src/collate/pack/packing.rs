@@ -1,8 +1,5 @@
 //! The options of `pack`.
 
-use crate::error::Error;
-use crate::pipeline::run::{Marked, StageHandle};
-
 /// What becomes of a document that is longer than a row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -22,13 +19,15 @@ pub struct Packing {
     pub(super) width: usize,
     pub(super) pool: Option<usize>,
     pub(super) overflow: Overflow,
+    /// The width after each change at a resume.
+    pub(super) changes: Vec<usize>,
 }
 
 impl Packing {
     /// Joins the documents in order and cuts every `width` tokens, also in the middle of one.
     /// Only the last row has room left.
     pub fn concat(width: usize) -> Self {
-        Self { width, pool: None, overflow: Overflow::Split }
+        Self { width, pool: None, overflow: Overflow::Split, changes: Vec::new() }
     }
 
     /// Puts each document of a pool, the longest first, in the fullest row that has room for it,
@@ -43,24 +42,28 @@ impl Packing {
         Self { overflow, ..self }
     }
 
-    /// Applies the overflow rule. An empty document is counted as dropped, since no row has it.
-    pub(super) fn admit<E>(&self, document: &mut Marked<Vec<E>>, handle: &StageHandle) {
-        let Ok(ids) = &mut document.value else { return };
-        let (len, width) = (ids.len(), self.width);
-        match self.overflow {
-            _ if len == 0 => handle.counters().dropped.add(1),
-            Overflow::Truncate if len > width => {
-                handle.counters().truncated.add((len - width) as u64);
-                ids.truncate(width);
-            }
-            Overflow::Refuse if len > width => {
-                let message = format!(
-                    "a document of {len} tokens is longer than a row of {width}: choose `Overflow::Split` \
-                     or `Overflow::Truncate`, or wider rows"
-                );
-                document.value = Err(handle.locate(Error::bad(message), &document.trace));
-            }
-            _ => {}
-        }
+    /// Makes rows of another width from where the run resumes, as for training on longer contexts.
+    ///
+    /// It begins with the first row that no delivered item depends on. So the rest of an open pool, and of a
+    /// later window, comes first with the old width. [`PackedBatch::stack`](crate::PackedBatch::stack) pads to
+    /// the widest of its rows.
+    ///
+    /// The checkpoint records where it began. Keep the call in the program, and add another for the next
+    /// change. With no checkpoint, it begins at the start.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let rows = |packing| Pipeline::from_vec(vec![vec![1u32, 2, 3, 4, 5, 6]]).pack(packing);
+    /// let mut first = rows(Packing::concat(2)).blocking();
+    /// assert_eq!(first.next().unwrap()?.ids(), [1, 2]);
+    ///
+    /// let second = rows(Packing::concat(2).change_width(4)).resume(first.checkpoint()?);
+    /// assert_eq!(second.blocking().next().unwrap()?.ids(), [3, 4, 5, 6]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn change_width(mut self, width: usize) -> Self {
+        self.changes.push(width);
+        self
     }
 }

@@ -66,6 +66,17 @@ impl<E: Copy> OpenRow<E> {
         self.row.width - self.row.ids.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.row.ids.is_empty()
+    }
+
+    /// Gives it this width, unless it has been begun.
+    pub fn begin(&mut self, width: usize) {
+        if self.is_empty() {
+            self.row.width = width;
+        }
+    }
+
     /// Adds `piece`, which starts at token `from` of its document.
     pub fn add(&mut self, piece: &[E], document: &Trace, from: usize) {
         self.row.ids.reserve_exact(self.room());

@@ -18,7 +18,7 @@ pub struct GlobalBatch {
     pub(super) size: usize,
     pub(super) lanes: Option<usize>,
     pub(super) is_uneven: bool,
-    skipped: Vec<Range<u64>>,
+    pub(super) skipped: Vec<Range<u64>>,
 }
 
 impl GlobalBatch {
@@ -44,10 +44,6 @@ impl GlobalBatch {
     pub fn skip_steps(mut self, numbers: Range<u64>) -> Self {
         self.skipped.push(numbers);
         self
-    }
-
-    pub(super) fn skips(&self, number: u64) -> bool {
-        self.skipped.iter().any(|numbers| numbers.contains(&number))
     }
 
     /// The number of the step that follows so many that were not skipped.

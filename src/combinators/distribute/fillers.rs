@@ -61,7 +61,12 @@ impl<T: Clone + Send + 'static> Filler<T> {
             let Some(search) = &mut self.search else {
                 let StageHandle { run, node } = &self.start.handle;
                 let handle = StageHandle { run: run.uncounted(), node: *node };
-                let start = Start { handle, opening: Opening::StandIn, ..self.start.clone() };
+                let start = Start {
+                    handle,
+                    opening: Opening::StandIn,
+                    is_for_fillers: true,
+                    ..self.start.clone()
+                };
                 self.search = Some((self.open_search)(start)?);
                 continue;
             };

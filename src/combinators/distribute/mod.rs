@@ -3,6 +3,7 @@
 mod batch;
 mod fillers;
 pub(super) mod samples;
+mod schedule;
 mod steps;
 
 use std::any::TypeId;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 pub use self::batch::GlobalBatch;
 use self::steps::Steps;
 use crate::error::{positive, require};
+use crate::pipeline::checkpoint::What;
 use crate::pipeline::plan::{
     Distribution, End, Length, Order, Runs, Share, Sizes, Split, StageInfo,
 };
@@ -41,6 +43,7 @@ pub(super) fn distribute<T: Clone + Send + 'static>(
     let split = Split { lanes: Some(1), batch: None, end: End::Together };
     let stage = StageInfo::tagged("distribute", "")
         .splitting(split, input.stages())
+        .changing([What::Batch(size), What::Skip(batch.skipped.clone())])
         .with(|it| {
             (it.ranks.distribution, it.ranks.sizes) = (Some(distribution.clone()), Sizes::Unknown)
         })

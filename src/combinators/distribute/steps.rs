@@ -6,15 +6,16 @@ use std::task::{Context, Poll, ready};
 
 use super::batch::GlobalBatch;
 use super::fillers::Filler;
+use super::schedule::Schedule;
 use crate::combinators::again::Again;
 use crate::error::{Error, Origin, Result};
 use crate::pipeline::Step;
 use crate::pipeline::build::Members;
-use crate::pipeline::checkpoint::{LaneState, Position, State, StepsState};
+use crate::pipeline::checkpoint::{LaneState, State, StepsState};
 use crate::pipeline::plan::{End, Length};
 use crate::pipeline::ranks::Lane;
 use crate::pipeline::run::{
-    Anchor, Mark, Marked, Opener, Opening, StageHandle, Start, read_ahead, take_state,
+    Anchor, Mark, Marked, Opener, Opening, StageHandle, Start, Writer, read_ahead, take_state,
 };
 use crate::stream::flow::{BULK, BoxFlow, CoopBudget, Ending, Flow, Polled};
 
@@ -64,9 +65,9 @@ struct Between {
 }
 
 impl Anchor for Between {
-    fn write(&self, errors: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, errors: u64, position: &mut Writer) -> Result<()> {
         let saved = |(index, taken, mark): &(usize, u64, Mark)| {
-            Ok((*index, LaneState { taken: *taken, position: mark.position()? }))
+            Ok((*index, LaneState { taken: *taken, position: position.nested(mark)? }))
         };
         let lanes = self.lanes.iter().map(saved).collect::<Result<_>>()?;
         position.push(State::Steps(StepsState { lanes, errors, ..self.state }));
@@ -75,12 +76,13 @@ impl Anchor for Between {
 }
 
 pub(super) struct Steps<T> {
-    chosen: Arc<GlobalBatch>,
+    schedule: Schedule,
     handle: StageHandle,
     lanes: Vec<OpenLane<T>>,
     /// The first of `lanes` that has more to give in this step.
     at: usize,
-    /// A step's slots: those of each lane, and those of this rank.
+    /// A step's slots: those of all ranks, of each lane, and of this rank.
+    batch: usize,
     each: usize,
     slots: usize,
     last: Last,
@@ -112,26 +114,28 @@ impl<T: Clone + Send + 'static> Steps<T> {
         let others = (start.opening == Opening::StandIn)
             .then(|| Box::new(singly(&start, input)) as BoxFlow<_>);
         let mut state = take_state!(start, State::Steps(state) => state).unwrap_or_default();
-        let (handle, batch) = (start.handle.clone(), chosen.size);
+        let handle = start.handle.clone();
         let (count, replica) = (handle.input(0).lanes(), handle.run.replica);
-        let (each, world) = (batch / count, replica.world_size());
-        let edge = |rank: usize| (rank as u64 * batch as u64 / world as u64) as usize;
-        let mut own = edge(replica.rank())..edge(replica.rank() + 1);
-        let (slots, ranks) = (own.len(), &handle.node().stage.ranks);
+        let (world, ranks) = (replica.world_size(), &handle.node().stage.ranks);
         let longest = ranks.distribution.as_ref().map(|it| (it.longest)(count));
+        if let Opening::Fillers { steps, number } = start.opening {
+            state.number = number.unwrap_or_else(|| chosen.number_after(steps));
+        }
+        let schedule = Schedule::open(&start, chosen.size);
+        let (batch, mut indices) = (schedule.batch(state.number), schedule.lanes_from(&state)?);
         let last = match (start.opening, ranks.split.map(|split| split.end), longest) {
             (Opening::StandIn, ..) => Last::Nothing,
-            (Opening::Fillers { steps, number }, ..) => {
-                (own, state.number) = (0..0, number.unwrap_or_else(|| chosen.number_after(steps)));
-                Last::After(FILLER_STEPS * each as u64)
+            (Opening::Fillers { .. }, ..) => {
+                indices.clear();
+                Last::After(FILLER_STEPS * (batch / count) as u64)
             }
             (_, Some(End::Together), _) if count == 1 => Last::WithLane,
             (_, Some(End::Together), Some(Length::Exactly(all))) if world > 1 => Last::After(all),
             _ => Last::Nothing,
         };
 
-        let (indices, mut lanes) = (own.start / each..own.end.div_ceil(each), Vec::new());
-        for index in indices.clone() {
+        let mut lanes = Vec::new();
+        for &index in &indices {
             let LaneState { taken, position } = state.lanes.remove(&index).unwrap_or_default();
             let (mark, lane) = (Mark::new(position.clone(), 0), Lane { index, count });
             let mut flow =
@@ -139,46 +143,63 @@ impl<T: Clone + Send + 'static> Steps<T> {
             if indices.len() > 1 {
                 flow = read_ahead(flow, &handle.input(0), indices.len());
             }
-            let own = own.start.saturating_sub(index * each)..own.end - index * each;
             lanes.push(OpenLane {
                 index,
                 flow,
                 ending: Ending::default(),
-                own,
+                own: 0..0,
                 in_step: 0,
                 taken,
                 mark,
             });
         }
+        // After a change the step can have other bad records, or meet them in another order.
+        let is_same = state.batch == batch && handle.run.new_changes().is_empty();
         let mut steps = Self {
             filler,
             others,
             members: Members::new(&handle),
-            chosen,
+            schedule,
             handle,
             lanes,
             at: 0,
-            each,
-            slots,
+            each: 0,
+            slots: 0,
+            batch,
             last,
             number: state.number,
             filled: state.filled,
             before: Mark::default(),
             errors: 0,
-            // Another batch meets the lanes' bad records in another order.
-            replay: if state.batch == batch { state.errors } else { 0 },
+            replay: if is_same { state.errors } else { 0 },
             origins: Vec::new(),
             arrivals: Vec::new(),
             bad: Vec::new().into_iter(),
             coop: CoopBudget::default(),
         };
+        steps.lay_out(batch);
         steps.before = steps.mark();
         Ok(steps)
     }
 
+    /// Finds this rank's slots in a step of `batch`.
+    fn lay_out(&mut self, batch: usize) {
+        let (own, each) = self.schedule.slots(batch);
+        (self.batch, self.each, self.slots) = (batch, each, own.len());
+        for lane in &mut self.lanes {
+            let [start, end] =
+                [own.start, own.end].map(|slot| slot.saturating_sub(lane.index * each));
+            // A replay also keeps up with the lanes in which the rank only has slots at another batch.
+            lane.own = if end > 0 { start..end } else { each..each };
+        }
+    }
+
     fn mark(&self) -> Mark {
-        let (number, filled, batch) = (self.number, self.filled, self.chosen.size);
-        let lanes = self.lanes.iter().map(|lane| (lane.index, lane.taken, lane.mark.clone()));
+        let (number, filled, batch) = (self.number, self.filled, self.batch);
+        let lanes = self.lanes.iter().map(|lane| {
+            let mark = lane.mark.clone();
+            (lane.index, lane.taken, if lane.ending.is_open() { mark } else { mark.ended() })
+        });
         let state = StepsState { number, filled, batch, ..StepsState::default() };
         Mark::new(Between { state, lanes: lanes.collect() }, 0)
     }
@@ -235,6 +256,8 @@ impl<T: Clone + Send + 'static> Steps<T> {
             )),
             Last::After(all) => Ok(self.filled < all),
             Last::WithLane => Ok(has_items),
+            // A later batch of a replay can give this rank slots in a lane that goes on.
+            Last::Nothing if self.schedule.has_batch_after(self.number) => Ok(has_items),
             Last::Nothing => Ok(self.lanes.iter().any(|lane| lane.in_step > lane.own.start)),
         }
     }
@@ -243,6 +266,9 @@ impl<T: Clone + Send + 'static> Steps<T> {
         self.lanes.iter_mut().for_each(|lane| lane.in_step = 0);
         (self.number, self.filled) = (self.number + 1, self.filled + self.each as u64);
         (self.at, self.errors, self.replay) = (0, 0, 0);
+        if self.schedule.batch(self.number) != self.batch {
+            self.lay_out(self.schedule.batch(self.number));
+        }
         self.before = self.mark();
     }
 }
@@ -272,7 +298,7 @@ impl<T: Clone + Send + 'static> Flow for Steps<T> {
             let samples = self.members.take();
             let real =
                 samples.iter().flat_map(|samples| &samples.value).map(Vec::len).sum::<usize>();
-            if search.is_some() || self.chosen.skips(number) {
+            if search.is_some() || self.schedule.skips(number) {
                 self.handle.counters().dropped.add(real as u64);
                 self.end_step();
                 continue;
@@ -285,8 +311,8 @@ impl<T: Clone + Send + 'static> Flow for Steps<T> {
                 },
             };
             self.handle.counters().fillers.add((self.slots - real) as u64);
-            self.end_step();
             let step = self.filler.fill(samples, number, self.slots);
+            self.end_step();
             return Poll::Ready(Some(Ok(Marked { mark: self.before.clone(), ..step })));
         }
     }

@@ -11,7 +11,7 @@ use crate::combinators::side::{Branch, Side};
 use crate::error::{Error, Result};
 use crate::pipeline::checkpoint::{Given, MixState, Position, State};
 use crate::pipeline::ranks::Lane;
-use crate::pipeline::run::{InputMarks, Mark, Marked, StageHandle, Start, take_state};
+use crate::pipeline::run::{Changes, InputMarks, Mark, Marked, StageHandle, Start, take_state};
 use crate::random::digest::Digest;
 use crate::random::rng::SeededRng;
 use crate::stats::counters::ItemCount;
@@ -33,7 +33,8 @@ pub(super) type Tokens<T> = Arc<dyn Fn(&T) -> usize + Send + Sync>;
 
 pub(crate) struct Recipe<T> {
     pub names: Vec<Arc<str>>,
-    pub sides: Vec<Side<T>>,
+    /// A retired source has none.
+    pub sides: Vec<Option<Side<T>>>,
     pub schedule: Schedule,
     pub stop: Stop,
     pub random: bool,
@@ -92,7 +93,9 @@ pub(crate) struct Mixing<T> {
     sources: Vec<Source<T>>,
     marks: InputMarks<(Given, Mark)>,
     draws: u64,
-    /// This lane's first draw of the next phase.
+    /// By their number in the schedule.
+    changes: Changes<usize>,
+    /// This lane's first draw of the next phase or change.
     phase_end: u64,
     /// The active sources, by when they are due.
     queue: BinaryHeap<Reverse<(u64, usize)>>,
@@ -109,14 +112,18 @@ impl<T: Send + 'static> Mixing<T> {
         if state.past != recipe.past(lane, draws) {
             return Err(Error::checkpoint(format!(
                 "the weights or the order of the sources before draw {} are not those that the checkpoint \
-                 saw: restore them, and make changes through `phase` with a later draw",
+                 saw: restore them, and set new weights with `change_weights` or a later `phase`",
                 overall(lane, draws.saturating_sub(1)).saturating_add(1)
             )));
         }
         let (mut sources, mut marks) = (Vec::new(), Vec::new());
+        let mut inputs = (0..).map(|input| start.handle.input(input));
         for (at, counters) in start.handle.counters().sources.iter().enumerate() {
             let (given, saved) = state.sources.remove(&*recipe.names[at]).unwrap_or_default();
-            let saved = own_position(saved, &start.handle.input(at));
+            let saved = match recipe.sides[at].as_ref().and_then(|_| inputs.next()) {
+                Some(last) => own_position(saved, &last),
+                None => saved,
+            };
             let (mut items, mut tokens) = (counters.items.writer(), counters.tokens.writer());
             items.add(given.items as usize);
             tokens.add(given.tokens as usize);
@@ -126,16 +133,29 @@ impl<T: Send + 'static> Mixing<T> {
             sources.push(Source { flow, saved, given, weight, lead, items, tokens });
         }
         let names = recipe.clone();
-        let marks = InputMarks::new(marks, move |marks| {
+        let marks = InputMarks::new(marks, move |marks, position| {
             let draws = marks.iter().map(|(given, _)| given.draws).max().unwrap_or(0);
             let saved = |(name, (given, mark)): (&Arc<str>, &&(Given, Mark))| {
-                Ok((name.to_string(), (*given, mark.position()?)))
+                Ok((name.to_string(), (*given, position.nested(mark)?)))
             };
             let sources = names.names.iter().zip(marks).map(saved).collect::<Result<_>>()?;
             Ok(State::Mix(MixState { past: names.past(lane, draws), sources }))
         });
         let (rng, queue) = (start.key().rng(0), BinaryHeap::new());
-        Ok(Self { recipe, start, sources, marks, draws, phase_end: 0, queue, rng, chance: 0.0 })
+        let mut numbers = 0..recipe.schedule.changes.len();
+        let changes = start.changes(|_| numbers.next());
+        Ok(Self {
+            recipe,
+            start,
+            sources,
+            marks,
+            changes,
+            draws,
+            phase_end: 0,
+            queue,
+            rng,
+            chance: 0.0,
+        })
     }
 
     /// Takes up the weights for the next draw.
@@ -145,10 +165,17 @@ impl<T: Send + 'static> Mixing<T> {
         let (phase, next) = self.recipe.schedule.at(overall(lane, self.draws));
         let own_draw =
             |overall: u64| overall.saturating_sub(lane.index as u64).div_ceil(lane.count as u64);
-        self.phase_end = next.map_or(u64::MAX, own_draw);
-        let (drawn, mut place) = (phase.weights.iter().filter(|&&weight| weight > 0.0).count(), 0);
-        for (source, &weight) in self.sources.iter_mut().zip(&phase.weights) {
-            if source.given.draws <= own_draw(phase.start) {
+        let later = self.changes.after(self.draws).map(|(from, _)| *from);
+        self.phase_end = later.fold(next.map_or(u64::MAX, own_draw), u64::min);
+        let (first, weights) = match self.changes.at(self.draws) {
+            Some(&(from, change)) if from >= own_draw(phase.start) => {
+                (from, &self.recipe.schedule.changes[change])
+            }
+            _ => (own_draw(phase.start), &phase.weights),
+        };
+        let (drawn, mut place) = (weights.iter().filter(|&&weight| weight > 0.0).count(), 0);
+        for (source, &weight) in self.sources.iter_mut().zip(weights) {
+            if source.given.draws <= first {
                 source.given.in_phase = 0;
             }
             let turn = (lane.index + place * lane.count / drawn) % lane.count;
@@ -187,10 +214,17 @@ impl<T: Send + 'static> Mixing<T> {
 
     #[cold]
     fn open_source(&mut self, at: usize) -> Result<()> {
+        let Some(side) = &self.recipe.sides[at] else {
+            return Err(Error::setup(format!(
+                "the retired source \"{}\" is still drawn from: take its weight away with `change_weights` and in \
+                 later phases, and keep it as a `source` until the windows after the mix hold none of its items",
+                self.recipe.names[at]
+            )));
+        };
         let seed = Digest::default().word(self.start.seed).bytes(self.recipe.names[at].as_bytes());
         let position = std::mem::take(&mut self.sources[at].saved);
         let mut start = Start { seed: seed.finish(), position, ..self.start.without_position() };
-        self.sources[at].flow = Some(self.recipe.sides[at].open(&mut start)?);
+        self.sources[at].flow = Some(side.open(&mut start)?);
         Ok(())
     }
 
@@ -251,6 +285,8 @@ impl<T: Send + 'static> Flow for Mixing<T> {
                 let len = |len: &Tokens<T>| self.start.handle.guard(&item.trace, || len(value));
                 let tokens = self.recipe.tokens.as_ref().map_or(Ok(0), len)?;
                 self.count(at, tokens, item.trace.epoch);
+            } else {
+                self.sources[at].given.tried = self.draws + 1;
             }
             item.mark =
                 self.marks.set(at, (self.sources[at].given, std::mem::take(&mut item.mark)));

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use crate::combinators::mix::flow::{Mixing, Recipe, Tokens};
 use crate::combinators::mix::schedule::Schedule;
 use crate::combinators::side::Inputs;
+use crate::error::require;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Length, Pin, Saved, StageInfo};
 use crate::pipeline::run::Opener;
@@ -37,9 +38,10 @@ use crate::random::digest::Digest;
 #[must_use]
 pub struct Mix<T> {
     #[debug(skip)]
-    sources: Vec<(Arc<str>, Pipeline<T>)>,
+    sources: Vec<(Arc<str>, Option<Pipeline<T>>)>,
     /// Each from a draw on.
     phases: Vec<(u64, Vec<(String, f64)>)>,
+    changes: Vec<Vec<(String, f64)>>,
     stop: Stop,
     random: bool,
     by_tokens: bool,
@@ -50,17 +52,58 @@ pub struct Mix<T> {
 impl<T: Send + 'static> Mix<T> {
     /// A mix with no sources yet.
     pub fn new(stop: Stop) -> Self {
-        let phases = vec![(0, Vec::new())];
-        Self { sources: Vec::new(), phases, stop, random: false, by_tokens: false, tokens: None }
+        let (sources, phases, changes) = (Vec::new(), vec![(0, Vec::new())], Vec::new());
+        Self { sources, phases, changes, stop, random: false, by_tokens: false, tokens: None }
     }
 
     /// Adds a source. A weight is 0, or between 1e-100 and 1e100. They need not sum to 1.
     ///
     /// Checkpoints know it by its name. A resume may add a source, with weight 0 here and its real
-    /// weight in a [later phase](Self::phase).
-    pub fn source(mut self, name: &str, weight: impl Into<f64>, source: Pipeline<T>) -> Self {
+    /// weight in [`change_weights`](Self::change_weights).
+    pub fn source(self, name: &str, weight: impl Into<f64>, source: Pipeline<T>) -> Self {
+        self.with_source(name, weight.into(), Some(source))
+    }
+
+    /// Takes the place of a [`source`](Self::source) with this name and weight, so that its data can be deleted.
+    ///
+    /// First take its weight away with [`change_weights`](Self::change_weights), and run on until the windows
+    /// after the mix hold none of its items. A draw from it is an error.
+    pub fn retired_source(self, name: &str, weight: impl Into<f64>) -> Self {
+        self.with_source(name, weight.into(), None)
+    }
+
+    fn with_source(mut self, name: &str, weight: f64, source: Option<Pipeline<T>>) -> Self {
         self.sources.push((name.into(), source));
-        self.phases[0].1.push((name.into(), weight.into()));
+        self.phases[0].1.push((name.into(), weight));
+        self
+    }
+
+    /// Uses other weights from where the run resumes. Sources that are not named get none.
+    ///
+    /// They begin with the first draw that no delivered item depends on, so a later window or pool that
+    /// was open still gives the rest of its items first. They hold until the next [`phase`](Self::phase).
+    ///
+    /// The checkpoint records where they began. Keep the call in the program, and add another for the next
+    /// change. With no checkpoint, they begin at the start.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let letter = |letter| Pipeline::from_vec(vec![letter]);
+    /// let mix = || Mix::new(Stop::Never).source("web", 1, letter('w'));
+    /// let mut first = mix().build().blocking();
+    /// first.next();
+    ///
+    /// let changed = mix().source("code", 0, letter('c')).change_weights([("web", 1), ("code", 2)]);
+    /// let second = changed.build().resume(first.checkpoint()?).blocking();
+    /// assert_eq!(second.take(6).collect::<Result<String, _>>()?, "cwccwc");
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn change_weights<N: Into<String>, W: Into<f64>>(
+        mut self,
+        weights: impl IntoIterator<Item = (N, W)>,
+    ) -> Self {
+        self.changes.push(owned(weights));
         self
     }
 
@@ -73,8 +116,7 @@ impl<T: Send + 'static> Mix<T> {
         draw: u64,
         weights: impl IntoIterator<Item = (N, W)>,
     ) -> Self {
-        let weights = weights.into_iter().map(|(name, weight)| (name.into(), weight.into()));
-        self.phases.push((draw, weights.collect()));
+        self.phases.push((draw, owned(weights)));
         self
     }
 
@@ -100,18 +142,24 @@ impl<T: Send + 'static> Mix<T> {
     }
 
     pub(super) fn build_as(self, name: &'static str) -> Pipeline<T> {
-        let Self { sources, phases, stop, random, by_tokens, tokens } = self;
+        let Self { sources, phases, changes, stop, random, by_tokens, tokens } = self;
         let names: Vec<_> = sources.iter().map(|(name, _)| name.clone()).collect();
-        let (schedule, fault) = match Schedule::new(&names, phases) {
+        let (schedule, fault) = match Schedule::new(&names, phases, changes) {
             Ok(schedule) => (schedule, Ok(())),
             Err(fault) => (Schedule::default(), Err(fault)),
         };
         let (mut inputs, mut settings) = (Inputs::default(), Settings::default());
         let (mut sides, mut lengths) = (Vec::new(), Vec::new());
+        let mut retired = Vec::new();
         for (name, source) in sources {
+            let Some(source) = source else {
+                retired.push(name);
+                sides.push(None);
+                continue;
+            };
             let (mut plan, theirs) =
                 if stop == Stop::Never { source.repeat() } else { source }.dismantle();
-            settings.replicated |= sides.is_empty() && theirs.replicated;
+            settings.replicated |= lengths.is_empty() && theirs.replicated;
             settings.absorb(&theirs);
             // Not on a stage that only affects speed, since a resume may add or remove those.
             let last = plan.stages.iter().rposition(|stage| stage.saved.tag.is_some()).unwrap_or(0);
@@ -127,10 +175,15 @@ impl<T: Send + 'static> Mix<T> {
             }
             lengths.push(plan.length.clone());
             let salt = Some(Digest::default().bytes(name.as_bytes()).finish() as u32);
-            sides.push(inputs.add(plan, Pin { seed: theirs.seed, epoch: theirs.epoch }, salt));
+            sides.push(Some(inputs.add(
+                plan,
+                Pin { seed: theirs.seed, epoch: theirs.epoch },
+                salt,
+            )));
         }
 
-        let draws_all = schedule.draws_all();
+        let fault = fault.and(require!(!lengths.is_empty(), "all sources are retired"));
+        let draws_all = schedule.draws_all() && retired.is_empty();
         let length = move |share| {
             let lengths = || lengths.iter().map(|length| length(share));
             match lengths().try_fold(0, |sum, length| length.known()?.checked_add(sum)) {
@@ -147,9 +200,17 @@ impl<T: Send + 'static> Mix<T> {
             Stop::Never => "without end",
         };
         let stage = StageInfo::tagged(name, format!("{order}, by {unit}, {end}")).drawing("mix");
-        let stage = stage.with(|it| it.report.sources = names.clone()).checked(fault);
+        let stage =
+            stage.with(|it| (it.report.sources, it.saved.retired) = (names.clone(), retired));
+        let stage = stage.changing(schedule.asked(&names)).checked(fault);
         let recipe = Arc::new(Recipe { names, sides, schedule, stop, random, by_tokens, tokens });
         let opener = Opener::new(move |start| Mixing::open(start, recipe.clone()));
         Pipeline::assemble(inputs.feed(stage, Arc::new(length), opener), settings)
     }
+}
+
+fn owned(
+    weights: impl IntoIterator<Item = (impl Into<String>, impl Into<f64>)>,
+) -> Vec<(String, f64)> {
+    weights.into_iter().map(|(name, weight)| (name.into(), weight.into())).collect()
 }

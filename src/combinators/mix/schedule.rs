@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::error::{Error, Result, require};
+use crate::pipeline::checkpoint::What;
 use crate::random::digest::Digest;
 
 pub(crate) struct Phase {
@@ -16,10 +17,18 @@ pub(crate) struct Phase {
 }
 
 #[derive(Default)]
-pub(crate) struct Schedule(Vec<Phase>);
+pub(crate) struct Schedule {
+    phases: Vec<Phase>,
+    /// The weights of each change at a resume, which has no draw number of its own.
+    pub changes: Vec<Vec<f64>>,
+}
 
 impl Schedule {
-    pub fn new(names: &[Arc<str>], phases: Vec<(u64, Vec<(String, f64)>)>) -> Result<Self> {
+    pub fn new(
+        names: &[Arc<str>],
+        phases: Vec<(u64, Vec<(String, f64)>)>,
+        changes: Vec<Vec<(String, f64)>>,
+    ) -> Result<Self> {
         require!(!names.is_empty(), "there are no sources")?;
         let mut places = HashMap::new();
         for (at, name) in names.iter().enumerate() {
@@ -43,18 +52,32 @@ impl Schedule {
             });
             all.push(Phase { start, weights, digest: digest.finish() });
         }
-        Ok(Self(all))
+        let changes = changes.into_iter().map(|named| by_source(named, names, &places));
+        let changes =
+            changes.collect::<Result<_>>().map_err(|error| error.context("`change_weights`"))?;
+        Ok(Self { phases: all, changes })
+    }
+
+    /// The changes as checkpoints record them. Sources with no weight are not in them, so one can be added.
+    pub fn asked(&self, names: &[Arc<str>]) -> impl Iterator<Item = What> {
+        self.changes.iter().map(move |weights| {
+            let drawn = names.iter().zip(weights).filter(|(_, weight)| **weight > 0.0);
+            What::Weights(
+                Vec::from_iter(drawn.map(|(name, weight)| format!("{name} {weight}"))).join(", "),
+            )
+        })
     }
 
     /// The phase of a draw, and the first draw of the next.
     pub fn at(&self, draw: u64) -> (&Phase, Option<u64>) {
-        let next = self.0.partition_point(|phase| phase.start <= draw);
-        (&self.0[next - 1], self.0.get(next).map(|phase| phase.start))
+        let next = self.phases.partition_point(|phase| phase.start <= draw);
+        (&self.phases[next - 1], self.phases.get(next).map(|phase| phase.start))
     }
 
-    /// Whether every source is still drawn from in the last phase.
+    /// Whether every source is still drawn from in the last phase, and after each change.
     pub fn draws_all(&self) -> bool {
-        self.0.last().is_some_and(|last| last.weights.iter().all(|&weight| weight > 0.0))
+        let last = self.phases.last().map(|last| &last.weights);
+        last.into_iter().chain(&self.changes).flatten().all(|&weight| weight > 0.0)
     }
 }
 

@@ -16,6 +16,7 @@ pub(crate) use each::{SEEDED_MAP, each, is_light, item_rng};
 pub(crate) use endless::{Drops, FEW, MANY, empty_passes_allowed};
 pub(crate) use members::Members;
 pub(crate) use parse::{Parses, Raw};
+pub(crate) use resumable::outputs_before;
 pub(crate) use samples::{OverSamples, on_samples};
 pub(crate) use snapshots::{Inside, changed};
 pub(crate) use windows::{LARGE, sorted_by};

@@ -35,17 +35,23 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 }
 
+/// The outputs that the packer at `start` had given before the snapshot that it is about to be opened with.
+pub(crate) fn outputs_before(start: &Start) -> u64 {
+    if let Some(State::Stage(replay)) = start.position.last() { replay.earlier } else { 0 }
+}
+
 /// An item, or a window of them.
 pub(crate) trait Input {
     /// Whether it is worth a snapshot even if it gives no output.
     const IS_WINDOW: bool = false;
 
-    fn take_mark(&mut self) -> Mark;
+    /// The place after it, for a stage whose full windows have `window` items.
+    fn take_mark(&mut self, window: usize) -> Mark;
 }
 
 impl<T> Input for Marked<T> {
     #[inline]
-    fn take_mark(&mut self) -> Mark {
+    fn take_mark(&mut self, _window: usize) -> Mark {
         std::mem::take(&mut self.mark)
     }
 }
@@ -53,8 +59,9 @@ impl<T> Input for Marked<T> {
 impl<T> Input for Vec<Marked<T>> {
     const IS_WINDOW: bool = true;
 
-    fn take_mark(&mut self) -> Mark {
-        self.last_mut().expect("no window is empty").take_mark()
+    fn take_mark(&mut self, window: usize) -> Mark {
+        let mark = self.last_mut().expect("no window is empty").take_mark(window);
+        if self.len() < window { mark.ended() } else { mark }
     }
 }
 
@@ -62,6 +69,8 @@ pub(crate) struct Resumable<S> {
     stage: S,
     /// Whether the digest covers all outputs, and not only the bad records.
     checks_items: bool,
+    /// The size of its windows, if it takes any. Only the last can be shorter.
+    window: usize,
     /// The place before the inputs that the stage holds, and the place after each of them.
     inputs: VecDeque<Mark>,
     snapshots: Snapshots,
@@ -81,9 +90,14 @@ impl<S> Resumable<S> {
         let replay = take_state!(start, State::Stage(replay) => replay).unwrap_or_default();
         stage.open(&start.context(), from_value(&replay.snapshot)?);
         let (inputs, saved) = (VecDeque::from([start.mark()]), (replay.given, replay.digest));
-        let snapshots = Snapshots::new(inputs[0].clone(), replay, S::MAY_GROW);
+        let can_change = start.handle.node().key.is_some();
+        let snapshots = Snapshots::new(inputs[0].clone(), replay, S::MAY_GROW, can_change);
         let (given, digest) = Default::default();
-        Ok(Self { stage, checks_items: true, inputs, snapshots, given, digest, saved })
+        Ok(Self { stage, checks_items: true, window: 0, inputs, snapshots, given, digest, saved })
+    }
+
+    pub fn in_windows_of(self, window: usize) -> Self {
+        Self { window, ..self }
     }
 
     /// Makes one call of the stage, and marks its outputs. If it fails, they are left out.
@@ -116,8 +130,9 @@ impl<S> Resumable<S> {
     {
         let (before, (saved, saved_digest)) = (self.given, self.saved);
         self.given += (outputs.len() - from) as u64;
+        let counted = self.snapshots.counted();
         let earlier = (self.given >= saved)
-            .then(|| self.snapshots.take(self.given, &self.inputs[0], || self.stage.snapshot()));
+            .then(|| self.snapshots.take(self.given, &self.inputs, || self.stage.snapshot()));
         let earlier = earlier.flatten();
         // The last output points at a new snapshot, so that a resume there has nothing to make again.
         let is_new = earlier.is_some();
@@ -134,7 +149,9 @@ impl<S> Resumable<S> {
             }
             if outputs.len() > from {
                 let snapshot = earlier.unwrap_or_else(|| self.snapshots.last.clone());
-                let since = Mark::new(Since { snapshot, digest: self.digest.finish() }, 0);
+                let (last, digest) =
+                    (self.inputs[self.inputs.len() - 1].clone(), self.digest.finish());
+                let since = Mark::new(Since { snapshot, earlier: counted, last, digest }, 0);
                 for (item, offset) in outputs.range_mut(from..).zip(before.max(saved) + 1..) {
                     item.mark = Mark { offset, ..since.clone() };
                 }
@@ -158,11 +175,13 @@ impl<In: Input, U, S: Feed<In, Out = Marked<U>>> Stage<In> for Resumable<S> {
 
     #[inline]
     fn push(&mut self, mut item: In, out: &mut Output<Marked<U>>) -> Step {
-        self.inputs.push_back(item.take_mark());
+        self.inputs.push_back(item.take_mark(self.window));
         self.call(out, |stage, out| stage.push(item, out))
     }
 
     fn flush(&mut self, out: &mut Output<Marked<U>>) -> Step {
+        let last = self.inputs.pop_back();
+        self.inputs.extend(last.map(Mark::ended));
         self.call(out, S::flush)
     }
 
@@ -184,7 +203,7 @@ impl<In: Input, U, S: Feed<In, Out = Marked<U>>> Feed<In> for Resumable<S> {
     #[inline]
     fn push_all(&mut self, items: &mut Vec<In>, out: &mut Output<Marked<U>>) -> Step {
         let Some(last) = items.last_mut() else { return Ok(()) };
-        self.inputs.push_back(last.take_mark());
+        self.inputs.push_back(last.take_mark(self.window));
         self.call(out, |stage, out| stage.push_all(items, out))
     }
 

@@ -1,5 +1,6 @@
 //! A stage's snapshots: when to take one, and the places that are counted from it.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,8 +8,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::error::{Error, Result};
-use crate::pipeline::checkpoint::{Position, Replay, State, is_small, to_value};
-use crate::pipeline::run::{Anchor, Mark};
+use crate::pipeline::checkpoint::{Replay, State, is_small, to_value};
+use crate::pipeline::run::{Anchor, Mark, Writer};
 
 /// A large snapshot is followed by so many times as long without one. So copying takes a fixed share of
 /// the time, however large the state grows, and a resume redoes about as much work as so many copies.
@@ -23,12 +24,13 @@ pub(super) struct Snapshots {
     pub last: Mark,
     /// It is there if the state may grow large.
     spacing: Option<Spacing>,
+    /// The outputs before the latest, if the state may grow or the stage can change.
+    outputs: u64,
+    can_change: bool,
 }
 
 #[derive(Default)]
 struct Spacing {
-    /// The outputs before the latest snapshot.
-    outputs: u64,
     taken: u64,
     /// When the next may be taken, if the latest was large.
     due: Option<Instant>,
@@ -62,41 +64,65 @@ impl Spacing {
 
 impl Snapshots {
     /// They start with the one in `saved`, which was taken at `input`.
-    pub fn new(input: Mark, saved: Replay, may_grow: bool) -> Self {
-        let spacing = may_grow.then(|| Spacing { outputs: saved.earlier, ..Spacing::default() });
-        Self { last: input.then(State::Stage(Replay { given: 0, digest: None, ..saved })), spacing }
+    pub fn new(input: Mark, saved: Replay, may_grow: bool, can_change: bool) -> Self {
+        let (spacing, outputs) = (may_grow.then(Spacing::default), saved.earlier);
+        let last = input.then(State::Stage(Replay { given: 0, digest: None, ..saved }));
+        Self { last, spacing, outputs, can_change }
     }
 
-    /// Takes a snapshot at `input`, `given` outputs after the last, if it can. It then returns that last one.
+    /// The outputs before the latest, if changes of the stage are placed by them.
+    #[inline]
+    pub fn counted(&self) -> Option<u64> {
+        self.can_change.then_some(self.outputs)
+    }
+
+    /// Takes a snapshot, `given` outputs after the last, if it can. It then returns that last one.
+    /// `inputs` has the place before the inputs that the stage holds, and the place after each.
     #[inline]
     pub fn take<S: Serialize + DeserializeOwned + Send + Sync + 'static>(
         &mut self,
         given: u64,
-        input: &Mark,
+        inputs: &VecDeque<Mark>,
         state: impl Fn() -> Option<S>,
     ) -> Option<Mark> {
-        let (state, large, earlier) = match &mut self.spacing {
-            None => (state()?, None, 0),
-            Some(spacing) => {
-                let (state, large) = spacing.take(Instant::now, state)?;
-                spacing.outputs += given;
-                (state, large, spacing.outputs)
-            }
+        let (state, large) = match &mut self.spacing {
+            None => (state()?, None),
+            Some(spacing) => spacing.take(Instant::now, state)?,
         };
-        let snapshot = Snapshot { input: input.clone(), state, earlier, large };
+        if self.spacing.is_some() || self.can_change {
+            self.outputs += given;
+        }
+        let (input, held) =
+            (inputs[0].clone(), inputs.back().filter(|_| inputs.len() > 1).cloned());
+        let (earlier, can_change) = (self.outputs, self.can_change);
+        let snapshot = Snapshot { input, held, state, earlier, can_change, large };
         Some(std::mem::replace(&mut self.last, Mark::new(snapshot, 0)))
     }
 }
 
+/// The furthest position of a stage whose last input is at `last`, with its outputs if it counts them.
+fn write_furthest(last: &Mark, outputs: Option<u64>, position: &mut Writer) -> Result<()> {
+    last.write(position)?;
+    outputs.into_iter().for_each(|outputs| position.push(State::Given(outputs)));
+    Ok(())
+}
+
 struct Snapshot<S> {
     input: Mark,
+    /// The place after the inputs that the stage holds, if there are any.
+    held: Option<Mark>,
     state: S,
     earlier: u64,
+    can_change: bool,
     large: Option<Arc<()>>,
 }
 
 impl<S: Serialize + DeserializeOwned + Send + Sync> Anchor for Snapshot<S> {
-    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, _offset: u64, position: &mut Writer) -> Result<()> {
+        if position.is_furthest {
+            let last = self.held.as_ref().unwrap_or(&self.input);
+            return write_furthest(last, self.can_change.then_some(self.earlier), position);
+        }
         self.input.write(position)?;
         let (snapshot, earlier, timed) =
             (to_value(&self.state)?, self.earlier, self.large.is_some());
@@ -108,11 +134,22 @@ impl<S: Serialize + DeserializeOwned + Send + Sync> Anchor for Snapshot<S> {
 /// The places after the outputs that follow a snapshot. The offset is their number.
 pub(super) struct Since {
     pub snapshot: Mark,
+    /// What [`Snapshots::counted`] said of it.
+    pub earlier: Option<u64>,
+    /// The place after the last input that those outputs were made of.
+    pub last: Mark,
     pub digest: u64,
 }
 
 impl Anchor for Since {
-    fn write(&self, given: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, given: u64, position: &mut Writer) -> Result<()> {
+        if position.is_furthest {
+            return write_furthest(
+                &self.last,
+                self.earlier.map(|earlier| earlier + given),
+                position,
+            );
+        }
         self.snapshot.write(position)?;
         if let Some(State::Stage(replay)) = position.last_mut() {
             (replay.given, replay.digest) = (given, Some(self.digest));
@@ -123,12 +160,24 @@ impl Anchor for Since {
 
 /// [`Since`] for a stage that has no state between one input and the next.
 pub(crate) struct Inside {
+    /// The places before and after the input.
     pub before: Mark,
+    pub after: Mark,
     pub digest: u64,
 }
 
+impl Inside {
+    /// The place after all outputs of the input at `mark`.
+    pub fn past(mark: Mark) -> Mark {
+        Mark::new(Self { before: mark, after: Mark::default(), digest: 0 }, 0)
+    }
+}
+
 impl Anchor for Inside {
-    fn write(&self, given: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, given: u64, position: &mut Writer) -> Result<()> {
+        if position.is_furthest {
+            return if given > 0 { &self.after } else { &self.before }.write(position);
+        }
         self.before.write(position)?;
         let digest = (given > 0).then_some(self.digest);
         position.push(State::Stage(Replay { given, digest, ..Replay::default() }));

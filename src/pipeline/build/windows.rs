@@ -7,7 +7,7 @@ use super::resumable::Resumable;
 use crate::error::Result;
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Fillers, Length, Runs, StageInfo};
-use crate::pipeline::run::{Marked, StageHandle};
+use crate::pipeline::run::{Marked, StageHandle, Start};
 use crate::random::rng::SeededRng;
 use crate::stage::Context;
 use crate::stats::counters::Role;
@@ -30,15 +30,36 @@ impl<T: Send + 'static> Pipeline<T> {
         + Sync
         + 'static,
     ) -> Pipeline<U> {
+        let f = Arc::new(f);
+        self.windows_with_state(stage, size, inline, length, move |_| {
+            let f = f.clone();
+            move |items, handle: &StageHandle, rng: &mut SeededRng| f(items, handle, rng)
+        })
+    }
+
+    /// Likewise, where `open` makes a closure for each opening.
+    pub(crate) fn windows_with_state<U: Send + 'static, F>(
+        self,
+        stage: StageInfo,
+        size: usize,
+        inline: usize,
+        length: impl Fn(Length) -> Length + Send + Sync + 'static,
+        open: impl Fn(&Start) -> F + Send + Sync + 'static,
+    ) -> Pipeline<U>
+    where
+        F: FnMut(Vec<Marked<T>>, &StageHandle, &mut SeededRng) -> Result<Vec<Marked<U>>>
+            + Send
+            + 'static,
+    {
         let is_new = !stage.execution.keeps_items && stage.ranks.fillers == Fillers::Keeps;
-        let (f, stage) =
-            (Arc::new(f), if is_new { stage.with_fillers(Fillers::Loses) } else { stage });
+        let stage = if is_new { stage.with_fillers(Fillers::Loses) } else { stage };
         self.then(stage.runs(Runs::Window { size, inline }), length, move |start| {
             let (handle, drops) =
                 (start.handle.clone(), Drops::new(start, MANY.div_ceil(size as u64)));
             handle.counters().declare(Role::Window);
-            let stage = EachWindow::new(Arranger { f: f.clone(), handle, drops }, start.context());
-            Ok(Windows::new(size, Resumable::open(stage, start)?)
+            let stage =
+                EachWindow::new(Arranger { f: open(start), handle, drops }, start.context());
+            Ok(Windows::new(size, Resumable::open(stage, start)?.in_windows_of(size))
                 .with_worker(inline, start.handle.run.cpu.clone()))
         })
     }
@@ -62,7 +83,7 @@ fn share_weight<U>(bytes: usize, outputs: &mut [Marked<U>], handle: &StageHandle
 }
 
 struct Arranger<F> {
-    f: Arc<F>,
+    f: F,
     handle: StageHandle,
     /// The windows that gave nothing.
     drops: Drops,
@@ -70,7 +91,7 @@ struct Arranger<F> {
 
 impl<T, U, F> Arrange<Marked<T>> for Arranger<F>
 where
-    F: Fn(Vec<Marked<T>>, &StageHandle, &mut SeededRng) -> Result<Vec<Marked<U>>>,
+    F: FnMut(Vec<Marked<T>>, &StageHandle, &mut SeededRng) -> Result<Vec<Marked<U>>>,
 {
     type Out = Marked<U>;
 

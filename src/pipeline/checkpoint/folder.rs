@@ -92,7 +92,9 @@ impl CheckpointFolder {
         let (saved, rank, world) = (&checkpoint.0, replica.rank(), replica.world_size());
         let steps = saved.distributed.map_or([0; 2], |steps| [steps.lanes, steps.batch]);
         let run = [saved.seed, saved.order, steps[0] as u64, steps[1] as u64];
-        let run = run.into_iter().fold(Digest::default(), Digest::word).finish() as u32;
+        let run = run.into_iter().fold(Digest::default(), Digest::word);
+        let changes = checkpoint.changes().map(|change| change.what.to_string());
+        let run = changes.fold(run, |run, what| run.bytes(what.as_bytes())).finish() as u32;
         let end = if saved.uneven && checkpoint.is_finished() { ENDED } else { ".json" };
         let folder = self.folder_of(checkpoint)?;
         checkpoint.save(folder.join(format!("rank-{rank}-of-{world}-{run:08x}{end}")))?;

@@ -31,6 +31,7 @@ impl Checkpoint {
             all.resized |= other.resized;
             // A rank that has given nothing has not listed its data.
             all.data.extend(other.data);
+            all.history.add(other.history);
             all.parts.extend(other.parts);
         }
         all.parts.sort_by_key(|part| part.rank);
@@ -50,8 +51,8 @@ impl Checkpoint {
 }
 
 impl Content {
-    /// Where `replica` continues.
-    pub fn position_of(&self, replica: Replica) -> Result<Position> {
+    /// Where `replica` continues. A new global batch can give it other lanes than it had.
+    pub fn position_of(&self, replica: Replica, has_new_batch: bool) -> Result<Position> {
         let (rank, now, then) = (replica.rank(), replica.world_size(), self.world);
         let anothers = || {
             Error::checkpoint(format!(
@@ -61,6 +62,9 @@ impl Content {
             ))
         };
         match (self.own_part(replica), &self.sharing) {
+            (_, Sharing::All) if has_new_batch && self.check_complete().is_ok() => {
+                self.common_position()
+            }
             (Some(own), _) => Ok(own.position.clone()),
             (None, Sharing::Own(stage)) if now != then => Err(Error::checkpoint(format!(
                 "the checkpoint is from {then} ranks and cannot continue on {now}, because stage \"{stage}\" \
@@ -113,6 +117,11 @@ impl Content {
         let what = match numbers.into_iter().find(|(_, ours, theirs)| ours != theirs) {
             Some((what, ours, theirs)) => format!("{what} ({ours} and {theirs})"),
             None if !is_alike || differs(&self.stages, &other.stages) => "stages".into(),
+            None if !self.history.extends(&other.history)
+                || !other.history.extends(&self.history) =>
+            {
+                "changes".into()
+            }
             None if differs(&self.data, &other.data) => "data".into(),
             None => return Ok(()),
         };
@@ -121,8 +130,8 @@ impl Content {
         )))
     }
 
-    /// The parts are sorted by rank.
-    fn check_complete(&self) -> Result<()> {
+    /// Refuses a checkpoint that lacks a rank. The parts are sorted by rank.
+    pub fn check_complete(&self) -> Result<()> {
         let world = self.world;
         if let Some(pair) = self.parts.windows(2).find(|pair| pair[0].rank == pair[1].rank) {
             let rank = pair[0].rank;

@@ -2,12 +2,15 @@
 
 pub(crate) mod folder;
 mod format_1;
+mod history;
 pub(crate) mod identity;
 mod merge;
 mod position;
 mod snapshot;
 mod stored;
 
+pub use history::Change;
+pub(crate) use history::{History, Place, Reach, What};
 pub(crate) use position::{
     Given, LaneState, LanesState, MixState, Pass, Position, Replay, State, StepsState, rising,
 };

@@ -53,6 +53,12 @@ pub(crate) enum State {
     /// The source of a mix in a checkpoint of format 1, which does not tell apart sources of one name.
     /// It has a position for each that it could be, with the number of tags in their scope up to its end.
     Ambiguous(Vec<(usize, Position)>),
+    /// The outputs of a packer. Only the furthest position has it, which is never stored.
+    #[serde(skip)]
+    Given(u64),
+    /// Likewise. The stage before it has been read to its end.
+    #[serde(skip)]
+    Ended,
 }
 
 /// The position before it in the list is that of the stage's input when it took `snapshot`.
@@ -64,7 +70,7 @@ pub(crate) struct Replay {
     #[serde(deserialize_with = "rising")]
     pub given: u64,
     pub digest: Option<u64>,
-    /// The outputs before the snapshot. Only users' stages count them.
+    /// The outputs before the snapshot. Only users' stages and packers count them.
     #[serde(default, deserialize_with = "rising")]
     pub earlier: u64,
     /// Whether the clock chose the moment of the snapshot, so that other ranks have other ones.
@@ -106,6 +112,13 @@ pub(crate) struct Given {
     pub passes: u64,
     pub epoch: u64,
     pub ended: bool,
+    /// The lane's draws up to and with the last that it was picked for and gave a bad record.
+    #[serde(default, deserialize_with = "rising", skip_serializing_if = "is_zero")]
+    pub tried: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

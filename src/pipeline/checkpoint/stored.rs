@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::format_1;
+use super::history::{Change, History, What};
 use super::identity::{are_same, is_same};
 use super::position::{Position, State, rising};
 use crate::error::{Error, Result};
@@ -62,6 +63,8 @@ pub(crate) struct Content {
     pub resized: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub distributed: Option<Distributed>,
+    #[serde(default, skip_serializing_if = "History::is_empty")]
+    pub history: History,
     /// One rank's, or all after a merge.
     pub parts: Vec<Part>,
 }
@@ -126,6 +129,12 @@ impl Checkpoint {
         self.0.lead().finished
     }
 
+    /// What the run has changed so far, in order: weights, the width of rows, what is left out, the global
+    /// batch and the steps to skip. [`replay`](crate::Pipeline::replay) makes them again.
+    pub fn changes(&self) -> impl Iterator<Item = &Change> {
+        self.0.history.listed()
+    }
+
     /// Writes the checkpoint as JSON, and syncs it to disk. Whenever the process dies, `path` holds
     /// either the old checkpoint or the new one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
@@ -162,8 +171,8 @@ impl Checkpoint {
         }
     }
 
-    /// Refuses a pipeline that is not the one that was saved.
-    pub(crate) fn verify(&self, seed: u64, stages: &Scoped) -> Result<()> {
+    /// Refuses a pipeline that is not the one that was saved, apart from the `retired` scopes.
+    pub(crate) fn verify(&self, seed: u64, stages: &Scoped, retired: &[String]) -> Result<()> {
         let saved = &self.0;
         if saved.seed != seed {
             let then = saved.seed;
@@ -173,11 +182,16 @@ impl Checkpoint {
         }
         let stages = &self.comparable(stages);
         // A mix may gain a source, so only the scopes that were saved are compared.
-        for (scope, then) in &saved.stages {
+        let is_retired = |scope: &str| {
+            let mut rests = retired.iter().filter_map(|name| scope.strip_prefix(name));
+            !stages.contains_key(scope)
+                && rests.any(|rest| rest.is_empty() || rest.starts_with('/'))
+        };
+        for (scope, then) in saved.stages.iter().filter(|(scope, _)| !is_retired(scope)) {
             let Some(now) = stages.get(scope) else {
                 return Err(Error::checkpoint(format!(
                     "the checkpoint has a source \"{scope}\", and this pipeline has none: keep it in the mix, \
-                     with no weight from some draw on, or start afresh"
+                     or name it with `Mix::retired_source`, and take its weight away with `Mix::change_weights`"
                 )));
             };
             if !are_same(then, &now[..now.len() - added_skips(scope, then, now)]) {
@@ -224,8 +238,15 @@ impl Checkpoint {
     }
 
     /// Where `replica` continues in a pipeline with these stages, which `verify` has allowed.
-    pub(crate) fn position(&self, replica: Replica, stages: &Scoped) -> Result<Position> {
-        let mut position = self.0.position_of(replica)?;
+    /// Its `changes` are still to be made.
+    pub(crate) fn position(
+        &self,
+        replica: Replica,
+        stages: &Scoped,
+        changes: &[Change],
+    ) -> Result<Position> {
+        let has_new_batch = changes.iter().any(|change| matches!(change.what, What::Batch(_)));
+        let mut position = self.0.position_of(replica, has_new_batch)?;
         if let Some((then, now)) = self.0.stages.get("").zip(self.comparable(stages).get(""))
             && !position.is_empty()
         {

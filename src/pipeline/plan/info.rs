@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::length::Length;
 use super::origins::OriginAccess;
 use crate::error::Result;
+use crate::pipeline::checkpoint::What;
 use crate::stats::left_out::LeftOut;
 use crate::stream::concurrency::{Concurrency, PrefetchDepth, Workers};
 
@@ -34,6 +35,10 @@ pub(crate) struct Saved {
     pub scope: String,
     /// Why it rules out checkpoints.
     pub unresumable: Option<&'static str>,
+    /// It is there if the stage can change at a resume, with the changes that the program asks for.
+    pub changes: Option<Arc<[What]>>,
+    /// The sources that a mix knows only by name.
+    pub retired: Vec<Arc<str>>,
 }
 
 /// What decides the order of items, and the random numbers of each stage.
@@ -46,6 +51,8 @@ pub(crate) struct Draws {
     pub seed: Option<(u64, &'static str)>,
     /// For each of its inputs, if it sets anything for them.
     pub pins: Vec<Pin>,
+    /// If it makes passes over its input, the epoch of the first, given its own.
+    pub first_pass: Option<Arc<dyn Fn(u64) -> u64 + Send + Sync>>,
 }
 
 /// What the split among the ranks needs to know.
@@ -297,6 +304,11 @@ impl StageInfo {
 
     pub fn drawing(self, purpose: &'static str) -> Self {
         self.with(|it| it.draws.purpose = purpose)
+    }
+
+    /// It can change at a resume.
+    pub fn changing(self, asked: impl IntoIterator<Item = What>) -> Self {
+        self.with(|it| it.saved.changes = Some(asked.into_iter().collect()))
     }
 
     /// It rules out checkpoints, if there is a reason.

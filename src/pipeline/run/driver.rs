@@ -53,7 +53,8 @@ impl<T: Send + 'static> Driver<T> {
             })?,
         };
         let (opener, lists) = (plan.opener.clone(), plan.lists.clone());
-        let identities = settings.resume.as_ref().map(|it| it.0.data.clone()).unwrap_or_default();
+        let saved = settings.replayed().into_iter().chain(&settings.resume);
+        let identities = saved.flat_map(|saved| saved.0.data.clone()).collect();
         run.task_threads.get_or_init(|| handle.metrics().num_workers());
         let opening = handle.spawn(async move {
             let handle = start.handle.clone();

@@ -169,6 +169,8 @@ pub(crate) struct Start {
     pub lane: Lane,
     pub position: Position,
     pub opening: Opening,
+    /// Whether it is opened once more, from the start, for items to fill with.
+    pub is_for_fillers: bool,
 }
 
 /// What the stages from the split on are opened for. Those before it are always opened for their data.

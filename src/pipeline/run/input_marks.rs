@@ -5,12 +5,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::mark::{Anchor, Mark};
+use super::mark::{Anchor, Mark, Writer};
 use crate::error::Result;
-use crate::pipeline::checkpoint::{Position, State};
+use crate::pipeline::checkpoint::State;
 use crate::system::sync::lock;
 
-type ToState<C> = Arc<dyn Fn(&[&C]) -> Result<State> + Send + Sync>;
+type ToState<C> = Arc<dyn Fn(&[&C], &Writer) -> Result<State> + Send + Sync>;
 
 struct Page<C> {
     base: Vec<C>,
@@ -39,8 +39,9 @@ fn room(inputs: usize) -> usize {
 }
 
 impl<C: Send + Sync> Anchor for Page<C> {
-    fn write(&self, changes: u64, position: &mut Position) -> Result<()> {
-        position.push(self.after(changes as usize, &*self.to_state)?);
+    fn write(&self, changes: u64, position: &mut Writer) -> Result<()> {
+        let state = self.after(changes as usize, |inputs| (self.to_state)(inputs, position))?;
+        position.push(state);
         Ok(())
     }
 }
@@ -55,9 +56,14 @@ impl<C: Clone + Send + Sync + 'static> InputMarks<C> {
     /// `to_state` makes the stage's saved state from that of all its inputs.
     pub fn new(
         inputs: Vec<C>,
-        to_state: impl Fn(&[&C]) -> Result<State> + Send + Sync + 'static,
+        to_state: impl Fn(&[&C], &Writer) -> Result<State> + Send + Sync + 'static,
     ) -> Self {
         Self { page: Page::new(inputs, Arc::new(to_state)), changes: 0 }
+    }
+
+    /// The state of one input now.
+    pub fn get(&self, input: usize) -> C {
+        self.page.after(self.changes, |inputs| inputs[input].clone())
     }
 
     /// Changes one input's state, and marks the place after that.

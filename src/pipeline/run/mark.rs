@@ -102,7 +102,30 @@ pub(crate) fn known_good<T, E>(result: Result<T, E>) -> T {
 /// What many consecutive marks have in common.
 pub(crate) trait Anchor: Send + Sync {
     /// Appends the position that `offset` stands for.
-    fn write(&self, offset: u64, position: &mut Position) -> Result<()>;
+    fn write(&self, offset: u64, position: &mut Writer) -> Result<()>;
+}
+
+/// A position that is being spelled out.
+pub(crate) struct Writer {
+    states: Position,
+    /// Whether it is the furthest position, in which each stage that holds inputs or is in mid-output gives
+    /// way to the last input that it has taken.
+    pub is_furthest: bool,
+}
+
+impl Writer {
+    pub fn push(&mut self, state: State) {
+        self.states.push(state);
+    }
+
+    pub fn last_mut(&mut self) -> Option<&mut State> {
+        self.states.last_mut()
+    }
+
+    /// The position of a further input, spelled out in the same way.
+    pub fn nested(&self, mark: &Mark) -> Result<Position> {
+        mark.spelled(self.is_furthest)
+    }
 }
 
 /// A position that is cheap to make, and is only spelled out for a checkpoint.
@@ -123,7 +146,7 @@ impl Mark {
         Self::new((self, state), 0)
     }
 
-    pub fn write(&self, position: &mut Position) -> Result<()> {
+    pub fn write(&self, position: &mut Writer) -> Result<()> {
         match &self.anchor {
             Some(anchor) => anchor.write(self.offset, position)?,
             None => position.push(State::Sampler(self.offset)),
@@ -131,22 +154,63 @@ impl Mark {
         Ok(())
     }
 
+    /// This place, at which the stage has been found to end.
+    pub fn ended(self) -> Self {
+        Self::new(Ended(self), 0)
+    }
+
+    /// This place, for an item that was made after the input had come as far as `last`.
+    pub fn reaching(self, last: Self) -> Self {
+        Self::new(Reaching { own: self, last }, 0)
+    }
+
+    /// Where a resume opens the stages.
     pub fn position(&self) -> Result<Position> {
-        let mut position = Position::new();
+        self.spelled(false)
+    }
+
+    /// How far the stages had come when they had made all that this item depends on.
+    pub fn furthest(&self) -> Result<Position> {
+        self.spelled(true)
+    }
+
+    fn spelled(&self, is_furthest: bool) -> Result<Position> {
+        let mut position = Writer { states: Position::new(), is_furthest };
         self.write(&mut position)?;
-        Ok(position)
+        Ok(position.states)
+    }
+}
+
+struct Ended(Mark);
+
+impl Anchor for Ended {
+    fn write(&self, _offset: u64, position: &mut Writer) -> Result<()> {
+        self.0.write(position)?;
+        position.states.extend(position.is_furthest.then_some(State::Ended));
+        Ok(())
+    }
+}
+
+struct Reaching {
+    own: Mark,
+    last: Mark,
+}
+
+impl Anchor for Reaching {
+    fn write(&self, _offset: u64, position: &mut Writer) -> Result<()> {
+        if position.is_furthest { &self.last } else { &self.own }.write(position)
     }
 }
 
 impl Anchor for (Mark, State) {
-    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, _offset: u64, position: &mut Writer) -> Result<()> {
         self.0.write(position).map(|()| position.push(self.1.clone()))
     }
 }
 
 impl Anchor for Position {
-    fn write(&self, _offset: u64, position: &mut Position) -> Result<()> {
-        position.extend_from_slice(self);
+    fn write(&self, _offset: u64, position: &mut Writer) -> Result<()> {
+        position.states.extend_from_slice(self);
         Ok(())
     }
 }
@@ -203,7 +267,7 @@ impl Layer {
 }
 
 impl Anchor for Layered {
-    fn write(&self, offset: u64, position: &mut Position) -> Result<()> {
+    fn write(&self, offset: u64, position: &mut Writer) -> Result<()> {
         Mark { anchor: self.below.clone(), offset }.write(position)?;
         let step = if self.follows_offset { offset } else { 0 };
         position.push((self.to_state)(self.base.wrapping_add(step)));

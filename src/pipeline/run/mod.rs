@@ -1,5 +1,6 @@
 //! A pipeline at work.
 
+mod changes;
 mod driver;
 mod explain;
 mod handle;
@@ -14,11 +15,12 @@ mod stall;
 mod watch;
 mod weights;
 
+pub(crate) use changes::Changes;
 pub(crate) use driver::{Driver, read_ahead};
 pub(crate) use handle::{Opening, StageHandle, Start, take_state};
 pub(crate) use input_marks::InputMarks;
 pub(crate) use list::List;
-pub(crate) use mark::{Anchor, Extra, Layer, Mark, Marked, known_good};
+pub(crate) use mark::{Anchor, Extra, Layer, Mark, Marked, Writer, known_good};
 pub(crate) use opener::Opener;
 pub(crate) use report::Waits;
 pub(crate) use shared::{Listing, Run};

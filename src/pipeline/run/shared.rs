@@ -6,12 +6,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::watch::Watch;
 use crate::error::{Error, Origin, Result, require};
-use crate::pipeline::checkpoint::{ORDER, Scoped};
+use crate::pipeline::checkpoint::{Change, ORDER, Scoped};
+use crate::pipeline::plan::passes::changes::{Fault, changes, keys};
 use crate::pipeline::plan::passes::downstream::{Downstream, downstream};
 use crate::pipeline::plan::passes::draws::{duplicates, ordinals};
 use crate::pipeline::plan::passes::ends::{takes_steps, unequal_steps};
 use crate::pipeline::plan::passes::fillers::{Shown, lost, shown_in_inputs};
-use crate::pipeline::plan::passes::sharing::can_fill;
+use crate::pipeline::plan::passes::sharing::{after_split, can_fill};
 use crate::pipeline::plan::passes::shuffle_files::shuffled;
 use crate::pipeline::plan::{Runs, StageInfo};
 use crate::pipeline::ranks::Replica;
@@ -46,6 +47,13 @@ pub(crate) struct Run {
     /// The stage that could give the ranks different numbers of steps.
     unequal_steps: Option<usize>,
     pub search: Option<Search>,
+    /// The epoch of the whole pipeline.
+    pub epoch: u64,
+    /// Those that the run has had or is to have, unless the program does not fit them.
+    pub changes: Arc<[Change]>,
+    misfit: Option<Fault>,
+    /// How many of them the checkpoint to resume from has had.
+    made: usize,
 }
 
 /// A run that gives nothing, and only finds the origins of the samples in one step of `distribute`.
@@ -76,6 +84,9 @@ pub(crate) struct Node {
     pub downstream: Downstream,
     /// Whether each of its inputs is a step of `distribute`.
     pub takes_steps: bool,
+    /// What checkpoints call it, if it can change at a resume.
+    pub key: Option<String>,
+    pub is_after_split: bool,
     pub listing: Arc<OnceLock<Listing>>,
     /// The sample with which it fills empty steps, for its later openings.
     pub stand_in: Arc<Mutex<Option<Box<dyn Any + Send>>>>,
@@ -111,9 +122,12 @@ impl Run {
             let draws_alike = duplicates[at] > 0 && !stages[at].draws.purpose.is_empty();
             draws_alike || has_lanes || unequal_steps == Some(at)
         };
-        let saved = settings.resume.as_ref().filter(|_| (0..stages.len()).any(is_affected));
+        let saved = settings.earlier_run().filter(|_| (0..stages.len()).any(is_affected));
         let order = saved.map_or(ORDER, |saved| saved.0.order);
         let (fillers, has_fillers) = (shown_in_inputs(stages), replica.world_size() > 1);
+        let (keys, after_split) = (keys(stages), after_split(stages));
+        let changes =
+            changes(stages, settings.earlier_run().map(|saved| &saved.0), settings.epoch());
         let mut uses = HashMap::<&str, usize>::new();
         let nodes = stages.iter().enumerate().map(|(at, stage)| {
             let first = at - stage.upstream;
@@ -145,6 +159,8 @@ impl Run {
                 is_shuffled: shuffled[at],
                 downstream: downstream[at],
                 takes_steps: takes_steps[at],
+                key: keys[at].clone(),
+                is_after_split: after_split[at],
                 listing: Arc::default(),
                 stand_in: Arc::default(),
             }
@@ -171,6 +187,10 @@ impl Run {
             can_fill: can_fill(stages),
             unequal_steps: unequal_steps.filter(|_| order >= 3),
             search: settings.search.map(|step| Search { step, found: OnceLock::new() }),
+            epoch: settings.epoch(),
+            made: settings.resume.as_ref().map_or(0, |saved| saved.0.history.changes.len()),
+            misfit: changes.as_ref().err().cloned(),
+            changes: changes.unwrap_or_default().into(),
         })
     }
 
@@ -190,6 +210,8 @@ impl Run {
             byte_budget: self.byte_budget.clone(),
             watch: None,
             search: None,
+            changes: self.changes.clone(),
+            misfit: None,
             ..*self
         })
     }
@@ -198,6 +220,17 @@ impl Run {
     pub fn check(&self, problem: impl Fn(&StageInfo) -> Option<Error>) -> Result<()> {
         let found = |node: &Node| Some(problem(&node.stage)?.in_stage(&node.stage.name));
         self.nodes.iter().find_map(found).map_or(Ok(()), Err)
+    }
+
+    /// The changes that the checkpoint to resume from has not had.
+    pub fn new_changes(&self) -> &[Change] {
+        self.changes.get(self.made..).unwrap_or_default()
+    }
+
+    /// Refuses a program whose changes do not continue those of its checkpoint.
+    pub fn check_changes(&self) -> Result<()> {
+        let Some((at, misfit)) = &self.misfit else { return Ok(()) };
+        Err(Error::checkpoint(misfit.clone()).in_stage(&self.nodes[*at].stage.name))
     }
 
     pub fn identities(&self) -> Scoped {
