@@ -4,7 +4,9 @@
 //! could never become a `Vec` again, and that is what candle and `ndarray` take over.
 
 use std::fmt::{self, Debug};
+use std::io::{self, Read};
 use std::ops::{Deref, DerefMut};
+use std::thread::{self, ThreadId};
 
 use super::element::Element;
 use super::pool::BufferPool;
@@ -30,13 +32,15 @@ pub(crate) fn zeros<E: Clone + Default>(len: usize) -> Result<Vec<E>> {
     Ok(vec![E::default(); len])
 }
 
+type Free<E> = fn(Vec<E>, ThreadId);
+
 /// Values with one owner, who fills them and then shares them as a tensor.
 pub(crate) struct Buffer<E> {
     memory: Vec<E>,
     /// The length of the padding.
     start: usize,
-    /// Returns the memory to the pool, or drops it if it is not ours.
-    free: fn(Vec<E>),
+    /// If the memory is ours: what returns it to the pool, and the thread that took it.
+    free: Option<(Free<E>, ThreadId)>,
 }
 
 impl<E: Copy + Default + Send + 'static> Buffer<E> {
@@ -58,12 +62,12 @@ impl<E: Copy + Default + Send + 'static> Buffer<E> {
         let mut memory = spare.map_or_else(|| new(room).map(prefer_huge_pages), Ok)?;
         let start = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT / size;
         memory.resize(start + len, E::default());
-        let free = |memory: Vec<E>| {
+        let free: Free<E> = |memory, writer| {
             if let Some(pool) = BufferPool::for_capacity::<E>(memory.capacity()) {
-                pool.keep(memory);
+                pool.keep(memory, writer);
             }
         };
-        Ok(Self { memory, start, free })
+        Ok(Self { memory, start, free: Some((free, thread::current().id())) })
     }
 }
 
@@ -77,6 +81,19 @@ impl<E: Element> Buffer<E> {
         }
         self.extend(values.iter().map(|value| cast(value).unwrap_or_default()));
         Ok(())
+    }
+}
+
+impl Buffer<u8> {
+    /// Appends all that `source` has.
+    pub fn read_from(&mut self, mut source: impl Read) -> io::Result<usize> {
+        source.read_to_end(&mut self.memory)
+    }
+}
+
+impl AsRef<[u8]> for Buffer<u8> {
+    fn as_ref(&self) -> &[u8] {
+        self
     }
 }
 
@@ -110,14 +127,16 @@ impl<E> Buffer<E> {
 
 impl<E> Drop for Buffer<E> {
     fn drop(&mut self) {
-        (self.free)(std::mem::take(&mut self.memory));
+        if let Some((free, writer)) = self.free {
+            free(std::mem::take(&mut self.memory), writer);
+        }
     }
 }
 
 /// Keeps the `Vec` where it is, aligned or not.
 impl<E> From<Vec<E>> for Buffer<E> {
     fn from(memory: Vec<E>) -> Self {
-        Self { memory, start: 0, free: drop }
+        Self { memory, start: 0, free: None }
     }
 }
 

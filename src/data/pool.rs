@@ -1,10 +1,11 @@
-//! The memory of dropped tensors, kept for the next ones.
+//! The memory of dropped tensors and blocks of files, kept for the next ones.
 //!
 //! An allocator gives large blocks back to the system, so each page of the next batch would be a fault.
 
 use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
+use std::thread::{self, ThreadId};
 
 use crate::system::fork::PerProcess;
 use crate::system::sync::lock;
@@ -35,6 +36,7 @@ struct Spare {
     memory: Box<dyn Any + Send>,
     bytes: usize,
     returned_at: u64,
+    writer: ThreadId,
 }
 
 fn current() -> &'static Mutex<Weak<BufferPool>> {
@@ -57,22 +59,24 @@ impl BufferPool {
         is_large.then(|| lock(current()).upgrade())?
     }
 
-    /// The latest buffer with room for `len` values, and for at most twice as many. It is not cleared.
+    /// A buffer with room for `len` values, and for at most twice as many. It is not cleared. It is the
+    /// latest that this thread has written, which is still in its core's cache, or else the latest of all.
     pub(super) fn take<E: 'static>(&self, len: usize) -> Option<Vec<E>> {
-        let fits = |memory: &Vec<E>| (len..=len.saturating_mul(2)).contains(&memory.capacity());
-        let mut spares = lock(&self.0);
-        let at =
-            spares.buffers.iter().rposition(|it| it.memory.downcast_ref().is_some_and(fits))?;
+        let has_room = |memory: &Vec<E>| (len..=len.saturating_mul(2)).contains(&memory.capacity());
+        let fits = |spare: &Spare| spare.memory.downcast_ref().is_some_and(has_room);
+        let (mut spares, this) = (lock(&self.0), thread::current().id());
+        let own = spares.buffers.iter().rposition(|spare| spare.writer == this && fits(spare));
+        let at = own.or_else(|| spares.buffers.iter().rposition(fits))?;
         spares.remove(at)?.memory.downcast().ok().map(|memory| *memory)
     }
 
-    pub(super) fn keep<E: Send + 'static>(&self, memory: Vec<E>) {
+    pub(super) fn keep<E: Send + 'static>(&self, memory: Vec<E>, writer: ThreadId) {
         let (bytes, memory) = (memory.capacity() * size_of::<E>(), Box::new(memory));
         // Declared first, so that these are freed once the lock is released.
         let mut evicted = Vec::new();
         let mut spares = lock(&self.0);
         let returned_at = spares.returns;
-        spares.buffers.push_back(Spare { memory, bytes, returned_at });
+        spares.buffers.push_back(Spare { memory, bytes, returned_at, writer });
         spares.bytes += bytes;
         spares.returns += 1;
         while (spares.bytes > MOST_BYTES && spares.buffers.len() > FEW)
@@ -93,6 +97,18 @@ impl Spares {
 mod tests {
     use super::*;
 
+    fn keep<E: Send + 'static>(pool: &BufferPool, memory: Vec<E>) {
+        pool.keep(memory, thread::current().id());
+    }
+
+    #[test]
+    fn a_thread_gets_its_own_buffer_before_a_later_one() {
+        let (pool, other) = (BufferPool::default(), thread::spawn(|| ()).thread().id());
+        keep(&pool, Vec::<u8>::with_capacity(10));
+        pool.keep(Vec::<u8>::with_capacity(11), other);
+        assert_eq!([9; 2].map(|len| pool.take::<u8>(len).unwrap().capacity()), [10, 11]);
+    }
+
     fn mebibytes_kept(pool: &BufferPool) -> Vec<usize> {
         lock(&pool.0).buffers.iter().map(|spare| spare.bytes >> 20).collect()
     }
@@ -100,7 +116,10 @@ mod tests {
     #[test]
     fn it_hands_out_the_latest_buffer_of_the_type_that_is_not_much_too_large() {
         let pool = BufferPool::default();
-        [1000, 1100, 5000].map(Vec::<f32>::with_capacity).into_iter().for_each(|it| pool.keep(it));
+        [1000, 1100, 5000]
+            .map(Vec::<f32>::with_capacity)
+            .into_iter()
+            .for_each(|it| keep(&pool, it));
         assert!(pool.take::<i32>(1000).is_none() && pool.take::<f32>(2000).is_none());
         let taken = [900; 3].map(|len| pool.take::<f32>(len).map(|memory| memory.capacity()));
         assert_eq!(taken, [Some(1100), Some(1000), None]);
@@ -110,7 +129,7 @@ mod tests {
     fn it_keeps_64_mebibytes_or_else_four_buffers() {
         let pool = BufferPool::default();
         let give = |all: &[usize]| {
-            all.iter().for_each(|size| pool.keep(Vec::<u8>::with_capacity(size << 20)));
+            all.iter().for_each(|size| keep(&pool, Vec::<u8>::with_capacity(size << 20)));
             mebibytes_kept(&pool)
         };
         assert_eq!(give(&[9, 10, 11, 12, 13, 14]), [10, 11, 12, 13, 14]);
@@ -120,8 +139,8 @@ mod tests {
     #[test]
     fn it_frees_a_buffer_that_nobody_wants() {
         let pool = BufferPool::default();
-        pool.keep(Vec::<u8>::with_capacity(50 << 20));
-        let reuse = || pool.keep(pool.take::<u8>(1 << 20).unwrap_or(Vec::with_capacity(1 << 20)));
+        keep(&pool, Vec::<u8>::with_capacity(50 << 20));
+        let reuse = || keep(&pool, pool.take::<u8>(1 << 20).unwrap_or(Vec::with_capacity(1 << 20)));
         (0..1023).for_each(|_| reuse());
         assert_eq!(mebibytes_kept(&pool), [50, 1]);
         reuse();

@@ -9,6 +9,7 @@ use bytes::Bytes;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::file::Listed;
+use crate::data::buffer::{Buffer, with_room};
 use crate::system::fork::PerProcess;
 
 /// Large enough to hide two hand-overs, and small enough for many open files.
@@ -79,10 +80,14 @@ pub(super) fn read_block(
 ) -> io::Result<(Bytes, File)> {
     let was_open = open.is_some();
     let mut file = open.map_or_else(|| File::open(&listed.path), Ok)?;
-    let mut block = Vec::new();
-    block.try_reserve_exact(wanted as usize)?;
+    // A stream's blocks are reused. Other reads vary in size, and can be kept for long.
+    let is_streamed = wanted.is_multiple_of(BLOCK as u64) && wanted <= 4 * BLOCK as u64;
+    let room = wanted as usize;
+    let block =
+        if is_streamed { Buffer::with_room(room) } else { with_room(room).map(Buffer::from) };
+    let mut block = block.map_err(|_| io::ErrorKind::OutOfMemory)?;
     file.seek(SeekFrom::Start(offset))?;
-    (&file).take(wanted).read_to_end(&mut block)?;
+    block.read_from((&file).take(wanted))?;
     // After the read, since a write changes the time before the bytes. Only the path shows that an open
     // file was replaced, and one that was deleted can still be read to its end.
     let at_path = was_open.then(|| listed.path.metadata().ok()).flatten();
@@ -90,5 +95,5 @@ pub(super) fn read_block(
     if block.len() as u64 != wanted {
         return Err(io::Error::other("the file changed while it was in use: it ends early"));
     }
-    Ok((block.into(), file))
+    Ok((if is_streamed { Bytes::from_owner(block) } else { block.into_vec().into() }, file))
 }
