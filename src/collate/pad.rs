@@ -3,7 +3,7 @@
 use crate::data::buffer::Buffer;
 use crate::data::{Element, Tensor};
 use crate::error::{Error, Result, positive};
-use crate::pipeline::Rows;
+use crate::pipeline::{Rows, Step};
 use crate::system::processor::prefetch_line;
 
 /// Rows padded to one width, as contiguous row-major arrays that any framework can take over.
@@ -46,7 +46,7 @@ impl<E> PaddedBatch<E> {
         &self.lengths
     }
 
-    /// How many of the rows are real. Those after them are the fillers of a [`Step`](crate::Step), which are all padding.
+    /// How many of the rows are real. Those after them are the fillers of a [`Step`], which are all padding.
     pub fn real(&self) -> usize {
         self.real
     }
@@ -70,7 +70,7 @@ impl<E: Element> PaddedBatch<E> {
     }
 }
 
-/// A closure for `map` or `par_map` that pads each batch or [`Step`](crate::Step) on the right with `id`, to its longest row.
+/// A closure for `map` or `par_map` that pads each batch on the right with `id`, to its longest row.
 /// [`Padding`] has the other ways, and other element types.
 ///
 /// ```
@@ -83,11 +83,18 @@ impl<E: Element> PaddedBatch<E> {
 /// assert_eq!(batch.mask(), [1, 1, 1, 1, 0, 0]);
 /// # Ok::<(), batchline::Error>(())
 /// ```
-pub fn pad<T: Copy + Into<i64>, B: Rows<Row = Vec<T>>>(
+pub fn pad<T: Copy + Into<i64>>(
     id: impl Into<i64>,
-) -> impl Fn(B) -> PaddedBatch + Copy + Send + Sync + 'static {
+) -> impl Fn(Vec<Vec<T>>) -> PaddedBatch + Copy + Send + Sync + 'static {
     let padding = Padding::new(id);
     move |rows| padding.pad(&rows).unwrap_or_else(|no_memory| panic!("{no_memory}"))
+}
+
+impl<T: Copy + Into<i64>> Step<Vec<T>> {
+    /// As [`pad`] does for a plain batch. A filler's row is all padding. [`Padding::pad`] takes a step too.
+    pub fn pad(&self, id: impl Into<i64>) -> PaddedBatch {
+        Padding::new(id).pad(self).unwrap_or_else(|no_memory| panic!("{no_memory}"))
+    }
 }
 
 /// How to pad a batch.

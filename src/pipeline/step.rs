@@ -6,7 +6,7 @@ use std::sync::Arc;
 ///
 /// It has a row for each of the rank's slots in the global batch. The real samples come first. Where
 /// they do not fill the slots, the other rows are fillers: copies of a sample, which keep the batch's
-/// shape and must have no weight in a loss. [`pad`](crate::pad),
+/// shape and must have no weight in a loss. [`pad`](Self::pad),
 /// [`PackedBatch::stack`](crate::PackedBatch::stack) and `vision::Stack` take a step, and see to that.
 ///
 /// ```

@@ -121,6 +121,18 @@ async fn a_ramp_of_the_batch_goes_on_in_each_lane_where_it_was() {
 }
 
 #[tokio::test]
+async fn a_ramp_that_moves_a_rank_into_other_lanes_needs_all_checkpoints() {
+    let build = |batch| move || ids(99).distribute(batch);
+    let mut ranks = World::new(5, None, build(8));
+    ranks.step().await;
+    // Of 8 slots, rank 2 has one in lane 1. Of 20, it also has two in lane 2.
+    let alone = on(build(20)(), 2, 5).resume(ranks.checkpoints().remove(2));
+    assert_says(failure(alone).await, &["other lanes", "all ranks"]);
+    let mut ramped = World::new(5, Some(&ranks.merged()), build(20));
+    assert_eq!(sorted(whole_step(&mut ramped).await), Vec::from_iter(8..28));
+}
+
+#[tokio::test]
 async fn a_ramp_on_data_of_known_length_ends_with_its_last_sample() {
     let mut ranks = World::new(4, None, || ids(30).distribute(4));
     let mut seen = [whole_step(&mut ranks).await, whole_step(&mut ranks).await].concat();
@@ -197,7 +209,7 @@ async fn a_samples_draws_do_not_depend_on_its_rank() {
 #[tokio::test]
 async fn fillers_have_no_weight_in_padded_and_packed_batches() {
     let documents = || Pipeline::from_vec(vec![vec![7u32, 8]]);
-    let padded = shares(2, || documents().distribute(4).map(pad(0))).await.concat();
+    let padded = shares(2, || documents().distribute(4).map(|step| step.pad(0))).await.concat();
     assert_eq!((padded[0].ids(), padded[0].mask()), (&[7, 8, 0, 0][..], &[1, 1, 0, 0][..]));
     assert_eq!((padded[1].shape(), padded[1].mask()), ([2, 2], &[0; 4][..]));
     assert_eq!((padded[0].real(), padded[0].lengths(), padded[1].real()), (1, &[2, 0][..], 0));
@@ -219,7 +231,7 @@ async fn fillers_have_no_weight_in_stacked_or_mixed_images() {
     let images =
         [0, 255].map(|grey| (Image::from_rgb(1, &[grey; 3]).unwrap(), usize::from(grey > 0)));
     let step = all(Pipeline::from_vec(images.into()).distribute(3)).await.remove(0);
-    let (mut batch, labels) = Stack::<f32>::new().labelled(step).unwrap();
+    let (mut batch, labels) = Stack::<f32>::new().labelled_step(step).unwrap();
     assert_eq!(
         (batch.shape(), batch.real(), batch.weights()),
         ([3, 3, 1, 1], 2, vec![1.0, 1.0, 0.0])

@@ -56,7 +56,10 @@ async fn a_run_resumes_exactly_on_another_number_of_ranks() {
     let ranks = |world: usize| {
         let rank = |rank| {
             let names = records(folder.path(), Fasta::default()).map(|sequence| sequence.name);
-            let batches = names.shuffle(16).lanes(Lanes::uneven(4)).batch(8 / world);
+            let batches = names
+                .shuffle(16)
+                .distribute(GlobalBatch::new(8).lanes(4).uneven())
+                .map(Step::into_samples);
             batches.seed(3).replica(Replica::new(rank, world).unwrap())
         };
         Vec::from_iter((0..world).map(rank))
@@ -65,13 +68,13 @@ async fn a_run_resumes_exactly_on_another_number_of_ranks() {
         let mut steps = vec![Vec::new(); count];
         for step in &mut steps {
             for rank in &mut *ranks {
-                step.extend(rank.try_next().await.unwrap().unwrap());
+                step.extend(rank.try_next().await.unwrap().unwrap_or_default());
             }
             step.sort();
         }
         steps
     }
-    let expected = steps(&mut ranks(1), 100).await;
+    let expected = steps(&mut ranks(1), 400).await;
     let (mut seen, mut names) =
         (expected.concat(), Vec::from_iter((0..800).map(|id| sequence(id).name)));
     seen.sort();
@@ -85,7 +88,7 @@ async fn a_run_resumes_exactly_on_another_number_of_ranks() {
     for world in [1, 4] {
         let mut resumed =
             Vec::from_iter(ranks(world).into_iter().map(|rank| rank.resume(saved.clone())));
-        assert_eq!(steps(&mut resumed, 63).await, expected[37..], "{world} ranks");
+        assert_eq!(steps(&mut resumed, 363).await, expected[37..], "{world} ranks");
     }
 }
 

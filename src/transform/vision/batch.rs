@@ -77,12 +77,16 @@ impl<E: Pixel> Stack<E> {
         Ok(ImageBatch { values, len: images.len(), real, size, channels_last: self.channels_last })
     }
 
-    /// [`images`](Self::images) for a `Vec` or a [`Step`] of samples that each come with a label.
-    pub fn labelled<L>(
+    /// [`images`](Self::images) for samples that each come with a label.
+    pub fn labelled<L>(&self, samples: Vec<(Image, L)>) -> Result<(ImageBatch<E>, Vec<L>)> {
+        self.labelled_step(samples.into())
+    }
+
+    /// [`labelled`](Self::labelled) for a step, whose fillers get no [weight](ImageBatch::weights).
+    pub fn labelled_step<L>(
         &self,
-        samples: impl Into<Step<(Image, L)>>,
+        Step { rows, count }: Step<(Image, L)>,
     ) -> Result<(ImageBatch<E>, Vec<L>)> {
-        let Step { rows, count } = samples.into();
         let (images, labels): (Vec<_>, _) = rows.into_iter().unzip();
         Ok((self.images(&Step { rows: images, count })?, labels))
     }
