@@ -1,7 +1,6 @@
 //! Turns a plan into a real pipeline.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io::Write;
 use std::path::Path;
 
 use batchline::Error;
@@ -11,7 +10,7 @@ use batchline::source::{Entry, Opening};
 use batchline::storage::Remote;
 use futures::{Stream, stream};
 
-use crate::plan::{Corpus, EDGES, Engine, Head, Limits, Line, Op, Plan, Recipe, SOURCES, Side};
+use crate::plan::{Corpus, EDGES, Engine, Head, Limits, Op, Plan, Recipe, SOURCES, Side};
 use crate::weather::{Shelf, Weather};
 use crate::work::{self, fold, length, mix};
 
@@ -207,7 +206,7 @@ impl Source for Log {
 }
 
 fn read(corpus: &Corpus, tuning: &Tuning, folder: &Path) -> Pipeline<u64> {
-    let contents = corpus.files.iter().map(|lines| content(lines, corpus.gzip));
+    let contents = corpus.files.iter().map(|lines| corpus.content(lines));
     let mut files = if tuning.is_remote {
         let shelf = Shelf(contents.map(Into::into).collect(), tuning.weather.clone());
         let urls = (0..corpus.files.len()).map(|n| format!("shelf://files/{n}"));
@@ -229,19 +228,4 @@ fn read(corpus: &Corpus, tuning: &Tuning, folder: &Path) -> Pipeline<u64> {
         files = files.interleave(interleave);
     }
     if corpus.json { jsonl(files) } else { lines(files).map(|line| line.parse().unwrap()) }
-}
-
-fn content(lines: &[Line], gzip: bool) -> Vec<u8> {
-    let spell = |line: &Line| match line {
-        Line::Number(number) => format!("{number}\n").into_bytes(),
-        Line::Blank => b"\n".to_vec(),
-        Line::Malformed => b"neither JSON nor UTF-8 \xff\n".to_vec(),
-    };
-    let plain: Vec<u8> = lines.iter().flat_map(spell).collect();
-    if !gzip {
-        return plain;
-    }
-    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
-    encoder.write_all(&plain).unwrap();
-    encoder.finish().unwrap()
 }

@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use crate::chance::{Draws, Lineage, permutation};
 use crate::model::{Context, Item};
 use crate::plan::{Corpus, Head, Line};
+use crate::shares::{Part, stretches};
 use crate::work;
 
 /// What a source draws for.
@@ -49,29 +50,27 @@ pub fn read(head: &Head, context: Context) -> Vec<Item> {
 
 fn interleave(corpus: &Corpus, context: Context) -> Vec<Item> {
     let Context { seed, epoch, shuffled, lane, .. } = context;
-    // With fewer files than lanes, each is split by a stride.
-    let parts = lane.count.div_ceil(corpus.files.len());
-    let records = |split: usize| -> VecDeque<Item> {
-        let record = |(line, number): (&Line, u64)| {
-            let value = match *line {
-                Line::Number(value) => Ok(value),
-                Line::Malformed => Err(None),
-                Line::Blank => return None,
-            };
-            Some(Item {
-                value,
-                from: Lineage { file: split as u64, ..Lineage::new(epoch, number) },
-            })
+    let file = |lines: &Vec<Line>| {
+        let record = |(line, number): (&Line, u64)| match *line {
+            Line::Number(value) => Some((number, Ok(value))),
+            Line::Malformed => Some((number, Err(None))),
+            Line::Blank => None,
         };
-        let lines = corpus.files[split / parts].iter().zip(1..);
-        lines.filter_map(record).skip(split % parts).step_by(parts).collect()
+        let size = corpus.content(lines).len() as u64;
+        (size, Vec::from_iter(lines.iter().zip(1..).filter_map(record)))
     };
-    let mut splits: Vec<_> = (0..corpus.files.len() * parts).map(records).collect();
     let shuffled = corpus.shuffle.unwrap_or(shuffled);
+    let all = stretches(corpus.files.iter().map(file).collect(), lane.count, shuffled);
+    // Each pass gives a lane another stretch.
+    let (mut parts, stretch) = lane.dealt(all.into_iter().zip(0..).collect(), epoch).remove(0);
     if shuffled {
-        Draws::new(seed, epoch, context.label(("files", 0)), 0).shuffle(&mut splits);
+        Draws::new(seed, epoch, context.label(("files", 0)), stretch).shuffle(&mut parts);
     }
-    let mut waiting = lane.dealt(splits, epoch).into_iter();
+    let mut waiting = parts.into_iter().map(|Part { number: file, records }| {
+        let item =
+            |(line, value)| Item { value, from: Lineage { file, ..Lineage::new(epoch, line) } };
+        VecDeque::from_iter(records.into_iter().map(item))
+    });
     let width = corpus.interleave.unwrap_or(if shuffled { 16 } else { 1 });
     let mut round: VecDeque<_> = waiting.by_ref().take(width).collect();
     let mut items = Vec::new();

@@ -10,6 +10,7 @@ mod groups;
 mod heads;
 mod model;
 mod plan;
+mod shares;
 mod simulation;
 mod turns;
 mod weather;

@@ -2,6 +2,8 @@
 //!
 //! To cover a new stage, add it to [`Op`] and [`op`] here, and to the matches in `build` and `model`.
 
+use std::io::Write;
+
 use batchline::Stop;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -30,6 +32,24 @@ pub struct Corpus {
     pub gzip: bool,
     pub shuffle: Option<bool>,
     pub interleave: Option<usize>,
+}
+
+impl Corpus {
+    /// The bytes of the file with these lines.
+    pub fn content(&self, lines: &[Line]) -> Vec<u8> {
+        let spell = |line: &Line| match line {
+            Line::Number(number) => format!("{number}\n").into_bytes(),
+            Line::Blank => b"\n".to_vec(),
+            Line::Malformed => b"neither JSON nor UTF-8 \xff\n".to_vec(),
+        };
+        let plain: Vec<u8> = lines.iter().flat_map(spell).collect();
+        if !self.gzip {
+            return plain;
+        }
+        let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        encoder.write_all(&plain).unwrap();
+        encoder.finish().unwrap()
+    }
 }
 
 #[derive(Clone, Copy, Debug, Hash)]
