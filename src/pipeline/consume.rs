@@ -54,9 +54,9 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
         (Some(last), _) => (run.identities(), last.position()?),
         (None, Some(saved)) if pipeline.settings.is_past() => return Ok(saved.clone()),
         (None, Some(saved)) => {
-            finished |= saved.0.part_of(replica).finished;
-            is_filling |= saved.0.part_of(replica).is_filling;
-            (saved.0.data.clone(), saved.position(replica, &tags(stages), run.new_changes())?)
+            let part = saved.0.part_of(replica, run.has_new_batch());
+            (finished, is_filling) = (finished || part.finished, is_filling || part.is_filling);
+            (saved.0.data.clone(), saved.position(replica, &tags(stages), run.has_new_batch())?)
         }
         (None, None) => Default::default(),
     };
@@ -117,7 +117,8 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// The items delivered and the good ones among them, with those before a resume.
     fn counts(&self, replica: Replica) -> (u64, u64) {
-        let before = self.settings.saved().map(|saved| saved.0.part_of(replica));
+        let before =
+            self.settings.saved().map(|saved| saved.0.part_of(replica, self.run().has_new_batch()));
         let (items, good) = before.map_or((0, 0), |part| (part.delivered, part.steps));
         let since = self.progress.as_ref().map(|progress| &progress.delivery);
         let since = since.map_or((0, 0), |since| (since.items, since.good));
@@ -193,7 +194,7 @@ impl<T: Send + 'static> Pipeline<T> {
             run.check(refusal_with_no_vote)?;
         }
         let position = |saved: &Checkpoint| {
-            saved.position(run.replica, &tags(self.stages()), run.new_changes())
+            saved.position(run.replica, &tags(self.stages()), run.has_new_batch())
         };
         let position = settings.saved().map_or(Ok(Vec::new()), position)?;
         let start = Start { position, ..self.start_of(run, Opening::Data) };

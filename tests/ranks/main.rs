@@ -10,6 +10,7 @@ mod ends;
 mod equal_shares;
 mod fillers;
 mod folder;
+mod hard_steps;
 mod indices;
 mod lanes;
 mod processes;

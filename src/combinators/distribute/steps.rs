@@ -134,6 +134,10 @@ impl<T: Clone + Send + 'static> Steps<T> {
             _ => Last::Nothing,
         };
 
+        // After a change, or in other lanes, the step can have other bad records, or meet them in another order.
+        let is_same = state.batch == batch
+            && handle.run.new_changes().is_empty()
+            && state.lanes.keys().eq(&indices);
         let mut lanes = Vec::new();
         for &index in &indices {
             let LaneState { taken, position } = state.lanes.remove(&index).unwrap_or_default();
@@ -153,8 +157,6 @@ impl<T: Clone + Send + 'static> Steps<T> {
                 mark,
             });
         }
-        // After a change the step can have other bad records, or meet them in another order.
-        let is_same = state.batch == batch && handle.run.new_changes().is_empty();
         let mut steps = Self {
             filler,
             others,

@@ -61,10 +61,7 @@ impl Content {
                 self.lead().rank
             ))
         };
-        match (self.own_part(replica), &self.sharing) {
-            (_, Sharing::All) if has_new_batch && self.check_complete().is_ok() => {
-                self.common_position()
-            }
+        match (self.own_part(replica, has_new_batch), &self.sharing) {
             (Some(own), _) => Ok(own.position.clone()),
             (None, Sharing::Own(stage)) if now != then => Err(Error::checkpoint(format!(
                 "the checkpoint is from {then} ranks and cannot continue on {now}, because stage \"{stage}\" \
@@ -76,20 +73,21 @@ impl Content {
                  puts each rank at its own place on the timeline: run on {then}, or start a new epoch"
             ))),
             (None, Sharing::Own(_) | Sharing::Apart) => Err(anothers()),
-            (None, Sharing::All) if now == then => Err(anothers()),
+            (None, Sharing::All) if now == then && !has_new_batch => Err(anothers()),
             (None, Sharing::All) => self.check_complete().and_then(|()| self.common_position()),
             (None, Sharing::Any) => self.common_position(),
         }
     }
 
     /// The part whose counts `replica` continues.
-    pub fn part_of(&self, replica: Replica) -> &Part {
-        self.own_part(replica).unwrap_or_else(|| self.lead())
+    pub fn part_of(&self, replica: Replica, has_new_batch: bool) -> &Part {
+        self.own_part(replica, has_new_batch).unwrap_or_else(|| self.lead())
     }
 
-    fn own_part(&self, replica: Replica) -> Option<&Part> {
+    fn own_part(&self, replica: Replica, has_new_batch: bool) -> Option<&Part> {
         let own = self.parts.iter().find(|part| part.rank == replica.rank());
-        own.filter(|_| self.world == replica.world_size())
+        let can_join = || self.sharing == Sharing::All && self.check_complete().is_ok();
+        own.filter(|_| self.world == replica.world_size() && !(has_new_batch && can_join()))
     }
 
     /// The rank that has come furthest, of those still running if there are any.

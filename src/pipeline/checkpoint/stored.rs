@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
 use super::format_1;
-use super::history::{Change, History, What};
+use super::history::{Change, History};
 use super::identity::{are_same, is_same};
 use super::position::{Position, State, rising};
 use crate::error::{Error, Result};
@@ -238,14 +238,12 @@ impl Checkpoint {
     }
 
     /// Where `replica` continues in a pipeline with these stages, which `verify` has allowed.
-    /// Its `changes` are still to be made.
     pub(crate) fn position(
         &self,
         replica: Replica,
         stages: &Scoped,
-        changes: &[Change],
+        has_new_batch: bool,
     ) -> Result<Position> {
-        let has_new_batch = changes.iter().any(|change| matches!(change.what, What::Batch(_)));
         let mut position = self.0.position_of(replica, has_new_batch)?;
         if let Some((then, now)) = self.0.stages.get("").zip(self.comparable(stages).get(""))
             && !position.is_empty()

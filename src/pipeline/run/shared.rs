@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use super::watch::Watch;
 use crate::error::{Error, Origin, Result, require};
-use crate::pipeline::checkpoint::{Change, ORDER, Scoped};
+use crate::pipeline::checkpoint::{Change, ORDER, Scoped, What};
 use crate::pipeline::plan::passes::changes::{Fault, changes, keys};
 use crate::pipeline::plan::passes::downstream::{Downstream, downstream};
 use crate::pipeline::plan::passes::draws::{duplicates, ordinals};
@@ -225,6 +225,10 @@ impl Run {
     /// The changes that the checkpoint to resume from has not had.
     pub fn new_changes(&self) -> &[Change] {
         self.changes.get(self.made..).unwrap_or_default()
+    }
+
+    pub fn has_new_batch(&self) -> bool {
+        self.new_changes().iter().any(|change| matches!(change.what, What::Batch(_)))
     }
 
     /// Refuses a program whose changes do not continue those of its checkpoint.
