@@ -11,7 +11,7 @@ use futures::stream::FusedStream;
 
 use crate::error::{Error, Origin, Result, positive, require};
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::{Checkpoint, Content, History, Part, Sharing, State};
+use crate::pipeline::checkpoint::{Checkpoint, Content, History, Part, Sharing, State, StepsState};
 use crate::pipeline::plan::passes::changes::{check_replay, retired};
 use crate::pipeline::plan::passes::reach::reach;
 use crate::pipeline::plan::passes::sharing;
@@ -61,6 +61,8 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
         (None, None) => Default::default(),
     };
     let ((delivered, steps), sharing) = (pipeline.counts(replica), sharing::sharing(stages));
+    let uneven = sharing::is_uneven(stages);
+    let end = if uneven && (is_filling || finished) { pipeline.steps_end()? } else { None };
     let rank = if sharing == Sharing::Any { 0 } else { replica.rank() };
     Ok(Checkpoint(Content {
         order: run.order,
@@ -70,11 +72,11 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
         data,
         world: replica.world_size(),
         sharing,
-        uneven: sharing::is_uneven(stages),
+        uneven,
         resized: pipeline.is_resized(replica),
         distributed: pipeline.settings.distributed(stages),
         history: history(&pipeline.settings, &run, stages, last, finished || is_filling)?,
-        parts: vec![Part { rank, position, delivered, steps, finished, is_filling }],
+        parts: vec![Part { rank, position, delivered, steps, finished, is_filling, end }],
     }))
 }
 
@@ -128,6 +130,24 @@ impl<T: Send + 'static> Pipeline<T> {
     /// The good items so far, with those before a resume.
     pub(crate) fn steps(&self) -> u64 {
         self.counts(self.own_replica().unwrap_or(Replica::ALONE)).1
+    }
+
+    /// Where this rank's `distribute` has ended, if it has, with the number of the step after its fillers so far.
+    pub(crate) fn steps_end(&self) -> Result<Option<StepsState>> {
+        let run = self.run();
+        let saved = self
+            .settings
+            .saved()
+            .and_then(|it| it.0.part_of(run.replica, run.has_new_batch()).end.as_ref());
+        let Some(State::Steps(end)) =
+            run.steps_end.get().map_or(Ok(Vec::new()), Mark::position)?.pop()
+        else {
+            return Ok(saved.cloned());
+        };
+        let last = self.progress.as_ref().and_then(|progress| progress.delivery.count);
+        let filled = last.map_or(0, |last| last.number + 1);
+        let number = end.number.max(filled).max(saved.map_or(0, |saved| saved.number));
+        Ok(Some(StepsState { number, ..end }))
     }
 
     fn is_resized(&self, replica: Replica) -> bool {

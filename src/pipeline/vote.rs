@@ -159,7 +159,7 @@ async fn filler<T: Send + 'static>(
                 ));
             }
             None => {
-                let number = progress.delivery.count.map(|last| last.number + 1);
+                let number = pipeline.steps_end()?.map_or(0, |end| end.number);
                 let start = pipeline.start_of(&run.uncounted(), Opening::Fillers { steps, number });
                 if let Some(driver) = pipeline.progress.as_mut().and_then(|it| it.driver.as_mut()) {
                     driver.open_fillers(&pipeline.plan.opener, start)?;

@@ -1,6 +1,8 @@
 //! Steps of `distribute` in which ramps, skipped steps, bad records and the ends of lanes meet.
 
+use batchline::ThreadVote;
 use batchline::prelude::*;
+use futures::future::join_all;
 
 use crate::common::{assert_says, failure, outcomes};
 use crate::support::{World, on, whole_step};
@@ -34,4 +36,78 @@ async fn a_resize_after_one_lanes_bad_record_still_reports_anothers() {
     assert_says(alone.next().await.unwrap().unwrap_err(), &["0 is bad"]);
     let second = outcomes(on(build(), 1, 2).resume(alone.checkpoint().unwrap())).await;
     assert_says(second[0].as_ref().unwrap_err(), &["1 is bad"]);
+}
+
+/// Two lanes of unknown length: the even numbers below 8,000, and 1, 3 and 5.
+fn lopsided(batch: GlobalBatch) -> Pipeline<Step<u32>> {
+    numbers(8000).filter(|n| n % 2 == 0 || *n < 6).distribute(batch.lanes(2))
+}
+
+/// What each rank gets from a vote on truth values.
+async fn by_vote<T: Send + 'static>(world: &mut World<T>) -> Vec<Option<batchline::Result<T>>> {
+    let ranks = ThreadVote::ranks(world.ranks.len()).into_iter().zip(&mut world.ranks);
+    join_all(ranks.map(async |(vote, rank)| {
+        let vote = tokio::sync::Mutex::new(vote);
+        let all = async |mine: bool| {
+            let mut against = [u64::from(!mine)];
+            vote.lock().await.sum_async(&mut against).await.unwrap();
+            against == [0]
+        };
+        rank.next_by_vote(all).await
+    }))
+    .await
+}
+
+/// The number that each rank gives the next step, and all its samples.
+async fn voted_step(world: &mut World<Step<u32>>) -> (Vec<u64>, Vec<u32>) {
+    let steps = Vec::from_iter(by_vote(world).await.into_iter().map(|step| step.unwrap().unwrap()));
+    (
+        steps.iter().map(Step::number).collect(),
+        steps.into_iter().flat_map(Step::into_samples).collect(),
+    )
+}
+
+#[tokio::test]
+async fn the_skipped_steps_in_which_a_lane_ends_stay_skipped_after_a_resize() {
+    let batch = || GlobalBatch::new(2);
+    let builds: [&dyn Fn() -> _; 2] =
+        [&|| lopsided(batch().skip_steps(0..4)), &|| lopsided(batch()).skip(4)];
+    for build in builds {
+        let mut world = World::new(2, None, build);
+        assert_eq!(voted_step(&mut world).await.1, [8]);
+        let mut alone = World::new(1, Some(&world.merged()), build);
+        assert_eq!(whole_step(&mut alone).await, [10]);
+    }
+
+    let build = || lopsided(batch().skip_steps(1..4).uneven());
+    let mut world = World::new(2, None, build);
+    assert_eq!([whole_step(&mut world).await, whole_step(&mut world).await], [vec![0, 1], vec![8]]);
+    assert_eq!(whole_step(&mut World::new(1, Some(&world.merged()), build)).await, [10]);
+}
+
+#[tokio::test]
+async fn the_skipped_steps_in_which_a_lane_ends_stay_skipped_after_a_ramp() {
+    let build = |batch| lopsided(GlobalBatch::new(batch).skip_steps(0..1));
+    let mut world = World::new(2, None, || build(6));
+    assert_eq!(voted_step(&mut world).await, (vec![1, 1], vec![6, 8, 10]));
+    let mut narrower = World::new(2, Some(&world.merged()), || build(2));
+    assert_eq!(voted_step(&mut narrower).await, (vec![2, 2], vec![12]));
+
+    let own = on(build(2), 1, 2).resume(world.checkpoints().remove(1));
+    assert_says(own.checkpoint().unwrap_err(), &["rank 0 is missing"]);
+    let summed = |batch| build(batch).scan(0, |sum, step| *sum += step.real());
+    let mut world = World::new(2, None, || summed(6));
+    by_vote(&mut world).await;
+    let own = on(summed(2), 1, 2).resume(world.merged());
+    assert_says(own.checkpoint().unwrap_err(), &["another global batch", "scan"]);
+}
+
+#[tokio::test]
+async fn fillers_keep_the_steps_numbers_over_long_skips_and_resumes() {
+    let build = || lopsided(GlobalBatch::new(2).skip_steps(0..3).skip_steps(4..3000));
+    let mut world = World::new(2, None, build);
+    assert_eq!(voted_step(&mut world).await, (vec![3, 3], vec![6]));
+    assert_eq!(voted_step(&mut world).await, (vec![3000, 3000], vec![6000]));
+    let mut resumed = World::new(2, Some(&world.merged()), build);
+    assert_eq!(voted_step(&mut resumed).await, (vec![3001, 3001], vec![6002]));
 }

@@ -46,20 +46,6 @@ impl GlobalBatch {
         self
     }
 
-    /// The number of the step that follows so many that were not skipped.
-    pub(super) fn number_after(&self, steps: u64) -> u64 {
-        let mut skipped = self.skipped.clone();
-        skipped.sort_by_key(|range| range.start);
-        let (mut number, mut next) = (steps, 0);
-        for range in skipped {
-            if range.start <= number {
-                number = number.saturating_add(range.end.saturating_sub(range.start.max(next)));
-                next = next.max(range.end);
-            }
-        }
-        number
-    }
-
     /// How many of the first `steps` are not skipped.
     pub(super) fn kept_of(&self, steps: u64) -> u64 {
         let mut skipped = self.skipped.clone();

@@ -38,10 +38,13 @@ impl Schedule {
         self.batches.after(number).next().is_some()
     }
 
-    pub fn skips(&self, number: u64) -> bool {
-        self.skipped
-            .at(number)
-            .is_some_and(|(_, all)| all.iter().any(|range| range.contains(&number)))
+    /// The first step from `number` on that the ranges which hold there do not skip.
+    pub fn next_kept(&self, mut number: u64) -> u64 {
+        let Some((_, all)) = self.skipped.at(number) else { return number };
+        while let Some(range) = all.iter().find(|range| range.contains(&number)) {
+            number = range.end;
+        }
+        number
     }
 
     /// In a step of `batch`, this rank's slots, and how many each lane has.

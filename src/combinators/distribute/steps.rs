@@ -118,10 +118,10 @@ impl<T: Clone + Send + 'static> Steps<T> {
         let (count, replica) = (handle.input(0).lanes(), handle.run.replica);
         let (world, ranks) = (replica.world_size(), &handle.node().stage.ranks);
         let longest = ranks.distribution.as_ref().map(|it| (it.longest)(count));
-        if let Opening::Fillers { steps, number } = start.opening {
-            state.number = number.unwrap_or_else(|| chosen.number_after(steps));
-        }
         let schedule = Schedule::open(&start, chosen.size);
+        if let Opening::Fillers { number, .. } = start.opening {
+            state.number = schedule.next_kept(number);
+        }
         let (batch, mut indices) = (schedule.batch(state.number), schedule.lanes_from(&state)?);
         let last = match (start.opening, ranks.split.map(|split| split.end), longest) {
             (Opening::StandIn, ..) => Last::Nothing,
@@ -266,7 +266,12 @@ impl<T: Clone + Send + 'static> Steps<T> {
 
     fn end_step(&mut self) {
         self.lanes.iter_mut().for_each(|lane| lane.in_step = 0);
-        (self.number, self.filled) = (self.number + 1, self.filled + self.each as u64);
+        (self.number, self.filled) =
+            (self.number.saturating_add(1), self.filled + self.each as u64);
+        if self.lanes.is_empty() {
+            // An opening for fillers has only so many steps, and spends none on those that are skipped.
+            self.number = self.schedule.next_kept(self.number);
+        }
         (self.at, self.errors, self.replay) = (0, 0, 0);
         if self.schedule.batch(self.number) != self.batch {
             self.lay_out(self.schedule.batch(self.number));
@@ -287,6 +292,8 @@ impl<T: Clone + Send + 'static> Flow for Steps<T> {
                 ready!(self.poll_lane(cx))?;
                 continue;
             } else if !self.has_step()? {
+                // Openings for fillers and for a stand-in are of another run.
+                self.handle.run.steps_end.get_or_init(|| self.before.clone());
                 return self
                     .others
                     .as_mut()
@@ -300,7 +307,7 @@ impl<T: Clone + Send + 'static> Flow for Steps<T> {
             let samples = self.members.take();
             let real =
                 samples.iter().flat_map(|samples| &samples.value).map(Vec::len).sum::<usize>();
-            if search.is_some() || self.schedule.skips(number) {
+            if search.is_some() || self.schedule.next_kept(number) > number {
                 self.handle.counters().dropped.add(real as u64);
                 self.end_step();
                 continue;

@@ -68,6 +68,13 @@ impl Content {
                  comes after the split and is not one-to-one: run on {then}, or move it before the split and \
                  start afresh"
             ))),
+            (None, Sharing::Own(stage)) if self.own_part(replica, false).is_some() => {
+                Err(Error::checkpoint(format!(
+                    "another global batch needs the lanes of all {then} ranks, which cannot be joined because stage \
+                 \"{stage}\" comes after the split and is not one-to-one: keep the batch, or move that stage before \
+                 the split and start afresh"
+                )))
+            }
             (None, Sharing::Apart) if now != then => Err(Error::checkpoint(format!(
                 "the checkpoint is from {then} ranks and cannot continue on {now}, because a local budget \
                  puts each rank at its own place on the timeline: run on {then}, or start a new epoch"
@@ -87,7 +94,12 @@ impl Content {
     fn own_part(&self, replica: Replica, has_new_batch: bool) -> Option<&Part> {
         let own = self.parts.iter().find(|part| part.rank == replica.rank());
         let can_join = || self.sharing == Sharing::All && self.check_complete().is_ok();
-        own.filter(|_| self.world == replica.world_size() && !(has_new_batch && can_join()))
+        // A rank that has ended no longer follows a lane that it shares.
+        let shares_lanes = self.distributed.is_some_and(|it| !it.lanes.is_multiple_of(self.world));
+        let is_behind =
+            |own: &Part| (own.end.is_some() && shares_lanes) || own.has_skipped_to_end();
+        let own = own.filter(|own| !(has_new_batch && (can_join() || is_behind(own))));
+        own.filter(|_| self.world == replica.world_size())
     }
 
     /// The rank that has come furthest, of those still running if there are any.
@@ -167,6 +179,20 @@ impl Content {
                 return Err(self.out_of_step(part));
             }
         }
+        for state in &mut position {
+            let State::Steps(steps) = state else { continue };
+            // An end that lies ahead of the other ranks is still to be reached.
+            let ends = self
+                .parts
+                .iter()
+                .flat_map(|part| &part.end)
+                .filter(|end| end.number <= steps.number);
+            for (&lane, ended) in ends.flat_map(|end| &end.lanes) {
+                if steps.lanes.get(&lane).is_none_or(|own| own.taken < ended.taken) {
+                    steps.lanes.insert(lane, ended.clone());
+                }
+            }
+        }
         Ok(position)
     }
 
@@ -189,6 +215,17 @@ impl Content {
                 part.steps, lead.steps
             ),
         })
+    }
+}
+
+impl Part {
+    /// Whether steps were skipped between its position and its end. Another batch would give them other samples.
+    fn has_skipped_to_end(&self) -> bool {
+        let filled = self.position.iter().find_map(|state| match state {
+            State::Steps(steps) => Some(steps.filled),
+            _ => None,
+        });
+        self.end.as_ref().is_some_and(|end| end.filled > filled.unwrap_or(0))
     }
 }
 

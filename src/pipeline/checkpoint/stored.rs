@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::format_1;
 use super::history::{Change, History};
 use super::identity::{are_same, is_same};
-use super::position::{Position, State, rising};
+use super::position::{Position, State, StepsState, rising};
 use crate::error::{Error, Result};
 use crate::pipeline::ranks::Replica;
 use crate::random::digest::Digest;
@@ -105,6 +105,10 @@ pub(crate) struct Part {
     /// Whether its data has ended and its last steps were fillers, which its position does not count.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_filling: bool,
+    /// Where its `distribute` has ended before that of other ranks may have, with the number of the next step.
+    /// Its position does not count the steps that were skipped after its last.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub end: Option<StepsState>,
 }
 
 impl Checkpoint {

@@ -177,10 +177,10 @@ pub(crate) struct Start {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Opening {
     Data,
-    /// For a rank whose data has ended after so many `steps`. The next has this `number`, if that is known.
+    /// For a rank whose data has ended after so many `steps`. The next has this `number`.
     Fillers {
         steps: u64,
-        number: Option<u64>,
+        number: u64,
     },
     /// For a sample to fill an empty step with.
     StandIn,

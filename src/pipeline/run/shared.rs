@@ -4,6 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::mark::Mark;
 use super::watch::Watch;
 use crate::error::{Error, Origin, Result, require};
 use crate::pipeline::checkpoint::{Change, ORDER, Scoped, What};
@@ -54,6 +55,9 @@ pub(crate) struct Run {
     misfit: Option<Fault>,
     /// How many of them the checkpoint to resume from has had.
     made: usize,
+    /// The place before the first step of `distribute` for which this rank has nothing. That is
+    /// later than the mark of the last item if steps were skipped in between.
+    pub steps_end: OnceLock<Mark>,
 }
 
 /// A run that gives nothing, and only finds the origins of the samples in one step of `distribute`.
@@ -191,6 +195,7 @@ impl Run {
             made: settings.resume.as_ref().map_or(0, |saved| saved.0.history.changes.len()),
             misfit: changes.as_ref().err().cloned(),
             changes: changes.unwrap_or_default().into(),
+            steps_end: OnceLock::new(),
         })
     }
 
@@ -212,6 +217,7 @@ impl Run {
             search: None,
             changes: self.changes.clone(),
             misfit: None,
+            steps_end: OnceLock::new(),
             ..*self
         })
     }
