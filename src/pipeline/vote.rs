@@ -30,7 +30,8 @@ pub(crate) async fn next_by_vote<T: Send + 'static>(
     all: impl AsyncFnOnce(bool) -> bool + Clone,
 ) -> Option<Result<T>> {
     let run = pipeline.run();
-    let goes_on = run.can_fill && run.order >= 3;
+    let mut steps = run.nodes.iter().flat_map(|node| &node.stage.ranks.distribution);
+    let goes_on = steps.any(|steps| !steps.is_uneven) || (run.can_fill && run.order >= 3);
     let held = match hold(pipeline, goes_on).await {
         Ok(held) => held,
         Err(with_no_vote) => return with_no_vote,

@@ -111,3 +111,12 @@ async fn fillers_keep_the_steps_numbers_over_long_skips_and_resumes() {
     let mut resumed = World::new(2, Some(&world.merged()), build);
     assert_eq!(voted_step(&mut resumed).await, (vec![3001, 3001], vec![6002]));
 }
+
+#[tokio::test]
+async fn a_vote_on_truth_values_carries_a_failure_also_where_the_end_is_known() {
+    let fail = |n| if n == 1 { Err(batchline::Error::fatal("the disk is gone")) } else { Ok(n) };
+    let mut world = World::new(2, None, || numbers(8).try_map(fail).distribute(2));
+    let mut errors = by_vote(&mut world).await.into_iter().map(|last| last.unwrap().unwrap_err());
+    assert_says(errors.next().unwrap(), &["rank 1 has failed"]);
+    assert_says(errors.next().unwrap(), &["the disk is gone"]);
+}
