@@ -117,12 +117,14 @@ impl<T, F: Fn(&T) -> usize> Measure<Marked<T>> for Lengths<F> {
 struct MarkedCollector<T> {
     members: Members<T>,
     bad: Vec<Marked<Vec<T>>>,
+    counts_bad: bool,
     handle: StageHandle,
 }
 
 impl<T> MarkedCollector<T> {
     fn new(handle: &StageHandle) -> Self {
-        Self { members: Members::new(handle), bad: Vec::new(), handle: handle.clone() }
+        let (members, counts_bad) = (Members::new(handle), !handle.node().takes_steps);
+        Self { members, bad: Vec::new(), counts_bad, handle: handle.clone() }
     }
 }
 
@@ -138,6 +140,16 @@ impl<T> Collector<Marked<T>> for MarkedCollector<T> {
     #[inline]
     fn push_all(&mut self, items: &mut Vec<Marked<T>>) {
         self.members.add_all(items, &mut self.bad);
+    }
+
+    /// Among steps a bad record takes none, since only some ranks would have it.
+    #[inline]
+    fn slots(&self, items: &[Marked<T>]) -> usize {
+        if self.counts_bad {
+            items.len()
+        } else {
+            items.iter().filter(|item| item.value.is_ok()).count()
+        }
     }
 
     fn empty(&mut self, keep: bool, out: &mut Output<Self::Out>) {

@@ -46,6 +46,12 @@ pub(crate) trait Collector<In> {
         items.drain(..).for_each(|item| self.push(item));
     }
 
+    /// How many of a batch's slots these items take.
+    #[inline]
+    fn slots(&self, items: &[In]) -> usize {
+        items.len()
+    }
+
     /// Empties itself into `out`: its errors, then the batch if it is to be kept.
     fn empty(&mut self, keep: bool, out: &mut Output<Self::Out>);
 
@@ -162,6 +168,10 @@ impl<In, C: Collector<In>, M: Measure<In>> Stage<In> for Batcher<C, M> {
 
     #[inline]
     fn push(&mut self, mut item: In, out: &mut Output<C::Out>) -> Step {
+        if self.collector.slots(std::slice::from_ref(&item)) == 0 {
+            self.collector.push(item);
+            return Ok(());
+        }
         let len = self.measure.measure(&mut item)?;
         if !M::UNIT {
             self.make_room(len, out);
@@ -177,6 +187,9 @@ impl<In, C: Collector<In>, M: Measure<In>> Stage<In> for Batcher<C, M> {
         if std::mem::take(&mut self.usage).count > 0 {
             self.batches = self.batches.wrapping_add(1);
             self.collector.empty(self.keep_last, out);
+        } else {
+            // It can hold errors that took no slot.
+            self.collector.empty(false, out);
         }
         Ok(())
     }
@@ -202,7 +215,7 @@ impl<In, C: Collector<In>, M: Measure<In>> Feed<In> for Batcher<C, M> {
 
     #[inline]
     fn push_all(&mut self, items: &mut Vec<In>, out: &mut Output<C::Out>) -> Step {
-        self.usage.count += items.len();
+        self.usage.count += self.collector.slots(items);
         self.collector.push_all(items);
         self.make_room(0, out);
         Ok(())

@@ -120,3 +120,22 @@ async fn a_vote_on_truth_values_carries_a_failure_also_where_the_end_is_known() 
     assert_says(errors.next().unwrap(), &["rank 1 has failed"]);
     assert_says(errors.next().unwrap(), &["the disk is gone"]);
 }
+
+#[tokio::test]
+async fn a_batch_of_steps_has_no_slot_for_a_bad_record() {
+    let fail = |n| if n == 4 { Err("4 fails") } else { Ok(n) };
+    let build = || with_bad(12, &[1, 11]).distribute(2).try_par_map_each(1, fail).batch(3);
+    let mut world = World::new(2, None, build);
+    let numbers = |batches: Vec<Vec<Step<u32>>>| {
+        Vec::from_iter(batches.iter().map(|steps| Vec::from_iter(steps.iter().map(Step::number))))
+    };
+    assert_eq!(numbers(world.step().await), [[0, 1, 2]; 2]);
+    let mut alone = World::new(1, Some(&world.merged()), build);
+    assert_eq!(numbers(world.rest().await), [[3, 4, 5]; 2]);
+    assert_eq!(world.bad.len(), 3);
+    let rest = alone.rest().await.concat().into_iter().flat_map(Step::into_samples);
+    assert_eq!(Vec::from_iter(rest), [6, 9, 8, 10]);
+
+    let last_is_bad = outcomes(with_bad(3, &[2]).distribute(1).batch(2)).await;
+    assert_says(last_is_bad[1].as_ref().unwrap_err(), &["2 is bad"]);
+}
