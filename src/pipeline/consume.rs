@@ -160,7 +160,7 @@ impl<T: Send + 'static> Pipeline<T> {
 
     pub(crate) fn length_on(&self, replica: Replica) -> Length {
         let distributed = self.settings.distributed(self.stages()).map_or(1, |it| it.lanes);
-        (self.plan.length)(Share { replica, lanes: 1, distributed })
+        (self.plan.length)(Share { replica, lanes: 1, distributed, epoch: self.settings.epoch() })
     }
 
     /// The current run, or one that has done nothing.

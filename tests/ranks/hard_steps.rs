@@ -139,3 +139,19 @@ async fn a_batch_of_steps_has_no_slot_for_a_bad_record() {
     let last_is_bad = outcomes(with_bad(3, &[2]).distribute(1).batch(2)).await;
     assert_says(last_is_bad[1].as_ref().unwrap_err(), &["2 is bad"]);
 }
+
+#[tokio::test]
+async fn a_known_length_holds_the_longest_lane_of_later_passes() {
+    // Passes 5 to 9 give the only item to the first lane three times.
+    let build = || numbers(1).epochs(5).distribute(3).epoch(1);
+    assert_eq!(on(build(), 0, 3).len(), Some(3));
+    let steps = World::new(3, None, build).rest().await;
+    assert_eq!(Vec::from_iter(steps.iter().map(Step::real)), [1, 1, 1, 1, 0, 0, 1, 0, 0]);
+}
+
+#[tokio::test]
+async fn a_length_that_bad_records_can_exceed_is_not_known() {
+    let pairs = || with_bad(8, &[0, 4]).batch(2);
+    assert_eq!(World::new(2, None, || pairs().distribute(2)).rest().await.len(), 4);
+    assert_says(failure(on(pairs().batch(2).distribute(2), 0, 2)).await, &["next_voted"]);
+}

@@ -117,7 +117,7 @@ impl<T: Clone + Send + 'static> Steps<T> {
         let handle = start.handle.clone();
         let (count, replica) = (handle.input(0).lanes(), handle.run.replica);
         let (world, ranks) = (replica.world_size(), &handle.node().stage.ranks);
-        let longest = ranks.distribution.as_ref().map(|it| (it.longest)(count));
+        let longest = ranks.distribution.as_ref().map(|it| (it.longest)(count, start.epoch));
         let schedule = Schedule::open(&start, chosen.size);
         if let Opening::Fillers { number, .. } = start.opening {
             state.number = schedule.next_kept(number);

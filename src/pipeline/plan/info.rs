@@ -194,8 +194,8 @@ pub(crate) struct Distribution {
     pub is_uneven: bool,
     /// Whether its input is so cheap that every rank can make all of it.
     pub is_of_indices: bool,
-    /// The length of the longest of so many lanes.
-    pub longest: Box<dyn Fn(usize) -> Length + Send + Sync>,
+    /// A length that none of so many lanes exceeds in an epoch.
+    pub longest: Box<dyn Fn(usize, u64) -> Length + Send + Sync>,
 }
 
 /// How a stage divides its input among the ranks.

@@ -44,10 +44,12 @@ pub(crate) struct Share {
     pub lanes: usize,
     /// The lanes that the run gives `distribute`.
     pub distributed: usize,
+    /// The epoch of the whole pipeline.
+    pub epoch: u64,
 }
 
 impl Share {
-    pub const WHOLE: Self = Self { replica: Replica::ALONE, lanes: 1, distributed: 1 };
+    pub const WHOLE: Self = Self { replica: Replica::ALONE, lanes: 1, distributed: 1, epoch: 0 };
 
     /// Each lane's part of a source's length, which is only known if all have the same.
     pub fn of(self, length: Length) -> Length {

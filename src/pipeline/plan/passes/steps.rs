@@ -41,7 +41,7 @@ pub(crate) fn resolved(
 
 impl Distribution {
     fn end(&self, lanes: usize, world: usize) -> End {
-        match (self.longest)(lanes) {
+        match (self.longest)(lanes, 0) {
             Length::Endless => End::Together,
             _ if self.is_uneven => End::Uneven,
             // Every rank reads the only lane, and so sees its end.
