@@ -54,8 +54,8 @@ pub fn build(plan: &Plan, tuning: &Tuning, folder: &Path) -> Pipeline<u64> {
     plan.ops.iter().fold(head, |input, op| add(input, op, tuning, folder))
 }
 
-pub fn add(input: Pipeline<u64>, op: &Op, tuning: &Tuning, folder: &Path) -> Pipeline<u64> {
-    let Tuning { concurrency, depth, access, weather, .. } = tuning.clone();
+fn add(input: Pipeline<u64>, op: &Op, tuning: &Tuning, folder: &Path) -> Pipeline<u64> {
+    let Tuning { concurrency, depth, weather, .. } = tuning.clone();
     let side = |Side { plan, seed }: &Side| match seed {
         Some(seed) => build(plan, tuning, folder).seed(*seed),
         None => build(plan, tuning, folder),
@@ -64,7 +64,7 @@ pub fn add(input: Pipeline<u64>, op: &Op, tuning: &Tuning, folder: &Path) -> Pip
     let theirs = weather.clone();
     let length = move |value: &u64| theirs.pass(length(value));
     match *op {
-        Op::Fetch => input.map(work::index).fetch(Table(access, weather), concurrency),
+        Op::Fetch => input.map(work::index).fetch(Table::new(work::SAMPLES, tuning), concurrency),
         Op::Map(Engine::Inline) => input.map(move |value| weather.pass(mix(value, 1))),
         Op::Map(Engine::Workers) => {
             input.par_map(concurrency, move |value| weather.pass(mix(value, 1)))
@@ -131,11 +131,35 @@ pub fn add(input: Pipeline<u64>, op: &Op, tuning: &Tuning, folder: &Path) -> Pip
         Op::Repeat => input.repeat(),
         Op::Chain(ref other) => input.chain(side(other)),
         Op::Zip(ref other) => input.zip(side(other)).map(|(left, right)| mix(left, right)),
-        Op::Mix(ref other, Recipe { weights, stop, random }) => {
-            let both = Mix::new(stop).source(SOURCES[0], weights[0], input);
-            let both = both.source(SOURCES[1], weights[1], side(other));
+        Op::Mix(ref other, Recipe { ref phases, by_tokens, stop, random }) => {
+            let both = Mix::new(stop).source(SOURCES[0], phases[0].1[0], input);
+            let both = both.source(SOURCES[1], phases[0].1[1], side(other));
+            let later = |both: Mix<_>, &(draw, weights): &(_, [u8; 2])| {
+                both.phase(draw, SOURCES.into_iter().zip(weights))
+            };
+            let both = phases[1..].iter().fold(both, later);
+            let both = if by_tokens { both.by_tokens(length) } else { both };
             if random { both.random() } else { both }.build()
         }
+        Op::Split(split) => split.apply(input),
+    }
+}
+
+/// Does to each sample of a step what `op` does to an item.
+pub fn add_on_samples(input: Pipeline<Step<u64>>, op: &Op, tuning: &Tuning) -> Pipeline<Step<u64>> {
+    let Tuning { concurrency, weather, .. } = tuning.clone();
+    match *op {
+        Op::Fetch => input
+            .map(|step| step.map(work::index))
+            .fetch(Table::new(work::SAMPLES, tuning), concurrency),
+        Op::TryMap { one_in, .. } => input.try_par_map_each(concurrency, move |value| {
+            Ok::<_, BoxError>(work::check(one_in, weather.risk(value)?)?)
+        }),
+        Op::TrySeeded { one_in, .. } => input
+            .try_par_map_each_seeded(concurrency, move |value, rng| {
+                work::check(one_in, mix(value, rng.next_u64()))
+            }),
+        _ => unreachable!("{op:?} cannot work on samples"),
     }
 }
 
@@ -159,24 +183,34 @@ fn try_map(
     }
 }
 
-struct Table(Access, Weather);
+pub struct Table {
+    len: usize,
+    access: Access,
+    weather: Weather,
+}
+
+impl Table {
+    pub fn new(len: usize, tuning: &Tuning) -> Self {
+        Self { len, access: tuning.access, weather: tuning.weather.clone() }
+    }
+}
 
 impl Dataset for Table {
     type Item = u64;
 
     fn len(&self) -> usize {
-        work::SAMPLES
+        self.len
     }
 
     async fn get(&self, index: usize) -> Result<u64, BoxError> {
-        if self.0 != Access::InMemory {
-            self.1.dawdle(index as u64).await;
+        if self.access != Access::InMemory {
+            self.weather.dawdle(index as u64).await;
         }
-        Ok(work::sample(self.1.risk(index)?)?)
+        Ok(work::sample(self.weather.risk(index)?)?)
     }
 
     fn access(&self) -> Access {
-        self.0
+        self.access
     }
 }
 

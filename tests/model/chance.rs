@@ -1,10 +1,11 @@
 //! What the model draws its random numbers from.
 //!
 //! Keys and shuffles are written out again here on raw `rand_chacha` output, so a change to the
-//! crate's own shows as a difference. Only the order of `sampler::random` is asked of the crate,
-//! from a pipeline of that one stage after empty ones, and is checked to be a permutation.
+//! crate's own shows as a difference. Only the orders of `sampler::random` and of a timeline's chunks
+//! are asked of the crate, from a pipeline of that one stage, and are checked to be permutations.
 
-use batchline::sampler;
+use batchline::Pipeline;
+use batchline::sampler::{self, ShuffleWindow, Timeline};
 use rand::{Rng as _, SeedableRng as _};
 use rand_chacha::ChaCha8Rng;
 
@@ -106,10 +107,19 @@ impl Draws {
 
 /// The order of a sampler that has `duplicates` like it on its left.
 pub fn permutation(len: usize, seed: u64, epoch: u64, duplicates: u64) -> Vec<usize> {
-    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
     let chain = |rest, _| sampler::random(0).chain(rest);
-    let order = runtime
-        .block_on(all((0..duplicates).fold(sampler::random(len), chain).seed(seed).epoch(epoch)));
+    order_of((0..duplicates).fold(sampler::random(len), chain).seed(seed).epoch(epoch), len)
+}
+
+/// The order of so many chunks in a sweep of a shuffled timeline.
+pub fn chunk_order(len: usize, seed: u64, sweep: u64) -> Vec<usize> {
+    let whole = Timeline::new(vec![1; len]).shuffle(ShuffleWindow::All).minibatches(len);
+    order_of(whole.flat_map(|sweep| sweep.into_data()).seed(seed).epoch(sweep), len)
+}
+
+fn order_of(indices: Pipeline<usize>, len: usize) -> Vec<usize> {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    let order = runtime.block_on(all(indices));
     assert!(order.len() == len && (0..len).all(|index| order.contains(&index)), "{order:?}");
     order
 }
@@ -122,6 +132,8 @@ pub struct Lineage {
     pub file: u64,
     pub occurrence: u32,
     pub part: Option<u32>,
+    /// Its draws do not depend on this.
+    pub is_filler: bool,
 }
 
 impl Lineage {

@@ -6,15 +6,20 @@ mod build;
 mod chance;
 #[path = "../common/mod.rs"]
 mod common;
+mod distribute;
 mod groups;
 mod heads;
+mod mixing;
 mod model;
 mod plan;
 mod shares;
 mod simulation;
+mod steps;
+mod timeline;
 mod turns;
 mod weather;
 mod work;
+mod world;
 
 use std::time::Duration;
 
@@ -34,7 +39,7 @@ use crate::work::Bad;
 /// What one call of `next` gives.
 #[derive(Clone, Debug, PartialEq)]
 enum Seen {
-    Item { value: u64, record: u64, epoch: u64, part: Option<u64> },
+    Item { value: u64, record: u64, epoch: u64, part: Option<u64>, is_filler: bool },
     BadRecord(Option<u64>),
     Failure(ErrorKind),
     End,
@@ -44,7 +49,14 @@ impl Seen {
     fn of(next: Option<batchline::Result<(Origin, u64)>>) -> Self {
         match next {
             Some(Ok((from, value))) => {
-                Self::Item { value, record: from.record(), epoch: from.epoch(), part: from.part() }
+                let is_filler = from.is_filler() || from.samples().iter().any(Origin::is_filler);
+                Self::Item {
+                    value,
+                    record: from.record(),
+                    epoch: from.epoch(),
+                    part: from.part(),
+                    is_filler,
+                }
             }
             Some(Err(error)) if error.is_fatal() => Self::Failure(error.kind()),
             Some(Err(error)) => Self::BadRecord(error.downcast_ref().map(|&Bad(code)| code)),
@@ -53,8 +65,14 @@ impl Seen {
     }
 
     fn item(Item { value, from }: Item) -> Self {
-        let (Lineage { record, epoch, .. }, part) = (from, from.part.map(u64::from));
-        value.map_or_else(Self::BadRecord, |value| Self::Item { value, record, epoch, part })
+        let (Lineage { record, epoch, is_filler, .. }, part) = (from, from.part.map(u64::from));
+        value.map_or_else(Self::BadRecord, |value| Self::Item {
+            value,
+            record,
+            epoch,
+            part,
+            is_filler,
+        })
     }
 
     fn end(end: End) -> Option<Self> {
@@ -76,12 +94,14 @@ struct Case {
     plan: Plan,
     seed: u64,
     epoch: u64,
+    /// How many items of each stage the model works out, since some have no end.
+    horizon: usize,
     folder: TempDir,
 }
 
 impl Case {
     fn new(plan: Plan, seed: u64, epoch: u64) -> Self {
-        Self { plan, seed, epoch, folder: tempfile::tempdir().unwrap() }
+        Self { plan, seed, epoch, horizon: 60, folder: tempfile::tempdir().unwrap() }
     }
 
     fn open(&self, tuning: usize, saved: Option<Checkpoint>) -> Subject {
@@ -96,8 +116,12 @@ impl Case {
     }
 
     fn model(&self, lane: Lane) -> Output {
-        let (seed, epoch) = (self.seed, self.epoch);
-        model(&self.plan, Context { seed, epoch, shuffled: false, lane, left: &[] })
+        model(&self.plan, self.context(lane))
+    }
+
+    fn context(&self, lane: Lane) -> Context<'static> {
+        let Self { seed, epoch, horizon, .. } = *self;
+        Context { seed, epoch, horizon, shuffled: false, lane, rank: 0, world: 1, left: &[] }
     }
 }
 

@@ -7,11 +7,10 @@ use crate::groups::{
     batch, best_fit, buckets, concat, gather, parts, refuse_long, runs, sorted, split,
 };
 use crate::heads::{self, read};
-use crate::plan::{Head, Op, Plan, Recipe, SOURCES, Side};
+use crate::mixing::mixed;
+use crate::plan::{Head, Op, Plan, SOURCES, Side};
+use crate::turns::Split;
 use crate::work::{self, Bad, fold, mix};
-
-/// How many items of each stage are worked out, since some have no end.
-const HORIZON: usize = 60;
 
 #[derive(Clone)]
 pub struct Item {
@@ -86,9 +85,13 @@ impl Output {
 pub struct Context<'a> {
     pub seed: u64,
     pub epoch: u64,
+    /// How many items of each stage are worked out.
+    pub horizon: usize,
     /// Whether readers see a shuffle downstream, with no stage in between that needs their order.
     pub shuffled: bool,
     pub lane: Lane,
+    pub rank: usize,
+    pub world: usize,
     /// The stages of the inputs on the left that have the same seed.
     pub left: &'a [Drawer],
 }
@@ -98,6 +101,10 @@ pub type Drawer = (Vec<usize>, Label);
 type Label = (&'static str, u64);
 
 impl Context<'_> {
+    pub fn on(self, rank: usize, world: usize) -> Self {
+        Self { rank, world, ..self }
+    }
+
     /// A label, told apart from its duplicates on the left.
     pub fn label(&self, label: Label) -> Label {
         let duplicates =
@@ -136,7 +143,7 @@ fn run(head: &Head, ops: &[Op], context: Context) -> Output {
     let Some((op, before)) = ops.split_last() else {
         return Output { items: read(head, context), end: End::Finished };
     };
-    let Context { seed, epoch, lane, .. } = context;
+    let Context { seed, epoch, lane, horizon, .. } = context;
     // The lanes of a `zip` read both sides whole.
     let inner = if matches!(op, Op::Zip(_)) { Lane::WHOLE } else { lane };
     let context = Context { shuffled: is_shuffled(op, context.shuffled), lane: inner, ..context };
@@ -229,7 +236,9 @@ fn run(head: &Head, ops: &[Op], context: Context) -> Output {
             for_window(n).shuffle(&mut batches);
             [bad, batches].concat()
         }),
-        Op::Epochs(n) => passes((0..n).map(|k| pass(epoch.wrapping_mul(n).wrapping_add(k)))),
+        Op::Epochs(n) => {
+            passes(horizon, (0..n).map(|k| pass(epoch.wrapping_mul(n).wrapping_add(k))))
+        }
         Op::Buckets(pool, limits) => input().windows(pool, |window, n| {
             let (good, bad) = split(refuse_long(window, limits));
             let mut batches = buckets(&good, limits);
@@ -256,20 +265,32 @@ fn run(head: &Head, ops: &[Op], context: Context) -> Output {
         Op::Repeat => {
             // A lane's part of a small source can be empty for some passes.
             let mut empty = 0;
-            passes((0..).map(|k| {
-                let Output { items, end } = pass(crate::chance::first_pass(epoch).wrapping_add(k));
-                let is_empty = items.iter().all(|item| item.value.is_err());
-                empty = if is_empty && end == End::Finished { empty + 1 } else { 0 };
-                let gives_up = empty > 32 * (lane.count - 1);
-                Output { items, end: if gives_up { End::Failed(ErrorKind::Setup) } else { end } }
-            }))
+            passes(
+                horizon,
+                (0..).map(|k| {
+                    let Output { items, end } =
+                        pass(crate::chance::first_pass(epoch).wrapping_add(k));
+                    let is_empty = items.iter().all(|item| item.value.is_err());
+                    empty = if is_empty && end == End::Finished { empty + 1 } else { 0 };
+                    let gives_up = empty > 32 * (lane.count - 1);
+                    Output {
+                        items,
+                        end: if gives_up { End::Failed(ErrorKind::Setup) } else { end },
+                    }
+                }),
+            )
         }
-        Op::Chain(ref other) => passes([input(), side(other)]),
+        Op::Split(split) => split.share(
+            |lane| run(head, before, Context { lane, ..context }),
+            context.rank,
+            context.world,
+        ),
+        Op::Chain(ref other) => passes(horizon, [input(), side(other)]),
         Op::Zip(ref other) => {
             let Output { items, end } = zip(input(), side(other));
             Output { items: lane.strided(items, epoch), end }
         }
-        Op::Mix(ref other, recipe) => {
+        Op::Mix(ref other, ref recipe) => {
             let source = |at: usize, head, ops: &[Op], own: Option<u64>| {
                 let (seed, salt) = of_source(seed, SOURCES[at]);
                 let ops =
@@ -285,7 +306,7 @@ fn run(head: &Head, ops: &[Op], context: Context) -> Output {
             mixed([source(0, head, before, None), right], recipe, lane, draws)
         }
     };
-    output.cut(HORIZON)
+    output.cut(horizon)
 }
 
 fn purpose(op: &Op) -> &'static str {
@@ -306,7 +327,7 @@ fn is_shuffled(op: &Op, downstream: bool) -> bool {
         Op::Take(_) | Op::Skip(_) | Op::Enumerate | Op::Scan | Op::Zip(_) => false,
         Op::Window(_) | Op::SortPool(_) | Op::Batch(_) | Op::BatchDropLast(_) => false,
         Op::BatchByTokens(_) | Op::BatchSorted(..) | Op::Buckets(..) => false,
-        Op::Each { .. } | Op::Pack { .. } => false,
+        Op::Each { .. } | Op::Pack { .. } | Op::Split(Split::Shard(..)) => false,
         _ => downstream,
     }
 }
@@ -331,41 +352,11 @@ fn sources(ops: &[Op]) -> u64 {
     1 + after_mix.iter().map(nested).sum::<u64>()
 }
 
-fn mixed(inputs: [Output; 2], recipe: Recipe, lane: Lane, mut draws: Draws) -> Output {
-    let (mut items, mut chance, mut active) = (Vec::new(), draws.uniform(), vec![0, 1]);
-    let (mut taken, mut good, weight) = ([0; 2], [0.0; 2], recipe.weights.map(f64::from));
-    // Each lane starts each source at another point of its turn.
-    let lead = |at: usize| {
-        (((lane.index + at * lane.count / 2) % lane.count) as f64 + 0.5) / lane.count as f64
-    };
-    loop {
-        let at = match active[..] {
-            [] => return Output { items, end: End::Finished },
-            [only] => only,
-            _ if recipe.random => usize::from(chance * (weight[0] + weight[1]) >= weight[0]),
-            _ => usize::from((good[1] + lead(1)) / weight[1] < (good[0] + lead(0)) / weight[0]),
-        };
-        match (inputs[at].items.get(taken[at]), inputs[at].end) {
-            (Some(item), _) => {
-                taken[at] += 1;
-                items.push(item.clone());
-                if item.value.is_ok() {
-                    (good[at], chance) = (good[at] + 1.0, draws.uniform());
-                }
-            }
-            (None, End::Finished) if recipe.stop == Stop::AllEnd => {
-                active.retain(|&other| other != at)
-            }
-            (None, end) => return Output { items, end },
-        }
-    }
-}
-
-fn passes(passes: impl IntoIterator<Item = Output>) -> Output {
+fn passes(horizon: usize, passes: impl IntoIterator<Item = Output>) -> Output {
     let mut all = Output { items: Vec::new(), end: End::Finished };
     for pass in passes {
         all.append(pass);
-        if all.end != End::Finished || all.items.len() > HORIZON {
+        if all.end != End::Finished || all.items.len() > horizon {
             break;
         }
     }

@@ -3,16 +3,26 @@
 //! To cover a new stage, add it to [`Op`] and [`op`] here, and to the matches in `build` and `model`.
 
 use std::io::Write;
+use std::ops::Range;
 
 use batchline::Stop;
 use proptest::collection::vec;
 use proptest::prelude::*;
+use proptest::sample::Index;
+
+use crate::turns::Split;
 
 /// A pipeline of `u64`. Stages with another output fold it back into one, so any can follow any.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub head: Head,
     pub ops: Vec<Op>,
+}
+
+impl Plan {
+    pub fn then(&self, ops: &[Op]) -> Self {
+        Self { head: self.head.clone(), ops: [&self.ops, ops].concat() }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -113,6 +123,8 @@ pub enum Op {
     Zip(Side),
     /// Of all that is before it, and the side.
     Mix(Side, Recipe),
+    /// It is never drawn at random, since a plan has at most one.
+    Split(Split),
 }
 
 /// Where a map runs.
@@ -129,9 +141,11 @@ pub struct Limits {
     pub items: usize,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Recipe {
-    pub weights: [u8; 2],
+    /// The weights from each of these draws on, of which the first is 0.
+    pub phases: Vec<(u64, [u8; 2])>,
+    pub by_tokens: bool,
     pub stop: Stop,
     pub random: bool,
 }
@@ -181,9 +195,53 @@ fn corpus() -> impl Strategy<Value = Corpus> {
     )
 }
 
+fn limits() -> impl Strategy<Value = Limits> {
+    (4..20usize, 1..6usize).prop_map(|(tokens, items)| Limits { tokens, items })
+}
+
+/// A stage with one input that goes through it once, and to its end.
+pub fn single_op() -> impl Strategy<Value = Op> {
+    op(0).prop_filter("one pass", |op| !matches!(op, Op::Take(_) | Op::Epochs(_) | Op::Repeat))
+}
+
+/// One whose outputs depend on which items its rank has had.
+pub fn stateful_op() -> impl Strategy<Value = Op> {
+    let window = (windows(1..9), any::<Index>()).prop_map(|(all, one)| one.get(&all).clone());
+    prop_oneof![
+    1 => Just(Op::Scan),
+    1 => Just(Op::FlatMap),
+    1 => (2..8u64).prop_map(|one_in| Op::Filter { one_in }),
+    1 => limits().prop_map(Op::BatchByTokens),
+    1 => (1..9usize).prop_map(|width| Op::Pack { width, pool: None }),
+    4 => window,
+    ]
+}
+
+/// One of each kind of stage that arranges a window of its input.
+pub fn windows(sizes: Range<usize>) -> impl Strategy<Value = [Op; 6]> {
+    (sizes, limits()).prop_map(|(size, limits)| {
+        [
+            Op::Shuffle(size),
+            Op::Window(size),
+            Op::SortPool(size),
+            Op::BatchSorted(size, limits),
+            Op::Buckets(size, limits),
+            Op::Pack { width: limits.tokens, pool: Some(size) },
+        ]
+    })
+}
+
+/// One that can also work on the samples of a step.
+pub fn op_on_samples() -> impl Strategy<Value = Op> {
+    prop_oneof![
+        Just(Op::Fetch),
+        (2..8u64).prop_map(|one_in| Op::TryMap { engine: Engine::Workers, one_in }),
+        Just(Op::TrySeeded { parallel: true, one_in: 5 }),
+    ]
+}
+
 fn op(depth: u32) -> BoxedStrategy<Op> {
     let engine = || prop_oneof![Just(Engine::Inline), Just(Engine::Workers), Just(Engine::Tasks)];
-    let limits = || (4..20usize, 1..6usize).prop_map(|(tokens, items)| Limits { tokens, items });
     let single = prop_oneof![
         Just(Op::Fetch),
         engine().prop_map(Op::Map),
@@ -219,13 +277,21 @@ fn op(depth: u32) -> BoxedStrategy<Op> {
     let side = (plan(depth), proptest::option::of(0..4u64));
     let side = side.prop_map(|(plan, seed)| Side { plan, seed }).boxed();
     let stop = prop_oneof![Just(Stop::FirstEnds), Just(Stop::AllEnd), Just(Stop::Never)];
-    let recipe = ([1..4u8, 1..4u8], stop, any::<bool>())
-        .prop_map(|(weights, stop, random)| Recipe { weights, stop, random });
+    let weights = || [0..4u8, 0..4u8].prop_filter("one has weight", |weights| *weights != [0, 0]);
+    let later = prop::collection::btree_map(1..30u64, weights(), 0..3);
+    let recipe = (weights(), later, stop, any::<(bool, bool)>()).prop_map(
+        |(first, later, stop, (random, by_tokens))| Recipe {
+            phases: [(0, first)].into_iter().chain(later).collect(),
+            by_tokens,
+            stop,
+            random,
+        },
+    );
     prop_oneof![
         18 => single,
         1 => side.clone().prop_map(Op::Chain),
         1 => side.clone().prop_map(Op::Zip),
-        1 => (side, recipe).prop_map(|(side, recipe)| Op::Mix(side, recipe)),
+        2 => (side, recipe).prop_map(|(side, recipe)| Op::Mix(side, recipe)),
     ]
     .boxed()
 }

@@ -1,9 +1,11 @@
-//! What each rank should get at each step, from the model's one global order.
+//! What each rank should get from `shard`, `deal` and `lanes`, from the model's one global order.
+
+use std::collections::VecDeque;
 
 use batchline::prelude::*;
 use proptest::prelude::*;
 
-use crate::chance::Lane;
+use crate::chance::{Lane, Lineage};
 use crate::groups::gather;
 use crate::model::{End, Item, Output};
 use crate::work::fold;
@@ -13,21 +15,28 @@ use crate::{Case, Seen};
 pub enum Split {
     None,
     /// Global batches of this size.
-    Shard(usize),
-    Deal,
+    Shard(usize, Tail),
+    Deal(Tail),
     /// They repeat, so the ranks stay in step.
     Lanes(usize),
     UnevenLanes(usize),
+    VotedLanes(usize),
 }
 
+pub fn lane_count() -> impl Strategy<Value = usize> {
+    prop::sample::select(&[2, 3, 4, 6][..])
+}
+
+/// Any split that is read with no vote.
 pub fn split() -> impl Strategy<Value = Split> {
-    let lanes = || prop::sample::select(&[2, 3, 4, 6][..]);
     prop_oneof![
         3 => Just(Split::None),
-        1 => (1..6usize).prop_map(Split::Shard),
-        1 => Just(Split::Deal),
-        2 => lanes().prop_map(Split::Lanes),
-        1 => lanes().prop_map(Split::UnevenLanes),
+        1 => (1..6usize).prop_map(|size| Split::Shard(size, Tail::Uneven)),
+        1 => (2..7usize).prop_map(|size| Split::Shard(size, Tail::Pad)),
+        1 => Just(Split::Deal(Tail::Drop)),
+        1 => Just(Split::Deal(Tail::Pad)),
+        2 => lane_count().prop_map(Split::Lanes),
+        1 => lane_count().prop_map(Split::UnevenLanes),
     ]
 }
 
@@ -35,10 +44,11 @@ impl Split {
     pub fn apply(self, input: Pipeline<u64>) -> Pipeline<u64> {
         match self {
             Self::None => input,
-            Self::Shard(size) => input.batch(size).shard(Tail::Uneven).map(fold),
-            Self::Deal => input.deal(Tail::Drop),
+            Self::Shard(size, tail) => input.batch(size).shard(tail).map(fold),
+            Self::Deal(tail) => input.deal(tail),
             Self::Lanes(count) => input.lanes(count),
             Self::UnevenLanes(count) => input.lanes(Lanes::uneven(count)),
+            Self::VotedLanes(count) => input.lanes(Lanes::voted(count)),
         }
     }
 
@@ -46,37 +56,53 @@ impl Split {
     pub fn worlds(self) -> Vec<usize> {
         match self {
             Self::None => vec![1],
-            Self::Shard(_) | Self::Deal => vec![1, 2, 3, 4],
-            Self::Lanes(count) | Self::UnevenLanes(count) => {
+            Self::Shard(_, Tail::Uneven) | Self::Deal(_) => vec![1, 2, 3, 4],
+            Self::Shard(count, _)
+            | Self::Lanes(count)
+            | Self::UnevenLanes(count)
+            | Self::VotedLanes(count) => {
                 (1..=count).filter(|&world| count.is_multiple_of(world)).collect()
             }
         }
     }
 
-    /// Each rank's turn at the step that starts at place `at`, unless the model does not know it.
-    pub fn step(self, case: &Global, at: usize, world: usize) -> Option<Vec<Turn>> {
+    /// All that a rank gets in a world that never changes, given what each lane of the input gives.
+    pub fn share(self, input: impl Fn(Lane) -> Output, rank: usize, world: usize) -> Output {
         match self {
-            Self::Shard(size) => (0..world)
-                .map(|rank| turns(shares(&case.whole, size, rank, world)).into_iter().nth(at))
-                .collect(),
-            Self::Deal => {
-                // Every rank gets the bad records of a round, and a round that is cut short is lost.
-                let round = &case.turns[at..case.turns.len().min(at + world)];
-                let is_bad = |seen: &&Seen| matches!(seen, Seen::BadRecord(_));
-                let last = round.iter().flatten().find(|seen| seen.is_last());
-                let bad = || round.iter().flatten().filter(is_bad);
-                let own = |rank: usize| {
-                    last.or_else(|| round.get(world - 1).and_then(|_| round[rank].last()))
-                };
-                (0..world).map(|rank| Some(bad().chain([own(rank)?]).cloned().collect())).collect()
+            Self::None => input(Lane::WHOLE),
+            Self::Shard(size, tail) => sharded(input(Lane::WHOLE), size, tail, rank, world),
+            Self::Deal(tail) => dealt(input(Lane::WHOLE), tail, rank, world),
+            Self::Lanes(count) | Self::UnevenLanes(count) | Self::VotedLanes(count) => {
+                in_turn((rank..count).step_by(world).map(|index| input(Lane { index, count })))
             }
-            _ => case.turns.get(at..at + world).map(Vec::from),
+        }
+    }
+
+    /// Each rank's turn at the step that starts at place `at`, unless the model does not know it.
+    pub fn step(
+        self,
+        Global { whole, order }: &Global,
+        at: usize,
+        world: usize,
+    ) -> Option<Vec<Turn>> {
+        let nth = |data: &Output, n| {
+            let of_rank =
+                |rank| turns(self.share(|_| data.clone(), rank, world)).into_iter().nth(n);
+            (0..world).map(of_rank).collect()
+        };
+        match self {
+            Self::Shard(..) => nth(whole, at),
+            Self::Deal(_) => {
+                let rest = whole.items.split_inclusive(|item| item.value.is_ok()).skip(at);
+                nth(&Output { items: rest.flatten().cloned().collect(), end: whole.end }, 0)
+            }
+            _ => order.get(at..at + world).map(Vec::from),
         }
     }
 
     /// How many places a step takes.
     pub fn stride(self, world: usize) -> usize {
-        if matches!(self, Self::Shard(_)) { 1 } else { world }
+        if matches!(self, Self::Shard(..)) { 1 } else { world }
     }
 }
 
@@ -86,7 +112,7 @@ pub type Turn = Vec<Seen>;
 /// The global order.
 pub struct Global {
     whole: Output,
-    turns: Vec<Turn>,
+    order: Vec<Turn>,
 }
 
 impl Global {
@@ -95,31 +121,74 @@ impl Global {
         let mut lanes = Vec::from_iter((0..count).map(|index| case.model(Lane { index, count })));
         let each = Vec::from_iter(lanes.iter().cloned().map(turns));
         let in_turn = (0..).map_while(|at| each[at % count].get(at / count).cloned());
-        Self { whole: lanes.swap_remove(0), turns: in_turn.collect() }
+        Self { whole: lanes.swap_remove(0), order: in_turn.collect() }
     }
 }
 
-/// All that finite lanes give, in no order, if all of them come to their end.
-pub fn everything(case: &Case, count: usize) -> Option<Vec<Seen>> {
-    let lanes = (0..count).map(|index| case.model(Lane { index, count }));
-    let lanes = lanes.map(|lane| (lane.end == End::Finished).then_some(lane.items));
-    Some(lanes.collect::<Option<Vec<_>>>()?.concat().into_iter().map(Seen::item).collect())
-}
-
-fn turns(Output { items, end }: Output) -> Vec<Turn> {
+pub fn turns(Output { items, end }: Output) -> Vec<Turn> {
     let is_bad = |seen: &Seen| matches!(seen, Seen::BadRecord(_));
     let all = Vec::from_iter(items.into_iter().map(Seen::item).chain(Seen::end(end)));
     let turns = all.split_inclusive(|seen| !is_bad(seen));
     turns.filter(|turn| !turn.iter().all(is_bad)).map(Vec::from).collect()
 }
 
-fn shares(whole: &Output, size: usize, rank: usize, world: usize) -> Output {
-    whole.clone().windows(size, |window, _| {
+/// A rank's item of a round. If it has none, a padded tail repeats another's, which is told by `true`.
+fn of_round<T: Clone>(round: &[T], tail: Tail, rank: usize, world: usize) -> Option<(T, bool)> {
+    match tail {
+        _ if round.is_empty() => None,
+        Tail::Pad => Some((round[rank % round.len()].clone(), rank >= round.len())),
+        Tail::Drop if round.len() < world => None,
+        _ => round.get(rank).map(|own| (own.clone(), false)),
+    }
+}
+
+fn sharded(whole: Output, size: usize, tail: Tail, rank: usize, world: usize) -> Output {
+    whole.windows(size, |window, _| {
         gather(window, |values, from| {
+            let own = values.chunks(world).filter_map(|round| of_round(round, tail, rank, world));
+            let (own, fillers): (Vec<_>, Vec<_>) = own.unzip();
+            let from = if world > 1 { from.salted(rank as u64) } else { from };
             vec![Item {
-                value: Ok(fold(values.into_iter().skip(rank).step_by(world).collect())),
-                from,
+                value: Ok(fold(own)),
+                from: Lineage { is_filler: fillers.contains(&true), ..from },
             }]
         })
     })
+}
+
+/// Every rank gets all the bad records of a round, and then its own item.
+fn dealt(Output { items, end }: Output, tail: Tail, rank: usize, world: usize) -> Output {
+    let own = |round: &[Item]| {
+        let (Item { value, from }, is_filler) = of_round(round, tail, rank, world)?;
+        Some(Item { value, from: Lineage { is_filler, ..from } })
+    };
+    let (mut given, mut round) = (Vec::new(), Vec::new());
+    for item in items {
+        if item.value.is_ok() { &mut round } else { &mut given }.push(item);
+        if round.len() == world {
+            given.extend(own(&std::mem::take(&mut round)));
+        }
+    }
+    given.extend(own(&round).filter(|_| end == End::Finished));
+    Output { items: given, end }
+}
+
+/// A good item from each lane in turn, with the bad records before it. A lane that ends drops out.
+fn in_turn(lanes: impl Iterator<Item = Output>) -> Output {
+    let mut lanes = VecDeque::from_iter(lanes.map(|lane| (lane.items.into_iter(), lane.end)));
+    let mut items = Vec::new();
+    while let Some((mut lane, end)) = lanes.pop_front() {
+        let Some(item) = lane.next() else {
+            if end == End::Finished {
+                continue;
+            }
+            return Output { items, end };
+        };
+        match item.value {
+            Ok(_) => lanes.push_back((lane, end)),
+            Err(_) => lanes.push_front((lane, end)),
+        }
+        items.push(item);
+    }
+    Output { items, end: End::Finished }
 }

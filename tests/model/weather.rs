@@ -35,6 +35,10 @@ impl Weather {
         self.0.as_ref().map_or(0, |storm| storm.lock().unwrap().dice.below(bound))
     }
 
+    pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+
     fn strikes(&self) -> bool {
         let Some(mut storm) = self.0.as_ref().map(|storm| storm.lock().unwrap()) else {
             return false;
