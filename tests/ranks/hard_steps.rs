@@ -155,3 +155,12 @@ async fn a_length_that_bad_records_can_exceed_is_not_known() {
     assert_eq!(World::new(2, None, || pairs().distribute(2)).rest().await.len(), 4);
     assert_says(failure(on(pairs().batch(2).distribute(2), 0, 2)).await, &["next_voted"]);
 }
+
+#[tokio::test]
+async fn a_bad_record_after_a_skipped_step_leaves_its_rank_in_step_with_the_others() {
+    let build = || with_bad(10, &[4]).distribute(GlobalBatch::new(2).skip_steps(1..2));
+    let mut world = World::new(2, None, build);
+    assert_eq!(whole_step(&mut world).await, [0, 1]);
+    assert_says(world.ranks[0].next().await.unwrap().unwrap_err(), &["4 is bad"]);
+    assert_eq!(whole_step(&mut World::new(1, Some(&world.merged()), build)).await, [6, 5]);
+}

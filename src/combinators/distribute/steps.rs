@@ -90,7 +90,9 @@ pub(super) struct Steps<T> {
     number: u64,
     filled: u64,
     before: Mark,
-    /// The bad records of this step so far, and how many of them were delivered before a resume.
+    /// The place after the last step that was not skipped. All ranks have it, whichever has a bad record next.
+    after_last: Mark,
+    /// The bad records since then, and how many of them were delivered before a resume.
     errors: u64,
     replay: u64,
     members: Members<T>,
@@ -172,6 +174,7 @@ impl<T: Clone + Send + 'static> Steps<T> {
             number: state.number,
             filled: state.filled,
             before: Mark::default(),
+            after_last: Mark::default(),
             errors: 0,
             replay: if is_same { state.errors } else { 0 },
             origins: Vec::new(),
@@ -181,6 +184,7 @@ impl<T: Clone + Send + 'static> Steps<T> {
         };
         steps.lay_out(batch);
         steps.before = steps.mark();
+        steps.after_last = steps.before.clone();
         Ok(steps)
     }
 
@@ -240,7 +244,7 @@ impl<T: Clone + Send + 'static> Steps<T> {
         if !bad.is_empty() {
             bad.retain_mut(|bad| {
                 self.errors += 1;
-                bad.mark = Mark { offset: self.errors, ..self.before.clone() };
+                bad.mark = Mark { offset: self.errors, ..self.after_last.clone() };
                 self.errors > self.replay
             });
             self.bad = bad.into_iter();
@@ -272,7 +276,7 @@ impl<T: Clone + Send + 'static> Steps<T> {
             // An opening for fillers has only so many steps, and spends none on those that are skipped.
             self.number = self.schedule.next_kept(self.number);
         }
-        (self.at, self.errors, self.replay) = (0, 0, 0);
+        self.at = 0;
         if self.schedule.batch(self.number) != self.batch {
             self.lay_out(self.schedule.batch(self.number));
         }
@@ -322,6 +326,7 @@ impl<T: Clone + Send + 'static> Flow for Steps<T> {
             self.handle.counters().fillers.add((self.slots - real) as u64);
             let step = self.filler.fill(samples, number, self.slots);
             self.end_step();
+            (self.after_last, self.errors, self.replay) = (self.before.clone(), 0, 0);
             return Poll::Ready(Some(Ok(Marked { mark: self.before.clone(), ..step })));
         }
     }
