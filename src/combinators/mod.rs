@@ -1656,7 +1656,7 @@ impl<T: Send + 'static> Pipeline<T> {
 
     /// The real samples of all ranks in the last step of [`next_voted`](Self::next_voted), by which to divide a summed loss.
     ///
-    /// It is `None` before the first, and if a stage that has a state or groups items follows `distribute`.
+    /// It is `None` before the first, and if a stage after `distribute` groups the steps or makes other items of them.
     pub fn global_real(&self) -> Option<u64> {
         self.progress.as_ref()?.vote.real
     }
