@@ -8,7 +8,7 @@ use crate::pipeline::Pipeline;
 use crate::pipeline::build::{Parses, empty_passes_allowed};
 use crate::pipeline::checkpoint::{Pass, State};
 use crate::pipeline::plan::{Length, Pace, Pin, StageInfo};
-use crate::pipeline::run::{Layer, Marked, Opener, Start, take_state};
+use crate::pipeline::run::{Layer, Marked, Opener, StageHandle, Start, take_state};
 use crate::random::digest::Digest;
 use crate::stream::flow::{BoxFlow, CoopBudget, Flow, Polled, ready_or_end};
 
@@ -60,6 +60,7 @@ fn passes<T: Send + 'static>(
         let state = move |epoch| State::Pass(Pass { epoch, count: pinned, empty_passes: None });
         Ok(Passes {
             input: input.clone(),
+            source: start.handle.input(0).only_source(),
             start: Start { epoch: pass.epoch, ..start },
             end: count.map(|count| first.wrapping_add(count)),
             current: None,
@@ -89,6 +90,8 @@ fn check_saved(saved: Pass, first: u64, count: u64, is_pinned: bool) -> Result<(
 
 struct Passes<T> {
     input: Opener<T>,
+    /// The source that can tell which passes are empty.
+    source: Option<StageHandle>,
     /// Of the current pass.
     start: Start,
     /// The epoch after the last.
@@ -146,10 +149,15 @@ impl<T: Send + 'static> Passes<T> {
         self.has_items
     }
 
+    /// Also goes past the next passes, if they are known to be empty. On many lanes, most of those over a small source are.
     #[cold]
     fn end_pass(&mut self) -> Result<()> {
-        let had_items = std::mem::take(&mut self.has_items);
-        self.empty_passes = if had_items { 0 } else { self.empty_passes.saturating_add(1) };
+        let (had_items, next) =
+            (std::mem::take(&mut self.has_items), self.start.epoch.wrapping_add(1));
+        let empty = self.source.as_ref().map_or(0, |it| it.known_empty(self.start.lane, next));
+        let empty = self.end.map_or(empty, |end| empty.min(end.wrapping_sub(next)));
+        let so_far = if had_items { 0 } else { self.empty_passes.saturating_add(1) };
+        self.empty_passes = so_far.saturating_add(empty);
         if self.allowed.is_some_and(|allowed| self.empty_passes > allowed) {
             let gave = match &self.last_bad {
                 Some(bad) => format!("only bad records; the last: {bad}"),
@@ -158,7 +166,7 @@ impl<T: Send + 'static> Passes<T> {
             let message = format!("there is nothing to repeat: a whole pass gave {gave}");
             return Err(Error::setup(message));
         }
-        (self.current, self.start.epoch) = (None, self.start.epoch.wrapping_add(1));
+        (self.current, self.start.epoch) = (None, next.wrapping_add(empty));
         Ok(())
     }
 }

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::pipeline::Pipeline;
 use crate::pipeline::checkpoint::{LaneState, LanesState, State};
 use crate::pipeline::plan::{EarlyOrigins, End, Length, Share, Split, StageInfo};
-use crate::pipeline::ranks::{Lane, check_lanes};
+use crate::pipeline::ranks::{Lane, LanesHere, check_lanes};
 use crate::pipeline::run::{
     InputMarks, Mark, Marked, Opener, Opening, Start, read_ahead, take_state,
 };
@@ -99,11 +99,12 @@ impl<T: Send + 'static> Turns<T> {
         let shift = if state.world == world { state.shift } else { first() } % world;
         let own: Vec<usize> = ((shift + rank) % world..count).step_by(world).collect();
 
+        let here = LanesHere { first: (shift + rank) % world, step: world, count: own.len() };
         let (mut flows, mut marks) = (Vec::new(), Vec::new());
         for &index in &own {
             let LaneState { taken, position } = state.lanes.remove(&index).unwrap_or_default();
             marks.push((taken, Mark::new(position.clone(), 0)));
-            let start = Start { lane: Lane { index, count }, position, ..start.input(0) };
+            let start = Start { lane: Lane { index, count }, here, position, ..start.input(0) };
             let handle = start.handle.clone();
             flows.push(read_ahead(input.open(start)?, &handle, own.len()));
         }

@@ -155,6 +155,11 @@ impl Error {
         Self::new(ErrorKind::Checkpoint, cause)
     }
 
+    /// One of several reports of a failure. Its causes can still be found through it.
+    pub(crate) fn copy_of(failure: &Arc<Self>) -> Self {
+        Self::new(failure.kind(), failure.clone())
+    }
+
     /// Takes an error from user code: one of ours that is fatal stays so, and any other becomes
     /// `kind`. A bad record of another pipeline that ends this one must not look skippable.
     pub(crate) fn adopt(kind: ErrorKind, cause: BoxError) -> Self {

@@ -169,6 +169,13 @@ pub struct ArrayRow {
 }
 
 impl ArrayRow {
+    pub(crate) fn bytes(&self) -> usize {
+        match &self.content {
+            Content::Whole(bytes) => bytes.len(),
+            Content::Fields(fields) => fields.iter().map(Bytes::len).sum(),
+        }
+    }
+
     /// The field `data` as a tensor, in row-major order. Booleans become `u8`;
     /// [`to_record`](Self::to_record) keeps them.
     pub fn to_tensor(&self) -> Result<Tensor> {

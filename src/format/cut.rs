@@ -24,6 +24,11 @@ impl<R> Cut<R> {
     pub fn new(number: u64, end: u64, value: Result<R>) -> Self {
         Self { number, origin: number, end, value }
     }
+
+    #[inline]
+    pub fn is_fatal(&self) -> bool {
+        self.value.as_ref().is_err_and(Error::is_fatal)
+    }
 }
 
 /// Where a record was cut, whether it is good, bad or dropped.

@@ -18,7 +18,7 @@ use crate::pipeline::plan::passes::sharing;
 use crate::pipeline::plan::passes::tags::tags;
 use crate::pipeline::plan::{End, Length, Share, StageInfo};
 use crate::pipeline::progress::Progress;
-use crate::pipeline::ranks::{Lane, Replica};
+use crate::pipeline::ranks::{Lane, LanesHere, Replica};
 use crate::pipeline::run::{Driver, Mark, Opening, Run, StageHandle, StallTimer, Start};
 use crate::pipeline::settings::Settings;
 
@@ -230,6 +230,7 @@ impl<T: Send + 'static> Pipeline<T> {
             seed,
             epoch,
             lane: Lane::WHOLE,
+            here: LanesHere::NONE,
             position: Vec::new(),
             opening,
             is_for_fillers: false,

@@ -158,7 +158,12 @@ pub(crate) fn from_source<T: Send + 'static, S: Source<Item = T>>(source: S) -> 
     let length = source.len().map_or(Length::Unknown, Length::Exactly);
     let (identity, source) = (source.identity(), Arc::new(source));
     let list = move |_, _| {
-        let listing = Listing { identity: identity.clone(), files: vec![], details: Box::new(()) };
+        let listing = Listing {
+            identity: identity.clone(),
+            files: vec![],
+            known_empty: None,
+            details: Box::new(()),
+        };
         std::future::ready(Ok(listing)).boxed()
     };
     let stage = StageInfo::tagged("source", if source.splits() { "splits" } else { "" });

@@ -42,6 +42,25 @@ pub(super) struct Block<R> {
     /// At or before the first of `records`.
     pub restart: Restart,
     pub records: Vec<Cut<R>>,
+    /// It is there if the records are those of all the lanes that share the file.
+    pub dealing: Option<Dealing>,
+}
+
+impl<R> Block<R> {
+    pub fn new(restart: Restart, records: Vec<Cut<R>>) -> Self {
+        Self { restart, records, dealing: None }
+    }
+}
+
+/// Whose the records of a block are, by the parts of their file.
+#[derive(Default)]
+pub(super) struct Dealing {
+    /// For each record.
+    pub owners: Vec<u32>,
+    /// Parts, with a number of their records that the format has dropped.
+    pub dropped: Vec<(u32, u64)>,
+    /// About how much memory the records keep alive.
+    pub bytes: usize,
 }
 
 pub(super) fn compression<F: Format>(file: &Listed, head: &[u8]) -> Result<Compression> {
@@ -57,15 +76,16 @@ pub(super) fn is_plain_text(head: &[u8]) -> bool {
     matches!(Compression::of(head), Ok(Compression::Plain)) && Transcoder::for_utf16(head).is_none()
 }
 
-/// The records of a file that a lane wants: those of its portion after number `after`.
+/// The records of a file that a lane wants: those after number `after`, of its portion or else to deal.
 #[derive(Clone, Copy)]
 pub(super) struct Wanted {
     pub portion: Portion,
     pub after: u64,
+    pub deals: bool,
 }
 
 impl Wanted {
-    const ALL: Self = Self { portion: Portion::WHOLE, after: 0 };
+    const ALL: Self = Self { portion: Portion::WHOLE, after: 0, deals: false };
 }
 
 /// Decompresses and cuts a block at a time.
@@ -89,6 +109,8 @@ pub(super) struct Decoding<F> {
     /// The end of the last record that has one. Its `skip` counts from `from.seek`.
     last: Restart,
     turns: u64,
+    /// The position up to which blocks have said what they keep alive.
+    weighed: u64,
 }
 
 impl<F: Format> Decoding<F> {
@@ -117,6 +139,7 @@ impl<F: Format> Decoding<F> {
             frames: [(0, from.seek)].into(),
             last: from,
             turns: from.turns,
+            weighed: 0,
         })
     }
 
@@ -141,13 +164,18 @@ impl<F: Format> Decoding<F> {
     ///
     /// Damage is one last bad record, so that `skip_errors` can go on to other files.
     pub fn cut(&mut self, size: usize, wanted: Wanted) -> Block<F::Record> {
-        let mut block = Block { restart: self.restart(), records: Vec::new() };
-        if let Err(damage) = self.cut_into(size, &wanted, &mut block.records) {
+        let dealing = wanted.deals.then(Dealing::default);
+        let mut block = Block { restart: self.restart(), records: Vec::new(), dealing };
+        if let Err(damage) = self.cut_into(size, &wanted, &mut block) {
             let last = self.cutter.damage(bad(damage));
             let place = Place { number: last.number, end: 0, is_dropped: false };
             block.records.push(last);
-            self.pass(place, &wanted, &mut block.records);
+            self.pass(place, &wanted, &mut block);
             self.ended = true;
+        }
+        if let Some(dealing) = block.dealing.as_mut().filter(|_| !block.records.is_empty()) {
+            let position = self.cutter.input.position();
+            dealing.bytes = (position - std::mem::replace(&mut self.weighed, position)) as usize;
         }
         block
     }
@@ -165,13 +193,13 @@ impl<F: Format> Decoding<F> {
         &mut self,
         size: usize,
         wanted: &Wanted,
-        records: &mut Vec<Cut<F::Record>>,
+        block: &mut Block<F::Record>,
     ) -> Result<(), BoxError> {
         let (mut count, mut fed) = (0, 0);
         self.wants_input = false;
         while count < MOST_RECORDS {
-            if let Some(place) = self.cutter.cut(records)? {
-                self.pass(place, wanted, records);
+            if let Some(place) = self.cutter.cut(&mut block.records)? {
+                self.pass(place, wanted, block);
                 count += 1;
             } else if self.is_starved() || fed >= size {
                 break;
@@ -182,14 +210,24 @@ impl<F: Format> Decoding<F> {
         Ok(())
     }
 
-    /// Moves past a record, and takes it off `records` if it is another lane's or was given before.
+    /// Moves past a record, and takes it off the block if it is another lane's or was given before.
     #[inline]
-    fn pass(&mut self, place: Place, wanted: &Wanted, records: &mut Vec<Cut<F::Record>>) {
+    fn pass(&mut self, place: Place, wanted: &Wanted, block: &mut Block<F::Record>) {
         let Place { number, end, is_dropped } = place;
         let mut is_wanted = number > wanted.after;
         if wanted.portion.parts > 1 {
-            is_wanted &= wanted.portion.takes(self.turns);
+            let owner = wanted.portion.owner(self.turns);
             self.turns += u64::from(!is_dropped);
+            match &mut block.dealing {
+                None => is_wanted &= u64::from(owner) == wanted.portion.part,
+                Some(dealing) if is_dropped => {
+                    dealing.dropped.extend(std::mem::take(&mut is_wanted).then_some((owner, 1)))
+                }
+                Some(dealing) if is_wanted || block.records.last().is_some_and(Cut::is_fatal) => {
+                    dealing.owners.push(owner)
+                }
+                Some(_) => {}
+            }
         }
         // Offsets in UTF-8 are not offsets in another encoding, so a resume reads that from the top.
         if end > 0 && self.transcoder.is_none() {
@@ -199,7 +237,7 @@ impl<F: Format> Decoding<F> {
         if is_dropped {
             self.dropped += u64::from(is_wanted);
         } else if !is_wanted {
-            records.pop_if(|cut| !cut.value.as_ref().is_err_and(Error::is_fatal));
+            block.records.pop_if(|cut| !cut.is_fatal());
         }
     }
 

@@ -1,16 +1,19 @@
 //! Which files a reader reads, and how.
 
+use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::description::{Description, describe};
 use super::folders;
 use super::folders::names::{why_not_data, why_not_data_at_first};
+use super::kept::Kept;
 use super::leave_out::{Named, find_named};
 use super::split::{Lines, Split, equal_parts, stretches};
 use crate::error::{Error, Result, positive, require};
 use crate::format::options::Options;
 use crate::pipeline::checkpoint::identity::{FIRST_BYTES, WITHOUT, has, is_same, labelled};
+use crate::pipeline::ranks::Lane;
 use crate::pipeline::run::{Listing, StageHandle};
 use crate::random::digest::Digest;
 use crate::stats::left_out::LeftOut;
@@ -18,6 +21,7 @@ use crate::storage::content::Sample;
 use crate::storage::file::Listed;
 use crate::storage::list::Found;
 use crate::storage::remote::{Remote, redacted};
+use crate::stream::buffer::{Ahead, files_at_a_time};
 
 /// The files of a reader, with its options. A path, or a list of paths, serves in its place.
 ///
@@ -73,6 +77,8 @@ pub(super) struct Shards {
     pub splits: Vec<Split>,
     /// The splits of each of the equal stretches that lanes take. Without them, lanes take splits in turn.
     pub stretches: Option<Vec<Vec<u32>>>,
+    /// It is there if lanes take stretches of a small source.
+    pub kept: Option<Kept>,
     pub shuffled: bool,
     pub interleave: usize,
     /// What is to be left out.
@@ -80,6 +86,30 @@ pub(super) struct Shards {
     pub options: Arc<Options>,
     #[cfg(any(feature = "arrow", feature = "npy"))]
     pub units: tokio::sync::Mutex<crate::format::units::FirstUnits>,
+}
+
+impl Shards {
+    /// What the reader at `handle` may read ahead, if each of its files is read as so many `streams`, and for so many `lanes`.
+    pub fn ahead(&self, handle: &StageHandle, streams: usize, lanes: usize) -> Ahead {
+        let copies = handle.run.copies(handle.node);
+        // Lanes are mostly those of a mix, which has all its sources open.
+        let readers =
+            if copies > 1 { copies.div_ceil(lanes) * handle.run.sources.len() } else { 1 };
+        Ahead::of(readers * self.interleave * streams, handle.lanes())
+    }
+
+    /// How many of a lane's passes, from `epoch` on, are known to be empty.
+    fn known_empty(this: &dyn Any, lane: Lane, epoch: u64) -> u64 {
+        let Some(Self { stretches: Some(stretches), kept: Some(kept), .. }) = this.downcast_ref()
+        else {
+            return 0;
+        };
+        let (up_to_own, later) = stretches.split_at(lane.stretch(epoch) + 1);
+        let in_order = up_to_own.iter().rev().chain(later.iter().rev());
+        let empty = in_order.take_while(|splits| splits.iter().all(|&split| kept.is_empty(split)));
+        // The rotation does not go on evenly where the epoch wraps around.
+        (empty.count() as u64).min(u64::MAX - epoch)
+    }
 }
 
 impl Files {
@@ -104,8 +134,8 @@ impl Files {
         Self { shuffle: Some(shuffle), ..self }
     }
 
-    /// Reads this many files at a time. The default is 16 when they are shuffled, and otherwise 1.
-    /// It decides the order, so a resume cannot change it.
+    /// Reads this many files at a time. The default is 1, or 16 when they are shuffled. More than 8
+    /// lanes share 128 files, down to 2 each. It decides the order, so a resume cannot change it.
     pub fn interleave(self, files: usize) -> Self {
         Self { interleave: Some(files), ..self }
     }
@@ -129,8 +159,8 @@ impl Files {
     /// Splits plain text and JSON Lines of this size or more by byte range. The default is 64 MiB.
     ///
     /// A file is split where one [lane](crate::Pipeline::distribute)'s share ends and the next begins. With a byte
-    /// range, a lane reads only its own part, and counts its lines from there. Lanes take rows of a
-    /// table by group. Each reads all of any other file that it shares, and keeps a fraction of its records.
+    /// range, a lane reads only its own part, and counts its lines from there. A table of many groups is split
+    /// by rows. Any other file is read whole, once by each rank, and each lane keeps a fraction of its records.
     pub fn min_split_bytes(self, size: u64) -> Self {
         Self { large: size, ..self }
     }
@@ -236,7 +266,8 @@ impl Files {
             false => (equal_parts(files, lanes, large)?, None),
         };
         let most = stretches.iter().flatten().map(Vec::len).max();
-        let (usual, order) = if shuffled { (16, "shuffled") } else { (1, "in order") };
+        let usual = files_at_a_time(if stretches.is_some() { lanes } else { 1 });
+        let (usual, order) = if shuffled { (usual, "shuffled") } else { (1, "in order") };
         let most = most.unwrap_or(splits.len().div_ceil(lanes));
         let interleave = self.interleave.unwrap_or(usual).min(most);
         identity += &format!(", {order}, {interleave} at a time");
@@ -249,6 +280,7 @@ impl Files {
         let files = names.zip(starts).collect();
         let details = Box::new(Shards {
             named: find_named(handle, &splits)?.into(),
+            kept: stretches.as_ref().and_then(|_| Kept::of(&splits)),
             splits,
             stretches,
             shuffled,
@@ -257,7 +289,7 @@ impl Files {
             #[cfg(any(feature = "arrow", feature = "npy"))]
             units: Default::default(),
         });
-        Ok(Listing { identity, files, details })
+        Ok(Listing { identity, files, known_empty: Some(Shards::known_empty), details })
     }
 }
 

@@ -8,21 +8,18 @@ use serde::{Deserialize, Serialize};
 
 use super::decode::{Block, Restart};
 use super::files::Shards;
+use super::kept::Keep;
 use super::leave_out::Leaving;
-use super::shard::{Content, OpenShard, Shard};
+use super::shard::{Content, OpenShard, Shard, Sharers};
 use crate::error::{Error, Result, Trace};
 use crate::format::cut::Cut;
 use crate::pipeline::checkpoint::{self, from_value, rising};
+use crate::pipeline::ranks::{Lane, LanesHere};
 use crate::pipeline::run::{Anchor, Mark, Marked, StageHandle, Start, Writer, take_state};
 use crate::random::rng::Key;
-use crate::stream::buffer::Controller;
-use crate::stream::flow::{Flow, Generated, Polled};
+use crate::stream::buffer::{Ahead, Controller};
+use crate::stream::flow::{BoxFlow, Flow, Generated, Polled};
 use crate::stream::prefetch::Queue;
-
-/// Blocks read ahead in each open file.
-const BLOCKS_AHEAD: usize = 2;
-/// Files opened before their turn, so that the end of one is no pause.
-const FILES_AHEAD: usize = 2;
 
 /// How far one file has been read.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -62,7 +59,7 @@ impl Anchor for State {
 struct Open<R> {
     cursor: Cursor,
     records: std::vec::IntoIter<Cut<R>>,
-    blocks: Queue<Block<R>>,
+    blocks: BoxFlow<Block<R>>,
     content: Arc<Content>,
 }
 
@@ -73,6 +70,9 @@ pub(super) struct Interleave<R> {
     /// What orders the files and their parts, if they are shuffled.
     key: Option<Key>,
     epoch: u64,
+    lane: Lane,
+    here: LanesHere,
+    ahead: Ahead,
     order: Vec<u32>,
     started: usize,
     open: Vec<Open<R>>,
@@ -88,19 +88,20 @@ pub(super) struct Interleave<R> {
     leaving: Option<Leaving>,
 }
 
-impl<R: Send + 'static> Interleave<R> {
+impl<R: Keep> Interleave<R> {
     pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
         let saved = take_state!(start, checkpoint::State::Files { records, reader } => State { taken: records, ..from_value(&reader)? });
-        let Shards { splits, stretches, shuffled, interleave, named, .. } = start.handle.listed();
+        let shards @ Shards { splits, stretches, shuffled, interleave, named, .. } =
+            start.handle.listed();
         let (key, lane) = (shuffled.then(|| start.shared_key()), start.lane);
         let in_order = |mut order: Vec<u32>, subject: usize| {
-            key.inspect(|key| key.rng(subject as u64).shuffle(&mut order));
+            key.filter(|_| order.len() > 1)
+                .inspect(|key| key.rng(subject as u64).shuffle(&mut order));
             order
         };
         let order = match stretches {
-            // Each pass gives a lane another stretch, which evens out what their sizes do not tell.
             Some(stretches) => {
-                let own = lane.first_of(lane.count, start.epoch);
+                let own = lane.stretch(start.epoch);
                 in_order(stretches[own].clone(), own)
             }
             None => {
@@ -120,6 +121,9 @@ impl<R: Send + 'static> Interleave<R> {
         }
         let mut reader = Self {
             leaving: Leaving::open(&start, named),
+            ahead: shards.ahead(&start.handle, 1, 1),
+            lane,
+            here: start.here,
             handle: start.handle,
             open_shard,
             key,
@@ -141,24 +145,48 @@ impl<R: Send + 'static> Interleave<R> {
 
     fn open_file(&self, cursor: Cursor) -> Open<R> {
         let content = Arc::new(Content::saved(cursor.content));
-        let Shards { splits, options, .. } = self.handle.listed();
-        let blocks = (self.open_shard)(Shard {
+        let blocks = self.blocks(cursor, &content);
+        Open { cursor, records: Vec::new().into_iter(), blocks, content }
+    }
+
+    /// A file's blocks from `cursor` on: those that were kept, or else from a task that reads them.
+    fn blocks(&self, cursor: Cursor, content: &Arc<Content>) -> BoxFlow<Block<R>> {
+        let Shards { splits, stretches, kept, options, .. } = self.handle.listed();
+        let kept = kept.as_ref().filter(|_| cursor.after == 0 && cursor.content.is_none());
+        if let Some((blocks, dropped)) = kept.and_then(|kept| kept.blocks(cursor.file, content)) {
+            if dropped > 0 {
+                self.handle.counters().dropped.add(dropped);
+            }
+            let blocks = futures::stream::iter(blocks.into_iter().map(Ok));
+            return Box::new(Generated(Box::pin(blocks)));
+        }
+        let (split, &Self { epoch, lane, here, .. }) = (splits[cursor.file as usize].clone(), self);
+        let first_split = cursor.file - split.portion.part as u32;
+        // A checkpoint can name any split, and only a lane's own tells which lanes have the others.
+        let is_own = |all: &Vec<Vec<u32>>| all[lane.stretch(epoch)].contains(&cursor.file);
+        let may_share =
+            split.portion.parts > 1 && here.count > 1 && stretches.as_ref().is_some_and(is_own);
+        let shard = Shard {
             options: options.clone(),
-            split: splits[cursor.file as usize].clone(),
+            split,
             from: cursor.restart,
             after: cursor.after,
             handle: self.handle.clone(),
             key: self.key,
             content: content.clone(),
-        });
-        let blocks =
-            Queue::spawn(Box::new(Generated(blocks)), Controller::fixed(BLOCKS_AHEAD), None, |_| 0);
-        Open { cursor, records: Vec::new().into_iter(), blocks, content }
+            sharers: may_share.then_some(Sharers { first_split, epoch, lane, here }),
+            deals: false,
+        };
+        let blocks = match kept {
+            Some(kept) => kept.keeping(cursor.file, &shard, (self.open_shard)(shard.clone())),
+            None => (self.open_shard)(shard),
+        };
+        let buffer = Controller::fixed(self.ahead.blocks);
+        Box::new(Queue::spawn(Box::new(Generated(blocks)), buffer, None, |_| 0))
     }
 
     fn open_upcoming(&mut self) {
-        // Other lanes fill such a pause, and each would hold files of its own.
-        let ahead = if self.handle.lanes() > 1 { 1 } else { FILES_AHEAD };
+        let ahead = self.ahead.files;
         for &file in self.order[self.started..].iter().take(ahead).skip(self.upcoming.len()) {
             let open = self.open_file(Cursor { file, ..Cursor::default() });
             self.upcoming.push_back(open);
@@ -181,8 +209,10 @@ impl<R: Send + 'static> Interleave<R> {
 
     /// Gives the place of the file whose turn it is to the next, if there is one.
     fn replace_file(&mut self) {
-        if let Some(next) = self.upcoming.pop_front() {
-            self.open[self.turn] = next;
+        if let Some(&file) = self.order.get(self.started) {
+            let next = self.upcoming.pop_front();
+            self.open[self.turn] =
+                next.unwrap_or_else(|| self.open_file(Cursor { file, ..Cursor::default() }));
             self.started += 1;
             self.open_upcoming();
         } else {
@@ -199,7 +229,7 @@ impl<R: Send + 'static> Interleave<R> {
     }
 }
 
-impl<R: Send + 'static> Flow for Interleave<R> {
+impl<R: Keep> Flow for Interleave<R> {
     type Item = Marked<R>;
 
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<R>> {
@@ -222,7 +252,7 @@ impl<R: Send + 'static> Flow for Interleave<R> {
             let trace = Trace { shard: cursor.file, ..Trace::new(self.epoch, record.origin) };
             self.turn = if self.turn + 1 < self.open.len() { self.turn + 1 } else { 0 };
             self.since += 1;
-            if self.replay > 0 && !record.value.as_ref().is_err_and(Error::is_fatal) {
+            if self.replay > 0 && !record.is_fatal() {
                 self.replay -= 1;
                 continue;
             }
@@ -230,7 +260,7 @@ impl<R: Send + 'static> Flow for Interleave<R> {
                 .leaving
                 .as_ref()
                 .is_some_and(|leaving| leaving.has(file, Some(record.origin), taken))
-                && !record.value.as_ref().is_err_and(Error::is_fatal)
+                && !record.is_fatal()
             {
                 self.handle.counters().dropped.add(1);
                 continue;

@@ -31,11 +31,13 @@ mod folders;
 pub(crate) mod images;
 mod index;
 mod interleave;
+mod kept;
 mod leave_out;
 mod options;
 mod portion;
 mod random;
 mod shard;
+mod sharing;
 mod spans;
 mod split;
 #[cfg(feature = "arrow")]
@@ -45,7 +47,7 @@ mod text;
 mod tfrecord;
 mod thread;
 mod tokens;
-#[cfg(any(feature = "npy", feature = "webdataset"))]
+#[cfg(any(feature = "arrow", feature = "npy", feature = "webdataset"))]
 mod turns;
 #[cfg(any(feature = "arrow", feature = "npy"))]
 mod units;

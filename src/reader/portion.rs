@@ -42,29 +42,35 @@ impl Portion {
         })
     }
 
-    /// Whether it has record number `turn`, counted from 0. Each part's records are evenly spaced.
+    /// Whether it has record number `turn`, counted from 0.
     #[inline]
-    pub fn takes(&self, mut turn: u64) -> bool {
+    pub fn takes(&self, turn: u64) -> bool {
+        u64::from(self.owner(turn)) == self.part
+    }
+
+    /// The part that has record number `turn`. Each part's records are evenly spaced.
+    #[inline]
+    pub fn owner(&self, mut turn: u64) -> u32 {
         if self.head > 0 {
             let had = |turns: u64| (u128::from(turns) * u128::from(self.head)).div_ceil(ONE) as u64;
             if had(turn + 1) > had(turn) {
-                return self.part == 0;
+                return 0;
             }
             turn -= had(turn);
         }
         if self.tail > 0 {
             let had = |turns: u64| (u128::from(turns) * u128::from(self.tail) / ONE) as u64;
             if had(turn + 1) > had(turn) {
-                return self.part == self.parts - 1;
+                return self.parts as u32 - 1;
             }
             turn -= had(turn);
         }
         let (first, last) = (u64::from(self.head > 0), u64::from(self.tail > 0));
-        first + turn % (self.parts - first - last) == self.part
+        (first + turn % (self.parts - first - last)) as u32
     }
 }
 
-/// Where a group of rows lies in its file: at `units` of `total`, which is 0 if that is not known.
+/// Where a group of rows lies in its file: at `units` of `total`.
 #[cfg(feature = "arrow")]
 pub(super) struct Extent {
     pub units: Range<u64>,
@@ -73,19 +79,29 @@ pub(super) struct Extent {
 
 #[cfg(feature = "arrow")]
 impl Portion {
-    /// Its own among the `rows` of a group, unless the file's groups are dealt in turn.
+    /// Whether all parts have rows in each of a file's `groups`, a count that is 0 if it is not known.
+    ///
+    /// The lanes of a process are then in one group at a time, and decode it once. With more groups,
+    /// a rank that runs one lane would read far more than its share.
+    pub fn has_common_groups(&self, groups: usize) -> bool {
+        self.span.is_some() && self.parts > 1 && (groups as u64) < self.parts.min(8)
+    }
+
+    /// Its slice of the `rows` of such a group, which ends at row `number` of the file.
+    pub fn slice(&self, rows: usize, number: u64) -> Range<usize> {
+        // The rounding varies, or small groups would favour one lane.
+        let rounding = u128::from((number as u32).wrapping_mul(0x9e37_79b9));
+        let row = |edge: u64| ((u128::from(edge) * rows as u128 + rounding) / ONE) as usize;
+        self.span.map_or(0..rows, |[start, end]| row(start)..row(end))
+    }
+
+    /// Its own among the `rows` of any other group, unless the file's groups are dealt in turn.
     pub fn rows(&self, rows: usize, Extent { units, total }: &Extent) -> Option<Range<usize>> {
         let [start, end] = self.span?.map(|edge| {
             let (start, len) = (u128::from(units.start), u128::from(units.end - units.start));
-            let (within, rounding) = match total {
-                // It takes a slice of each group. The rounding varies, or small ones would favour one lane.
-                0 => (edge.into(), u128::from((units.start as u32).wrapping_mul(0x9e37_79b9))),
-                _ => {
-                    let edge = u128::from(edge) * u128::from(*total);
-                    (edge.saturating_sub(start * ONE).div_ceil(len).min(ONE), 0)
-                }
-            };
-            ((within * rows as u128 + rounding) / ONE) as usize
+            let edge = u128::from(edge) * u128::from(*total);
+            let within = edge.saturating_sub(start * ONE).div_ceil(len).min(ONE);
+            (within * rows as u128 / ONE) as usize
         });
         Some(start..end)
     }

@@ -13,6 +13,8 @@ use futures::{FutureExt, TryStreamExt};
 use super::decode::{Block, Decoding, Restart, Wanted, compression};
 use super::files::{Files, Shards};
 use super::interleave::Interleave;
+use super::kept::Keep;
+use super::sharing::shared;
 use super::split::{Lines, Split};
 use crate::error::{Error, Result};
 use crate::format::Format;
@@ -20,8 +22,10 @@ use crate::format::options::Options;
 use crate::pipeline::Pipeline;
 use crate::pipeline::checkpoint::What;
 use crate::pipeline::plan::{Length, Runs, StageInfo};
+use crate::pipeline::ranks::{Lane, LanesHere};
 use crate::pipeline::run::{Listing, StageHandle, Subject};
 use crate::random::rng::Key;
+use crate::stats::counters::Total;
 use crate::storage::content::{self, Sample};
 use crate::storage::file::{HEAD, Listed, read_each};
 use crate::storage::local::BLOCK;
@@ -38,19 +42,41 @@ pub(super) struct Shard {
     #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
     pub key: Option<Key>,
     pub content: Arc<Content>,
+    /// It is there if other lanes of the process may have parts of the file.
+    pub sharers: Option<Sharers>,
+    /// Whether the records of all parts are wanted, in blocks that say whose they are. A block that
+    /// does not say so tells that the parts lie in separate places, and are better read apart.
+    pub deals: bool,
 }
 
+/// The lanes that share a file in one pass. Consecutive lanes have consecutive parts.
+#[derive(Clone, Copy)]
+pub(super) struct Sharers {
+    pub first_split: u32,
+    pub epoch: u64,
+    pub lane: Lane,
+    pub here: LanesHere,
+}
+
+/// What one opening of a split finds out about it.
 #[derive(Default)]
 pub(super) struct Content {
     /// Of some of the file's bytes: the checkpoint's, or else known before the first block.
     pub digest: OnceLock<u32>,
     /// Set once the file has been found to have it, since a reader may open a file several times.
     is_checked: AtomicBool,
+    pub dropped: Total,
+    /// Set if its records come in an order that depends on the epoch.
+    pub is_shuffled: AtomicBool,
 }
 
 impl Content {
     pub fn saved(digest: Option<u32>) -> Self {
         Self { digest: digest.map_or_else(OnceLock::new, OnceLock::from), ..Self::default() }
+    }
+
+    pub fn is_alike_in_each_pass(&self) -> bool {
+        !self.is_shuffled.load(Relaxed)
     }
 }
 
@@ -79,7 +105,7 @@ impl Kind {
 
 /// The source of the records that `open` finds in each file.
 #[cfg(any(feature = "arrow", feature = "npy", feature = "webdataset"))]
-pub(super) fn read_files<R: Send + 'static>(
+pub(super) fn read_files<R: Keep>(
     kind: Kind,
     files: Files,
     open: impl Fn(Shard) -> Blocks<R> + Send + Sync + 'static,
@@ -92,7 +118,7 @@ pub(super) fn read_files<R: Send + 'static>(
 }
 
 /// `read_files`, where `open` checks each file's content itself, as [`Shard::cut`] does.
-fn source<R: Send + 'static>(
+fn source<R: Keep>(
     Kind { name, unit, tag, lines }: Kind,
     mut files: Files,
     open: impl Fn(Shard) -> Blocks<R> + Send + Sync + 'static,
@@ -102,9 +128,10 @@ fn source<R: Send + 'static>(
     let stage = stage.changing([What::LeaveOut(std::mem::take(&mut files.leave_out))]);
     let files = Arc::new(files);
     let list = move |handle, saved| list(files.clone(), handle, lines, saved).boxed();
+    let open = Arc::new(open);
     let open: Arc<OpenShard<R>> = Arc::new(move |shard| match shard.handle.is_watched() {
-        true => watched(open(shard.clone()), shard),
-        false => open(shard),
+        true => watched(shared(shard.clone(), open.clone()), shard),
+        false => shared(shard, open.clone()),
     });
     let stage = stage.with(|it| it.report.unit = Some(unit));
     Pipeline::source(stage, Length::Unknown, move |start| Interleave::open(start, open.clone()))
@@ -151,7 +178,7 @@ fn watched<R: Send + 'static>(mut blocks: Blocks<R>, shard: Shard) -> Blocks<R> 
 }
 
 /// [`source`] for a format that is read from the top.
-pub(super) fn cut_files<F: Format>(
+pub(super) fn cut_files<F: Format<Record: Keep>>(
     kind: Kind,
     files: Files,
     format: impl Fn(&Listed, &Arc<Options>) -> F + Send + Sync + 'static,
@@ -168,7 +195,41 @@ impl Shard {
             bytes: 0..file.size,
             portion: super::portion::Portion::WHOLE,
         };
-        Self { split, from: Restart::default(), after: 0, ..self.clone() }
+        Self {
+            split,
+            from: Restart::default(),
+            after: 0,
+            sharers: None,
+            deals: false,
+            ..self.clone()
+        }
+    }
+
+    /// The portions whose records are wanted.
+    #[cfg(feature = "arrow")]
+    pub fn portions(&self) -> impl Iterator<Item = super::portion::Portion> {
+        let splits = match self.sharers.filter(|_| self.deals) {
+            Some(Sharers { first_split, .. }) => {
+                &self.handle.listed::<Shards>().splits[first_split as usize..]
+                    [..self.split.portion.parts as usize]
+            }
+            None => std::slice::from_ref(&self.split),
+        };
+        splits.iter().map(|split| split.portion)
+    }
+
+    pub fn count_dropped(&self, count: u64) {
+        if count > 0 {
+            self.handle.counters().dropped.add(count);
+            self.content.dropped.add(count);
+        }
+    }
+
+    /// How many requests it may have under way at a server, for each of so many `streams` of the file.
+    pub fn requests(&self, streams: usize) -> usize {
+        // One reading stands for all the lanes that it deals to.
+        let lanes = if self.deals { self.split.portion.parts as usize } else { 1 };
+        self.handle.listed::<Shards>().ahead(&self.handle, streams, lanes).requests
     }
 
     /// Runs `step` on a worker, and gives `state` back with its result.
@@ -186,12 +247,14 @@ impl Shard {
             (format(&self.split.file, &self.options), self.options.text.encoding());
         Box::pin(try_stream! {
             let Self { split: Split { file, bytes, portion }, handle, after, .. } = &self;
-            let wanted = Wanted { portion: *portion, after: *after };
+            let wanted = Wanted { portion: *portion, after: *after, deals: self.deals };
             let from = Restart { seek: self.from.seek.max(bytes.start), ..self.from };
             // With few files open, each must give more on a trip to keep the workers busy.
             let among = handle.listed::<Shards>().interleave * handle.lanes();
             let trip = BLOCK * (4 / among).max(1);
-            let read = |offset| file.blocks(offset..bytes.end, trip, among, &handle.run.io);
+            let read = |offset| file.blocks(offset..bytes.end, trip, self.requests(1), &handle.run.io);
+            // A lane keeps only its part of each block of records.
+            let trip = (trip * portion.parts as usize).min(4 * BLOCK);
 
             let mut input = match (from.is_top(), F::HAS_HEADER) {
                 (true, _) => read(0),
@@ -226,8 +289,8 @@ impl Shard {
                     true => (handle.counters().work(|| decoding.cut(trip, wanted)), decoding),
                     false => self.work(decoding, move |decoding| decoding.cut(trip, wanted)).await?,
                 };
-                handle.counters().dropped.add(std::mem::take(&mut decoding.dropped));
-                if !block.records.is_empty() {
+                self.count_dropped(std::mem::take(&mut decoding.dropped));
+                if !block.records.is_empty() || block.dealing.as_ref().is_some_and(|it| !it.dropped.is_empty()) {
                     yield block;
                 }
             }
@@ -259,11 +322,23 @@ impl Shard {
             let read = move || read_each(ranges.into_iter().map(|bytes| (&file, bytes)));
             content::digest(&self.handle.run.io.run(read).await?)
         };
-        let is_same = *self.content.digest.get_or_init(|| digest as u32) == digest as u32;
+        self.check_digest(digest as u32)
+    }
+
+    /// Takes over what another lane has found out about the file, while it reads that for both.
+    pub fn learn(&self, other: &Content) -> Result<()> {
+        self.content.is_shuffled.fetch_or(other.is_shuffled.load(Relaxed), Relaxed);
+        let digest = other.digest.get().filter(|_| other.is_checked.load(Relaxed));
+        digest.map_or(Ok(()), |&digest| self.check_digest(digest))
+    }
+
+    /// Notes the digest that the file has been found to have, and refuses one that is not the checkpoint's.
+    fn check_digest(&self, digest: u32) -> Result<()> {
+        let is_same = *self.content.digest.get_or_init(|| digest) == digest;
         self.content.is_checked.store(is_same, Relaxed);
         match is_same {
             true => Ok(()),
-            false => Err(file.locate(Error::checkpoint(
+            false => Err(self.split.file.locate(Error::checkpoint(
                 "the data has changed: this file has other bytes than at the checkpoint; restore it, or start afresh",
             ))),
         }

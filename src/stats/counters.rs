@@ -109,7 +109,14 @@ pub(crate) struct SourceCounters {
 /// A sum that is added to for every item. Each writer has a cell, since a shared atomic add would
 /// cost 8 ns an item.
 #[derive(Debug, Default)]
-pub(crate) struct Tally(Mutex<Vec<Arc<Cell>>>);
+pub(crate) struct Tally(Arc<Mutex<Cells>>);
+
+#[derive(Debug, Default)]
+struct Cells {
+    all: Vec<Arc<Cell>>,
+    /// Those whose writers have gone.
+    free: Vec<Arc<Cell>>,
+}
 
 /// A count with one writer, on a cache line of its own.
 #[derive(Debug, Default)]
@@ -118,16 +125,14 @@ struct Cell(AtomicU64);
 
 impl Tally {
     pub fn get(&self) -> u64 {
-        lock(&self.0).iter().map(|cell| cell.0.load(Relaxed)).sum()
+        lock(&self.0).all.iter().map(|cell| cell.0.load(Relaxed)).sum()
     }
 
     /// A new writer, which goes on with the cell of one that has gone if there is any.
     pub fn writer(&self) -> ItemCount {
         let mut cells = lock(&self.0);
-        let free = cells.iter_mut().position(|cell| Arc::get_mut(cell).is_some());
-        let cell = free.map(|at| cells.swap_remove(at)).unwrap_or_default();
-        cells.push(cell.clone());
-        ItemCount { count: cell.0.load(Relaxed), cell }
+        let cell = cells.free.pop().unwrap_or_else(|| cells.all.push_mut(Arc::default()).clone());
+        ItemCount { count: cell.0.load(Relaxed), cell, of: self.0.clone() }
     }
 }
 
@@ -135,6 +140,13 @@ impl Tally {
 pub(crate) struct ItemCount {
     count: u64,
     cell: Arc<Cell>,
+    of: Arc<Mutex<Cells>>,
+}
+
+impl Drop for ItemCount {
+    fn drop(&mut self) {
+        lock(&self.of).free.push(self.cell.clone());
+    }
 }
 
 impl ItemCount {

@@ -15,6 +15,7 @@ use super::partition::PartitionColumn;
 use super::pointer;
 use super::remote::RemoteFile;
 use crate::error::{Error, Result};
+use crate::stream::buffer::REQUESTS;
 use crate::stream::pool::Pool;
 use crate::system::sync::wait;
 
@@ -56,10 +57,10 @@ impl Listed {
     /// Some bytes, in blocks that end at multiples of `size`, which is one of [`BLOCK`].
     ///
     /// Decoders therefore see the same pieces after a resume, and find damage at the same place.
-    /// `among` files are being read at once.
-    pub fn blocks(&self, bytes: Range<u64>, size: usize, among: usize, pool: &Arc<Pool>) -> Blocks {
+    /// A server is asked for `ahead` parts at once.
+    pub fn blocks(&self, bytes: Range<u64>, size: usize, ahead: usize, pool: &Arc<Pool>) -> Blocks {
         match &self.remote {
-            Some(file) if !self.may_be_pointer() => file.clone().blocks(bytes, size, among).boxed(),
+            Some(file) if !self.may_be_pointer() => file.clone().blocks(bytes, size, ahead).boxed(),
             _ => self.steps(bytes, size, pool),
         }
     }
@@ -140,7 +141,7 @@ impl Listed {
     /// [`blocks`](Self::blocks) from `start` to the end, on this thread.
     pub fn blocks_here(&self, start: u64) -> Box<dyn Iterator<Item = Result<Bytes>> + '_> {
         if let Some(object) = self.remote.as_ref().filter(|_| !self.may_be_pointer()) {
-            let mut blocks = object.clone().blocks(start..self.size, BLOCK, 1).boxed();
+            let mut blocks = object.clone().blocks(start..self.size, BLOCK, REQUESTS).boxed();
             return Box::new(std::iter::from_fn(move || wait(blocks.next())));
         }
         let mut open = None;

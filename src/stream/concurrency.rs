@@ -32,6 +32,11 @@ pub struct Concurrency {
 }
 
 impl Concurrency {
+    /// For one of so many lanes that divide the items in flight among them. Two keep a lane busy.
+    pub(super) fn among(self, lanes: usize) -> Self {
+        Self { in_flight: self.in_flight.map(|all| (all / lanes).max(all.min(2))), ..self }
+    }
+
     /// Holds at most `items` that are queued, running, or finished and waiting for their turn.
     /// That is also how far the work can run ahead of one slow item.
     ///

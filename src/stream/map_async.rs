@@ -64,6 +64,11 @@ impl AsyncPlan {
         Self { inline: true, ..Self::new(Concurrency::from(1).in_flight(bulk), true, bulk) }
     }
 
+    /// The plan for one of so many lanes that divide its buffer among them.
+    pub fn among(self, lanes: usize) -> Self {
+        Self { concurrency: self.concurrency.among(lanes), ..self }
+    }
+
     /// Starts a stage with one future for each item.
     pub fn start_each<T: Send + 'static, U: Send + 'static, Fut>(
         self,

@@ -53,6 +53,14 @@ impl CpuPlan {
         Self { workers: workers.clone(), ordered, each }
     }
 
+    /// The plan for one of so many lanes that divide its buffer among them.
+    pub fn among(&self, lanes: usize) -> Self {
+        let concurrency = self.workers.concurrency.among(lanes);
+        // With fewer items for a worker, its chunks would be too short to hide a hand-over.
+        let each = (self.each / lanes).max(self.each.min(256));
+        Self { workers: Workers { concurrency, ..self.workers.clone() }, each, ..*self }
+    }
+
     pub fn start<T: Send + 'static, U: Send + 'static>(
         &self,
         pool: Arc<Pool>,

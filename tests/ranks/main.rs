@@ -2,8 +2,11 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/served.rs"]
+mod served;
 
 mod bad_input;
+mod cheap;
 mod distribute;
 mod elastic;
 mod ends;

@@ -3,11 +3,14 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+#[path = "../common/served.rs"]
+mod served;
 
 mod by_index;
 mod columns;
 mod damage;
 mod dictionaries;
+mod lanes;
 mod limits;
 mod order;
 mod partitions;

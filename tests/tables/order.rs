@@ -65,7 +65,7 @@ async fn a_rank_takes_whole_groups_if_there_are_enough_and_otherwise_parts() {
                 .replica(Replica::new(1, 2).unwrap()))
         };
         let many = Served::new(format.write(&docs(0, &[1000; 4])));
-        assert_eq!(second_of_two(&many).await, [1000..2000, 3000..4000].map(Vec::from_iter));
+        assert_eq!(second_of_two(&many).await, [2000..3000, 3000..4000].map(Vec::from_iter));
         assert_within(many.share_read(), 0.45..0.6, format);
         let one = Served::new(format.write(&docs(0, &[5000])));
         assert_eq!(second_of_two(&one).await, [Vec::from_iter(2500..5000)]);

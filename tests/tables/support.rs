@@ -1,20 +1,16 @@
 //! Tables in each format, on disk or in a store that counts.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow_ipc::CompressionType;
 use arrow_ipc::writer::{FileWriter, IpcWriteOptions, StreamWriter};
 use batchline::prelude::*;
 use batchline::reader::{self, Json, Table, TableRows, Value};
-use batchline::storage::{Object, Remote, Store};
-use bytes::Bytes;
 use flate2::write::GzEncoder;
-use futures::{Stream, stream};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder};
@@ -23,6 +19,7 @@ use serde::de::DeserializeOwned;
 
 pub use self::Format::*;
 use crate::common::all;
+pub use crate::served::Served;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Format {
@@ -195,58 +192,6 @@ impl Folder {
         let _absent = std::fs::remove_file(&path);
         std::fs::write(&path, bytes).unwrap();
         path
-    }
-}
-
-/// A store of one file.
-#[derive(Clone)]
-pub struct Served {
-    bytes: Bytes,
-    piece: usize,
-    is_broken: bool,
-    asked: Arc<AtomicU64>,
-}
-
-impl Served {
-    pub fn new(bytes: Vec<u8>) -> Self {
-        Self { bytes: bytes.into(), piece: usize::MAX, is_broken: false, asked: Arc::default() }
-    }
-
-    pub fn byte_by_byte(bytes: Vec<u8>) -> Self {
-        Self { piece: 1, ..Self::new(bytes) }
-    }
-
-    pub fn broken(self) -> Self {
-        Self { is_broken: true, ..self }
-    }
-
-    pub fn files(&self) -> Files {
-        let files = Files::from("own://served").remote(Remote::new().store("own://", self.clone()));
-        // The bytes by which a checkpoint knows the file are not counted.
-        let before = self.asked.load(Relaxed);
-        let files = if self.is_broken { files } else { files.listed().unwrap() };
-        self.asked.store(before, Relaxed);
-        files
-    }
-
-    /// How many times the file's size has been asked for since the last call.
-    pub fn share_read(&self) -> f64 {
-        self.asked.swap(0, Relaxed) as f64 / self.bytes.len() as f64
-    }
-}
-
-impl Store for Served {
-    async fn stat(&self, key: &str) -> io::Result<Object> {
-        Ok(Object::new(key, self.bytes.len() as u64))
-    }
-
-    fn read(&self, _: &Object, range: Range<u64>) -> impl Stream<Item = io::Result<Bytes>> + Send {
-        self.asked.fetch_add(range.end - range.start, Relaxed);
-        let pieces = self.bytes[range.start as usize..range.end as usize].chunks(self.piece);
-        stream::iter(pieces.map(|piece| match self.is_broken {
-            true => Err(io::Error::new(io::ErrorKind::InvalidData, "it is broken")),
-            false => Ok(self.bytes.slice_ref(piece)),
-        }))
     }
 }
 

@@ -13,7 +13,7 @@ use crate::pipeline::Step;
 use crate::pipeline::build::Members;
 use crate::pipeline::checkpoint::{LaneState, State, StepsState};
 use crate::pipeline::plan::{End, Length};
-use crate::pipeline::ranks::Lane;
+use crate::pipeline::ranks::{Lane, LanesHere};
 use crate::pipeline::run::{
     Anchor, Mark, Marked, Opener, Opening, StageHandle, Start, Writer, read_ahead, take_state,
 };
@@ -140,12 +140,13 @@ impl<T: Clone + Send + 'static> Steps<T> {
         let is_same = state.batch == batch
             && handle.run.new_changes().is_empty()
             && state.lanes.keys().eq(&indices);
+        let here = LanesHere::around(&indices);
         let mut lanes = Vec::new();
         for &index in &indices {
             let LaneState { taken, position } = state.lanes.remove(&index).unwrap_or_default();
             let (mark, lane) = (Mark::new(position.clone(), 0), Lane { index, count });
-            let mut flow =
-                input.open(Start { lane, position, opening: Opening::Data, ..start.input(0) })?;
+            let start = Start { lane, here, position, opening: Opening::Data, ..start.input(0) };
+            let mut flow = input.open(start)?;
             if indices.len() > 1 {
                 flow = read_ahead(flow, &handle.input(0), indices.len());
             }

@@ -182,6 +182,7 @@ const SEVERAL_ROWS: &str = "a quote joins lines that each look like a whole row:
     if they are, and otherwise `csv_quotes(true)`";
 
 /// One row, still to be cut into cells.
+#[derive(Clone)]
 pub(crate) struct Row(pub(super) Arc<Header>, pub(super) Bytes);
 
 impl Raw for Row {

@@ -17,7 +17,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use self::header::{Header, Row};
+use self::header::Header;
+pub(crate) use self::header::Row;
 pub(crate) use self::options::CsvOptions;
 use self::sniff::Sniffed;
 use self::syntax::{Dialect, Search, bare};

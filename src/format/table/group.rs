@@ -33,8 +33,9 @@ pub(super) fn too_nested(options: &Options) -> Error {
 
 pub(crate) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-/// Decodes a group from the bytes of its ranges, about this many rows at a time or else whole.
-pub(crate) type Decode = dyn Fn(Vec<Bytes>, Option<usize>) -> Result<Batches> + Send + Sync;
+/// Decodes some rows of a group from the bytes of its ranges, about this many at a time or else all.
+pub(crate) type Decode =
+    dyn Fn(Vec<Bytes>, Range<usize>, Option<usize>) -> Result<Batches> + Send + Sync;
 
 type NextTable = dyn FnMut() -> Result<Table> + Send;
 
@@ -43,6 +44,12 @@ pub(crate) struct Group {
     pub rows: usize,
     /// The rows that are this lane's.
     pub own: Range<usize>,
+    /// The rows that are decoded for them. A resume leaves these as they are, so it finds damage at the same row.
+    decoded: Range<usize>,
+    /// Whether all the lanes that share the file have rows in it, which are still to be picked.
+    pub is_common: bool,
+    /// About how large it is, by its own claim.
+    pub bytes: usize,
     /// What must be read from the file.
     pub ranges: Vec<Range<u64>>,
     pub selection: Arc<Selection>,
@@ -50,15 +57,46 @@ pub(crate) struct Group {
 }
 
 impl Group {
+    pub(super) fn new(
+        rows: usize,
+        bytes: usize,
+        ranges: Vec<Range<u64>>,
+        selection: Arc<Selection>,
+        decode: Arc<Decode>,
+    ) -> Self {
+        Self {
+            rows,
+            own: 0..rows,
+            decoded: 0..rows,
+            is_common: false,
+            bytes,
+            ranges,
+            selection,
+            decode,
+        }
+    }
+
+    /// The group for a lane that has these rows. The others are passed over as far as the format allows.
+    pub fn with_rows(self, own: Range<usize>) -> Self {
+        Self { decoded: own.clone(), own, ..self }
+    }
+
+    /// The group with nothing left to read, since `whole` has all its rows.
+    pub fn decoded_as(self, whole: &Table) -> Self {
+        let batch = whole.batch.clone();
+        let decode = move |_, rows, _| Ok(rows_of(Ok(batch.clone()), rows));
+        Self { ranges: Vec::new(), decode: Arc::new(decode), ..self }
+    }
+
     /// A function that decodes the next of its own rows, about `part` of them or else all. It must not
     /// be called after the last row or an error.
     pub fn decoder(&self, bytes: Vec<Bytes>, part: Option<usize>) -> Box<NextTable> {
-        let Self { rows, own, selection, decode, .. } = self.clone();
+        let Self { rows, own, decoded, selection, decode, .. } = self.clone();
         let (mut bytes, mut batches) = (Some(bytes), Box::new(std::iter::empty()) as Batches);
-        let mut done = 0;
+        let mut done = decoded.start;
         let mut next = move || loop {
             if let Some(bytes) = bytes.take() {
-                batches = decode(bytes, part)?;
+                batches = decode(bytes, decoded.clone(), part)?;
             }
             let batch = batches.next().ok_or_else(|| miscounted(done, rows))??;
             let first = done;
@@ -79,6 +117,11 @@ impl Group {
             table => Err(miscounted(table.len(), self.own.len())),
         }
     }
+}
+
+/// Some rows of a group that is decoded in one piece.
+pub(super) fn rows_of(whole: Result<RecordBatch>, rows: Range<usize>) -> Batches {
+    Box::new(std::iter::once(whole.map(|whole| whole.slice(rows.start, rows.len()))))
 }
 
 pub(super) fn miscounted(rows: impl Display, claim: impl Display) -> Error {

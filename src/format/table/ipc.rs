@@ -14,7 +14,7 @@ use bytes::Bytes;
 
 use super::buffers::{self, check_unpacked};
 use super::group::{
-    Batches, Group, damaged, footer_before, guarded, inside, most_depth, too_nested, within_limit,
+    Group, damaged, footer_before, guarded, inside, most_depth, rows_of, too_nested, within_limit,
 };
 use super::pickles::without_pickles;
 use super::selection::{Request, Selection};
@@ -116,11 +116,13 @@ impl Decoder {
         let group = ranges.map(|ranges| {
             let (parts, decoder, selection) =
                 (ranges.clone(), self.clone(), self.selection.clone());
-            let decode = move |read, _| {
+            let bytes =
+                body.as_ref().map_or_else(|place| (place.end - place.start) as usize, Bytes::len);
+            let decode = move |read, rows, _| {
                 let body = body.clone().unwrap_or_else(|place| buffers::body(&parts, read, &place));
-                Ok(Box::new(std::iter::once(decoder.decode(&header, body))) as Batches)
+                Ok(rows_of(decoder.decode(&header, body), rows))
             };
-            Group { rows, own: 0..rows, ranges, selection, decode: Arc::new(decode) }
+            Group::new(rows, bytes, ranges, selection, Arc::new(decode))
         });
         Ok((rows, group))
     }

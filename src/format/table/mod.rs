@@ -45,6 +45,13 @@ impl Table {
         self.len() == 0
     }
 
+    /// About how much memory one row takes.
+    pub(crate) fn row_bytes(&self) -> usize {
+        let columns = self.batch.columns().iter();
+        let sizes = columns.map(|column| column.to_data().get_slice_memory_size().unwrap_or(0));
+        sizes.sum::<usize>().div_ceil(self.len().max(1))
+    }
+
     /// The names of the columns.
     pub fn column_names(&self) -> impl ExactSizeIterator<Item = &str> + Clone {
         self.selection.columns.iter().map(|(name, _)| &**name)

@@ -23,7 +23,7 @@ const MOST_MEMBERS: usize = 10_000;
 /// A member's key and extension.
 pub(crate) type Name = (String, String);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sample {
     pub key: String,
     /// By extension.

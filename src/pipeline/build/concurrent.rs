@@ -27,11 +27,16 @@ pub(crate) fn on_workers<T: Send + 'static, U: Send + 'static>(
 ) -> Parallel<Marked<T>, Marked<U>> {
     let start = start.without_position();
     let (pool, counters) = (start.handle.run.cpu.clone(), start.handle.counters().clone());
-    plan.start(pool, counters, start.handle.sizing(), move |item| {
-        let mut output = start.handle.apply(item, |value, trace| f(value, trace, &start))?;
-        start.handle.weigh(&mut output)?;
-        Ok(output)
-    })
+    plan.among(start.handle.buffer_shares()).start(
+        pool,
+        counters,
+        start.handle.sizing(),
+        move |item| {
+            let mut output = start.handle.apply(item, |value, trace| f(value, trace, &start))?;
+            start.handle.weigh(&mut output)?;
+            Ok(output)
+        },
+    )
 }
 
 impl<T: Send + 'static> Pipeline<T> {
@@ -54,6 +59,7 @@ impl<T: Send + 'static> Pipeline<T> {
     ) -> Pipeline<U> {
         let (f, is_ordered) = (Arc::new(f), stage.saved.unresumable.is_none());
         let plan = CpuPlan::new::<T, U>(&workers, is_ordered);
+        let stage = if weigh.is_some() { stage.sharing_buffer() } else { stage };
         let stage = stage.paced(Pace::MayFail).checked(workers.check());
         self.then(stage.runs(Runs::OnWorkers(workers)), identity, move |start| {
             Ok(on_workers(&plan, start, f.clone()).weighing(weigh))
@@ -75,25 +81,29 @@ impl<T: Send + 'static> Pipeline<T> {
         self.then(stage.checked(concurrency.check()), identity, move |start| {
             let shared = Arc::new((f.clone(), start.handle.clone()));
             let (counters, sizing) = (start.handle.counters().clone(), start.handle.sizing());
-            Ok(plan.start_each(counters, sizing, move |Marked { value, mark, trace, extra }| {
-                let shared = shared.clone();
-                async move {
-                    let (f, handle) = &*shared;
-                    handle.run.proceed().await;
-                    let value = match value {
-                        Ok(value) => {
-                            let _listed = handle.at(|| Subject::Record(trace));
-                            let job = async { f(value).await.map_err(Into::into) };
-                            let result = AssertUnwindSafe(job).catch_unwind().await;
-                            let locate = |panic| handle.locate(Error::panic(panic), &trace);
-                            handle.classify(&trace, result.map_err(locate)?)?
-                        }
-                        Err(bad) => Err(bad),
-                    };
-                    let mut output = Marked { value, mark, trace, extra };
-                    handle.weigh(&mut output).map(|()| output)
-                }
-            }))
+            Ok(plan.among(start.handle.buffer_shares()).start_each(
+                counters,
+                sizing,
+                move |Marked { value, mark, trace, extra }| {
+                    let shared = shared.clone();
+                    async move {
+                        let (f, handle) = &*shared;
+                        handle.run.proceed().await;
+                        let value = match value {
+                            Ok(value) => {
+                                let _listed = handle.at(|| Subject::Record(trace));
+                                let job = async { f(value).await.map_err(Into::into) };
+                                let result = AssertUnwindSafe(job).catch_unwind().await;
+                                let locate = |panic| handle.locate(Error::panic(panic), &trace);
+                                handle.classify(&trace, result.map_err(locate)?)?
+                            }
+                            Err(bad) => Err(bad),
+                        };
+                        let mut output = Marked { value, mark, trace, extra };
+                        handle.weigh(&mut output).map(|()| output)
+                    }
+                },
+            ))
         })
     }
 }

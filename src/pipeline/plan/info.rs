@@ -90,6 +90,8 @@ pub(crate) struct Execution {
     pub wants_members: bool,
     /// Whether its outputs are so large or scarce that the queue at the end must stay short.
     pub wants_short_queue: bool,
+    /// Whether the lanes of a process divide its buffer among them, as those of a reader do.
+    pub shares_buffer: bool,
     /// What tells the size of its inputs.
     pub size_of: Option<SizeOf>,
     /// Whether it holds its inputs and gives them as they came, so that they can be weighed before it.
@@ -296,6 +298,10 @@ impl StageInfo {
 
     pub fn wanting_members(self) -> Self {
         self.with(|it| it.execution.wants_members = true)
+    }
+
+    pub fn sharing_buffer(self) -> Self {
+        self.with(|it| it.execution.shares_buffer = true)
     }
 
     pub fn keeping_items(self) -> Self {

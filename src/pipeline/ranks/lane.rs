@@ -1,5 +1,7 @@
 //! Which part of a source's data belongs to a lane.
 
+use std::collections::BTreeSet;
+
 use crate::error::{Result, positive, require};
 
 pub(crate) const MOST_LANES: usize = 1 << 16;
@@ -32,10 +34,41 @@ impl Lane {
         ((self.index as u128 + count - dealt) % count) as usize
     }
 
+    /// Its number among the equal stretches of an epoch's data. Each pass gives it the one before,
+    /// which evens out what their sizes do not tell.
+    #[inline]
+    pub fn stretch(self, epoch: u64) -> usize {
+        (self.index + self.count - (epoch % self.count as u64) as usize) % self.count
+    }
+
     /// Whether record number `record` is this lane's, in a sequence whose length is not known.
     #[inline]
     pub fn takes(self, record: u64, epoch: u64) -> bool {
         self.count == 1 || record.wrapping_add(epoch) % self.count as u64 == self.index as u64
+    }
+}
+
+/// The lanes that one process runs: `count` of them, `step` apart.
+#[derive(Clone, Copy)]
+pub(crate) struct LanesHere {
+    pub first: usize,
+    pub step: usize,
+    pub count: usize,
+}
+
+impl LanesHere {
+    /// For a lane that is opened by itself.
+    pub const NONE: Self = Self { first: 0, step: 1, count: 0 };
+
+    /// Those from the lowest of `indices` to the highest.
+    pub fn around(indices: &BTreeSet<usize>) -> Self {
+        let ends = indices.first().zip(indices.last());
+        ends.map_or(Self::NONE, |(&first, last)| Self { first, step: 1, count: last + 1 - first })
+    }
+
+    pub fn has(self, index: usize) -> bool {
+        let after = index.checked_sub(self.first);
+        after.is_some_and(|after| after % self.step == 0 && after / self.step < self.count)
     }
 }
 

@@ -8,7 +8,7 @@ mod replica;
 pub(crate) mod tally;
 mod threads;
 
-pub(crate) use lane::{Lane, MOST_LANES, check_lanes, gcd};
+pub(crate) use lane::{Lane, LanesHere, MOST_LANES, check_lanes, gcd};
 pub use replica::Replica;
 pub use threads::ThreadVote;
 

@@ -9,7 +9,7 @@ use crate::error::{BoxError, Error, ErrorKind, Origin, Result, Trace, catch_pani
 use crate::pipeline::checkpoint::Position;
 use crate::pipeline::plan::Pace;
 use crate::pipeline::plan::passes::fillers::lost;
-use crate::pipeline::ranks::Lane;
+use crate::pipeline::ranks::{Lane, LanesHere};
 use crate::random::rng::Key;
 use crate::stage::Context;
 use crate::stats::counters::Counters;
@@ -54,6 +54,25 @@ impl StageHandle {
     /// How many lanes share this stage's data.
     pub fn lanes(&self) -> usize {
         self.node().downstream.lanes
+    }
+
+    /// The source of this stage, if a pass in which that has no records gives no items here either.
+    pub fn only_source(&self) -> Option<Self> {
+        let stage = &self.node().stage;
+        let adds_nothing = stage.saved.tag.is_none()
+            || stage.execution.keeps_items
+            || ["filter", "flat_map", "skip_errors", "batch", "pack"].iter().any(|it| stage.is(it));
+        match stage.inputs.len() {
+            0 => Some(self.clone()),
+            1 if adds_nothing && stage.draws.pins.is_empty() => self.input(0).only_source(),
+            _ => None,
+        }
+    }
+
+    /// How many of a lane's passes over this source, from `epoch` on, are known to be empty.
+    pub fn known_empty(&self, lane: Lane, epoch: u64) -> u64 {
+        let listing = self.node().listing.get();
+        listing.and_then(|it| Some(it.known_empty?(&*it.details, lane, epoch))).unwrap_or(0)
     }
 
     /// Whether a later stage needs the origins of a batch's samples.
@@ -167,6 +186,8 @@ pub(crate) struct Start {
     pub seed: u64,
     pub epoch: u64,
     pub lane: Lane,
+    /// Those that are opened beside it, and so can share its work.
+    pub here: LanesHere,
     pub position: Position,
     pub opening: Opening,
     /// Whether it is opened once more, from the start, for items to fill with.

@@ -16,9 +16,10 @@ use crate::pipeline::plan::passes::fillers::{Shown, lost, shown_in_inputs};
 use crate::pipeline::plan::passes::sharing::{after_split, can_fill};
 use crate::pipeline::plan::passes::shuffle_files::shuffled;
 use crate::pipeline::plan::{Runs, StageInfo};
-use crate::pipeline::ranks::Replica;
+use crate::pipeline::ranks::{Lane, Replica};
 use crate::pipeline::settings::Settings;
 use crate::stats::counters::{Counters, SourceCounters};
+use crate::stream::buffer::Backlogs;
 use crate::stream::bytes::ByteBudget;
 use crate::stream::pool::Pool;
 use crate::system::cores::cores;
@@ -42,6 +43,7 @@ pub(crate) struct Run {
     /// The lanes of the split that has the most, or 1.
     pub most_lanes: usize,
     pub(crate) byte_budget: Option<Arc<ByteBudget>>,
+    pub backlogs: Arc<Backlogs>,
     pub(crate) watch: Option<Watch>,
     /// Whether a rank whose data has ended can go on with fillers.
     pub can_fill: bool,
@@ -96,12 +98,16 @@ pub(crate) struct Node {
     pub stand_in: Arc<Mutex<Option<Box<dyn Any + Send>>>>,
 }
 
+type KnownEmpty = fn(&dyn Any, Lane, u64) -> u64;
+
 /// What a source learns about its data before the first item.
 pub(crate) struct Listing {
     /// Stored in checkpoints, and shown to users when it differs.
     pub identity: String,
     /// By the `shard` of a trace: a file, and the byte from which its records are counted.
     pub files: Vec<(Arc<str>, u64)>,
+    /// Tells from `details` how many of a lane's passes, from an epoch on, are known to be empty.
+    pub known_empty: Option<KnownEmpty>,
     /// For the source itself.
     pub details: Box<dyn Any + Send + Sync>,
 }
@@ -187,6 +193,7 @@ impl Run {
             order,
             most_lanes: downstream.iter().map(|after| after.lanes).fold(1, usize::max),
             byte_budget: settings.byte_budget.map(ByteBudget::new),
+            backlogs: Backlogs::new(),
             watch: settings.stall_limit.map(Watch::new),
             can_fill: can_fill(stages),
             unequal_steps: unequal_steps.filter(|_| order >= 3),
@@ -213,6 +220,7 @@ impl Run {
             io: self.io.clone(),
             task_threads: self.task_threads.clone(),
             byte_budget: self.byte_budget.clone(),
+            backlogs: self.backlogs.clone(),
             watch: None,
             search: None,
             changes: self.changes.clone(),

@@ -48,6 +48,11 @@ impl StageHandle {
         Some(ByteLimit::share(budget, weighs * self.run.copies(self.node)))
     }
 
+    /// How many openings of this stage divide its buffer among them.
+    pub fn buffer_shares(&self) -> usize {
+        if self.node().stage.execution.shares_buffer { self.run.copies(self.node) } else { 1 }
+    }
+
     /// For a parallel stage, whose workers must pass each output to [`weigh`](Self::weigh).
     pub fn sizing<T: 'static, U: 'static>(
         &self,

@@ -9,6 +9,7 @@ use bytes::Bytes;
 
 use super::description::{Description, describe};
 use super::files::Files;
+use super::kept::Keep;
 use super::shard::{Blocks, Kind, Shard, read_files};
 use super::spans::Spans;
 use super::units::{Timed, in_one_unit};
@@ -55,6 +56,12 @@ fn rows(shard: Shard) -> Blocks<ArrayRow> {
             yield block?;
         }
     })
+}
+
+impl Keep for ArrayRow {
+    fn copy(&self) -> Option<(Self, usize)> {
+        Some((self.clone(), self.bytes()))
+    }
 }
 
 impl Timed for ArrayRow {

@@ -13,7 +13,6 @@ use crate::format::npy::npz::{Columns, NpzCutter, Step};
 use crate::format::npy::zip::{Member, members};
 use crate::format::options::Options;
 use crate::reader::decode::Restart;
-use crate::reader::files::Shards;
 use crate::reader::shard::{Blocks, Shard};
 use crate::storage::decompress::Compression;
 use crate::storage::file::Listed;
@@ -76,10 +75,10 @@ fn rows(shard: Shard) -> impl Stream<Item = Result<Vec<ArrayRow>>> {
             let found = members(&mut zip, size, &options);
             zip.failure.map_or(found, Err)
         }).await?;
-        let among = handle.listed::<Shards>().interleave * handle.lanes() * members.len();
+        let ahead = shard.requests(members.len());
         let mut inputs = Vec::from_iter(members.iter().map(|member| match members.len() > MOST_AHEAD {
             true => file.steps(member.place.clone(), BLOCK, io),
-            false => file.blocks(member.place.clone(), 4 * BLOCK, among, io),
+            false => file.blocks(member.place.clone(), 4 * BLOCK, ahead, io),
         }));
         let mut cutter = NpzCutter::new(members);
         loop {
@@ -101,7 +100,9 @@ pub(super) fn streamed(shard: Shard) -> Blocks<ArrayRow> {
         let rows =
             rows.map_or_else(|error| vec![Err(error)], |rows| rows.into_iter().map(Ok).collect());
         let cuts = rows.into_iter().zip(&mut numbers).map(|(row, number)| Cut::new(number, 0, row));
-        std::future::ready(shard.in_turn(Restart::default(), cuts.collect()).map(Ok))
+        std::future::ready(
+            shard.in_turn(Restart::default(), cuts.collect(), ArrayRow::bytes).map(Ok),
+        )
     });
     blocks.boxed()
 }

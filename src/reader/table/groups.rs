@@ -9,9 +9,8 @@ use crate::format::cut::Cut;
 use crate::format::table::group::{Group, tail};
 use crate::format::table::ipc::{self, Footer, StreamCutter};
 use crate::reader::decode::{Block, Restart};
-use crate::reader::portion::{Extent, Portion};
+use crate::reader::portion::Extent;
 use crate::reader::shard::{Blocks, Shard};
-use crate::reader::split::Split;
 
 /// How many headers of an Arrow file's batches are being read at once.
 const HEADERS: usize = 8;
@@ -27,8 +26,7 @@ struct Found {
 
 impl Found {
     fn of_unknown(restart: Restart, cut: Cut<Group>) -> Self {
-        let extent = Extent { units: cut.number..cut.number, total: 0 };
-        Self { restart, cut, place: 0, count: 0, extent }
+        Self { restart, cut, place: 0, count: 0, extent: Extent { units: 0..1, total: 1 } }
     }
 }
 
@@ -39,12 +37,22 @@ impl Shard {
         Found { restart, mut cut, place, count, extent }: Found,
     ) -> Option<Block<Group>> {
         let portion = self.split.portion;
+        if portion.has_common_groups(count) {
+            cut.value.iter_mut().for_each(|group| group.is_common = true);
+            let is_wanted = match &cut.value {
+                Ok(_) => cut.number > self.after,
+                Err(bad) => bad.is_fatal() || self.wants(cut.number),
+            };
+            return is_wanted.then(|| self.block(restart, vec![cut], |group| group.bytes));
+        } else if self.deals {
+            return Some(Block::new(restart, Vec::new()));
+        }
         let (first, stride) = (portion.part as usize, portion.parts as usize);
         let is_wanted = match &mut cut.value {
             Err(failure) if failure.is_fatal() => true,
             _ if cut.number <= self.after => false,
             Ok(group) if let Some(own) = portion.rows(group.rows, &extent) => {
-                group.own = own;
+                *group = group.clone().with_rows(own);
                 !group.own.is_empty()
             }
             // In orders 1 and 2, lanes take whole groups if there are enough, and otherwise a part of each.
@@ -54,7 +62,7 @@ impl Shard {
             }
             _ => place % stride == first,
         };
-        is_wanted.then(|| Block { restart, records: vec![cut] })
+        is_wanted.then(|| Block::new(restart, vec![cut]))
     }
 
     /// This lane's share of all the groups. An error ends the file, as one last bad record.
@@ -88,7 +96,8 @@ pub(super) fn of_parquet(shard: Shard) -> Blocks<Group> {
         let all = shard.handle.run.cpu.run(move || groups(&footer, size, &request)).await?;
         let starts = crate::data::offsets_of(all.iter().map(|(rows, _)| *rows));
         let mut all = Vec::from_iter(all.into_iter().zip(starts).filter(|((rows, _), _)| *rows > 0));
-        if let Some(key) = shard.key {
+        if let Some(key) = shard.key.filter(|_| all.len() > 1) {
+            shard.content.is_shuffled.store(true, std::sync::atomic::Ordering::Relaxed);
             // The lanes that share a file must agree, so it is known by its name and size, and not by its split.
             let name = shard.split.file.name();
             key.rng(Digest::default().bytes(name.as_bytes()).word(size).finish()).shuffle(&mut all);
@@ -113,13 +122,12 @@ pub(super) fn of_arrow(shard: Shard) -> Blocks<Group> {
     })
 }
 
-/// Each lane reads it all, and takes a part of each batch.
+/// It can only be read through, so all its lanes have rows in each batch.
 fn of_arrow_stream(shard: Shard) -> Blocks<Group> {
-    let whole =
-        Shard { split: Split { portion: Portion::WHOLE, ..shard.split.clone() }, ..shard.clone() };
+    let whole = Shard { from: shard.from, after: shard.after, ..shard.all_of(&shard.split.file) };
     Box::pin(try_stream! {
         for await block in whole.cut(|file, options| StreamCutter::new(request(file, options))) {
-            let Block { restart, records } = block?;
+            let Block { restart, records, .. } = block?;
             for block in records.into_iter().filter_map(|cut| shard.share(Found::of_unknown(restart, cut))) {
                 yield block;
             }

@@ -2,18 +2,21 @@
 
 mod dataset;
 mod groups;
+mod slices;
 
 use std::sync::Arc;
 
 use async_stream::try_stream;
 use bytes::Bytes;
-use futures::future::try_join_all;
+use futures::future::{ready, try_join_all};
 use futures::{StreamExt, TryStreamExt};
 use serde::de::DeserializeOwned;
 
 pub use self::dataset::TableRows;
+use self::slices::{Slice, slicer};
 use super::decode::Block;
 use super::files::Files;
+use super::kept::Keep;
 use super::shard::{Blocks, Kind, Shard, read_files};
 use super::units::{Timed, in_one_unit};
 use crate::error::Result;
@@ -127,28 +130,15 @@ async fn fetch(file: &Listed, group: &Group, pool: &Arc<Pool>) -> Result<Vec<Byt
 
 fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table> {
     let found = read_files(Kind::new(name, "the group at row"), files, move |shard| {
-        let place = Arc::new((shard.split.file.clone(), shard.handle.run.io.clone()));
-        let locate = move |Block { restart, records }: Block<Group>| {
-            let each = records.into_iter().map(|Cut { number, origin, end, value }| Cut {
-                origin: origin + value.as_ref().map_or(0, |group| group.own.start as u64),
-                value: value.map(|group| (place.clone(), group)),
-                number,
-                end,
-            });
-            Block { restart, records: each.collect() }
-        };
-        in_one_unit(find, shard).map_ok(locate).boxed()
+        let slices = slicer(shard.clone());
+        in_one_unit(find, shard).try_filter_map(move |block| ready(Ok(slices(block)))).boxed()
     });
     // Groups are large, so few may wait.
-    let read = found.try_map_async(
-        Concurrency::from(READS).in_flight(READS),
-        async |(place, group): (Arc<(Listed, Arc<Pool>)>, Group)| {
-            fetch(&place.0, &group, &place.1).await.map(|bytes| (group, bytes))
-        },
-    );
+    let reads = Concurrency::from(READS).in_flight(READS);
+    let read = found.map_on_tasks(StageInfo::new("read").sharing_buffer(), reads, Slice::read);
     let workers = Concurrency::from(Auto).in_flight(2 * cores());
-    read.named("read").add_workers(
-        StageInfo::new("decode"),
+    read.add_workers(
+        StageInfo::new("decode").sharing_buffer(),
         workers.into(),
         |(group, bytes), _, _| Ok(group.table(bytes)?.with_partition()?),
     )
@@ -168,9 +158,12 @@ fn rows<T: DeserializeOwned + Send + 'static>(
 fn rows_of(groups: Blocks<Group>, shard: Shard) -> Blocks<(Arc<Table>, usize)> {
     Box::pin(try_stream! {
         for await block in groups {
-            let Block { restart, records } = block?;
+            let Block { restart, records, .. } = block?;
+            if records.is_empty() {
+                yield Block::new(restart, Vec::new());
+            }
             for Cut { number, origin, value, .. } in records {
-                let bad = |number, origin, error| Block { restart, records: vec![Cut { origin, ..Cut::new(number, 0, Err(error)) }] };
+                let bad = |number, origin, error| shard.block(restart, vec![Cut { origin, ..Cut::new(number, 0, Err(error)) }], |_| 0);
                 let mut group = match value {
                     Ok(group) => group,
                     Err(error) => {
@@ -183,6 +176,7 @@ fn rows_of(groups: Blocks<Group>, shard: Shard) -> Blocks<(Arc<Table>, usize)> {
                 if group.own.is_empty() {
                     continue;
                 }
+                let wants = |row: u64| !group.is_common || shard.wants(before + row + 1);
                 let (mut done, end) = (group.own.start as u64, group.own.end as u64);
                 let mut next = group.decoder(fetch(&shard.split.file, &group, &shard.handle.run.io).await?, Some(ROWS));
                 while done < end {
@@ -192,10 +186,13 @@ fn rows_of(groups: Blocks<Group>, shard: Shard) -> Blocks<(Arc<Table>, usize)> {
                         Ok(table) => table,
                         Err(error) => {
                             let error = error.context(format_args!("rows up to {} cannot be read", origin + end - 1));
-                            yield bad(before + end, origin + done, error);
+                            if wants(end - 1) {
+                                yield bad(before + end, origin + done, error);
+                            }
                             break;
                         }
                     };
+                    let row_bytes = if shard.deals { table.row_bytes() } else { 0 };
                     // An Arrow batch comes whole.
                     for first in (0..table.len()).step_by(ROWS) {
                         let table = Arc::new(table.clone());
@@ -203,7 +200,14 @@ fn rows_of(groups: Blocks<Group>, shard: Shard) -> Blocks<(Arc<Table>, usize)> {
                             let at = done + row as u64;
                             Cut { origin: origin + at, ..Cut::new(before + at + 1, 0, Ok((table.clone(), row))) }
                         };
-                        yield Block { restart, records: (first..table.len().min(first + ROWS)).map(row).collect() };
+                        let rows = first..table.len().min(first + ROWS);
+                        let records = match group.is_common {
+                            true => Vec::from_iter(rows.filter(|&row| wants(done + row as u64)).map(row)),
+                            false => rows.map(row).collect(),
+                        };
+                        if !records.is_empty() {
+                            yield shard.block(restart, records, |_| row_bytes);
+                        }
                     }
                     done += table.len() as u64;
                 }
@@ -216,5 +220,11 @@ fn rows_of(groups: Blocks<Group>, shard: Shard) -> Blocks<(Arc<Table>, usize)> {
 impl Raw for (Arc<Table>, usize) {
     fn bytes(&self) -> usize {
         0
+    }
+}
+
+impl Keep for (Arc<Table>, usize) {
+    fn copy(&self) -> Option<(Self, usize)> {
+        Some((self.clone(), self.0.batch.get_array_memory_size() / self.0.len()))
     }
 }

@@ -14,11 +14,13 @@ use self::links::Links;
 use self::order::{Order, Sound};
 use super::decode::Block;
 use super::files::Files;
+use super::kept::Keep;
 use super::shard::{Blocks, Kind, Shard, read_files};
 use crate::error::Result;
 use crate::format::cut::Cut;
 use crate::format::webdataset::{Sample, TarSamples};
 use crate::pipeline::Pipeline;
+use crate::pipeline::build::Raw;
 
 /// The samples of tar files, as any `serde` type or as a [`Value`](super::Value).
 ///
@@ -52,6 +54,12 @@ pub fn webdataset<T: DeserializeOwned + Send + 'static>(files: impl Into<Files>)
     samples.decoded(|sample| sample.parse())
 }
 
+impl Keep for Sample {
+    fn copy(&self) -> Option<(Self, usize)> {
+        Some((self.clone(), self.bytes()))
+    }
+}
+
 fn samples_of(shard: Shard, sound: Arc<Sound>) -> Blocks<Sample> {
     Box::pin(try_stream! {
         // Every lane looks at every sample, so that all refuse a file at the same place.
@@ -61,12 +69,15 @@ fn samples_of(shard: Shard, sound: Arc<Sound>) -> Blocks<Sample> {
         let mut order = Order::new(whole, sound);
         let blocks = order.check_ends(shard.from, blocks).await?;
         for await block in blocks {
-            let Block { restart, mut records } = block?;
+            let Block { restart, mut records, .. } = block?;
             order.check(&mut records).await?;
-            if let Some(mut block) = shard.in_turn(restart, records) {
+            if let Some(mut block) = shard.in_turn(restart, records, Raw::bytes) {
                 links.fill(&mut block.records).await?;
-                let samples = block.records.iter().flat_map(|cut| &cut.value);
-                shard.handle.counters().dropped.add(samples.map(|sample| sample.left_out).sum());
+                let left_out = block.records.iter().map(|cut| cut.value.as_ref().map_or(0, |sample| sample.left_out));
+                match &mut block.dealing {
+                    Some(dealing) => dealing.dropped.extend(dealing.owners.iter().copied().zip(left_out)),
+                    None => shard.count_dropped(left_out.sum()),
+                }
                 yield block;
             }
         }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::format::cut::Cut;
 use crate::format::webdataset::order::{Usual, last_samples};
 use crate::format::webdataset::{BLOCK, Sample, TarSamples};
@@ -59,7 +59,7 @@ impl Order {
         if (is_doubtful || (!blocks.is_done() && self.doubts_end().await?))
             && let Some(refusal) = self.read_through().await?
         {
-            return Ok(stream::iter([Ok(Block { restart: from, records: vec![refusal] })]).boxed());
+            return Ok(stream::iter([Ok(Block::new(from, vec![refusal]))]).boxed());
         }
         Ok(stream::iter(first).map(Ok).chain(blocks).boxed())
     }
@@ -145,8 +145,7 @@ impl Order {
         if !lock(&self.sound).contains(&id) {
             let mut blocks = self.whole.clone().cut(|_, options| <TarSamples>::new(options));
             while let Some(Block { records, .. }) = blocks.try_next().await? {
-                let is_refusal = |cut: &Cut<Sample>| cut.value.as_ref().is_err_and(Error::is_fatal);
-                if let Some(refusal) = records.into_iter().find(is_refusal) {
+                if let Some(refusal) = records.into_iter().find(Cut::is_fatal) {
                     return Ok(Some(refusal));
                 }
             }

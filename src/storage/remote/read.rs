@@ -14,12 +14,11 @@ use super::{Object, Remote};
 use crate::data::buffer::with_room;
 use crate::error::{Error, Result};
 use crate::storage::file::aligned;
+use crate::stream::buffer::REQUESTS;
 use crate::system::fork::Process;
 
 /// The bytes of one request, and of one file in the cache.
 const PART: u64 = 2 << 20;
-/// The parts under way for one long read, or shared among the files that are open.
-const AHEAD: usize = 8;
 
 const FORKED: &str = "it was listed before this process was forked, and its connections belong to \
                       the parent: list the files, or open the dataset, after the fork";
@@ -47,10 +46,10 @@ pub(crate) struct RemoteFile {
 
 impl RemoteFile {
     /// See [`Listed::blocks`](crate::storage::file::Listed::blocks).
-    pub fn blocks(self: Arc<Self>, bytes: Range<u64>, size: usize, among: usize) -> impl Pieces {
+    pub fn blocks(self: Arc<Self>, bytes: Range<u64>, size: usize, ahead: usize) -> impl Pieces {
         try_stream! {
             let mut start = bytes.start;
-            for await part in self.parts(bytes, (AHEAD / among).max(2)) {
+            for await part in self.parts(bytes, ahead) {
                 let mut part = part?;
                 for block in aligned(start..start + part.len() as u64, size as u64) {
                     start = block.end;
@@ -63,7 +62,7 @@ impl RemoteFile {
     /// Some bytes in one piece.
     pub async fn read(self: &Arc<Self>, bytes: Range<u64>) -> Result<Bytes> {
         let len = (bytes.end - bytes.start) as usize;
-        joined(self.clone().parts(bytes, AHEAD), len).await
+        joined(self.clone().parts(bytes, REQUESTS), len).await
     }
 
     fn parts(self: Arc<Self>, bytes: Range<u64>, ahead: usize) -> impl Pieces {

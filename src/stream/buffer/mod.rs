@@ -2,14 +2,19 @@
 //!
 //! Each has a [`Controller`], which moves its [`Limit`] while the stream runs. This file has the
 //! settings for each kind of buffer. A `budget` is the buffer's share of the pipeline's.
+//! The buffers of readers are in `files` and `backlog`.
 
+mod backlog;
 mod controller;
+mod files;
 mod gaps;
 mod limit;
 
 use std::time::Duration;
 
+pub(crate) use self::backlog::{Backlog, Backlogs, FileId, Waiting};
 pub(crate) use self::controller::Controller;
+pub(crate) use self::files::{Ahead, REQUESTS, files_at_a_time};
 pub(super) use self::gaps::Gaps;
 pub(crate) use self::limit::{Amount, Limit};
 use super::bytes::{ByteLimit, counted};

@@ -102,27 +102,31 @@ impl File {
         let (leaves, ranges): (Vec<_>, Vec<_>) = self.columns(number).collect::<Result<_>>()?;
         let columns = leaves.into_iter().map(|leaf| stored.column(leaf));
         let sizes = columns.map(|column| column.uncompressed_size().max(column.compressed_size()));
-        within_limit(sizes.fold(0, i64::saturating_add), "bytes", &self.options)?;
+        let bytes = within_limit(sizes.fold(0, i64::saturating_add), "bytes", &self.options)?;
         let (ranges, selection) = (joined(ranges), self.decoded.selection.clone());
         let starts = Vec::from_iter(ranges.iter().map(|range| range.start));
-        let decode = move |bytes, part: Option<usize>| {
+        let decode = move |bytes, wanted: Range<usize>, part: Option<usize>| {
             let chunks = Chunks { starts: starts.clone(), bytes, size: self.size };
             let size = self.checked_size(number, rows, &Arc::new(chunks.clone()))?;
             if part.is_none() {
                 within_limit(size, "bytes once it is decoded", &self.options)?;
             }
             let row = (size as usize).div_ceil(rows.max(1)).max(1);
-            let batch_size =
-                part.map_or(rows, |it| (self.options.table.max_group_bytes / row).clamp(1, it));
+            let batch_size = part
+                .map_or(wanted.len(), |it| (self.options.table.max_group_bytes / row).clamp(1, it));
             let metadata = self.decoded.metadata.clone();
             let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, metadata);
-            let builder = builder.with_row_groups(vec![number]).with_projection(self.mask.clone());
+            let mut builder =
+                builder.with_row_groups(vec![number]).with_projection(self.mask.clone());
+            if wanted.len() < rows {
+                builder = builder.with_offset(wanted.start).with_limit(wanted.len());
+            }
             let batches = builder.with_batch_size(batch_size).build().map_err(damaged)?;
             let is_julian = self.is_julian.clone();
             let batches = batches.map(move |batch| calendar::rebased(batch?, &is_julian));
             Ok(Box::new(batches.map(|batch| batch.map_err(damaged))) as Batches)
         };
-        Ok(Group { rows, own: 0..rows, ranges, selection, decode: Arc::new(decode) })
+        Ok(Group::new(rows, bytes, ranges, selection, Arc::new(decode)))
     }
 
     /// Checks a group's columns, and gives at most how many bytes they take once they are decoded.
