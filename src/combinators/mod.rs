@@ -1686,8 +1686,11 @@ impl<T: Send + 'static> Pipeline<T> {
     }
 
     /// Saves this rank's [checkpoint](Self::checkpoint) into `folder`. Call it on every rank, after the same step.
+    ///
+    /// With uneven ends, also call it when this rank has ended, or no later step will be complete. In an
+    /// [`epoch`](Self::epoch) that was over before the resume, it saves nothing.
     pub fn save_to(&self, folder: &CheckpointFolder) -> Result<()> {
-        folder.save(&self.checkpoint()?, self.own_replica()?)
+        consume::save_to(self, folder)
     }
 
     /// The origins of all ranks' samples in the step of [`distribute`](Self::distribute) with this [`number`](Step::number).

@@ -11,6 +11,7 @@ use futures::stream::FusedStream;
 
 use crate::error::{Error, Origin, Result, positive, require};
 use crate::pipeline::Pipeline;
+use crate::pipeline::checkpoint::folder::{CheckpointFolder, Saver};
 use crate::pipeline::checkpoint::{Checkpoint, Content, History, Part, Sharing, State, StepsState};
 use crate::pipeline::plan::passes::changes::{check_replay, retired};
 use crate::pipeline::plan::passes::reach::reach;
@@ -78,6 +79,19 @@ pub(crate) fn checkpoint<T: Send + 'static>(pipeline: &Pipeline<T>) -> Result<Ch
         history: history(&pipeline.settings, &run, stages, last, finished || is_filling)?,
         parts: vec![Part { rank, position, delivered, steps, finished, is_filling, end }],
     }))
+}
+
+pub(crate) fn save_to<T: Send + 'static>(
+    pipeline: &Pipeline<T>,
+    folder: &CheckpointFolder,
+) -> Result<()> {
+    let (checkpoint, settings) = (checkpoint(pipeline)?, &pipeline.settings);
+    // That is the checkpoint of the resume, with the parts of all its ranks.
+    if settings.is_past() {
+        return Ok(());
+    }
+    let (run, resumed) = (pipeline.run(), settings.resume.as_ref());
+    folder.save(&checkpoint, Saver { replica: run.replica, resumed, can_fill: run.can_fill })
 }
 
 /// The changes of this rank's lanes, and how far those have reached with the item at `last`.

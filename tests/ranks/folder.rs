@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
+use batchline::ThreadVote;
 use batchline::prelude::*;
+use futures::future::join_all;
 
 use crate::common::assert_says;
 use crate::support::{World, sorted, whole_step};
@@ -114,4 +116,101 @@ async fn damage_and_bad_arguments_are_named() {
     assert_says(folder.load().unwrap_err(), &["rank-0-of-1", "damaged"]);
     assert_says(CheckpointFolder::new(&file).load().unwrap_err(), &["cannot read", "rank-0-of-1"]);
     assert_says(build().save_to(&CheckpointFolder::new(file)).unwrap_err(), &["cannot make"]);
+}
+
+fn save_all<T: Send + 'static>(world: &World<T>, folder: &CheckpointFolder) {
+    world.ranks.iter().for_each(|rank| rank.save_to(folder).unwrap());
+}
+
+#[tokio::test]
+async fn a_loop_over_epochs_may_save_at_the_end_of_those_that_are_over() {
+    for size in 1..=3 {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = CheckpointFolder::new(temporary.path());
+        let mut first = World::new(2, None, || build().epoch(1));
+        first.step().await;
+        save_all(&first, &folder);
+
+        let mut past = World::new(size, folder.load().unwrap().as_ref(), || build().epoch(0));
+        assert!(past.step().await.is_empty());
+        save_all(&past, &folder);
+        let mut next = World::new(2, folder.load().unwrap().as_ref(), || build().epoch(1));
+        assert_eq!(sorted(whole_step(&mut next).await), [4, 5, 6, 7]);
+    }
+}
+
+#[tokio::test]
+async fn a_run_that_has_gone_back_is_loaded_in_place_of_the_one_that_it_left() {
+    let skipping = |skipped| {
+        let batch = GlobalBatch::new(4).lanes(4).skip_steps(skipped);
+        Pipeline::from_vec((0..999u32).collect()).distribute(batch)
+    };
+    for (size, skips) in [(2, false), (2, true), (3, true)] {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = CheckpointFolder::new(temporary.path()).keep(9);
+        let mut first = World::new(2, None, build);
+        for _ in 0..5 {
+            first.step().await;
+            save_all(&first, &folder);
+        }
+        let program = || if skips { skipping(2..4) } else { build() };
+        let mut second = World::new(size, folder.load_before(0, 2).unwrap().as_ref(), program);
+        save_all(&second, &folder);
+        assert_eq!(newest(&folder), Some(5));
+        second.step().await;
+        save_all(&second, &folder);
+        let mut third = World::new(1, folder.load().unwrap().as_ref(), program);
+        let expected = if skips { [20, 21, 22, 23] } else { [12, 13, 14, 15] };
+        assert_eq!(whole_step(&mut third).await, expected);
+    }
+}
+
+/// A run of so many steps, on data of unknown length.
+fn limited(batch: GlobalBatch, steps: u64) -> Pipeline<Step<u32>> {
+    Pipeline::from_vec((0..999).collect()).filter(|_| true).distribute(batch).take(steps)
+}
+
+async fn voted_step(world: &mut World<Step<u32>>) {
+    let ranks = ThreadVote::ranks(world.ranks.len()).into_iter().zip(&mut world.ranks);
+    let steps = ranks.map(async |(mut vote, rank)| {
+        rank.next_voted(async |counts| vote.sum_async(counts).await).await.transpose().unwrap();
+    });
+    join_all(steps).await;
+}
+
+#[tokio::test]
+async fn the_end_of_a_voted_run_does_not_complete_the_steps_of_its_extension() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = CheckpointFolder::new(temporary.path());
+    let mut first = World::new(2, None, || limited(4.into(), 1));
+    for _ in 0..2 {
+        voted_step(&mut first).await;
+        save_all(&first, &folder);
+    }
+    let ended = folder.load().unwrap().unwrap();
+    let mut second = World::new(2, Some(&ended), || limited(4.into(), 9));
+    voted_step(&mut second).await;
+    second.ranks[0].save_to(&folder).unwrap();
+    assert_eq!(newest(&folder), Some(1));
+    assert!(ended.is_finished());
+}
+
+#[tokio::test]
+async fn an_uneven_end_no_longer_counts_once_its_rank_has_gone_on() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = CheckpointFolder::new(temporary.path()).keep(9);
+    let uneven = |steps| limited(GlobalBatch::new(4).uneven(), steps);
+    let mut first = World::new(2, None, || uneven(1));
+    for _ in 0..2 {
+        first.step().await;
+        save_all(&first, &folder);
+    }
+    let ended = folder.load().unwrap().unwrap();
+    let mut second = World::new(2, Some(&ended), || uneven(9));
+    second.step().await;
+    save_all(&second, &folder);
+    second.step().await;
+    second.ranks[0].save_to(&folder).unwrap();
+    assert_eq!(newest(&folder), Some(2));
+    assert!(ended.is_finished());
 }

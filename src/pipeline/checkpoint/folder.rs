@@ -48,6 +48,16 @@ type World = (usize, String);
 
 /// The end of the name of a rank that has ended. Its file also stands for the later steps of the others.
 const ENDED: &str = ".ended.json";
+/// What is added to the name of a file that lay ahead of a run which went back.
+const SET_ASIDE: &str = ".set-aside";
+
+/// What a checkpoint does not tell of the run that saves it.
+pub(crate) struct Saver<'a> {
+    pub replica: Replica,
+    pub resumed: Option<&'a Checkpoint>,
+    /// Whether its ranks all end at one step, though their data does not.
+    pub can_fill: bool,
+}
 
 impl CheckpointFolder {
     /// The folder at `path`, which the first save makes. It keeps 2 complete steps.
@@ -63,9 +73,10 @@ impl CheckpointFolder {
     /// The folder of a checkpoint's step, which is made if need be.
     ///
     /// Save your model there before [`save_to`](crate::Pipeline::save_to). It is then whole in every
-    /// complete step, and is removed with that step.
+    /// complete step, and is removed with that step. A run can come to a step that an earlier one has
+    /// saved, so write each file under another name and then rename it.
     pub fn folder_of(&self, checkpoint: &Checkpoint) -> Result<PathBuf> {
-        let path = self.path_of((checkpoint.epoch(), checkpoint.steps()));
+        let path = self.path_of(moment_of(checkpoint));
         fs::create_dir_all(&path).map_err(|error| cannot("make", &path, error))?;
         Ok(path)
     }
@@ -81,13 +92,17 @@ impl CheckpointFolder {
 
     /// The newest complete step that lies at or before `steps` of `epoch`, to go back to it.
     ///
-    /// Later steps stay in the folder, and [`load`](Self::load) prefers them until the run has passed them.
+    /// `steps` counts as [`Checkpoint::steps`] does, without those that were skipped.
+    ///
+    /// Once a run from there has saved a further step, [`load`](Self::load) no longer gives the later steps of the
+    /// run that it left. Their files get `.set-aside` added to their names, and are removed as the new run passes them.
     pub fn load_before(&self, epoch: u64, steps: u64) -> Result<Option<Checkpoint>> {
         let found = self.complete()?.into_iter().rfind(|(moment, _)| *moment <= (epoch, steps));
         found.map(|(_, files)| merged(&files)).transpose()
     }
 
-    pub(crate) fn save(&self, checkpoint: &Checkpoint, replica: Replica) -> Result<()> {
+    pub(crate) fn save(&self, checkpoint: &Checkpoint, saver: Saver<'_>) -> Result<()> {
+        let (Saver { replica, resumed, can_fill }, now) = (saver, moment_of(checkpoint));
         positive("the number of steps to keep", self.keep)?;
         let (saved, rank, world) = (&checkpoint.0, replica.rank(), replica.world_size());
         let steps = saved.distributed.map_or([0; 2], |steps| [steps.lanes, steps.batch]);
@@ -95,12 +110,31 @@ impl CheckpointFolder {
         let run = run.into_iter().fold(Digest::default(), Digest::word);
         let changes = checkpoint.changes().map(|change| change.what.to_string());
         let run = changes.fold(run, |run, what| run.bytes(what.as_bytes())).finish() as u32;
-        let end = if saved.uneven && checkpoint.is_finished() { ENDED } else { ".json" };
+        let (run, ends_alone) = (format!("{run:08x}"), saved.uneven && !can_fill);
+        let end = if ends_alone && checkpoint.is_finished() { ENDED } else { ".json" };
+        if rank == 0 && resumed.is_some_and(|resumed| moment_of(resumed) < now) {
+            self.set_aside(now, &(world, run.clone()))?;
+        }
         let folder = self.folder_of(checkpoint)?;
-        checkpoint.save(folder.join(format!("rank-{rank}-of-{world}-{run:08x}{end}")))?;
+        checkpoint.save(folder.join(format!("rank-{rank}-of-{world}-{run}{end}")))?;
         sync_folder_of(&folder);
         // One rank is enough, and a thousand would each list a thousand files.
-        if rank == 0 { self.prune((checkpoint.epoch(), checkpoint.steps())) } else { Ok(()) }
+        if rank == 0 { self.prune(now) } else { Ok(()) }
+    }
+
+    /// Makes the steps that earlier runs have left from `now` on incomplete. The other ranks of `own` may be ahead
+    /// of the first, so their files stay.
+    fn set_aside(&self, now: Moment, own: &World) -> Result<()> {
+        for moment in self.moments()?.into_iter().filter(|moment| *moment >= now) {
+            let folder = self.path_of(moment);
+            let is_left = |(rank, world)| world != *own || rank == 0 && moment > now;
+            for name in names_in(&folder)?.iter().filter(|name| part(name).is_some_and(is_left)) {
+                let file = folder.join(name);
+                fs::rename(&file, folder.join(format!("{name}{SET_ASIDE}")))
+                    .map_err(|error| cannot("rename", &file, error))?;
+            }
+        }
+        Ok(())
     }
 
     /// Removes the steps before the last few complete ones up to `now`, but those that they need.
@@ -125,22 +159,28 @@ impl CheckpointFolder {
 
     /// The complete steps from the oldest on, each with a file for each rank.
     fn complete(&self) -> Result<Vec<(Moment, Vec<PathBuf>)>> {
-        let (mut complete, mut ended) = (Vec::new(), BTreeMap::<_, BTreeMap<_, _>>::new());
+        let (mut complete, mut ended) =
+            (Vec::new(), BTreeMap::<_, BTreeMap<usize, PathBuf>>::new());
         for moment in self.moments()? {
-            let (folder, mut worlds) = (self.path_of(moment), BTreeMap::new());
+            let (folder, mut worlds) = (self.path_of(moment), BTreeMap::<_, BTreeMap<_, _>>::new());
             for name in names_in(&folder)? {
                 let Some((rank, world)) = part(&name) else { continue };
-                let ended = ended.entry((moment.0, world.clone())).or_default();
-                if name.ends_with(ENDED) {
-                    ended.insert(rank, folder.join(&name));
-                }
-                worlds
-                    .entry(world)
-                    .or_insert_with(|| ended.clone())
-                    .insert(rank, folder.join(name));
+                // Where a rank has saved both, the name of its end comes first.
+                worlds.entry(world).or_default().entry(rank).or_insert(folder.join(name));
             }
-            let whole = worlds.into_iter().find(|(world, files)| files.len() == world.0);
-            complete.extend(whole.map(|(_, files)| (moment, files.into_values().collect())));
+            let mut whole = None;
+            for (world, own) in worlds {
+                let (size, ended) = (world.0, ended.entry((moment.0, world)).or_default());
+                let mut files = ended.clone();
+                files.extend(own);
+                // A resume with a higher limit lets a rank go on after its end.
+                if files.len() == size {
+                    ended.clear();
+                    whole.get_or_insert_with(|| files.values().cloned().collect());
+                }
+                ended.extend(files.into_iter().filter(|(_, file)| is_of_an_end(file)));
+            }
+            complete.extend(whole.map(|files| (moment, files)));
         }
         Ok(complete)
     }
@@ -159,6 +199,14 @@ impl CheckpointFolder {
         moments.sort_unstable();
         Ok(moments)
     }
+}
+
+fn moment_of(checkpoint: &Checkpoint) -> Moment {
+    (checkpoint.epoch(), checkpoint.steps())
+}
+
+fn is_of_an_end(file: &Path) -> bool {
+    file.to_string_lossy().ends_with(ENDED)
 }
 
 fn merged(files: &[PathBuf]) -> Result<Checkpoint> {
