@@ -195,3 +195,23 @@ async fn a_call_that_is_dropped_in_its_vote_loses_no_step_in_silence() {
     assert_eq!(pipeline.checkpoint().unwrap().steps(), 0);
     assert_says(pipeline.next_voted(never).await.unwrap().unwrap_err(), &["dropped", "resume"]);
 }
+
+#[tokio::test]
+async fn a_filler_is_not_drawn_from_a_source_that_was_retired_after_a_phase() {
+    // The second lane has 8 of these, and the first has 20.
+    let kept = || Pipeline::from_vec((0..40u32).collect()).filter(|id| id % 2 == 0 || *id < 16);
+    let old = || Mix::new(Stop::AllEnd).source("old", 1, Pipeline::from_vec((100..140).collect()));
+    let phased = |mix: Mix<u32>| mix.source("kept", 1, kept()).phase(2, [("old", 1), ("kept", 1)]);
+    let changed = |mix: Mix<u32>| phased(mix).change_weights([("kept", 1)]);
+    let steps = |mix: Mix<u32>| mix.build().shuffle(4).distribute(2);
+    let first = run(2, 4, || steps(phased(old()))).await;
+    let second = run(2, 7, || steps(changed(old())).resume(merged(&first))).await;
+    let gone = || Mix::new(Stop::AllEnd).retired_source("old", 1);
+    let third = run(2, usize::MAX, || steps(changed(gone())).resume(merged(&second))).await;
+    assert!(third.iter().all(|rank| rank.errors.is_empty()), "{:?}", third[1].errors);
+    assert!(third[1].items.iter().all(|step| step.real() == 0 && step.rows()[0] < 40));
+
+    let all = [first, second, third].into_iter().flatten().flat_map(|rank| rank.items);
+    let ids = sorted(all.flat_map(Step::into_samples).filter(|id| *id < 40));
+    assert!(ids.into_iter().eq((0..16).chain((16..40).step_by(2))));
+}

@@ -168,7 +168,8 @@ impl<T: Send + 'static> Mixing<T> {
         let later = self.changes.after(self.draws).map(|(from, _)| *from);
         self.phase_end = later.fold(next.map_or(u64::MAX, own_draw), u64::min);
         let (first, weights) = match self.changes.at(self.draws) {
-            Some(&(from, change)) if from >= own_draw(phase.start) => {
+            // Fillers come from the start of the data, whose phases may draw from a source that is retired by now.
+            Some(&(from, change)) if from >= own_draw(phase.start) || self.start.is_for_fillers => {
                 (from, &self.recipe.schedule.changes[change])
             }
             _ => (own_draw(phase.start), &phase.weights),
