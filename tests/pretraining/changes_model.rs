@@ -5,8 +5,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use batchline::SeededRng;
 use batchline::prelude::*;
+use batchline::{SeededRng, ThreadVote};
+use futures::future::join_all;
 
 use crate::common::stored;
 use crate::support::sorted;
@@ -46,6 +47,7 @@ enum Split {
     Deal,
     Lanes,
     Steps,
+    Voted,
 }
 
 #[derive(Clone, Debug)]
@@ -74,9 +76,8 @@ fn shuffled<T: Send + 'static>(input: Pipeline<T>, window: usize) -> Pipeline<T>
 }
 
 impl Program {
-    fn any(rng: &mut SeededRng) -> Self {
-        let split =
-            [Split::None, Split::Deal, Split::Lanes, Split::Steps, Split::Steps][rng.below(5)];
+    fn any(splits: &[Split], rng: &mut SeededRng) -> Self {
+        let split = splits[rng.below(splits.len())];
         let lanes = if split == Split::None { 1 } else { [1, 2, 4][rng.below(3)] };
         let windows = [(); 4].map(|()| [0, 0, 3, 7][rng.below(4)]);
         let [random, by_tokens, filters] = [(); 3].map(|()| rng.below(2) == 0);
@@ -116,7 +117,7 @@ impl Program {
         match self.split {
             Split::None => 1,
             Split::Lanes => self.lanes.min([1, 2, 4][rng.below(3)]),
-            Split::Deal | Split::Steps => 1 + rng.below(5),
+            Split::Deal | Split::Steps | Split::Voted => 1 + rng.below(5),
         }
     }
 
@@ -144,12 +145,14 @@ impl Program {
             self.widths.iter().fold(packing, |packing, &width| packing.change_width(width));
         let rows = shuffled(kept, after_mix).pack(packing).epochs(self.epochs.into());
         let rows = shuffled(rows, after_pack).map(|row| row.ids().to_vec());
-        let batch = GlobalBatch::new(self.batch).lanes(self.lanes).uneven();
+        let batch = GlobalBatch::new(self.batch).lanes(self.lanes);
+        let output = |step: Step<_>| (step.number(), step.into_samples());
         match self.split {
             Split::None => rows.map(|row| (0, vec![row])),
             Split::Deal => rows.deal(Tail::Uneven).map(|row| (0, vec![row])),
             Split::Lanes => rows.lanes(Lanes::uneven(self.lanes)).map(|row| (0, vec![row])),
-            Split::Steps => rows.distribute(batch).map(|step| (step.number(), step.into_samples())),
+            Split::Steps => rows.distribute(batch.uneven()).map(output),
+            Split::Voted => rows.distribute(batch).map(output),
         }
     }
 
@@ -199,9 +202,31 @@ fn rows(outputs: &[Output], split: Split) -> Vec<(u64, &Vec<u32>)> {
     if matches!(split, Split::Deal | Split::Lanes) { sorted(rows) } else { rows }
 }
 
+fn assert_counts(case: u64, program: &Program, outputs: &[Output]) {
+    let mut counts = BTreeMap::<u32, u32>::new();
+    for &token in outputs.iter().flat_map(|(_, rows)| rows).flatten() {
+        *counts.entry(token).or_default() += 1;
+    }
+    for (source, file, line) in
+        (0..3).flat_map(|s| (0..FILES).flat_map(move |f| (0..LINES).map(move |l| (s, f, l))))
+    {
+        let times = BTreeSet::from_iter(
+            tokens(id(source, file, line)).iter().map(|token| counts.remove(token).unwrap_or(0)),
+        );
+        let (least, most) = program.times(source, file, line);
+        let is_right = times.len() == 1 && times.iter().all(|times| (least..=most).contains(times));
+        assert!(
+            is_right,
+            "case {case}: {source}, {file}, {line} came {times:?} times in {program:?}"
+        );
+    }
+    assert_eq!(counts, BTreeMap::new());
+}
+
 async fn check(case: u64, root: &Path) -> BTreeSet<String> {
     let rng = &mut SeededRng::new(case);
-    let (mut program, mut outputs) = (Program::any(rng), Vec::new());
+    let splits = [Split::None, Split::Deal, Split::Lanes, Split::Steps, Split::Steps];
+    let (mut program, mut outputs) = (Program::any(&splits, rng), Vec::new());
     // Each checkpoint, and the outputs before it.
     let mut stops = Vec::<(Checkpoint, usize)>::new();
     let mut own = Vec::<Checkpoint>::new();
@@ -226,24 +251,7 @@ async fn check(case: u64, root: &Path) -> BTreeSet<String> {
         own = saved;
     }
 
-    let mut counts = BTreeMap::<u32, u32>::new();
-    for &token in outputs.iter().flat_map(|(_, rows)| rows).flatten() {
-        *counts.entry(token).or_default() += 1;
-    }
-    for (source, file, line) in
-        (0..3).flat_map(|s| (0..FILES).flat_map(move |f| (0..LINES).map(move |l| (s, f, l))))
-    {
-        let times = BTreeSet::from_iter(
-            tokens(id(source, file, line)).iter().map(|token| counts.remove(token).unwrap_or(0)),
-        );
-        let (least, most) = program.times(source, file, line);
-        let is_right = times.len() == 1 && times.iter().all(|times| (least..=most).contains(times));
-        assert!(
-            is_right,
-            "case {case}: {source}, {file}, {line} came {times:?} times in {program:?}"
-        );
-    }
-    assert_eq!(counts, BTreeMap::new());
+    assert_counts(case, &program, &outputs);
 
     let (last, _) = stops.pop().unwrap();
     for earlier in [None, Some(stops.swap_remove(rng.below(stops.len())))] {
@@ -271,4 +279,66 @@ async fn no_record_is_lost_or_repeated_and_a_replay_gives_the_same_steps() {
         kinds.extend(check(case, root.path()).await);
     }
     assert_eq!(Vec::from_iter(kinds), ["a gl", "leav", "rows", "weig"]);
+}
+
+/// Up to `steps` voted steps of ranks that save each one, and also where they stop.
+async fn run_voted(
+    pipeline: Pipeline<Output>,
+    world: usize,
+    steps: usize,
+    folder: &CheckpointFolder,
+) -> Vec<Output> {
+    let rank = async |mut vote: ThreadVote| {
+        let (mut own, mut outputs) = (pipeline.fresh().replica(vote.replica()), Vec::new());
+        while outputs.len() < steps {
+            match own.next_voted(async |counts| vote.sum_async(counts).await).await {
+                Some(Ok(output)) => {
+                    outputs.push(output);
+                    own.save_to(folder).unwrap();
+                }
+                Some(Err(bad)) => assert!(!bad.is_fatal(), "{bad}"),
+                None => break,
+            }
+        }
+        own.save_to(folder).unwrap();
+        outputs
+    };
+    let mut ranks = join_all(ThreadVote::ranks(world).into_iter().map(rank)).await;
+    let mut outputs = ranks.remove(0);
+    for rank in ranks {
+        assert_eq!(rank.len(), outputs.len());
+        for ((number, rows), (own, more)) in outputs.iter_mut().zip(rank) {
+            assert_eq!(*number, own);
+            rows.extend(more);
+        }
+    }
+    outputs
+}
+
+async fn check_voted(case: u64, root: &Path) {
+    let (rng, temporary) = (&mut SeededRng::new(case), tempfile::tempdir().unwrap());
+    let folders = ["run", "replay"].map(|name| CheckpointFolder::new(temporary.path().join(name)));
+    let (mut program, mut outputs) = (Program::any(&[Split::Voted], rng), Vec::new());
+    let resumes = 3 + rng.below(4);
+    for resume in 0..=resumes {
+        (0..resume.min(rng.below(3))).for_each(|_| program.change(rng));
+        let steps = if resume == resumes { usize::MAX } else { rng.below(7) };
+        let pipeline = program.build(root).seed(case).resume(folders[0].load().unwrap());
+        outputs.extend(run_voted(pipeline, program.any_world(rng), steps, &folders[0]).await);
+    }
+    assert_counts(case, &program, &outputs);
+    assert!(outputs.iter().zip(0..).all(|((number, _), at)| *number == at), "case {case}");
+
+    let replay = program.build(root).seed(case).replay(folders[0].load().unwrap().unwrap());
+    let again = run_voted(replay, program.any_world(rng), usize::MAX, &folders[1]).await;
+    assert_eq!(again, outputs, "case {case}: {program:?}");
+}
+
+#[tokio::test]
+async fn that_also_holds_for_ranks_that_vote_and_save_into_a_folder() {
+    let root = tempfile::tempdir().unwrap();
+    write_data(root.path());
+    for case in 0..10 {
+        check_voted(case, root.path()).await;
+    }
 }
