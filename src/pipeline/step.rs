@@ -32,7 +32,7 @@ pub(crate) struct StepCount {
 }
 
 impl<T> Step<T> {
-    /// How many steps came before it, also before a resume.
+    /// How many steps of its [epoch](crate::Pipeline::epoch) came before it, with those that were skipped or came before a resume.
     pub fn number(&self) -> u64 {
         self.count.number
     }

@@ -41,6 +41,8 @@ impl GlobalBatch {
 
     /// Leaves out the steps with these [numbers](crate::Step::number), such as those before a spike in the
     /// loss. Later steps keep their numbers and their samples. A resume may add ranges.
+    ///
+    /// Each [`epoch`](crate::Pipeline::epoch) counts its steps from 0, so in a loop over epochs the ranges hold in each.
     pub fn skip_steps(mut self, numbers: Range<u64>) -> Self {
         self.skipped.push(numbers);
         self
