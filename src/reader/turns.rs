@@ -12,6 +12,7 @@ impl Shard {
     }
 
     /// A block of the records that it [wants](Self::wants), if there are any.
+    #[cfg(any(feature = "npy", feature = "webdataset"))]
     pub(super) fn in_turn<R>(
         &self,
         restart: Restart,
