@@ -42,13 +42,14 @@ impl Portion {
         })
     }
 
-    /// Whether it has record number `turn`, counted from 0.
+    /// Whether it has record number `turn`.
+    #[cfg(any(test, feature = "arrow", feature = "npy", feature = "webdataset"))]
     #[inline]
     pub fn takes(&self, turn: u64) -> bool {
         u64::from(self.owner(turn)) == self.part
     }
 
-    /// The part that has record number `turn`. Each part's records are evenly spaced.
+    /// The part that has record number `turn`, counted from 0. Each part's records are evenly spaced.
     #[inline]
     pub fn owner(&self, mut turn: u64) -> u32 {
         if self.head > 0 {
