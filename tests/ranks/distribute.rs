@@ -168,7 +168,7 @@ async fn a_sample_that_fails_after_the_split_becomes_a_filler() {
     let mut ranks = World::new(2, None, build);
     let steps = ranks.rest().await;
     assert_eq!(samples(&steps), [vec![], vec![21, 31], vec![51], vec![61, 71]]);
-    assert_eq!((steps[0].rows(), steps[2].rows()), (&[51, 51][..], &[51, 51][..]));
+    assert_eq!((steps[0].rows(), steps[2].rows()), (&[21, 21][..], &[51, 51][..]));
     assert_eq!(ranks.bad.len(), 3);
     let stats = ranks.ranks[0].stats();
     let fetch = stats.stages().iter().find(|stage| stage.name() == "fetch").unwrap();

@@ -164,3 +164,11 @@ async fn a_bad_record_after_a_skipped_step_leaves_its_rank_in_step_with_the_othe
     assert_says(world.ranks[0].next().await.unwrap().unwrap_err(), &["4 is bad"]);
     assert_eq!(whole_step(&mut World::new(1, Some(&world.merged()), build)).await, [6, 5]);
 }
+
+#[tokio::test]
+async fn a_rank_whose_every_sample_fails_is_filled_with_anothers_though_the_data_has_no_end() {
+    let fail = |n| if n == 1 { Err("1 fails") } else { Ok(n) };
+    let build = || sampler::sequential(2).repeat().distribute(2).try_par_map_each(1, fail);
+    let second = World::new(2, None, build).step().await.remove(1);
+    assert_eq!((second.real(), second.rows()), (0, &[0][..]));
+}

@@ -13,8 +13,8 @@ use crate::system::sync::lock;
 
 type Search<T> = BoxFlow<Marked<Step<T>>>;
 
-/// Fills steps. One with no sample of its own gets the stand-in: this rank's first sample of the pass,
-/// or if it has none, another rank's. A run that has resumed looks for that when a step needs it.
+/// Fills steps. One with no sample of its own gets the stand-in: a sample of this rank's first step,
+/// or else the pass's first. A run that has resumed looks for that when a step needs it.
 pub(super) struct Filler<T> {
     origins: EarlyOrigins,
     start: Start,

@@ -102,7 +102,7 @@ pub(super) struct Steps<T> {
     arrivals: Vec<Marked<T>>,
     bad: std::vec::IntoIter<Marked<Step<T>>>,
     filler: Filler<T>,
-    /// In a search for a stand-in, what follows this rank's own steps.
+    /// In a search for a stand-in, what follows this rank's first step.
     others: Option<BoxFlow<Marked<Step<T>>>>,
     coop: CoopBudget,
 }
@@ -328,6 +328,10 @@ impl<T: Clone + Send + 'static> Flow for Steps<T> {
             let step = self.filler.fill(samples, number, self.slots);
             self.end_step();
             (self.after_last, self.errors, self.replay) = (self.before.clone(), 0, 0);
+            if self.others.is_some() {
+                // This rank's slots may never have a sample that passes the later stages, and may have no end.
+                self.lanes.clear();
+            }
             return Poll::Ready(Some(Ok(Marked { mark: self.before.clone(), ..step })));
         }
     }
