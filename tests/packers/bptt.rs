@@ -147,7 +147,7 @@ async fn bad_arguments_end_the_pipeline_with_a_clear_error() {
             "a fixed type and shape",
         ),
         (
-            on(pack(source(&[1; 9]).deal(Tail::Drop), 0, 5, 2), 0, 3),
+            on(pack(source(&[1; 9]).deal(Tail::Uneven), 0, 5, 2), 0, 3),
             "2 rows of 2 steps, which 3 ranks",
         ),
     ];
