@@ -123,7 +123,7 @@ struct MarkedCollector<T> {
 
 impl<T> MarkedCollector<T> {
     fn new(handle: &StageHandle) -> Self {
-        let (members, counts_bad) = (Members::new(handle), !handle.node().takes_steps);
+        let (members, counts_bad) = (Members::new(handle), handle.counts_bad());
         Self { members, bad: Vec::new(), counts_bad, handle: handle.clone() }
     }
 }
@@ -142,7 +142,6 @@ impl<T> Collector<Marked<T>> for MarkedCollector<T> {
         self.members.add_all(items, &mut self.bad);
     }
 
-    /// Among steps a bad record takes none, since only some ranks would have it.
     #[inline]
     fn slots(&self, items: &[Marked<T>]) -> usize {
         if self.counts_bad {

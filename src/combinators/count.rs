@@ -15,7 +15,12 @@ pub(super) fn take<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T>
     let length = move |length: Length| length.min(Length::Exactly(n));
     input.then(StageInfo::ordered("take", "").paced(Pace::Even), length, move |start| {
         let taken = take_state!(start, State::Count(taken) => taken).unwrap_or(0);
-        Ok(Take { limit: n, taken, counts_bad: counts_bad(start), layer: Layer::new(State::Count) })
+        Ok(Take {
+            limit: n,
+            taken,
+            counts_bad: start.handle.counts_bad(),
+            layer: Layer::new(State::Count),
+        })
     })
 }
 
@@ -24,7 +29,7 @@ pub(super) fn skip<T: Send + 'static>(input: Pipeline<T>, n: u64) -> Pipeline<T>
     input.then(StageInfo::ordered("skip", n).paced(Pace::Even), length, move |start| {
         // Any position but the start is that of an item that came after the first `n`.
         let is_start = start.position.is_empty() && start.opening == Opening::Data;
-        let (mut left, counts_bad) = (if is_start { n } else { 0 }, counts_bad(start));
+        let (mut left, counts_bad) = (if is_start { n } else { 0 }, start.handle.counts_bad());
         Ok(each(start, move |item: Marked<T>, Start { handle, .. }| {
             let Some(after) = left.checked_sub(1) else { return Ok(Some(item)) };
             if counts_bad || item.value.is_ok() {
@@ -40,7 +45,7 @@ pub(super) fn enumerate<T: Send + 'static>(input: Pipeline<T>) -> Pipeline<(u64,
     input.then(StageInfo::ordered("enumerate", "").paced(Pace::Even), identity, |start| {
         let first = if let Opening::Fillers { steps, .. } = start.opening { steps } else { 0 };
         let mut next = take_state!(start, State::Count(next) => next).unwrap_or(first);
-        let (mut layer, counts_bad) = (Layer::new(State::Count), counts_bad(start));
+        let (mut layer, counts_bad) = (Layer::new(State::Count), start.handle.counts_bad());
         Ok(each(start, move |Marked { value, mut mark, trace, extra }: Marked<T>, _| {
             let value = value.map(|value| (next, value));
             next += u64::from(counts_bad || value.is_ok());
@@ -73,11 +78,6 @@ pub(super) fn skip_errors<T: Send + 'static>(input: Pipeline<T>, budget: u64) ->
                 .context(format_args!("more bad records than the budget of {budget}; the last"))),
         }))
     })
-}
-
-/// Whether a bad record takes a slot. Among steps it does not, since only some ranks would have it.
-fn counts_bad(start: &Start) -> bool {
-    !start.handle.node().takes_steps
 }
 
 struct Take {

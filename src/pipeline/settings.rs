@@ -90,8 +90,8 @@ impl Settings {
 
     /// The checkpoint to replay, unless the one to resume from has passed it.
     pub fn replayed(&self) -> Option<&Checkpoint> {
-        let moment = |saved: &Checkpoint| (saved.epoch(), saved.steps());
-        self.replay.as_ref().filter(|later| self.resume.as_ref().map(moment) <= Some(moment(later)))
+        let resumed = self.resume.as_ref().map(Checkpoint::moment);
+        self.replay.as_ref().filter(|later| resumed <= Some(later.moment()))
     }
 
     /// The checkpoint that knows most of the run which this one continues or replays.

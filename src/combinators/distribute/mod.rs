@@ -50,9 +50,8 @@ pub(super) fn distribute<T: Clone + Send + 'static>(
         .checked(positive("the global batch", size))
         .checked(require!(size <= LARGEST, "the global batch is {size}, but the most is {LARGEST}"))
         .checked(check_lanes(lanes.unwrap_or(1)));
-    let (batch, chosen) = (batch.clone(), Arc::new(batch));
-    let steps =
-        input.wrap(stage, identity, move |start, input| Steps::open(start, input, chosen.clone()));
+
+    let steps = input.wrap(stage, identity, move |start, input| Steps::open(start, input, size));
     steps.with_length(move |Share { replica, distributed: lanes, epoch, .. }| {
         let is_alike = !is_uneven || replica.world_size() == 1;
         let each = Some((size / lanes) as u64).filter(|&each| each > 0 && is_alike);

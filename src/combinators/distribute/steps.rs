@@ -1,10 +1,8 @@
 //! One rank's slots of each step, from the lanes that they lie in.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use super::batch::GlobalBatch;
 use super::fillers::Filler;
 use super::schedule::Schedule;
 use crate::combinators::again::Again;
@@ -108,11 +106,10 @@ pub(super) struct Steps<T> {
 }
 
 impl<T: Clone + Send + 'static> Steps<T> {
-    pub fn open(mut start: Start, input: &Opener<T>, chosen: Arc<GlobalBatch>) -> Result<Self> {
-        let (again, same) = (input.clone(), chosen.clone());
-        let filler = Filler::new(&start, move |start| {
-            Ok(Box::new(Self::open(start, &again, same.clone())?))
-        });
+    pub fn open(mut start: Start, input: &Opener<T>, size: usize) -> Result<Self> {
+        let again = input.clone();
+        let filler =
+            Filler::new(&start, move |start| Ok(Box::new(Self::open(start, &again, size)?)));
         let others = (start.opening == Opening::StandIn)
             .then(|| Box::new(singly(&start, input)) as BoxFlow<_>);
         let mut state = take_state!(start, State::Steps(state) => state).unwrap_or_default();
@@ -120,7 +117,7 @@ impl<T: Clone + Send + 'static> Steps<T> {
         let (count, replica) = (handle.input(0).lanes(), handle.run.replica);
         let (world, ranks) = (replica.world_size(), &handle.node().stage.ranks);
         let longest = ranks.distribution.as_ref().map(|it| (it.longest)(count, start.epoch));
-        let schedule = Schedule::open(&start, chosen.size);
+        let schedule = Schedule::open(&start, size);
         if let Opening::Fillers { number, .. } = start.opening {
             state.number = schedule.next_kept(number);
         }

@@ -76,7 +76,7 @@ impl CheckpointFolder {
     /// complete step, and is removed with that step. A run can come to a step that an earlier one has
     /// saved, so write each file under another name and then rename it.
     pub fn folder_of(&self, checkpoint: &Checkpoint) -> Result<PathBuf> {
-        let path = self.path_of(moment_of(checkpoint));
+        let path = self.path_of(checkpoint.moment());
         fs::create_dir_all(&path).map_err(|error| cannot("make", &path, error))?;
         Ok(path)
     }
@@ -102,7 +102,7 @@ impl CheckpointFolder {
     }
 
     pub(crate) fn save(&self, checkpoint: &Checkpoint, saver: Saver<'_>) -> Result<()> {
-        let (Saver { replica, resumed, can_fill }, now) = (saver, moment_of(checkpoint));
+        let (Saver { replica, resumed, can_fill }, now) = (saver, checkpoint.moment());
         positive("the number of steps to keep", self.keep)?;
         let (saved, rank, world) = (&checkpoint.0, replica.rank(), replica.world_size());
         let steps = saved.distributed.map_or([0; 2], |steps| [steps.lanes, steps.batch]);
@@ -112,7 +112,7 @@ impl CheckpointFolder {
         let run = changes.fold(run, |run, what| run.bytes(what.as_bytes())).finish() as u32;
         let (run, ends_alone) = (format!("{run:08x}"), saved.uneven && !can_fill);
         let end = if ends_alone && checkpoint.is_finished() { ENDED } else { ".json" };
-        if rank == 0 && resumed.is_some_and(|resumed| moment_of(resumed) < now) {
+        if rank == 0 && resumed.is_some_and(|resumed| resumed.moment() < now) {
             self.set_aside(now, &(world, run.clone()))?;
         }
         let folder = self.folder_of(checkpoint)?;
@@ -199,10 +199,6 @@ impl CheckpointFolder {
         moments.sort_unstable();
         Ok(moments)
     }
-}
-
-fn moment_of(checkpoint: &Checkpoint) -> Moment {
-    (checkpoint.epoch(), checkpoint.steps())
 }
 
 fn is_of_an_end(file: &Path) -> bool {

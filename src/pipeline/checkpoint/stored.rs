@@ -128,6 +128,11 @@ impl Checkpoint {
         self.0.lead().steps
     }
 
+    /// Its epoch and its steps, by which checkpoints of one run are ordered.
+    pub(crate) fn moment(&self) -> (u64, u64) {
+        (self.epoch(), self.steps())
+    }
+
     /// Whether the consumer had seen the end of the stream.
     pub fn is_finished(&self) -> bool {
         self.0.lead().finished

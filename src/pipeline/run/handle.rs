@@ -75,6 +75,11 @@ impl StageHandle {
         listing.and_then(|it| Some(it.known_empty?(&*it.details, lane, epoch))).unwrap_or(0)
     }
 
+    /// Whether a bad record takes a slot. Among steps it does not, since only some ranks would have it.
+    pub fn counts_bad(&self) -> bool {
+        !self.node().takes_steps
+    }
+
     /// Whether a later stage needs the origins of a batch's samples.
     pub fn keeps_members(&self) -> bool {
         self.node().downstream.wants_members

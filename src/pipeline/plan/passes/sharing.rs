@@ -35,8 +35,7 @@ pub(crate) fn sharing(stages: &[StageInfo]) -> Sharing {
     let mut differs = uneven
         || stages.iter().any(|stage| {
             // Every rank reads the only lane of a `distribute`.
-            let lanes = stage.ranks.split.and_then(|split| split.lanes);
-            lanes.is_some_and(|lanes| lanes > 1 || stage.ranks.distribution.is_none())
+            stage.lanes().is_some_and(|lanes| lanes > 1 || stage.ranks.distribution.is_none())
         });
     for (stage, _) in stages.iter().zip(after_split(stages)).filter(|(_, after)| *after) {
         match stage.ranks.pace {
