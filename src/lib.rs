@@ -129,9 +129,9 @@ pub mod vision;
 
 pub use collate::{Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, pad};
 pub use combinators::bucket::Buckets;
-pub use combinators::distribute::GlobalBatch;
-pub use combinators::lanes::Lanes;
 pub use combinators::mix::{Mix, Stop};
+pub use combinators::split::distribute::GlobalBatch;
+pub use combinators::split::lanes::Lanes;
 pub use error::origin::Origin;
 pub use error::{BoxError, Error, ErrorKind, Result};
 pub use pipeline::blocking::Blocking;

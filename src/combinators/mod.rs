@@ -3,24 +3,20 @@
 //! A method of more than a few lines calls a function in a file beside this one or with the
 //! reader, sampler or packer that it belongs to.
 
-mod again;
 mod aligned;
 mod batch;
 pub(crate) mod bucket;
 mod count;
 mod custom;
-mod deal;
-pub(crate) mod distribute;
 mod epochs;
 mod flat_map;
 mod join;
-pub(crate) mod lanes;
 mod map;
 pub(crate) mod mix;
 mod prefetch;
 mod scan;
-mod shard;
 mod side;
+pub(crate) mod split;
 mod window;
 
 use std::convert::{Infallible, identity};
@@ -33,9 +29,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::bucket::Buckets;
-use self::distribute::{GlobalBatch, samples};
-use self::lanes::Lanes;
 use self::mix::{Mix, Stop};
+use self::split::distribute::{self, GlobalBatch, samples};
+use self::split::lanes::{self, Lanes};
+use self::split::{deal, shard};
 use crate::collate::pack::{self, PackedRow, Packing};
 use crate::collate::sequence::bptt;
 use crate::data::{Grid, Record, Schema};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 
 use super::mock::Mock;
-use crate::combinators::lanes::Lanes;
+use crate::combinators::split::lanes::Lanes;
 use crate::error::{BoxError, Error, ErrorKind, Result, require};
 use crate::pipeline::dataset::{Access, Dataset};
 use crate::pipeline::source::Source;

@@ -39,6 +39,17 @@ pub(crate) fn on_workers<T: Send + 'static, U: Send + 'static>(
     )
 }
 
+/// Describes a stage that calls `f` on the workers for each sample of a batch or step, and gives what opens that work.
+pub(crate) fn samples_on_workers<T: Send + 'static, U: Send + 'static>(
+    stage: StageInfo,
+    workers: Workers,
+    f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
+) -> (StageInfo, impl Fn(&Start) -> Parallel<Marked<T>, Marked<U>> + Send + Sync + 'static) {
+    let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(&workers, true));
+    let stage = stage.checked(workers.check()).runs(Runs::OnWorkers(workers));
+    (stage, move |start: &Start| on_workers(&plan, start, f.clone()))
+}
+
 impl<T: Send + 'static> Pipeline<T> {
     pub(crate) fn add_workers<U: Send + 'static>(
         self,

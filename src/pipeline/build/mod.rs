@@ -11,7 +11,7 @@ mod samples;
 mod snapshots;
 mod windows;
 
-pub(crate) use concurrent::{on_workers, unordered};
+pub(crate) use concurrent::{samples_on_workers, unordered};
 pub(crate) use each::{SEEDED_MAP, each, is_light, item_rng};
 pub(crate) use endless::{Drops, FEW, MANY, empty_passes_allowed};
 pub(crate) use members::Members;

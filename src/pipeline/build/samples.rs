@@ -6,20 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, ready};
 
-use super::concurrent::on_workers;
+use super::concurrent::samples_on_workers;
 use super::members::Members;
 use super::snapshots::{Inside, changed};
 use crate::error::{BoxError, Result, Trace};
 use crate::pipeline::Pipeline;
 use crate::pipeline::checkpoint::{Replay, State};
 use crate::pipeline::minibatch::{SampleBatch, Stretch};
-use crate::pipeline::plan::{Pace, Runs, StageInfo};
+use crate::pipeline::plan::{Pace, StageInfo};
 use crate::pipeline::run::{Mark, Marked, StageHandle, Start, take_state};
 use crate::random::digest::Digest;
 use crate::stream::concurrency::Workers;
 use crate::stream::flow::{BULK, Ending, Flow, Operator, Polled};
 use crate::stream::map_async::AsyncPlan;
-use crate::stream::par_map::CpuPlan;
 use crate::stream::work_queue::Done;
 
 impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
@@ -29,9 +28,8 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
         workers: Workers,
         f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
     ) -> Pipeline<B::With<Vec<U>>> {
-        let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(&workers, true));
-        let stage = stage.checked(workers.check()).runs(Runs::OnWorkers(workers));
-        self.over_samples(stage, B::put_together, move |start| on_workers(&plan, start, f.clone()))
+        let (stage, work) = samples_on_workers(stage, workers, f);
+        self.over_samples(stage, B::put_together, work)
     }
 
     /// Adds a stage that does quick work on each sample, on the polling task.

@@ -10,4 +10,5 @@ pub(crate) use info::{
     listed,
 };
 pub(crate) use length::{Length, LengthOf, Share};
-pub(crate) use origins::{EarlyOrigins, OriginAccess};
+pub(crate) use origins::OriginAccess;
+pub(crate) use passes::fillers::EarlyOrigins;

@@ -8,8 +8,8 @@ use crate::error::Origin;
 #[derive(Clone, Copy)]
 pub(crate) struct OriginAccess {
     /// The types of its items, and of batches of them.
-    types: [TypeId; 2],
-    mark_filler: fn(&mut dyn Any),
+    pub(super) types: [TypeId; 2],
+    pub(super) mark_filler: fn(&mut dyn Any),
 }
 
 impl OriginAccess {
@@ -24,28 +24,6 @@ impl OriginAccess {
                     batch.iter_mut().for_each(|(origin, _)| origin.mark_filler());
                 }
             },
-        }
-    }
-}
-
-/// The origins inside the items that a split may repeat.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct EarlyOrigins {
-    access: Option<OriginAccess>,
-    /// Whether some have been put into a type in which they cannot be found.
-    pub are_hidden: bool,
-}
-
-impl EarlyOrigins {
-    /// Those in items of type `T`, among all that were made upstream.
-    pub fn find<T: 'static>(mut all: impl Iterator<Item = OriginAccess> + Clone) -> Self {
-        let fits = |access: &OriginAccess| access.types.contains(&TypeId::of::<T>());
-        Self { access: all.clone().find(fits), are_hidden: !all.all(|access| fits(&access)) }
-    }
-
-    pub fn mark_filler(&self, item: &mut dyn Any) {
-        if let Some(access) = self.access {
-            (access.mark_filler)(item);
         }
     }
 }

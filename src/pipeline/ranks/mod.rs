@@ -42,14 +42,4 @@ impl Tail {
             Self::Uneven => "uneven",
         }
     }
-
-    /// Which of the last `left` items, fewer than there are ranks, goes to `rank`, and whether it
-    /// is a filler there.
-    pub(crate) fn pick(self, left: usize, rank: usize) -> Option<(usize, bool)> {
-        match self {
-            Self::Pad => Some((rank.checked_rem(left)?, rank >= left)),
-            Self::Uneven if rank < left => Some((rank, false)),
-            Self::Drop | Self::Uneven => None,
-        }
-    }
 }

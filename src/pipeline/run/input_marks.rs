@@ -61,11 +61,6 @@ impl<C: Clone + Send + Sync + 'static> InputMarks<C> {
         Self { page: Page::new(inputs, Arc::new(to_state)), changes: 0 }
     }
 
-    /// The state of one input now.
-    pub fn get(&self, input: usize) -> C {
-        self.page.after(self.changes, |inputs| inputs[input].clone())
-    }
-
     /// Changes one input's state, and marks the place after that.
     #[inline]
     pub fn set(&mut self, input: usize, state: C) -> Mark {

@@ -1,8 +1,10 @@
 //! Showing fillers in origins, whether those are made before the split or after it.
 
+use std::any::{Any, TypeId};
+
 use crate::error::Error;
 use crate::pipeline::plan::info::{Fillers, StageInfo};
-use crate::pipeline::plan::origins::EarlyOrigins;
+use crate::pipeline::plan::origins::OriginAccess;
 use crate::pipeline::ranks::Tail;
 
 /// Where a stage's items say that they hold a filler. The later ones are the easier to lose.
@@ -34,6 +36,31 @@ pub(crate) fn shown_in_inputs(stages: &[StageInfo]) -> Vec<Shown> {
     stages.iter().enumerate().map(follow).collect()
 }
 
+/// The origins inside the items that a split may repeat.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct EarlyOrigins {
+    access: Option<OriginAccess>,
+    /// Whether some have been put into a type in which they cannot be found.
+    pub are_hidden: bool,
+}
+
+impl EarlyOrigins {
+    /// Those in items of type `T`, among all that the stages `upstream` have made.
+    pub fn find<'a, T: 'static>(
+        upstream: impl IntoIterator<Item = &'a StageInfo, IntoIter: Clone>,
+    ) -> Self {
+        let mut all = upstream.into_iter().filter_map(|stage| stage.ranks.origins);
+        let fits = |access: &OriginAccess| access.types.contains(&TypeId::of::<T>());
+        Self { access: all.clone().find(fits), are_hidden: !all.all(|access| fits(&access)) }
+    }
+
+    pub fn mark_filler(&self, item: &mut dyn Any) {
+        if let Some(access) = self.access {
+            (access.mark_filler)(item);
+        }
+    }
+}
+
 impl StageInfo {
     /// It is a split that `adds` fillers if it pads. Also gives the origins to mark in those, which are of type `T`.
     pub fn padding<T: 'static>(
@@ -42,7 +69,7 @@ impl StageInfo {
         adds: Fillers,
         upstream: &[Self],
     ) -> (Self, EarlyOrigins) {
-        let origins = EarlyOrigins::find::<T>(upstream.iter().filter_map(|up| up.ranks.origins));
+        let origins = EarlyOrigins::find::<T>(upstream);
         if tail == Tail::Pad {
             (self.ranks.fillers, self.ranks.hides_fillers) = (adds, origins.are_hidden);
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use crate::combinators::split::slots;
 use crate::error::{Error, Result, require};
 use crate::pipeline::checkpoint::{StepsState, What};
 use crate::pipeline::ranks::Replica;
@@ -49,9 +50,7 @@ impl Schedule {
 
     /// In a step of `batch`, this rank's slots, and how many each lane has.
     pub fn slots(&self, batch: usize) -> (Range<usize>, usize) {
-        let (rank, world) = (self.replica.rank(), self.replica.world_size() as u64);
-        let edge = |rank: usize| (rank as u64 * batch as u64 / world) as usize;
-        (edge(rank)..edge(rank + 1), batch / self.lanes)
+        (slots::run(self.replica, batch), batch / self.lanes)
     }
 
     /// The lanes in which this rank has slots at `saved` or later.

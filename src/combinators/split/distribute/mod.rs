@@ -2,7 +2,7 @@
 
 mod batch;
 mod fillers;
-pub(super) mod samples;
+pub(crate) mod samples;
 mod schedule;
 mod steps;
 
@@ -23,7 +23,7 @@ use crate::pipeline::{Pipeline, Step};
 /// Fillers make a step as large as its slots, however little data there is.
 const LARGEST: usize = 1 << 24;
 
-pub(super) fn distribute<T: Clone + Send + 'static>(
+pub(crate) fn distribute<T: Clone + Send + 'static>(
     input: Pipeline<T>,
     batch: GlobalBatch,
 ) -> Pipeline<Step<T>> {

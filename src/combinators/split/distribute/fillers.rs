@@ -38,9 +38,7 @@ impl<T: Clone + Send + 'static> Filler<T> {
         let kept = lock(&node.stand_in);
         let kept = kept.as_ref().filter(|_| matches!(start.opening, Opening::Fillers { .. }));
         Self {
-            origins: EarlyOrigins::find::<T>(
-                upstream.iter().filter_map(|it| it.stage.ranks.origins),
-            ),
+            origins: EarlyOrigins::find::<T>(upstream.iter().map(|it| &it.stage)),
             is_at_top: start.opening == Opening::Data && start.position.is_empty(),
             start: start.without_position(),
             open_search: Box::new(open_search),

@@ -1,21 +1,21 @@
 //! One rank's slots of each step, from the lanes that they lie in.
 
-use std::ops::Range;
 use std::task::{Context, Poll, ready};
 
 use super::fillers::Filler;
 use super::schedule::Schedule;
-use crate::combinators::again::Again;
+use crate::combinators::split::again::Again;
+use crate::combinators::split::rounds::{LanePlace, OpenLane, Rounds};
 use crate::error::{Error, Origin, Result};
 use crate::pipeline::Step;
 use crate::pipeline::build::Members;
-use crate::pipeline::checkpoint::{LaneState, State, StepsState};
+use crate::pipeline::checkpoint::{State, StepsState};
 use crate::pipeline::plan::{End, Length};
 use crate::pipeline::ranks::{Lane, LanesHere};
 use crate::pipeline::run::{
-    Anchor, Mark, Marked, Opener, Opening, StageHandle, Start, Writer, read_ahead, take_state,
+    Anchor, Mark, Marked, Opener, Opening, StageHandle, Start, Writer, take_state,
 };
-use crate::stream::flow::{BULK, BoxFlow, CoopBudget, Ending, Flow, Polled};
+use crate::stream::flow::{BoxFlow, CoopBudget, Flow, Polled};
 
 /// How many steps an opening for fillers gives. With no end, a later filter could drop them for ever.
 const FILLER_STEPS: u64 = 1024;
@@ -34,18 +34,6 @@ fn singly<T: Send + 'static>(
     Again::new(start, input, 0, start.handle.input(0).lanes(), alone)
 }
 
-struct OpenLane<T> {
-    index: usize,
-    flow: BoxFlow<Marked<T>>,
-    ending: Ending,
-    /// This rank's among the lane's slots of a step.
-    own: Range<usize>,
-    /// The good items that it has given in this step, and in all.
-    in_step: usize,
-    taken: u64,
-    mark: Mark,
-}
-
 /// What follows a rank's last real sample.
 #[derive(Clone, Copy)]
 enum Last {
@@ -59,15 +47,12 @@ enum Last {
 /// The place between two steps. A mark's offset counts the bad records since.
 struct Between {
     state: StepsState,
-    lanes: Vec<(usize, u64, Mark)>,
+    lanes: Vec<LanePlace>,
 }
 
 impl Anchor for Between {
     fn write(&self, errors: u64, position: &mut Writer) -> Result<()> {
-        let saved = |(index, taken, mark): &(usize, u64, Mark)| {
-            Ok((*index, LaneState { taken: *taken, position: position.nested(mark)? }))
-        };
-        let lanes = self.lanes.iter().map(saved).collect::<Result<_>>()?;
+        let lanes = LanePlace::states(self.lanes.iter(), position)?;
         position.push(State::Steps(StepsState { lanes, errors, ..self.state }));
         Ok(())
     }
@@ -76,12 +61,9 @@ impl Anchor for Between {
 pub(super) struct Steps<T> {
     schedule: Schedule,
     handle: StageHandle,
-    lanes: Vec<OpenLane<T>>,
-    /// The first of `lanes` that has more to give in this step.
-    at: usize,
-    /// A step's slots: those of all ranks, of each lane, and of this rank.
+    rounds: Rounds<T>,
+    /// A step's slots: those of all ranks, and of this rank.
     batch: usize,
-    each: usize,
     slots: usize,
     last: Last,
     /// The current step's number, and the slots that each lane has had before it.
@@ -96,8 +78,6 @@ pub(super) struct Steps<T> {
     members: Members<T>,
     /// The origins of this step's samples, if it is the one that `records_of_step` asks for.
     origins: Vec<Origin>,
-    /// Empty between polls.
-    arrivals: Vec<Marked<T>>,
     bad: std::vec::IntoIter<Marked<Step<T>>>,
     filler: Filler<T>,
     /// In a search for a stand-in, what follows this rank's first step.
@@ -138,34 +118,19 @@ impl<T: Clone + Send + 'static> Steps<T> {
             && handle.run.new_changes().is_empty()
             && state.lanes.keys().eq(&indices);
         let here = LanesHere::around(&indices);
-        let mut lanes = Vec::new();
-        for &index in &indices {
-            let LaneState { taken, position } = state.lanes.remove(&index).unwrap_or_default();
-            let (mark, lane) = (Mark::new(position.clone(), 0), Lane { index, count });
-            let start = Start { lane, here, position, opening: Opening::Data, ..start.input(0) };
-            let mut flow = input.open(start)?;
-            if indices.len() > 1 {
-                flow = read_ahead(flow, &handle.input(0), indices.len());
-            }
-            lanes.push(OpenLane {
-                index,
-                flow,
-                ending: Ending::default(),
-                own: 0..0,
-                in_step: 0,
-                taken,
-                mark,
-            });
-        }
+        let data = Start { opening: Opening::Data, ..start };
+        let open = |&index: &usize| {
+            let lane = (Lane { index, count }, here);
+            OpenLane::open(&data, input, lane, state.lanes.remove(&index), indices.len() > 1)
+        };
+        let rounds = Rounds::new(indices.iter().map(open).collect::<Result<_>>()?, 0);
         let mut steps = Self {
             filler,
             others,
             members: Members::new(&handle),
             schedule,
             handle,
-            lanes,
-            at: 0,
-            each: 0,
+            rounds,
             slots: 0,
             batch,
             last,
@@ -176,7 +141,6 @@ impl<T: Clone + Send + 'static> Steps<T> {
             errors: 0,
             replay: if is_same { state.errors } else { 0 },
             origins: Vec::new(),
-            arrivals: Vec::new(),
             bad: Vec::new().into_iter(),
             coop: CoopBudget::default(),
         };
@@ -189,50 +153,25 @@ impl<T: Clone + Send + 'static> Steps<T> {
     /// Finds this rank's slots in a step of `batch`.
     fn lay_out(&mut self, batch: usize) {
         let (own, each) = self.schedule.slots(batch);
-        (self.batch, self.each, self.slots) = (batch, each, own.len());
-        for lane in &mut self.lanes {
+        (self.batch, self.rounds.each, self.slots) = (batch, each as u64, own.len());
+        for lane in &mut self.rounds.lanes {
             let [start, end] =
-                [own.start, own.end].map(|slot| slot.saturating_sub(lane.index * each));
+                [own.start, own.end].map(|slot| slot.saturating_sub(lane.index() * each) as u64);
             // A replay also keeps up with the lanes in which the rank only has slots at another batch.
-            lane.own = if end > 0 { start..end } else { each..each };
+            lane.own = if end > 0 { start..end } else { each as u64..each as u64 };
         }
     }
 
     fn mark(&self) -> Mark {
         let (number, filled, batch) = (self.number, self.filled, self.batch);
-        let lanes = self.lanes.iter().map(|lane| {
-            let mark = lane.mark.clone();
-            (lane.index, lane.taken, if lane.ending.is_open() { mark } else { mark.ended() })
-        });
+        let lanes = self.rounds.lanes.iter().map(OpenLane::place).collect();
         let state = StepsState { number, filled, batch, ..StepsState::default() };
-        Mark::new(Between { state, lanes: lanes.collect() }, 0)
+        Mark::new(Between { state, lanes }, 0)
     }
 
-    /// Takes some of the current lane's items for this step, or moves on to the next lane.
-    fn poll_lane(&mut self, cx: &mut Context<'_>) -> Poll<Result<()>> {
-        let Self { lanes, arrivals, handle, .. } = self;
-        let lane = &mut lanes[self.at];
-        if lane.in_step == self.each || !lane.ending.is_open() {
-            self.at += 1;
-            return Poll::Ready(match lane.ending.report::<()>() {
-                Poll::Ready(Some(failure)) => failure,
-                _ => Ok(()),
-            });
-        }
-        let polled = lane.flow.poll_many(cx, arrivals, BULK.min(self.each - lane.in_step));
-        let is_pending = polled.is_pending();
-        lane.ending.sift(polled);
-        let Some(last) = arrivals.last_mut() else {
-            return if is_pending { Poll::Pending } else { Poll::Ready(Ok(())) };
-        };
-        lane.mark = std::mem::take(&mut last.mark);
-        let first = lane.in_step;
-        arrivals.retain(|item| {
-            let is_own = item.value.is_err() || lane.own.contains(&lane.in_step);
-            lane.in_step += usize::from(item.value.is_ok());
-            is_own
-        });
-        lane.taken += (lane.in_step - first) as u64;
+    /// Adds the good ones among a lane's items to this step, and keeps the bad records to be given next.
+    fn sort_arrivals(&mut self) {
+        let (arrivals, handle) = (&mut self.rounds.arrivals, &self.handle);
         if handle.run.search.as_ref().is_some_and(|search| search.step == self.number) {
             let good = arrivals.iter().filter(|item| item.value.is_ok());
             self.origins.extend(good.map(|item| handle.origin_with_samples(item)));
@@ -247,12 +186,12 @@ impl<T: Clone + Send + 'static> Steps<T> {
             });
             self.bad = bad.into_iter();
         }
-        Poll::Ready(Ok(()))
     }
 
     /// Whether this rank takes part in the step that the lanes have just filled.
     fn has_step(&self) -> Result<bool> {
-        let has_items = self.lanes.iter().any(|lane| lane.in_step > 0);
+        let lanes = || self.rounds.lanes.iter();
+        let has_items = lanes().any(|lane| lane.filled > 0);
         match self.last {
             Last::After(all) if self.filled >= all && has_items => Err(Error::setup(
                 "a lane has more items than the data's length allows, so the ranks do not know their last \
@@ -262,19 +201,18 @@ impl<T: Clone + Send + 'static> Steps<T> {
             Last::WithLane => Ok(has_items),
             // A later batch of a replay can give this rank slots in a lane that goes on.
             Last::Nothing if self.schedule.has_batch_after(self.number) => Ok(has_items),
-            Last::Nothing => Ok(self.lanes.iter().any(|lane| lane.in_step > lane.own.start)),
+            Last::Nothing => Ok(lanes().any(|lane| lane.filled > lane.own.start)),
         }
     }
 
     fn end_step(&mut self) {
-        self.lanes.iter_mut().for_each(|lane| lane.in_step = 0);
+        self.rounds.begin_next();
         (self.number, self.filled) =
-            (self.number.saturating_add(1), self.filled + self.each as u64);
-        if self.lanes.is_empty() {
+            (self.number.saturating_add(1), self.filled + self.rounds.each);
+        if self.rounds.lanes.is_empty() {
             // An opening for fillers has only so many steps, and spends none on those that are skipped.
             self.number = self.schedule.next_kept(self.number);
         }
-        self.at = 0;
         if self.schedule.batch(self.number) != self.batch {
             self.lay_out(self.schedule.batch(self.number));
         }
@@ -290,8 +228,8 @@ impl<T: Clone + Send + 'static> Flow for Steps<T> {
             ready!(self.coop.poll(cx));
             if let Some(bad) = self.bad.next() {
                 return Poll::Ready(Some(Ok(bad)));
-            } else if self.at < self.lanes.len() {
-                ready!(self.poll_lane(cx))?;
+            } else if ready!(self.rounds.poll_lane(cx))?.is_some() {
+                self.sort_arrivals();
                 continue;
             } else if !self.has_step()? {
                 // Openings for fillers and for a stand-in are of another run.
@@ -327,13 +265,13 @@ impl<T: Clone + Send + 'static> Flow for Steps<T> {
             (self.after_last, self.errors, self.replay) = (self.before.clone(), 0, 0);
             if self.others.is_some() {
                 // This rank's slots may never have a sample that passes the later stages, and may have no end.
-                self.lanes.clear();
+                self.rounds = Rounds::new(Vec::new(), self.rounds.each);
             }
             return Poll::Ready(Some(Ok(Marked { mark: self.before.clone(), ..step })));
         }
     }
 
     fn advance(&mut self, cx: &mut Context<'_>) {
-        self.lanes.iter_mut().for_each(|lane| lane.flow.advance(cx));
+        self.rounds.advance(cx);
     }
 }

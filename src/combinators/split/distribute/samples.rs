@@ -6,14 +6,13 @@ use std::task::{Context, Poll, ready};
 
 use super::fillers::Filler;
 use crate::error::{BoxError, Error, Result, Trace};
-use crate::pipeline::build::{self, OverSamples, each, on_samples};
-use crate::pipeline::plan::{Runs, StageInfo};
+use crate::pipeline::build::{OverSamples, each, on_samples, samples_on_workers};
+use crate::pipeline::plan::StageInfo;
 use crate::pipeline::run::{Marked, Opener, Opening, StageHandle, Start};
 use crate::pipeline::step::StepCount;
 use crate::pipeline::{Pipeline, Step};
 use crate::stream::concurrency::Workers;
 use crate::stream::flow::{Applied, BoxFlow, Flow, Operator, Polled, ready_or_end};
-use crate::stream::par_map::CpuPlan;
 
 /// Adds a stage that gives the real samples to the ordered operator that `work` opens.
 pub(crate) fn over_steps<T: Send + 'static, U: Clone + Send + 'static, W>(
@@ -36,9 +35,8 @@ pub(crate) fn on_workers<T: Send + 'static, U: Clone + Send + 'static>(
     workers: Workers,
     f: impl Fn(T, &Trace, &Start) -> Result<U, BoxError> + Send + Sync + 'static,
 ) -> Pipeline<Step<U>> {
-    let (f, plan) = (Arc::new(f), CpuPlan::new::<T, U>(&workers, true));
-    let stage = stage.checked(workers.check()).runs(Runs::OnWorkers(workers));
-    over_steps(input, stage, move |start| build::on_workers(&plan, start, f.clone()))
+    let (stage, work) = samples_on_workers(stage, workers, f);
+    over_steps(input, stage, work)
 }
 
 fn open<T: Send + 'static, U: Clone + Send + 'static, W>(

@@ -1,5 +1,6 @@
 //! `shard`: each rank's share of each global batch.
 
+use super::slots::Turns;
 use crate::error::require;
 use crate::pipeline::Pipeline;
 use crate::pipeline::build::{Drops, FEW, each};
@@ -7,7 +8,7 @@ use crate::pipeline::plan::{End, Fillers, Sizes, Split, StageInfo};
 use crate::pipeline::ranks::{Tail, gcd};
 use crate::pipeline::run::{Marked, Start};
 
-pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> Pipeline<Vec<T>> {
+pub(crate) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> Pipeline<Vec<T>> {
     let (batch, varies) = batch_sizes(&input.plan.stages);
     let batch = batch.filter(|_| tail != Tail::Uneven);
     let loses_little = require!(
@@ -23,26 +24,24 @@ pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> P
     let (before, last_batch) = (input.plan.length.clone(), input.plan.last_batch.clone());
     let shares = input.then(stage.checked(loses_little), std::convert::identity, move |start| {
         let replica = start.handle.run.replica;
-        let (rank, world) = (replica.rank(), replica.world_size());
+        let world = replica.world_size();
         let mut drops = Drops::new(start, FEW);
         Ok(each(start, move |mut batch: Marked<Vec<T>>, Start { handle, .. }| {
             let Ok(samples) = &mut batch.value else {
                 drops.reset();
                 return Ok(Some(batch));
             };
-            let (len, left) = (samples.len(), samples.len() % world);
-            let last = tail.pick(left, rank).map(|(at, is_filler)| (len - left + at, is_filler));
+            let len = samples.len();
+            let turns = Turns::new(replica, len, tail);
             if tail == Tail::Drop {
-                handle.counters().dropped.add(left as u64);
+                handle.counters().dropped.add(turns.dropped as u64);
                 if len < world {
                     return drops.add(&batch.trace, handle).map(|()| None);
                 }
                 drops.reset();
             }
-            let is_last = |at| last.is_some_and(|(last, _)| at == last);
-            let is_mine = |at| if at < len - left { replica.takes(at) } else { is_last(at) };
-            keep(samples, is_mine);
-            let is_padded = last.is_some_and(|(_, is_filler)| is_filler);
+            turns.keep(samples);
+            let is_padded = turns.is_padded;
             handle.counters().fillers.add(is_padded.into());
             if let Some(filler) = samples.last_mut().filter(|_| is_padded) {
                 origins.mark_filler(filler);
@@ -51,13 +50,13 @@ pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> P
             batch.set_weight(batch.weight().map(|all| all.part(len / own.max(1))));
             if handle.keeps_members() {
                 let mut members = batch.take_members(len);
-                keep(&mut members, is_mine);
+                turns.keep(&mut members);
                 members.last_mut().into_iter().for_each(|last| last.filler |= is_padded);
                 batch.set_members(members);
             }
             if world > 1 {
                 // Or a seeded map of whole shares would draw the same numbers on every rank.
-                batch.trace.salt(rank as u32);
+                batch.trace.salt(replica.rank() as u32);
             }
             Ok(Some(batch))
         }))
@@ -73,12 +72,6 @@ pub(super) fn shard<T: Send + 'static>(input: Pipeline<Vec<T>>, tail: Tail) -> P
             Some(batches.saturating_sub((last < world).into()))
         })
     })
-}
-
-fn keep<T>(items: &mut Vec<T>, is_mine: impl Fn(usize) -> bool) {
-    let mut places = 0..;
-    items.retain(|_| places.next().is_some_and(&is_mine));
-    items.shrink_to_fit();
 }
 
 /// What divides all the fixed sizes among the batches that the stages give, and whether others vary.

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::task::{Context, Poll, ready};
 
+use crate::pipeline::plan::EarlyOrigins;
 use crate::pipeline::ranks::Lane;
 use crate::pipeline::run::{Marked, Opener, Opening, Start};
 use crate::stream::flow::{BoxFlow, Flow, Polled};
@@ -48,4 +49,10 @@ impl<T: Send + 'static, U, F: FnMut(Marked<T>) -> U> Flow for Again<T, F> {
             }
         }
     }
+}
+
+/// Says in every origin of `item` that it is a repeat.
+pub(super) fn mark_filler<T: 'static>(item: &mut Marked<T>, origins: EarlyOrigins) {
+    item.traces().for_each(|trace| trace.filler = true);
+    item.value.iter_mut().for_each(|filler| origins.mark_filler(filler));
 }

@@ -1,18 +1,16 @@
 //! `lanes`: several openings of a stream, which any divisor of their number of ranks can share.
 
-use std::collections::VecDeque;
 use std::convert::identity;
 use std::task::{Context, Poll, ready};
 
-use crate::combinators::again::Again;
+use super::again::{Again, mark_filler};
+use super::rounds::{LanePlace, OpenLane, Rounds};
 use crate::error::Result;
 use crate::pipeline::Pipeline;
-use crate::pipeline::checkpoint::{LaneState, LanesState, State};
+use crate::pipeline::checkpoint::{LanesState, State};
 use crate::pipeline::plan::{EarlyOrigins, End, Length, Share, Split, StageInfo};
 use crate::pipeline::ranks::{Lane, LanesHere, check_lanes};
-use crate::pipeline::run::{
-    InputMarks, Mark, Marked, Opener, Opening, Start, read_ahead, take_state,
-};
+use crate::pipeline::run::{InputMarks, Marked, Opener, Opening, Start, take_state};
 use crate::stream::flow::{BoxFlow, Flow, Polled};
 
 /// A number of [`lanes`](Pipeline::lanes), and how they end. A plain number serves in its place
@@ -53,22 +51,21 @@ impl From<usize> for Lanes {
     }
 }
 
-pub(super) fn lanes<T: Send + 'static>(input: Pipeline<T>, lanes: Lanes) -> Pipeline<T> {
+pub(crate) fn lanes<T: Send + 'static>(input: Pipeline<T>, lanes: Lanes) -> Pipeline<T> {
     let (Lanes { count, end }, before) = (lanes, input.plan.length.clone());
     let end = if before(Share::WHOLE) == Length::Endless { End::Together } else { end };
     let stage = StageInfo::tagged("lanes", count)
         .checked(check_lanes(count))
         .splitting(Split { lanes: Some(count), batch: None, end }, input.stages());
-    let origins = EarlyOrigins::find::<T>(input.stages().iter().filter_map(|it| it.ranks.origins));
+    let origins = EarlyOrigins::find::<T>(input.stages());
     let as_filler = move |mut item: Marked<T>| {
-        item.traces().for_each(|trace| trace.filler = true);
-        item.value.iter_mut().for_each(|filler| origins.mark_filler(filler));
+        mark_filler(&mut item, origins);
         item
     };
     let merged = input.wrap(stage, identity, move |start, input| {
         let rank = start.handle.run.replica.rank();
         Ok::<BoxFlow<_>, _>(match start.opening {
-            Opening::Data => Box::new(Turns::open(start, input, count)?),
+            Opening::Data => Box::new(Items::open(start, input, count)?),
             _ => Box::new(Again::new(&start, input, rank, count, as_filler)),
         })
     });
@@ -81,14 +78,12 @@ pub(super) fn lanes<T: Send + 'static>(input: Pipeline<T>, lanes: Lanes) -> Pipe
 
 /// One rank's lanes. Item `k` of lane `i` has place `k * count + i` in the global order, and the
 /// item with the lowest place is next.
-struct Turns<T> {
-    flows: Vec<BoxFlow<Marked<T>>>,
-    /// The items taken from each lane that has not ended, and its place in `flows`, in order.
-    order: VecDeque<(u64, usize)>,
-    marks: InputMarks<(u64, Mark)>,
+struct Items<T> {
+    rounds: Rounds<T>,
+    marks: InputMarks<LanePlace>,
 }
 
-impl<T: Send + 'static> Turns<T> {
+impl<T: Send + 'static> Items<T> {
     fn open(mut start: Start, input: &Opener<T>, count: usize) -> Result<Self> {
         let mut state = take_state!(start, State::Lanes(state) => state).unwrap_or_default();
         let (rank, world) =
@@ -97,54 +92,43 @@ impl<T: Send + 'static> Turns<T> {
         // The first rank takes the first item that nobody has had, even in the middle of a round.
         let first = || (0..count).min_by_key(taken).unwrap_or(0);
         let shift = if state.world == world { state.shift } else { first() } % world;
-        let own: Vec<usize> = ((shift + rank) % world..count).step_by(world).collect();
+        let here = LanesHere { first: (shift + rank) % world, step: world, count: count / world };
 
-        let here = LanesHere { first: (shift + rank) % world, step: world, count: own.len() };
-        let (mut flows, mut marks) = (Vec::new(), Vec::new());
-        for &index in &own {
-            let LaneState { taken, position } = state.lanes.remove(&index).unwrap_or_default();
-            marks.push((taken, Mark::new(position.clone(), 0)));
-            let start = Start { lane: Lane { index, count }, here, position, ..start.input(0) };
-            let handle = start.handle.clone();
-            flows.push(read_ahead(input.open(start)?, &handle, own.len()));
+        let (mut lanes, mut others) = (Vec::new(), state.step);
+        for index in (here.first..count).step_by(world) {
+            let saved = state.lanes.remove(&index);
+            let mut lane =
+                OpenLane::open(&start, input, (Lane { index, count }, here), saved, true)?;
+            lane.filled = lane.place().taken;
+            others = others.wrapping_sub(lane.filled);
+            lanes.push(lane);
         }
-        let mut order: VecDeque<_> = marks.iter().map(|(taken, _)| *taken).zip(0..).collect();
-        order.make_contiguous().sort_unstable();
-        let others = marks.iter().fold(state.step, |step, (taken, _)| step.wrapping_sub(*taken));
-        let marks = InputMarks::new(marks, move |marks, position| {
-            let step = marks.iter().fold(others, |step, (taken, _)| step.wrapping_add(*taken));
-            let saved = |(&lane, (taken, mark)): (_, &&(u64, Mark))| {
-                Ok((lane, LaneState { taken: *taken, position: position.nested(mark)? }))
-            };
-            let lanes = own.iter().zip(marks).map(saved).collect::<Result<_>>()?;
+        let places = lanes.iter().map(OpenLane::place).collect();
+        let marks = InputMarks::new(places, move |places, position| {
+            let step = places.iter().fold(others, |step, place| step.wrapping_add(place.taken));
+            let lanes = LanePlace::states(places.iter().copied(), position)?;
             Ok(State::Lanes(LanesState { lanes, step, world, shift }))
         });
-        Ok(Self { flows, order, marks })
+        let mut rounds = Rounds::new(lanes, 1);
+        rounds.begin_next();
+        Ok(Self { rounds, marks })
     }
 }
 
-impl<T> Flow for Turns<T> {
+impl<T: Send + 'static> Flow for Items<T> {
     type Item = Marked<T>;
 
     #[inline]
     fn poll_item(&mut self, cx: &mut Context<'_>) -> Polled<Marked<T>> {
-        while let Some(&(taken, at)) = self.order.front() {
-            let item = ready!(self.flows[at].poll_item(cx)?);
-            self.order.pop_front();
-            let Some(mut item) = item else {
-                self.marks.set(at, (taken, self.marks.get(at).1.ended()));
-                continue;
-            };
-            let turn = (taken + u64::from(item.value.is_ok()), at);
-            match self.order.back() {
-                Some(&last) if last > turn => {
-                    self.order.insert(self.order.partition_point(|&other| other < turn), turn)
+        loop {
+            if let Some(at) = ready!(self.rounds.poll_lane(cx))? {
+                let mark = self.marks.set(at, self.rounds.lanes[at].place());
+                if let Some(item) = self.rounds.arrivals.pop() {
+                    return Poll::Ready(Some(Ok(Marked { mark, ..item })));
                 }
-                _ => self.order.push_back(turn),
+            } else if !self.rounds.begin_next() {
+                return Poll::Ready(None);
             }
-            item.mark = self.marks.set(at, (turn.0, std::mem::take(&mut item.mark)));
-            return Poll::Ready(Some(Ok(item)));
         }
-        Poll::Ready(None)
     }
 }
