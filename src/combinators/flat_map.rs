@@ -18,10 +18,7 @@ pub(super) fn flat_map<T: Send + 'static, I: Iterator<Item: Send + 'static> + Se
     f: impl Fn(T) -> I + Send + Sync + 'static,
 ) -> Pipeline<I::Item> {
     let f = Arc::new(f);
-    let stage = StageInfo::tagged("flat_map", "")
-        .remaking()
-        .with_fillers(Fillers::Ungroups)
-        .with(|it| it.ranks.reshapes = true);
+    let stage = StageInfo::tagged("flat_map", "").remaking().with_fillers(Fillers::Ungroups);
     input.then(stage, Length::unknown, move |start| {
         let resumed = take_state!(start, State::Stage(replay) => replay).unwrap_or_default();
         let (before, handle) = (start.mark(), start.handle.clone());

@@ -44,7 +44,7 @@ use crate::pipeline::dataset::{self, Dataset};
 use crate::pipeline::plan::{Fillers, Length, Order, Pace, StageInfo};
 use crate::pipeline::ranks::{Replica, Tail};
 use crate::pipeline::source::{self, Source};
-use crate::pipeline::{Checkpoint, Pipeline, SampleBatch, Step, consume, vote};
+use crate::pipeline::{Checkpoint, Pipeline, SampleBatch, Step, counts, save, search, vote};
 use crate::random::rng::SeededRng;
 use crate::sampler::{self, CandidateSampler, Negatives, negatives};
 use crate::stage::{Context, Stage};
@@ -1570,7 +1570,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// `None` after a resume on a number of ranks that changes the length. Bad records count as
     /// delivered, so after one it can be too low.
     pub fn remaining(&self) -> Option<u64> {
-        consume::remaining(self)
+        counts::remaining(self)
     }
 
     /// The place just after the last item delivered, however far the stages have read ahead.
@@ -1584,7 +1584,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// [`epoch`](Self::epoch) or [`fresh`](Self::fresh) copies has no place of its own: ask the copy
     /// that runs.
     pub fn checkpoint(&self) -> Result<Checkpoint> {
-        consume::checkpoint(self)
+        save::checkpoint(self)
     }
 
     /// What each stage has done so far, and how long the consumer has waited.
@@ -1686,8 +1686,13 @@ impl<T: Send + 'static> Pipeline<T> {
     ///
     /// With uneven ends, also call it when this rank has ended, or no later step will be complete. In an
     /// [`epoch`](Self::epoch) that was over before the resume, it saves nothing.
+    ///
+    /// # Errors
+    ///
+    /// If the folder cannot be written, or if it holds later steps of an earlier run and this one has not resumed
+    /// from any step in it.
     pub fn save_to(&self, folder: &CheckpointFolder) -> Result<()> {
-        consume::save_to(self, folder)
+        save::save_to(self, folder)
     }
 
     /// The origins of all ranks' samples in the step of [`distribute`](Self::distribute) with this [`number`](Step::number).
@@ -1704,7 +1709,7 @@ impl<T: Send + 'static> Pipeline<T> {
     /// # Ok::<(), batchline::Error>(())
     /// ```
     pub async fn records_of_step(&self, number: u64) -> Result<Vec<Origin>> {
-        consume::records_of_step(self, number).await
+        search::records_of_step(self, number).await
     }
 
     /// An iterator over the items, loaded on a [runtime of its own](Self::dedicated_runtime) while

@@ -45,7 +45,6 @@ pub(super) fn window<T: Send + 'static, I: IntoIterator<Item: Send + 'static>>(
     let stage = StageInfo::ordered("window", size)
         .remaking()
         .with_fillers(Fillers::Loses)
-        .with(|it| it.ranks.reshapes = true)
         .drawing("window")
         .checked(positive("the window size", size));
     input.windows(stage, size, 0, Length::unknown, move |mut items, handle, rng| {

@@ -1,6 +1,7 @@
 //! The consumer's side of a running pipeline.
 
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -21,6 +22,8 @@ pub(crate) struct Progress<T> {
     pub delivery: Delivery,
     pub finished: bool,
     pub vote: Vote,
+    /// The checkpoint folders into which it has saved a step of its own.
+    pub folders: Mutex<Vec<PathBuf>>,
     coop: CoopBudget,
     began: Instant,
     ended: Option<Instant>,
@@ -72,6 +75,7 @@ impl<T: Send + 'static> Progress<T> {
             delivery: Delivery::default(),
             finished: false,
             vote: Vote::default(),
+            folders: Mutex::default(),
             coop: CoopBudget::default(),
             began: Instant::now(),
             ended: None,

@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::time::Duration;
 
 use crate::error::Result;
-use crate::pipeline::checkpoint::{Checkpoint, Distributed};
+use crate::pipeline::checkpoint::{Change, Checkpoint, Distributed};
 use crate::pipeline::plan::StageInfo;
+use crate::pipeline::plan::passes::changes::{Fault, changes};
 use crate::pipeline::plan::passes::steps;
 use crate::pipeline::ranks::Replica;
 use crate::stats::recording::Recording;
@@ -64,6 +65,11 @@ impl Settings {
         let Some(now) = self.distributed(stages) else { return stages.into() };
         let saved = self.earlier_run().and_then(|saved| saved.0.distributed);
         steps::resolved(stages, now.lanes, self.world_size(), saved).into()
+    }
+
+    /// All the changes of a run of these stages, which are [`resolved`](Self::resolved).
+    pub fn changes(&self, stages: &[StageInfo]) -> Result<Vec<Change>, Fault> {
+        changes(stages, self.earlier_run().map(|saved| &saved.0), self.epoch())
     }
 
     /// Takes over what an input of a stage has set for the whole pipeline.

@@ -153,3 +153,23 @@ async fn a_vote_on_truth_values_can_run_on_any_task() {
     let first = tokio::spawn(async move { items.next_by_vote(async |mine| mine).await });
     assert_eq!(first.await.unwrap().unwrap().unwrap(), 3);
 }
+
+#[tokio::test]
+async fn a_closure_that_decides_the_number_of_steps_is_refused_after_any_split() {
+    type Stage = fn(Pipeline<usize>) -> Pipeline<usize>;
+    let stages: [(&str, Stage); 2] = [
+        ("flat_map", |ids| ids.flat_map(|id| vec![id; id % 2])),
+        ("window", |ids| ids.window(2, |ids, _| ids.into_iter().filter(|id| id % 2 == 1))),
+    ];
+    let ids = || sampler::sequential(8);
+    for (name, stage) in stages {
+        for split in [ids().deal(Tail::Drop), ids().batch(2).shard(Tail::Pad).map(|own| own[0])] {
+            let refusal = failure(on(stage(split), 0, 2)).await;
+            assert_eq!(refusal.stage(), Some(name));
+            assert_says(refusal, &["hang", "before the split", "`Lanes::voted`", "`Tail::Uneven`"]);
+        }
+        assert_eq!(all(stage(ids().deal(Tail::Drop))).await, [1, 3, 5, 7]);
+        assert_eq!(all(on(stage(ids().deal(Tail::Uneven)), 1, 2)).await, [1, 3, 5, 7]);
+        assert_eq!(all(on(stage(ids().repeat().deal(Tail::Drop)).take(2), 1, 2)).await, [1, 3]);
+    }
+}

@@ -20,9 +20,14 @@ fn own_samples((origin, batch): (Origin, Vec<usize>)) -> Vec<usize> {
     own(origin.samples().iter().cloned().zip(batch))
 }
 
+/// So many items, of a repeat that lets stages after the split take batches apart.
+fn first<T: Send + 'static>(items: u64, pipeline: Pipeline<T>) -> Pipeline<T> {
+    pipeline.repeat().take(items)
+}
+
 #[tokio::test]
 async fn fillers_show_before_and_after_the_split() {
-    let builds: [fn() -> Pipeline<Vec<usize>>; 16] = [
+    let builds: [fn() -> Pipeline<Vec<usize>>; 15] = [
         || ids().with_origin().batch(32).shard(Tail::Pad).map(own),
         || {
             ids()
@@ -41,26 +46,18 @@ async fn fillers_show_before_and_after_the_split() {
         || ids().batch(32).shard(Tail::Pad).with_origin().map(own_samples),
         || ids().deal(Tail::Pad).shuffle(5).batch(4).with_origin().map(own_samples),
         || {
-            ids()
-                .batch(8)
-                .deal(Tail::Pad)
-                .flat_map(|all| all.into_iter().filter(|_| true))
-                .with_origin()
-                .batch(8)
-                .map(own)
+            let kept =
+                ids().batch(8).deal(Tail::Pad).flat_map(|all| all.into_iter().filter(|_| true));
+            first(3, kept.with_origin().batch(8).map(own))
         },
         || ids().batch(32).shard(Tail::Pad).par_map_each(2, |id| id).with_origin().map(own_samples),
-        || ids().batch(32).shard(Tail::Pad).flatten().batch(3).with_origin().map(own_samples),
         || {
-            ids()
-                .batch(32)
-                .shard(Tail::Pad)
-                .with_origin()
-                .flat_map(own_samples)
-                .window(4, |all, _| all)
-                .batch(2)
+            first(
+                6,
+                ids().batch(32).shard(Tail::Pad).flatten().batch(3).with_origin().map(own_samples),
+            )
         },
-        || ids().batch(32).shard(Tail::Pad).flatten().with_origin().batch(8).map(own),
+        || first(3, ids().batch(32).shard(Tail::Pad).flatten().with_origin().batch(8).map(own)),
         || {
             let pairs = sampler::sequential(99).deal(Tail::Drop).zip(ids().deal(Tail::Pad));
             pairs.map(|(_, id)| id).with_origin().batch(8).map(own)
@@ -133,6 +130,7 @@ async fn a_stage_that_loses_the_fillers_before_with_origin_is_refused_before_the
     ];
     for (build, stage) in builds {
         let packs = ["batch_samples", "truncated_bptt"].contains(&stage);
+        let build = |tail| if packs { build(tail) } else { first(3, build(tail)) };
         for rank in [0, 3] {
             let refusal = on(build(Tail::Pad).with_origin(), rank, 4).try_next().await.unwrap_err();
             assert_eq!((refusal.stage(), refusal.is_fatal()), (Some(stage), true));

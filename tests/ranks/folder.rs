@@ -8,7 +8,7 @@ use batchline::prelude::*;
 use futures::future::join_all;
 
 use crate::common::assert_says;
-use crate::support::{World, sorted, whole_step};
+use crate::support::{World, on, sorted, whole_step};
 
 fn build() -> Pipeline<Step<u32>> {
     Pipeline::from_vec((0..999).collect()).distribute(GlobalBatch::new(4).lanes(4))
@@ -115,7 +115,7 @@ async fn damage_and_bad_arguments_are_named() {
     fs::write(&file, "{").unwrap();
     assert_says(folder.load().unwrap_err(), &["rank-0-of-1", "damaged"]);
     assert_says(CheckpointFolder::new(&file).load().unwrap_err(), &["cannot read", "rank-0-of-1"]);
-    assert_says(build().save_to(&CheckpointFolder::new(file)).unwrap_err(), &["cannot make"]);
+    assert_says(build().save_to(&CheckpointFolder::new(file)).unwrap_err(), &["cannot read"]);
 }
 
 fn save_all<T: Send + 'static>(world: &World<T>, folder: &CheckpointFolder) {
@@ -213,4 +213,108 @@ async fn an_uneven_end_no_longer_counts_once_its_rank_has_gone_on() {
     second.ranks[0].save_to(&folder).unwrap();
     assert_eq!(newest(&folder), Some(2));
     assert!(ended.is_finished());
+}
+
+/// Rank `r` of three has `ends[r]` steps.
+fn ending_at(ends: [u32; 3]) -> Pipeline<Step<u32>> {
+    let kept =
+        Pipeline::from_vec((0..300).collect()).filter(move |id| id / 3 < ends[*id as usize % 3]);
+    kept.distribute(GlobalBatch::new(3).uneven())
+}
+
+#[tokio::test]
+async fn old_steps_are_removed_whichever_ranks_have_ended() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = CheckpointFolder::new(temporary.path());
+    let build = || ending_at([2, 9, 30]);
+    let mut world = World::new(3, None, build);
+    for step in 1..=31 {
+        if step % 7 == 0 {
+            world = World::new(3, folder.load().unwrap().as_ref(), build);
+        }
+        world.step().await;
+        save_all(&world, &folder);
+        assert_eq!(newest(&folder), Some(step.min(30)));
+        // Up to three steps, two that hold an end, and the notes of those ends.
+        assert!(names(temporary.path()).len() <= 6, "{:?}", names(temporary.path()));
+    }
+    assert!(folder.load().unwrap().unwrap().is_finished());
+}
+
+#[test]
+fn ranks_at_their_own_pace_leave_only_the_last_steps_and_the_ends() {
+    for ends in [[3, 40, 20], [40, 3, 20], [20, 20, 40]] {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = CheckpointFolder::new(temporary.path()).keep(1);
+        let run = |rank| {
+            let mut steps = on(ending_at(ends), rank, 3).blocking();
+            while steps.next().transpose().unwrap().is_some() {
+                steps.save_to(&folder).unwrap();
+            }
+            steps.save_to(&folder).unwrap();
+        };
+        std::thread::scope(|scope| (0..3).for_each(|rank| drop(scope.spawn(move || run(rank)))));
+        let mut expected = sorted(ends.map(|end| format!("epoch-0-step-{end}")));
+        expected.dedup();
+        assert_eq!(names(temporary.path())[1..], expected);
+        assert_eq!(newest(&folder), Some(40));
+    }
+}
+
+/// A folder with the first six steps of two ranks.
+async fn used(path: &Path) -> CheckpointFolder {
+    let (folder, mut world) = (CheckpointFolder::new(path).keep(9), World::new(2, None, build));
+    for _ in 0..6 {
+        world.step().await;
+        save_all(&world, &folder);
+    }
+    folder
+}
+
+#[tokio::test]
+async fn the_steps_before_the_first_save_of_a_run_that_went_back_are_not_loaded() {
+    for size in [2, 3] {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = used(temporary.path()).await;
+        let mut second = World::new(size, folder.load_before(0, 2).unwrap().as_ref(), build);
+        second.steps(3).await;
+        second.ranks[0].save_to(&folder).unwrap();
+        assert_eq!(folder.load_before(0, 4).unwrap().unwrap().steps(), 2);
+        assert!([Some(2), Some(5)].contains(&newest(&folder)));
+        save_all(&second, &folder);
+        assert_eq!(newest(&folder), Some(5));
+    }
+}
+
+#[tokio::test]
+async fn a_run_goes_back_also_if_its_first_rank_has_ended() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = CheckpointFolder::new(temporary.path()).keep(99);
+    let build = || ending_at([1, 9, 9]);
+    let mut first = World::new(3, None, build);
+    for _ in 0..8 {
+        first.step().await;
+        save_all(&first, &folder);
+    }
+    let mut second = World::new(3, folder.load_before(0, 3).unwrap().as_ref(), build);
+    second.step().await;
+    save_all(&second, &folder);
+    assert_eq!(newest(&folder), Some(4));
+}
+
+#[tokio::test]
+async fn a_run_that_has_not_resumed_from_a_used_folder_leaves_it_as_it_is() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = used(temporary.path()).await;
+    let before = names(temporary.path());
+    let at_start = World::new(2, None, build).merged();
+    for (size, steps, saved) in [(2, 0, None), (2, 1, None), (3, 6, None), (2, 9, Some(&at_start))]
+    {
+        let mut afresh = World::new(size, saved, build);
+        afresh.steps(steps).await;
+        for rank in &afresh.ranks {
+            assert_says(rank.save_to(&folder).unwrap_err(), &["up to step 6", "another folder"]);
+        }
+    }
+    assert_eq!((names(temporary.path()), newest(&folder)), (before, Some(6)));
 }

@@ -15,6 +15,7 @@ mod fillers;
 mod folder;
 mod hard_steps;
 mod indices;
+mod kills;
 mod lanes;
 mod processes;
 mod resize;

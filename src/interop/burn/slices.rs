@@ -61,16 +61,22 @@ impl<T: Send + 'static> Batches<T> {
             return Self { pipeline, items: Items { count, ..self.items } };
         }
         let (indices, len) = (cast::<_, Pipeline<Vec<usize>>>(all).flatten(), items.len());
-        let mut batches = indices.skip(items.start as u64).take(len as u64).batch(size);
+        let mut batches = in_step(indices).skip(items.start as u64).take(len as u64).batch(size);
         if halve_last {
             batches = batches.enumerate().flat_map(move |(number, mut batch)| {
                 let is_last = number as usize + 1 == len / size;
                 let half = is_last.then(|| batch.split_off(batch.len() / 2));
                 std::iter::once(batch).chain(half)
             });
+            batches = in_step(batches);
         }
         Self { pipeline: cast(batches), items: Items { count: Some(len), ..self.items } }
     }
+}
+
+/// Notes that the last stage gives all ranks equally many items, since their batches have one known size.
+fn in_step<T: Send + 'static>(pipeline: Pipeline<T>) -> Pipeline<T> {
+    pipeline.with_last(|stage| stage.ranks.changes_count = false)
 }
 
 /// `loader` takes outputs of any type, and only batches of indices are regrouped.

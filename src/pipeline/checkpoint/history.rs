@@ -37,6 +37,10 @@ impl Change {
         &self.stage
     }
 
+    pub(crate) fn is_of_batch(&self) -> bool {
+        matches!(self.what, What::Batch(_))
+    }
+
     /// Whether the two differ at most in when they were made.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         (&self.key, &self.what) == (&other.key, &other.what)
@@ -106,10 +110,9 @@ impl History {
 
     /// The changes, without the global batch that each `distribute` began with.
     pub fn listed(&self) -> impl Iterator<Item = &Change> {
-        let is_batch = |change: &Change| matches!(change.what, What::Batch(_));
         self.changes.iter().enumerate().filter_map(move |(at, change)| {
             let mut before = self.changes[..at].iter().filter(|it| it.key == change.key);
-            (!is_batch(change) || before.any(is_batch)).then_some(change)
+            (!change.is_of_batch() || before.any(Change::is_of_batch)).then_some(change)
         })
     }
 

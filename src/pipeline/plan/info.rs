@@ -65,8 +65,6 @@ pub(crate) struct Ranks {
     pub allows_uneven: bool,
     /// Whether the number of its outputs depends on what its inputs are.
     pub changes_count: bool,
-    /// Whether a closure decides that number, and often only takes batches apart or reorders them.
-    pub reshapes: bool,
     /// Whether it goes through its input again and again, with no end.
     pub repeats: bool,
     pub pace: Pace,

@@ -8,7 +8,7 @@ use super::mark::Mark;
 use super::watch::Watch;
 use crate::error::{Error, Origin, Result, require};
 use crate::pipeline::checkpoint::{Change, ORDER, Scoped, What};
-use crate::pipeline::plan::passes::changes::{Fault, changes, keys};
+use crate::pipeline::plan::passes::changes::{Fault, keys};
 use crate::pipeline::plan::passes::downstream::{Downstream, downstream};
 use crate::pipeline::plan::passes::draws::{duplicates, ordinals};
 use crate::pipeline::plan::passes::ends::{takes_steps, unequal_steps};
@@ -136,8 +136,7 @@ impl Run {
         let order = saved.map_or(ORDER, |saved| saved.0.order);
         let (fillers, has_fillers) = (shown_in_inputs(stages), replica.world_size() > 1);
         let (keys, after_split) = (keys(stages), after_split(stages));
-        let changes =
-            changes(stages, settings.earlier_run().map(|saved| &saved.0), settings.epoch());
+        let changes = settings.changes(stages);
         let mut uses = HashMap::<&str, usize>::new();
         let nodes = stages.iter().enumerate().map(|(at, stage)| {
             let first = at - stage.upstream;
@@ -242,7 +241,7 @@ impl Run {
     }
 
     pub fn has_new_batch(&self) -> bool {
-        self.new_changes().iter().any(|change| matches!(change.what, What::Batch(_)))
+        self.new_changes().iter().any(Change::is_of_batch)
     }
 
     /// Refuses a program whose changes do not continue those of its checkpoint.
@@ -272,8 +271,8 @@ impl Run {
         if let Some(at) = self.unequal_steps {
             return Err(Error::setup(
                 "this stage comes after the split and can give each rank another number of steps, which would hang a \
-                 collective: move it before the split. If your loop has no collective, split with `Tail::Uneven` or \
-                 `GlobalBatch::uneven`",
+                 collective: move it before the split, or end by a vote, as `Lanes::voted` does. If your loop has no \
+                 collective, split with `Tail::Uneven` or `GlobalBatch::uneven`",
             )
             .in_stage(&self.nodes[at].stage.name));
         }

@@ -6,18 +6,18 @@ use crate::pipeline::plan::info::{End, StageInfo};
 /// The first stage that could give the ranks different numbers of steps, though their split promises equal ones.
 pub(crate) fn unequal_steps(stages: &[StageInfo]) -> Option<usize> {
     let is_repeated = backwards(stages, false, |later, at| later || stages[at].ranks.repeats);
-    // For each stage, whether its outputs are promised, and if so, whether by `distribute`.
-    let mut promises: Vec<Option<bool>> = Vec::with_capacity(stages.len());
+    // For each stage, whether its outputs are promised to be as many on all ranks.
+    let mut promises: Vec<bool> = Vec::with_capacity(stages.len());
     for (at, StageInfo { inputs, ranks, execution, .. }) in stages.iter().enumerate() {
-        let earlier = inputs.iter().filter_map(|back| promises[at - back]).max();
-        let breaks = |of_steps: bool| ranks.changes_count && (of_steps || !ranks.reshapes);
-        if earlier.is_some_and(breaks) && !execution.reads_endless && !is_repeated[at] {
+        let earlier = inputs.iter().any(|back| promises[at - back]);
+
+        if earlier && ranks.changes_count && !execution.reads_endless && !is_repeated[at] {
             return Some(at);
         }
         // A timeline is a source, and the stages that cut its sequences into steps are meant to follow it.
         let is_equal = ranks.split.is_some_and(|split| split.end == End::Together);
         let is_equal = is_equal && !ranks.allows_uneven && !inputs.is_empty();
-        promises.push(earlier.or(is_equal.then_some(ranks.distribution.is_some())));
+        promises.push(earlier || is_equal);
     }
     None
 }
