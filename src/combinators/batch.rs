@@ -21,6 +21,7 @@ pub(super) fn batch_by_tokens<T: Send + 'static>(
     let unresumable = budget.wait.map(|_| "with `max_wait`, its batches depend on timing");
     let stage = StageInfo::ordered("batch_by_tokens", budget.describe())
         .unresumable(unresumable)
+        .sifting_batches::<T>()
         .grouping(budget.fixed_size().filter(|_| budget.wait.is_none()));
     input.add_stage(stage.checked(budget.check()), Length::unknown, move |start| {
         let measure = Lengths { len: len.clone(), budget, handle: start.handle.clone() };
@@ -37,6 +38,7 @@ pub(super) fn batch_sorted<T: Send + 'static>(
     let stage = StageInfo::ordered("batch_sorted", format!("pool={pool}, {}", budget.describe()))
         .grouping(budget.fixed_size().filter(|&size| pool.is_multiple_of(size)))
         .drawing("batch_sorted")
+        .sifting_batches::<T>()
         .checked(sort_pool::check(pool))
         .checked(budget.check_untimed());
     let batches = move |items: u64| {

@@ -91,6 +91,7 @@ pub(super) fn batch_by_bucket<T: Send + 'static>(
     let stage = StageInfo::ordered("batch_by_bucket", arguments)
         .grouping(None)
         .drawing("batch_by_bucket")
+        .sifting_batches::<T>()
         .checked(sort_pool::check(pool))
         .checked(buckets.check())
         .checked(budget.check_untimed());

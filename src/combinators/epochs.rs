@@ -46,7 +46,9 @@ fn passes<T: Send + 'static>(
         };
         first.wrapping_add(offset)
     };
-    let stage = stage.with(|it| it.draws.first_pass = Some(Arc::new(first_pass)));
+    let stage = stage
+        .with(|it| it.draws.first_pass = Some(Arc::new(first_pass)))
+        .with(|it| it.draws.passes = count);
     input.wrap(stage.paced(Pace::Restarts), length, move |mut start, input| {
         let first = first_pass(start.epoch);
         // The count decides where that range starts, so it is saved too.

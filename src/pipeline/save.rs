@@ -108,6 +108,6 @@ fn history(
     let is_uncounted =
         saved.is_some_and(|saved| saved.lead().delivered > 0 && before.reach.is_empty());
     let counts_late = settings.resume.as_ref().is_some_and(|saved| saved.0.history.counts_late)
-        || is_uncounted && stages.iter().any(|stage| stage.is("pack"));
+        || is_uncounted && stages.iter().any(|stage| stage.saved.sifts);
     Ok(History { changes, reach, counts_late })
 }

@@ -162,6 +162,7 @@ pub(crate) fn from_source<T: Send + 'static, S: Source<Item = T>>(source: S) -> 
             identity: identity.clone(),
             files: vec![],
             known_empty: None,
+            named: Arc::default(),
             details: Box::new(()),
         };
         std::future::ready(Ok(listing)).boxed()

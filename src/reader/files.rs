@@ -8,7 +8,7 @@ use super::description::{Description, describe};
 use super::folders;
 use super::folders::names::{why_not_data, why_not_data_at_first};
 use super::kept::Kept;
-use super::leave_out::{Named, find_named};
+use super::leave_out::find_named;
 use super::split::{Lines, Split, equal_parts, stretches};
 use crate::error::{Error, Result, positive, require};
 use crate::format::options::Options;
@@ -82,7 +82,6 @@ pub(super) struct Shards {
     pub shuffled: bool,
     pub interleave: usize,
     /// What is to be left out.
-    pub named: Arc<Named>,
     pub options: Arc<Options>,
     #[cfg(any(feature = "arrow", feature = "npy"))]
     pub units: tokio::sync::Mutex<crate::format::units::FirstUnits>,
@@ -278,8 +277,8 @@ impl Files {
         }
         let names = splits.iter().map(|split| split.file.path.to_string_lossy().into());
         let files = names.zip(starts).collect();
+        let named = find_named(handle, &splits)?.into();
         let details = Box::new(Shards {
-            named: find_named(handle, &splits)?.into(),
             kept: stretches.as_ref().and_then(|_| Kept::of(&splits)),
             splits,
             stretches,
@@ -289,7 +288,7 @@ impl Files {
             #[cfg(any(feature = "arrow", feature = "npy"))]
             units: Default::default(),
         });
-        Ok(Listing { identity, files, known_empty: Some(Shards::known_empty), details })
+        Ok(Listing { identity, files, known_empty: Some(Shards::known_empty), named, details })
     }
 }
 

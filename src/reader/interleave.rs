@@ -91,8 +91,7 @@ pub(super) struct Interleave<R> {
 impl<R: Keep> Interleave<R> {
     pub fn open(mut start: Start, open_shard: Arc<OpenShard<R>>) -> Result<Self> {
         let saved = take_state!(start, checkpoint::State::Files { records, reader } => State { taken: records, ..from_value(&reader)? });
-        let shards @ Shards { splits, stretches, shuffled, interleave, named, .. } =
-            start.handle.listed();
+        let shards @ Shards { splits, stretches, shuffled, interleave, .. } = start.handle.listed();
         let (key, lane) = (shuffled.then(|| start.shared_key()), start.lane);
         let in_order = |mut order: Vec<u32>, subject: usize| {
             key.filter(|_| order.len() > 1)
@@ -120,7 +119,7 @@ impl<R: Keep> Interleave<R> {
             return Err(Error::checkpoint("the checkpoint names more files than there are"));
         }
         let mut reader = Self {
-            leaving: Leaving::open(&start, named),
+            leaving: Leaving::open(&start),
             ahead: shards.ahead(&start.handle, 1, 1),
             lane,
             here: start.here,

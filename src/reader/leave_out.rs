@@ -9,7 +9,7 @@ use super::files::Files;
 use super::split::Split;
 use crate::error::{Error, Result};
 use crate::pipeline::checkpoint::What;
-use crate::pipeline::run::{StageHandle, Start};
+use crate::pipeline::run::{Named, StageHandle, Start};
 
 /// How much is read at a time to count lines.
 const BLOCK: u64 = 4 << 20;
@@ -22,8 +22,9 @@ impl Files {
     /// its [`Origin`](crate::Origin) prints, in errors too: `train-07.jsonl, line 1204`. So origins serve as names.
     /// The files must stay where they are, but one that is left out may be damaged.
     ///
-    /// It begins with the first record that no delivered item depends on, so a record that waits in an open
-    /// window or pool still comes once. Only streams can leave data out, and a dataset refuses such `Files`.
+    /// A record that already waits in a window or a pool is dropped there, also out of a packed row or a batch that
+    /// the pool has formed. A row or batch that holds it and waits in a further window becomes a bad record. Only
+    /// streams can leave data out, and a dataset refuses such `Files`.
     ///
     /// The checkpoint records where each name began to count. Keep the names in the program, and add
     /// others as you find them. With no checkpoint, they count from the start.
@@ -49,9 +50,6 @@ impl Files {
         self
     }
 }
-
-/// For a split and one of its records, or all of them, the number of the first change that names it.
-pub(super) type Named = HashMap<(u32, Option<u64>), usize>;
 
 /// Finds what the changes of the reader at `handle` name among its `splits`.
 pub(super) fn find_named(handle: &StageHandle, splits: &[Split]) -> Result<Named> {
@@ -193,7 +191,8 @@ pub(super) struct Leaving {
 }
 
 impl Leaving {
-    pub fn open(start: &Start, named: &Arc<Named>) -> Option<Self> {
+    pub fn open(start: &Start) -> Option<Self> {
+        let named = &start.handle.node().listing.get()?.named;
         let from = || start.changes(|_| Some(())).0.into_iter().map(|(from, ())| from).collect();
         (!named.is_empty()).then(|| Self { named: named.clone(), from: from() })
     }

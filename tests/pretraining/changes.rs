@@ -120,7 +120,7 @@ async fn a_mix_that_was_seen_to_end_stays_ended_and_a_longer_take_goes_on() {
         || Mix::new(Stop::AllEnd).source("a", 1, letters('a', 6)).source("b", 0, letters('b', 6));
     let build = |mix: Mix<Item>| mix.build().filter(|item| item.1 < 3).shuffle(8);
     let saved = checkpoint_after(build(mix()), 1).await;
-    let rest = all(build(mix().change_weights(NEW)).resume(saved)).await;
+    let rest = all(build(mix().change_weights([("a", 2)])).resume(saved)).await;
     assert_eq!(rest, all(build(mix())).await[1..]);
 
     let mut first = mix().build().take(3).batch(2);
@@ -325,4 +325,59 @@ async fn checkpoints_that_have_parted_are_neither_replayed_nor_merged() {
 
     let other = checkpoint_after(changed().resume(saved.clone()), 0).await;
     assert_says(Checkpoint::merge([saved, other]).unwrap_err(), &["different changes"]);
+}
+
+/// The first of two lanes has one item of `a`, and the second has nine.
+fn lopsided() -> Pipeline<Item> {
+    letters('a', 18).filter(|item| item.1 % 2 == 1 || item.1 == 0)
+}
+
+#[tokio::test]
+async fn a_source_is_not_added_where_a_lane_would_never_read_its_share() {
+    let mix = || Mix::new(Stop::AllEnd).source("a", 1, lopsided());
+    let added = || mix().source("b", 0, letters('b', 6)).change_weights(NEW);
+    for window in [1, 4] {
+        let steps = |mix: Mix<Item>, epochs| {
+            let items = mix.build().epochs(epochs).shuffle(window);
+            items.distribute(GlobalBatch::new(2).lanes(2)).map(Step::into_samples)
+        };
+        let saved = checkpoint_after(steps(mix(), 1), 2).await;
+        let causes = ["lane 0", "source \"b\"", "earlier checkpoint"];
+        assert_refused(steps(added(), 1).resume(saved.clone()), ErrorKind::Checkpoint, &causes)
+            .await;
+        let rest = all(steps(mix().change_weights([("a", 3)]), 1).resume(saved.clone())).await;
+        assert_eq!(rest.len(), 7);
+        let next = all(steps(added(), 1).resume(saved).epoch(1)).await.concat();
+        assert_eq!(sorted(indices(&next, 'b')), Vec::from_iter(0..6));
+    }
+    // A further pass reads every share.
+    let steps = |mix: Mix<Item>| {
+        mix.build()
+            .shuffle(4)
+            .epochs(2)
+            .distribute(GlobalBatch::new(2).lanes(2))
+            .map(Step::into_samples)
+    };
+    let saved = checkpoint_after(steps(mix()), 1).await;
+    let mut seen = sorted(indices(&all(steps(added()).resume(saved)).await.concat(), 'b'));
+    seen.dedup();
+    assert_eq!(seen, Vec::from_iter(0..6));
+}
+
+#[tokio::test]
+async fn the_last_source_of_a_lane_that_has_ended_can_be_retired() {
+    let steps = |mix: Mix<Item>, is_changed| {
+        let mix = mix.source("b", 1, letters('b', 40).filter(|item| item.1 % 2 == 1));
+        let mix = if is_changed { mix.change_weights([("b", 1)]) } else { mix };
+        mix.build().shuffle(4).distribute(GlobalBatch::new(2).lanes(2)).map(Step::into_samples)
+    };
+    let kept = |is_changed| steps(Mix::new(Stop::AllEnd).source("a", 1, lopsided()), is_changed);
+    let gone = || steps(Mix::new(Stop::AllEnd).retired_source("a", 1), true);
+    let saved = checkpoint_after(kept(false), 4).await;
+    let expected = all(kept(true).resume(saved.clone())).await;
+    assert_eq!(expected.len(), 18);
+    assert_eq!(all(gone().resume(saved.clone())).await, expected);
+    let later = checkpoint_after(gone().resume(saved), 3).await;
+    assert_eq!(all(gone().resume(later.clone())).await, expected[3..]);
+    assert_says(failure(gone().replay(later)).await, &["\"a\" is still drawn from"]);
 }

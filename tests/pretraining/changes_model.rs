@@ -2,6 +2,7 @@
 //!
 //! Every token of the data is a number of its own, so what a run has lost or repeated can be counted.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
@@ -113,6 +114,36 @@ impl Program {
         }
     }
 
+    /// Makes some changes, but adds no source where that comes too late.
+    fn change_at(
+        &mut self,
+        saved: Option<&Checkpoint>,
+        count: usize,
+        root: &Path,
+        case: u64,
+        rng: &mut SeededRng,
+    ) {
+        let before = self.weights.clone();
+        (0..count).for_each(|_| self.change(rng));
+        let Some(saved) = saved else { return };
+        let refusal = self.build(root).seed(case).resume(saved.clone()).checkpoint().err();
+        if saved.is_finished()
+            || refusal.is_some_and(|it| it.to_string().contains("never read its share"))
+        {
+            self.weights = before;
+        }
+    }
+
+    fn is_named(&self, id: u32) -> bool {
+        let (file, line) = (id / LINES, id % LINES);
+        self.left_out.iter().any(|&(of, only)| of == file && only.is_none_or(|only| only == line))
+    }
+
+    fn assert_leaves_out(&self, case: u64, outputs: &[Output]) {
+        let mut tokens = outputs.iter().flat_map(|(_, rows)| rows).flatten();
+        assert_eq!(tokens.find(|&token| self.is_named(token / 16)), None, "case {case}: {self:?}");
+    }
+
     fn any_world(&self, rng: &mut SeededRng) -> usize {
         match self.split {
             Split::None => 1,
@@ -159,15 +190,28 @@ impl Program {
     /// The fewest and the most times that a document may come.
     fn times(&self, source: usize, file: u32, line: u32) -> (u32, u32) {
         let id = id(source, file, line);
-        let is_named =
-            |&(of, only): &(u32, Option<u32>)| of == file && only.is_none_or(|only| only == line);
+
         let is_absent = source >= self.weights.last().map_or(2, Vec::len);
         if is_torn(id) || self.filters && id.is_multiple_of(3) || is_absent {
             return (0, 0);
         }
-        let may_miss = source == 2 || source == 0 && self.left_out.iter().any(is_named);
-        (if may_miss { 0 } else { self.epochs }, self.epochs)
+        match source {
+            _ if LOST_ROWS.get() > 0 => (0, self.epochs),
+            0 if self.is_named(id) => (0, self.epochs),
+            2 => (1, self.epochs),
+            _ => (self.epochs, self.epochs),
+        }
     }
+}
+
+thread_local! {
+    /// The rows of the current case that were reported as dropped, with a record that is left out.
+    static LOST_ROWS: Cell<u32> = const { Cell::new(0) };
+}
+
+fn note(bad: &batchline::Error) {
+    assert!(!bad.is_fatal(), "{bad}");
+    LOST_ROWS.set(LOST_ROWS.get() + u32::from(bad.to_string().contains("was left out")));
 }
 
 /// Up to `steps` good outputs of each rank, by their number, and each rank's checkpoint after them.
@@ -186,7 +230,7 @@ async fn run(
                     outputs.entry(number).or_default().extend(rows);
                     left -= 1;
                 }
-                Some(Err(bad)) => assert!(!bad.is_fatal(), "{bad}"),
+                Some(Err(bad)) => note(&bad),
                 None => break,
             }
         }
@@ -203,6 +247,7 @@ fn rows(outputs: &[Output], split: Split) -> Vec<(u64, &Vec<u32>)> {
 }
 
 fn assert_counts(case: u64, program: &Program, outputs: &[Output]) {
+    assert!(LOST_ROWS.get() == 0 || program.windows[2] > 0, "case {case}: {program:?}");
     let mut counts = BTreeMap::<u32, u32>::new();
     for &token in outputs.iter().flat_map(|(_, rows)| rows).flatten() {
         *counts.entry(token).or_default() += 1;
@@ -214,7 +259,8 @@ fn assert_counts(case: u64, program: &Program, outputs: &[Output]) {
             tokens(id(source, file, line)).iter().map(|token| counts.remove(token).unwrap_or(0)),
         );
         let (least, most) = program.times(source, file, line);
-        let is_right = times.len() == 1 && times.iter().all(|times| (least..=most).contains(times));
+        let is_right = (times.len() == 1 || least == 0)
+            && times.iter().all(|times| (least..=most).contains(times));
         assert!(
             is_right,
             "case {case}: {source}, {file}, {line} came {times:?} times in {program:?}"
@@ -224,6 +270,7 @@ fn assert_counts(case: u64, program: &Program, outputs: &[Output]) {
 }
 
 async fn check(case: u64, root: &Path) -> BTreeSet<String> {
+    LOST_ROWS.set(0);
     let rng = &mut SeededRng::new(case);
     let splits = [Split::None, Split::Deal, Split::Lanes, Split::Steps, Split::Steps];
     let (mut program, mut outputs) = (Program::any(&splits, rng), Vec::new());
@@ -233,7 +280,8 @@ async fn check(case: u64, root: &Path) -> BTreeSet<String> {
     let resumes = 2 + rng.below(3);
     for resume in 0..=resumes {
         let batch = program.batch;
-        (0..resume.min(1 + rng.below(2))).for_each(|_| program.change(rng));
+        let count = resume.min(1 + rng.below(2));
+        program.change_at(stops.last().map(|(all, _)| all), count, root, case, rng);
         // Ranks that keep their slots need no checkpoint but their own, even where two share a lane.
         let is_alone = resume > 0 && batch == program.batch && rng.below(2) == 0;
         let world = if is_alone { own.len() } else { program.any_world(rng) };
@@ -246,6 +294,7 @@ async fn check(case: u64, root: &Path) -> BTreeSet<String> {
             |rank: usize| if is_alone { own.get(rank) } else { stops.last().map(|(all, _)| all) };
         let pipeline = |rank| program.build(root).seed(case).resume(saved(rank).cloned());
         let (more, saved) = run(pipeline, world, steps).await;
+        program.assert_leaves_out(case, &more);
         outputs.extend(more);
         stops.push((Checkpoint::merge(saved.clone()).unwrap(), outputs.len()));
         own = saved;
@@ -296,7 +345,7 @@ async fn run_voted(
                     outputs.push(output);
                     own.save_to(folder).unwrap();
                 }
-                Some(Err(bad)) => assert!(!bad.is_fatal(), "{bad}"),
+                Some(Err(bad)) => note(&bad),
                 None => break,
             }
         }
@@ -316,15 +365,19 @@ async fn run_voted(
 }
 
 async fn check_voted(case: u64, root: &Path) {
+    LOST_ROWS.set(0);
     let (rng, temporary) = (&mut SeededRng::new(case), tempfile::tempdir().unwrap());
     let folders = ["run", "replay"].map(|name| CheckpointFolder::new(temporary.path().join(name)));
     let (mut program, mut outputs) = (Program::any(&[Split::Voted], rng), Vec::new());
     let resumes = 3 + rng.below(4);
     for resume in 0..=resumes {
-        (0..resume.min(rng.below(3))).for_each(|_| program.change(rng));
+        let (count, saved) = (resume.min(rng.below(3)), folders[0].load().unwrap());
+        program.change_at(saved.as_ref(), count, root, case, rng);
         let steps = if resume == resumes { usize::MAX } else { rng.below(7) };
-        let pipeline = program.build(root).seed(case).resume(folders[0].load().unwrap());
-        outputs.extend(run_voted(pipeline, program.any_world(rng), steps, &folders[0]).await);
+        let pipeline = program.build(root).seed(case).resume(saved);
+        let more = run_voted(pipeline, program.any_world(rng), steps, &folders[0]).await;
+        program.assert_leaves_out(case, &more);
+        outputs.extend(more);
     }
     assert_counts(case, &program, &outputs);
     assert!(outputs.iter().zip(0..).all(|((number, _), at)| *number == at), "case {case}");

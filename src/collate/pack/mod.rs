@@ -39,6 +39,8 @@ pub(crate) fn pack<E: Copy + Send + 'static>(
     let stage = StageInfo::ordered("pack", format_args!("width={width}, {how}, {overflow}"))
         .remaking()
         .changing(packing.changes.iter().copied().map(What::Width))
+        .sifting()
+        .with(|it| it.saved.remove_sample = Some(PackedRow::<E>::remove_segment))
         .checked([width].iter().chain(&packing.changes).try_for_each(fits));
     match pool {
         None => input.add_stage(stage, Length::unknown, move |start| {

@@ -1,5 +1,7 @@
 //! Packed rows, and batches of them.
 
+use std::any::Any;
+
 use crate::data::Tensor;
 use crate::data::buffer::Buffer;
 use crate::error::{Result, Trace, require};
@@ -18,6 +20,16 @@ pub struct PackedRow<E = u32> {
 impl<E> PackedRow<E> {
     fn empty(width: usize) -> Self {
         Self { ids: Vec::new(), bounds: vec![0], width }
+    }
+
+    pub(super) fn remove_segment(row: &mut dyn Any, at: usize)
+    where
+        E: 'static,
+    {
+        let Self { ids, bounds, .. } = row.downcast_mut().expect("a packer gives rows");
+        let len = ids.drain(bounds[at]..bounds[at + 1]).len();
+        bounds.remove(at + 1);
+        bounds[at + 1..].iter_mut().for_each(|end| *end -= len);
     }
 
     /// The tokens, with no padding: [`width`](Self::width) of them or fewer.

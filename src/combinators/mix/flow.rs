@@ -213,6 +213,16 @@ impl<T: Send + 'static> Mixing<T> {
         drawn.or_else(|| active().last()).map(|(_, at)| at)
     }
 
+    /// Whether the source is retired, and this opening had ended before a change of weights. The
+    /// source is then only asked whether it has ended. If a later stage needs its items, that finds them missing.
+    #[cold]
+    fn is_retired_at_its_end(&self, at: usize) -> bool {
+        let (run, key) = (&self.start.handle.run, &self.start.handle.node().key);
+        let past = run.past_changes().iter().filter(|it| Some(&it.key) == key.as_ref()).count();
+        self.recipe.sides[at].is_none()
+            && self.changes.0[..past].iter().any(|(from, _)| *from == u64::MAX)
+    }
+
     #[cold]
     fn open_source(&mut self, at: usize) -> Result<()> {
         let Some(side) = &self.recipe.sides[at] else {
@@ -269,11 +279,15 @@ impl<T: Send + 'static> Flow for Mixing<T> {
                 self.draws = self.phase_end;
                 continue;
             };
-            let Some(flow) = &mut self.sources[at].flow else {
+            let next = if let Some(flow) = &mut self.sources[at].flow {
+                ready!(flow.poll_item(cx)?)
+            } else if self.is_retired_at_its_end(at) {
+                None
+            } else {
                 self.open_source(at)?;
                 continue;
             };
-            let Some(mut item) = ready!(flow.poll_item(cx)?) else {
+            let Some(mut item) = next else {
                 if self.recipe.stop != Stop::AllEnd {
                     return Poll::Ready(None);
                 }

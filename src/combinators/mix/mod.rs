@@ -59,7 +59,8 @@ impl<T: Send + 'static> Mix<T> {
     /// Adds a source. A weight is 0, or between 1e-100 and 1e100. They need not sum to 1.
     ///
     /// Checkpoints know it by its name. A resume may add a source, with weight 0 here and its real
-    /// weight in [`change_weights`](Self::change_weights).
+    /// weight in [`change_weights`](Self::change_weights). With [`Stop::AllEnd`], that is refused once a lane has
+    /// read all the data of its last pass.
     pub fn source(self, name: &str, weight: impl Into<f64>, source: Pipeline<T>) -> Self {
         self.with_source(name, weight.into(), Some(source))
     }
@@ -202,6 +203,9 @@ impl<T: Send + 'static> Mix<T> {
         let stage = StageInfo::tagged(name, format!("{order}, by {unit}, {end}")).drawing("mix");
         let stage =
             stage.with(|it| (it.report.sources, it.saved.retired) = (names.clone(), retired));
+        // A mix that stops at the first end leaves the rest of every source unread.
+        let added = if stop == Stop::AllEnd { schedule.added(&names) } else { Vec::new() };
+        let stage = stage.with(|it| it.saved.added = added);
         let stage = stage.changing(schedule.asked(&names)).checked(fault);
         let recipe = Arc::new(Recipe { names, sides, schedule, stop, random, by_tokens, tokens });
         let opener = Opener::new(move |start| Mixing::open(start, recipe.clone()));

@@ -68,6 +68,21 @@ impl Schedule {
         })
     }
 
+    /// For each number of changes, a source that is no longer drawn from after so many, and is after all.
+    pub fn added(&self, names: &[Arc<str>]) -> Vec<Option<Arc<str>>> {
+        let (Some(last), Some(wanted)) = (self.phases.last(), self.changes.last()) else {
+            return Vec::new();
+        };
+        let added = |made: usize| {
+            let change = made.checked_sub(1).map_or(&last.weights, |at| &self.changes[at]);
+            // A later phase may have taken the place of that change.
+            let is_drawn =
+                |at: usize| change[at] > 0.0 && (last.start == 0 || last.weights[at] > 0.0);
+            (0..names.len()).find(|&at| wanted[at] > 0.0 && !is_drawn(at))
+        };
+        (0..self.changes.len()).map(|made| Some(names[added(made)?].clone())).collect()
+    }
+
     /// The phase of a draw, and the first draw of the next.
     pub fn at(&self, draw: u64) -> (&Phase, Option<u64>) {
         let next = self.phases.partition_point(|phase| phase.start <= draw);

@@ -8,6 +8,7 @@ mod members;
 mod parse;
 mod resumable;
 mod samples;
+mod sieve;
 mod snapshots;
 mod windows;
 
@@ -18,5 +19,6 @@ pub(crate) use members::Members;
 pub(crate) use parse::{Parses, Raw};
 pub(crate) use resumable::outputs_before;
 pub(crate) use samples::{OverSamples, on_samples};
+pub(crate) use sieve::Sieve;
 pub(crate) use snapshots::{Inside, changed};
 pub(crate) use windows::{LARGE, sorted_by};

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
+use super::sieve::Sieve;
 use super::snapshots::{Since, Snapshots, changed};
 use crate::error::{BoxError, Result};
 use crate::pipeline::Pipeline;
@@ -47,12 +48,18 @@ pub(crate) trait Input {
 
     /// The place after it, for a stage whose full windows have `window` items.
     fn take_mark(&mut self, window: usize) -> Mark;
+
+    fn show_to(&self, sieve: &mut Sieve);
 }
 
 impl<T> Input for Marked<T> {
     #[inline]
     fn take_mark(&mut self, _window: usize) -> Mark {
         std::mem::take(&mut self.mark)
+    }
+
+    fn show_to(&self, sieve: &mut Sieve) {
+        sieve.note_input(self);
     }
 }
 
@@ -62,6 +69,11 @@ impl<T> Input for Vec<Marked<T>> {
     fn take_mark(&mut self, window: usize) -> Mark {
         let mark = self.last_mut().expect("no window is empty").take_mark(window);
         if self.len() < window { mark.ended() } else { mark }
+    }
+
+    fn show_to(&self, sieve: &mut Sieve) {
+        sieve.clear();
+        self.iter().for_each(|item| sieve.note_input(item));
     }
 }
 
@@ -79,6 +91,7 @@ pub(crate) struct Resumable<S> {
     digest: Digest,
     /// Those two in the checkpoint, until the stage has caught up with it.
     saved: (u64, Option<u64>),
+    sieve: Option<Box<Sieve>>,
 }
 
 impl<S> Resumable<S> {
@@ -92,8 +105,18 @@ impl<S> Resumable<S> {
         let (inputs, saved) = (VecDeque::from([start.mark()]), (replay.given, replay.digest));
         let can_change = start.handle.node().key.is_some();
         let snapshots = Snapshots::new(inputs[0].clone(), replay, S::MAY_GROW, can_change);
-        let (given, digest) = Default::default();
-        Ok(Self { stage, checks_items: true, window: 0, inputs, snapshots, given, digest, saved })
+        let ((given, digest), sieve) = (Default::default(), Sieve::open(start));
+        Ok(Self {
+            stage,
+            checks_items: true,
+            window: 0,
+            inputs,
+            snapshots,
+            given,
+            digest,
+            saved,
+            sieve,
+        })
     }
 
     pub fn in_windows_of(self, window: usize) -> Self {
@@ -102,7 +125,7 @@ impl<S> Resumable<S> {
 
     /// Makes one call of the stage, and marks its outputs. If it fails, they are left out.
     #[inline]
-    fn call<In: Input, U, R>(
+    fn call<In: Input, U: 'static, R>(
         &mut self,
         out: &mut Output<Marked<U>>,
         call: impl FnOnce(&mut S, &mut Output<Marked<U>>) -> Result<R, BoxError>,
@@ -124,7 +147,7 @@ impl<S> Resumable<S> {
     }
 
     /// Marks the outputs from number `from` on, and removes those that were given before a resume.
-    fn mark<In, U>(&mut self, outputs: &mut VecDeque<Marked<U>>, from: usize) -> Step
+    fn mark<In, U: 'static>(&mut self, outputs: &mut VecDeque<Marked<U>>, from: usize) -> Step
     where
         S: Stage<In>,
     {
@@ -163,11 +186,33 @@ impl<S> Resumable<S> {
                 last.mark = self.snapshots.last.clone();
             }
         }
+        if let Some((sieve, counted)) = self.sieve.as_mut().zip(counted) {
+            sift(sieve, outputs, from, counted + before.max(saved))?;
+            if is_new {
+                sieve.keep_last();
+            }
+        }
         Ok(())
     }
 }
 
-impl<In: Input, U, S: Feed<In, Out = Marked<U>>> Stage<In> for Resumable<S> {
+/// Sifts the outputs from place `from` on, of which the first has this `number`.
+#[cold]
+fn sift<U: 'static>(
+    sieve: &Sieve,
+    outputs: &mut VecDeque<Marked<U>>,
+    from: usize,
+    number: u64,
+) -> Step {
+    for (mut item, number) in outputs.split_off(from).into_iter().zip(number..) {
+        if sieve.sift(&mut item, number)? {
+            outputs.push_back(item);
+        }
+    }
+    Ok(())
+}
+
+impl<In: Input, U: 'static, S: Feed<In, Out = Marked<U>>> Stage<In> for Resumable<S> {
     type Out = Marked<U>;
     type State = ();
 
@@ -176,6 +221,9 @@ impl<In: Input, U, S: Feed<In, Out = Marked<U>>> Stage<In> for Resumable<S> {
     #[inline]
     fn push(&mut self, mut item: In, out: &mut Output<Marked<U>>) -> Step {
         self.inputs.push_back(item.take_mark(self.window));
+        if let Some(sieve) = &mut self.sieve {
+            item.show_to(sieve);
+        }
         self.call(out, |stage, out| stage.push(item, out))
     }
 
@@ -194,7 +242,7 @@ impl<In: Input, U, S: Feed<In, Out = Marked<U>>> Stage<In> for Resumable<S> {
     }
 }
 
-impl<In: Input, U, S: Feed<In, Out = Marked<U>>> Feed<In> for Resumable<S> {
+impl<In: Input, U: 'static, S: Feed<In, Out = Marked<U>>> Feed<In> for Resumable<S> {
     #[inline]
     fn room(&self, outputs: usize) -> usize {
         self.stage.room(outputs)
@@ -204,6 +252,9 @@ impl<In: Input, U, S: Feed<In, Out = Marked<U>>> Feed<In> for Resumable<S> {
     fn push_all(&mut self, items: &mut Vec<In>, out: &mut Output<Marked<U>>) -> Step {
         let Some(last) = items.last_mut() else { return Ok(()) };
         self.inputs.push_back(last.take_mark(self.window));
+        if let Some(sieve) = &mut self.sieve {
+            items.iter().for_each(|item| item.show_to(sieve));
+        }
         self.call(out, |stage, out| stage.push_all(items, out))
     }
 

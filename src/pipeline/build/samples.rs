@@ -189,11 +189,13 @@ impl<T, U, Out, W> OverSamples<T, U, Out, W> {
         }
         let before = std::mem::replace(&mut self.before, mark.clone());
         for (bad, given) in self.gathered.iter_mut().zip(1..) {
-            bad.mark =
-                Mark::new(Inside { before: before.clone(), after: mark.clone(), digest }, given);
+            bad.mark = Mark::new(
+                Inside { before: before.clone(), after: mark.clone(), digest, earlier: None },
+                given,
+            );
         }
         self.gathered.drain(..resumed.given as usize);
-        let mark = Inside::past(mark);
+        let mark = Inside::past(mark, None);
         self.gathered.push(Marked { trace, mark, ..batch });
         self.outputs = std::mem::take(&mut self.gathered).into_iter();
         Ok(())

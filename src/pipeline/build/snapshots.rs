@@ -164,23 +164,26 @@ pub(crate) struct Inside {
     pub before: Mark,
     pub after: Mark,
     pub digest: u64,
+    /// The outputs of the earlier inputs, if the stage counts them.
+    pub earlier: Option<u64>,
 }
 
 impl Inside {
     /// The place after all outputs of the input at `mark`.
-    pub fn past(mark: Mark) -> Mark {
-        Mark::new(Self { before: mark, after: Mark::default(), digest: 0 }, 0)
+    pub fn past(mark: Mark, earlier: Option<u64>) -> Mark {
+        Mark::new(Self { before: mark, after: Mark::default(), digest: 0, earlier }, 0)
     }
 }
 
 impl Anchor for Inside {
     fn write(&self, given: u64, position: &mut Writer) -> Result<()> {
         if position.is_furthest {
-            return if given > 0 { &self.after } else { &self.before }.write(position);
+            let last = if given > 0 { &self.after } else { &self.before };
+            return write_furthest(last, self.earlier.map(|earlier| earlier + given), position);
         }
         self.before.write(position)?;
-        let digest = (given > 0).then_some(self.digest);
-        position.push(State::Stage(Replay { given, digest, ..Replay::default() }));
+        let (digest, earlier) = ((given > 0).then_some(self.digest), self.earlier.unwrap_or(0));
+        position.push(State::Stage(Replay { given, digest, earlier, ..Replay::default() }));
         Ok(())
     }
 }
@@ -188,7 +191,7 @@ impl Anchor for Inside {
 pub(crate) fn changed() -> Error {
     Error::checkpoint(
         "the items here are not those that the checkpoint saw, so the data, a limit, a mix, or a filter, key or other \
-         closure up to this stage has changed: undo the change, or start afresh",
+         closure up to this stage has changed, or a source was retired too early: undo the change, or start afresh",
     )
 }
 

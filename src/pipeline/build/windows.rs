@@ -53,7 +53,7 @@ impl<T: Send + 'static> Pipeline<T> {
     {
         let is_new = !stage.execution.keeps_items && stage.ranks.fillers == Fillers::Keeps;
         let stage = if is_new { stage.with_fillers(Fillers::Loses) } else { stage };
-        self.then(stage.runs(Runs::Window { size, inline }), length, move |start| {
+        self.then(stage.sifting().runs(Runs::Window { size, inline }), length, move |start| {
             let (handle, drops) =
                 (start.handle.clone(), Drops::new(start, MANY.div_ceil(size as u64)));
             handle.counters().declare(Role::Window);

@@ -41,6 +41,10 @@ impl Change {
         matches!(self.what, What::Batch(_))
     }
 
+    pub(crate) fn is_sift(&self) -> bool {
+        matches!(self.what, What::Sift(_))
+    }
+
     /// Whether the two differ at most in when they were made.
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         (&self.key, &self.what) == (&other.key, &other.what)
@@ -62,6 +66,8 @@ pub(crate) enum What {
     Weights(String),
     Width(usize),
     LeaveOut(Vec<String>),
+    /// A later stage takes what the change with this number leaves out from the items that it holds.
+    Sift(usize),
     /// A stage's first is the global batch that it began with.
     Batch(usize),
     /// All the steps that are skipped from then on.
@@ -74,6 +80,7 @@ impl fmt::Display for What {
             Self::Weights(weights) => write!(f, "weights {weights}"),
             Self::Width(width) => write!(f, "rows of {width} tokens"),
             Self::LeaveOut(names) => write!(f, "leave out {}", names.join("; ")),
+            Self::Sift(change) => write!(f, "drop what change {change} leaves out"),
             Self::Batch(size) => write!(f, "a global batch of {size}"),
             Self::Skip(ranges) if ranges.is_empty() => f.write_str("skip no steps"),
             Self::Skip(ranges) => {
@@ -85,7 +92,7 @@ impl fmt::Display for What {
 }
 
 /// A place in one stage's work: the epoch that it was opened for, and what it has counted since.
-/// A mix counts draws, a reader records, a packer outputs, and `distribute` steps.
+/// A mix counts draws, a reader records, a stage that holds items outputs, and `distribute` steps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Place(pub u64, pub u64);
 
@@ -98,7 +105,7 @@ pub(crate) type Reach = BTreeMap<String, BTreeMap<usize, Option<Place>>>;
 pub(crate) struct History {
     pub changes: Vec<Change>,
     pub reach: Reach,
-    /// Whether the run began with a release in which packers did not count their outputs.
+    /// Whether the run began with a release in which packers and windows did not count their outputs.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub counts_late: bool,
 }
@@ -108,11 +115,12 @@ impl History {
         *self == Self::default()
     }
 
-    /// The changes, without the global batch that each `distribute` began with.
+    /// The changes that a program has asked for, without the global batch that each `distribute` began with.
     pub fn listed(&self) -> impl Iterator<Item = &Change> {
         self.changes.iter().enumerate().filter_map(move |(at, change)| {
             let mut before = self.changes[..at].iter().filter(|it| it.key == change.key);
-            (!change.is_of_batch() || before.any(Change::is_of_batch)).then_some(change)
+            let is_first_batch = change.is_of_batch() && !before.any(Change::is_of_batch);
+            (!is_first_batch && !change.is_sift()).then_some(change)
         })
     }
 

@@ -53,7 +53,7 @@ pub(crate) enum State {
     /// The source of a mix in a checkpoint of format 1, which does not tell apart sources of one name.
     /// It has a position for each that it could be, with the number of tags in their scope up to its end.
     Ambiguous(Vec<(usize, Position)>),
-    /// The outputs of a packer. Only the furthest position has it, which is never stored.
+    /// The outputs of a stage that holds items. Only the furthest position has it, which is never stored.
     #[serde(skip)]
     Given(u64),
     /// Likewise. The stage before it has been read to its end.
@@ -70,7 +70,7 @@ pub(crate) struct Replay {
     #[serde(deserialize_with = "rising")]
     pub given: u64,
     pub digest: Option<u64>,
-    /// The outputs before the snapshot. Only users' stages and packers count them.
+    /// The outputs before the snapshot. Only users' stages and those that hold items count them.
     #[serde(default, deserialize_with = "rising")]
     pub earlier: u64,
     /// Whether the clock chose the moment of the snapshot, so that other ranks have other ones.

@@ -39,7 +39,17 @@ pub(crate) struct Saved {
     pub changes: Option<Arc<[What]>>,
     /// The sources that a mix knows only by name.
     pub retired: Vec<Arc<str>>,
+    /// For each number of a mix's changes, a source that it would not read to the end with only those, and
+    /// would with all.
+    pub added: Vec<Option<Arc<str>>>,
+    /// Whether it can hold items at a checkpoint, and drops those that the resume leaves out.
+    pub sifts: bool,
+    /// It is there if a sample can be taken out of one of its outputs.
+    pub remove_sample: Option<RemoveSample>,
 }
+
+/// Takes the sample with some number out of a batch or a row.
+pub(crate) type RemoveSample = fn(&mut dyn Any, usize);
 
 /// What decides the order of items, and the random numbers of each stage.
 #[derive(Clone, Default)]
@@ -53,6 +63,8 @@ pub(crate) struct Draws {
     pub pins: Vec<Pin>,
     /// If it makes passes over its input, the epoch of the first, given its own.
     pub first_pass: Option<Arc<dyn Fn(u64) -> u64 + Send + Sync>>,
+    /// How many it makes, if they end.
+    pub passes: Option<u64>,
 }
 
 /// What the split among the ranks needs to know.
@@ -313,6 +325,22 @@ impl StageInfo {
     /// It can change at a resume.
     pub fn changing(self, asked: impl IntoIterator<Item = What>) -> Self {
         self.with(|it| it.saved.changes = Some(asked.into_iter().collect()))
+    }
+
+    /// It holds items, and counts its outputs so that it can drop those that are left out from some place on.
+    pub fn sifting(self) -> Self {
+        self.with(|it| {
+            it.saved.sifts = true;
+            it.saved.changes.get_or_insert_default();
+        })
+    }
+
+    /// Likewise, and its outputs are batches of its inputs.
+    pub fn sifting_batches<T: 'static>(self) -> Self {
+        let remove: RemoveSample = |batch, at| {
+            batch.downcast_mut::<Vec<T>>().expect("the outputs are batches").remove(at);
+        };
+        self.sifting().with(|it| it.saved.remove_sample = Some(remove))
     }
 
     /// It rules out checkpoints, if there is a reason.

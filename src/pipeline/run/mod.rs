@@ -23,6 +23,6 @@ pub(crate) use list::List;
 pub(crate) use mark::{Anchor, Extra, Layer, Mark, Marked, Writer, known_good};
 pub(crate) use opener::Opener;
 pub(crate) use report::Waits;
-pub(crate) use shared::{Listing, Run};
+pub(crate) use shared::{Listing, Named, Run};
 pub(crate) use stall::StallTimer;
 pub(crate) use watch::Subject;

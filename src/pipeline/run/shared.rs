@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::mark::Mark;
 use super::watch::Watch;
 use crate::error::{Error, Origin, Result, require};
-use crate::pipeline::checkpoint::{Change, ORDER, Scoped, What};
+use crate::pipeline::checkpoint::{Change, ORDER, Scoped};
 use crate::pipeline::plan::passes::changes::{Fault, keys};
 use crate::pipeline::plan::passes::downstream::{Downstream, downstream};
 use crate::pipeline::plan::passes::draws::{duplicates, ordinals};
@@ -57,6 +57,8 @@ pub(crate) struct Run {
     misfit: Option<Fault>,
     /// How many of them the checkpoint to resume from has had.
     made: usize,
+    /// Whether the others are those of a later checkpoint.
+    is_replay: bool,
     /// The place before the first step of `distribute` for which this rank has nothing. That is
     /// later than the mark of the last item if steps were skipped in between.
     pub steps_end: OnceLock<Mark>,
@@ -100,6 +102,9 @@ pub(crate) struct Node {
 
 type KnownEmpty = fn(&dyn Any, Lane, u64) -> u64;
 
+/// For a file's split and one of its records, or all of them, the number of the reader's first change that names it.
+pub(crate) type Named = HashMap<(u32, Option<u64>), usize>;
+
 /// What a source learns about its data before the first item.
 pub(crate) struct Listing {
     /// Stored in checkpoints, and shown to users when it differs.
@@ -108,6 +113,8 @@ pub(crate) struct Listing {
     pub files: Vec<(Arc<str>, u64)>,
     /// Tells from `details` how many of a lane's passes, from an epoch on, are known to be empty.
     pub known_empty: Option<KnownEmpty>,
+    /// What it leaves out.
+    pub named: Arc<Named>,
     /// For the source itself.
     pub details: Box<dyn Any + Send + Sync>,
 }
@@ -115,6 +122,14 @@ pub(crate) struct Listing {
 impl Run {
     pub(crate) fn new(stages: &[StageInfo], settings: &Settings, replica: Replica) -> Arc<Self> {
         let mut stages = settings.resolved(stages);
+        let (keys, changes) = (keys(&stages), settings.changes(&stages));
+        let sifts = |at: usize| {
+            changes.iter().flatten().any(|it| it.is_sift() && Some(&it.key) == keys[at].as_ref())
+        };
+        let sifts = Vec::from_iter((0..stages.len()).map(sifts));
+        for at in (0..stages.len()).filter(|&at| sifts[at]) {
+            stages.to_mut()[at].execution.wants_members = true;
+        }
         if settings.search.is_some() {
             let splits = stages.to_mut().iter_mut().filter(|it| it.ranks.distribution.is_some());
             splits.for_each(|split| split.execution.wants_members = true);
@@ -135,8 +150,8 @@ impl Run {
         let saved = settings.earlier_run().filter(|_| (0..stages.len()).any(is_affected));
         let order = saved.map_or(ORDER, |saved| saved.0.order);
         let (fillers, has_fillers) = (shown_in_inputs(stages), replica.world_size() > 1);
-        let (keys, after_split) = (keys(stages), after_split(stages));
-        let changes = settings.changes(stages);
+        let after_split = after_split(stages);
+
         let mut uses = HashMap::<&str, usize>::new();
         let nodes = stages.iter().enumerate().map(|(at, stage)| {
             let first = at - stage.upstream;
@@ -166,7 +181,10 @@ impl Run {
                     && fillers[at] == Shown::InSamples
                     && downstream[at].shows_origins,
                 is_shuffled: shuffled[at],
-                downstream: downstream[at],
+                downstream: Downstream {
+                    wants_members: downstream[at].wants_members || sifts[at],
+                    ..downstream[at]
+                },
                 takes_steps: takes_steps[at],
                 key: keys[at].clone(),
                 is_after_split: after_split[at],
@@ -199,6 +217,7 @@ impl Run {
             search: settings.search.map(|step| Search { step, found: OnceLock::new() }),
             epoch: settings.epoch(),
             made: settings.resume.as_ref().map_or(0, |saved| saved.0.history.changes.len()),
+            is_replay: settings.replayed().is_some(),
             misfit: changes.as_ref().err().cloned(),
             changes: changes.unwrap_or_default().into(),
             steps_end: OnceLock::new(),
@@ -238,6 +257,11 @@ impl Run {
     /// The changes that the checkpoint to resume from has not had.
     pub fn new_changes(&self) -> &[Change] {
         self.changes.get(self.made..).unwrap_or_default()
+    }
+
+    /// The changes that were made at or before the checkpoint which it resumes from.
+    pub fn past_changes(&self) -> &[Change] {
+        self.changes.get(..self.made).filter(|_| self.is_replay).unwrap_or(&self.changes)
     }
 
     pub fn has_new_batch(&self) -> bool {

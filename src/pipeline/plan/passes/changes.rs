@@ -39,27 +39,73 @@ pub(crate) fn changes(
     let mut changes = saved.map(|saved| saved.history.changes.clone()).unwrap_or_default();
     let (keys, downstream) = (keys(stages), downstream(stages));
     let step = saved.map_or(0, |saved| next_step(stages, &keys, saved));
-    for (at, (stage, key)) in stages.iter().zip(keys).enumerate() {
-        let (Some(key), Some(asked)) = (key, &stage.saved.changes) else { continue };
-        let made = Vec::from_iter(changes.iter().filter(|it| it.key == key).map(|it| &it.what));
-        for what in new_among(asked, &made).map_err(|fault| (at, fault))? {
-            let (epoch, places) = match saved {
-                Some(saved) => {
-                    beginning(stage, &key, saved, epoch).ok_or_else(|| (at, no_reach()))?
-                }
-                None => Default::default(),
-            };
-            if downstream[at].copies > downstream[at].lanes && !places.is_empty() {
-                let fault = "it cannot change at a resume, because it is an input of a `zip`, of which each lane \
-                             reads all and is at a place of its own: undo the change, or start afresh";
-                return Err((at, fault.into()));
+    let last_epochs = last_epochs(stages, epoch);
+    let new_change = |at: usize, key: &String, what| {
+        let (epoch, places) = match saved {
+            Some(saved) => {
+                beginning(&stages[at], key, saved, epoch).ok_or_else(|| (at, no_reach()))?
             }
-            let (key, stage) = (key.clone(), stage.name.to_string());
-            let step = if saved.is_some_and(|saved| saved.epoch == epoch) { step } else { 0 };
-            changes.push(Change { key, stage, what, epoch, step, places });
+            None => Default::default(),
+        };
+        if downstream[at].copies > downstream[at].lanes && !places.is_empty() {
+            let fault = "it cannot change at a resume, because it is an input of a `zip`, of which each lane \
+                         reads all and is at a place of its own: undo the change, or start afresh";
+            return Err((at, fault.into()));
+        }
+        let (key, stage) = (key.clone(), stages[at].name.to_string());
+        let step = if saved.is_some_and(|saved| saved.epoch == epoch) { step } else { 0 };
+        Ok(Change { key, stage, what, epoch, step, places })
+    };
+    for (at, (stage, key)) in stages.iter().zip(&keys).enumerate() {
+        let (Some(key), Some(asked)) = (key, &stage.saved.changes) else { continue };
+        let own = changes.iter().filter(|it| it.key == *key && !it.is_sift());
+        let made = Vec::from_iter(own.map(|it| &it.what));
+        let added = stage.saved.added.get(made.len()).and_then(Option::as_ref);
+        for what in new_among(asked, &made).map_err(|fault| (at, fault))? {
+            let (change, number) = (new_change(at, key, what)?, changes.len());
+            let goes_on = saved.is_some_and(|it| it.epoch == epoch && !it.lead().finished);
+            if let Some((source, last)) = added.zip(last_epochs[at]).filter(|_| goes_on) {
+                check_unended(&change, source, last).map_err(|fault| (at, fault))?;
+            }
+            let is_sifted = saved.is_some() && matches!(change.what, What::LeaveOut(_));
+            changes.push(change);
+            let holds_its_items = |&later: &usize| {
+                is_sifted && stages[later].saved.sifts && later - stages[later].upstream <= at
+            };
+            for later in (at + 1..stages.len()).filter(holds_its_items) {
+                let Some(key) = &keys[later] else { continue };
+                changes.push(new_change(later, key, What::Sift(number))?);
+            }
         }
     }
     Ok(changes)
+}
+
+/// The last epoch that each stage is opened for in a run of `epoch`, unless it is repeated with no end.
+fn last_epochs(stages: &[StageInfo], epoch: u64) -> Vec<Option<u64>> {
+    let mut last = vec![Some(epoch); stages.len()];
+    for (at, StageInfo { inputs, draws, .. }) in stages.iter().enumerate().rev() {
+        for (input, back) in inputs.iter().enumerate() {
+            last[at - back] = last[at].and_then(|own| match &draws.first_pass {
+                Some(first) => first(own).checked_add(draws.passes?.checked_sub(1)?),
+                None => {
+                    own.checked_add(draws.pins.get(input).and_then(|pin| pin.epoch).unwrap_or(0))
+                }
+            });
+        }
+    }
+    last
+}
+
+/// Refuses weights that add a `source`, if a lane would only have them after its `last` epoch.
+fn check_unended(change: &Change, source: &str, last: u64) -> Result<(), String> {
+    let Some((lane, _)) = change.places.iter().find(|(_, Place(epoch, _))| *epoch > last) else {
+        return Ok(());
+    };
+    Err(format!(
+        "it has read all its data in lane {lane}, which would never read its share of the source \"{source}\": add \
+         the source at an earlier checkpoint, or raise the number of `epochs`, or add it when this epoch is over"
+    ))
 }
 
 /// Skipped steps have numbers too, so the count of steps only serves where there is no `distribute`.
@@ -140,11 +186,12 @@ pub(crate) fn check_replay(
     later: &Content,
 ) -> Result<(), &'static str> {
     let counts_late = later.history.counts_late;
-    let has_width = changes.iter().any(|change| matches!(change.what, What::Width(_)));
-    if has_width && counts_late && earlier.is_none_or(|it| it.history.reach.is_empty()) {
+    let is_counted = |change: &Change| matches!(change.what, What::Width(_) | What::Sift(_));
+    let is_too_early = earlier.is_none_or(|it| it.history.reach.is_empty());
+    if counts_late && is_too_early && changes.iter().any(is_counted) {
         return Err(
-            "this run began with an earlier release, which did not count packed rows, so its new width \
-                    cannot be replayed from there: resume from a checkpoint that this release wrote",
+            "this run began with an earlier release, which did not count the outputs of packers and windows, so its \
+             changes cannot be replayed from there: resume from a checkpoint that this release wrote",
         );
     }
     let Some(earlier) = earlier else { return Ok(()) };

@@ -106,7 +106,7 @@ impl Walk<'_> {
                 self.visit_input(at, 0, before, opened);
                 self.visit_input(at, 1, &[], opened);
             }
-            Some(State::Given(outputs)) if stage.is("pack") => {
+            Some(State::Given(outputs)) if stage.saved.sifts => {
                 self.note(at, opened, *outputs);
                 self.visit(at - 1, before, opened);
             }
