@@ -350,6 +350,15 @@ async fn a_source_is_not_added_where_a_lane_would_never_read_its_share() {
         let next = all(steps(added(), 1).resume(saved).epoch(1)).await.concat();
         assert_eq!(sorted(indices(&next, 'b')), Vec::from_iter(0..6));
     }
+    // A rank that has ended by itself does not know that the others go on.
+    let first = |mix: Mix<Item>| {
+        mix.build().distribute(GlobalBatch::new(2).uneven()).replica(Replica::new(0, 2).unwrap())
+    };
+    let mut ended = first(mix());
+    while ended.next().await.is_some() {}
+    let resumed = first(added()).resume(ended.checkpoint().unwrap());
+    assert_refused(resumed, ErrorKind::Checkpoint, &["lane 0"]).await;
+
     // A further pass reads every share.
     let steps = |mix: Mix<Item>| {
         mix.build()

@@ -174,3 +174,27 @@ fn names_in(folder: &Path) -> Result<Vec<String>> {
 pub(super) fn cannot(verb: &str, path: &Path, error: io::Error) -> Error {
     Error::fatal(error).context(format_args!("cannot {verb} {}", path.display()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_that_prune_at_once_leave_the_last_steps_and_the_end_that_those_need() {
+        let temporary = tempfile::tempdir().unwrap();
+        let (steps, world) = (StepFolders(temporary.path().into()), (2, "01234567".into()));
+        for step in 0..200 {
+            let folder = steps.make((0, step)).unwrap();
+            fs::create_dir_all(folder.join("model/layers")).unwrap();
+            for rank in usize::from(step > 5)..2 {
+                fs::write(folder.join(name_of(rank, &world, (rank, step) == (0, 5))), "").unwrap();
+            }
+        }
+        std::thread::scope(|scope| {
+            (0..4).for_each(|_| drop(scope.spawn(|| steps.prune(2, (0, 199)).unwrap())))
+        });
+        assert_eq!(steps.moments().unwrap(), [(0, 5), (0, 198), (0, 199)]);
+        assert_eq!(names_in(&steps.path_of((0, 5))).unwrap(), ["rank-0-of-2-01234567.ended.json"]);
+        assert_eq!(steps.complete().unwrap().len(), 2);
+    }
+}

@@ -63,7 +63,7 @@ pub(crate) fn changes(
         let added = stage.saved.added.get(made.len()).and_then(Option::as_ref);
         for what in new_among(asked, &made).map_err(|fault| (at, fault))? {
             let (change, number) = (new_change(at, key, what)?, changes.len());
-            let goes_on = saved.is_some_and(|it| it.epoch == epoch && !it.lead().finished);
+            let goes_on = saved.is_some_and(|it| it.epoch == epoch && !is_over(it));
             if let Some((source, last)) = added.zip(last_epochs[at]).filter(|_| goes_on) {
                 check_unended(&change, source, last).map_err(|fault| (at, fault))?;
             }
@@ -79,6 +79,11 @@ pub(crate) fn changes(
         }
     }
     Ok(changes)
+}
+
+/// Whether all ranks had seen the end of the epoch.
+fn is_over(saved: &Content) -> bool {
+    saved.lead().finished && (!saved.uneven || saved.parts.len() == saved.world)
 }
 
 /// The last epoch that each stage is opened for in a run of `epoch`, unless it is repeated with no end.
