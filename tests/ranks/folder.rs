@@ -312,9 +312,32 @@ async fn a_run_that_has_not_resumed_from_a_used_folder_leaves_it_as_it_is() {
     {
         let mut afresh = World::new(size, saved, build);
         afresh.steps(steps).await;
-        for rank in &afresh.ranks {
+        // After a resume, another rank cannot tell these steps from those of ranks that are ahead of it.
+        for rank in &afresh.ranks[..if saved.is_some() { 1 } else { size }] {
             assert_says(rank.save_to(&folder).unwrap_err(), &["up to step 6", "another folder"]);
         }
     }
     assert_eq!((names(temporary.path()), newest(&folder)), (before, Some(6)));
+}
+
+#[tokio::test]
+async fn a_rank_that_starts_late_is_not_taken_for_another_run() {
+    let temporary = tempfile::tempdir().unwrap();
+    let folder = CheckpointFolder::new(temporary.path()).keep(1);
+    let mut first = World::new(2, None, build);
+    first.step().await;
+    save_all(&first, &folder);
+    let mut second = World::new(2, folder.load().unwrap().as_ref(), build);
+    // Rank 1 was ahead when the first run was killed, and now rank 0 is.
+    for (rank, steps) in [(&mut first.ranks[1], 3), (&mut second.ranks[0], 5)] {
+        for _ in 0..steps {
+            rank.try_next().await.unwrap();
+            rank.save_to(&folder).unwrap();
+        }
+    }
+    for step in 2..=6 {
+        second.ranks[1].try_next().await.unwrap();
+        second.ranks[1].save_to(&folder).unwrap();
+        assert_eq!(newest(&folder), Some(step.max(4)));
+    }
 }

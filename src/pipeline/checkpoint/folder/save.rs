@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{fs, io};
 
-use super::steps::{Moment, StepFolders, World, cannot, name_of};
+use super::steps::{Complete, Moment, StepFolders, World, cannot, name_of};
 use crate::error::{Error, Result};
 use crate::pipeline::checkpoint::stored::{Checkpoint, Content};
 use crate::pipeline::ranks::Replica;
@@ -51,11 +51,7 @@ pub(super) fn save(
     let save = Save::new(steps, checkpoint, &saver);
     let mut has_gone_on = saver.folders.is_some_and(|folders| lock(folders).contains(&steps.0));
     if !has_gone_on {
-        // The others have not waited for a rank that ended before the start, and may have pruned that step.
-        let is_behind = save.has_ended && save.now == save.start && save.rank != save.lead;
-        if !is_behind {
-            save.check_unused(saver.resumed.is_some())?;
-        }
+        save.check_unused(saver.resumed.is_some())?;
         let is_new_end = save.has_ended && !saver.resumed.is_some_and(Checkpoint::is_finished);
         has_gone_on = save.now > save.start || is_new_end && save.rank == save.lead;
         if has_gone_on {
@@ -96,9 +92,13 @@ impl<'a> Save<'a> {
         if has_resumed && complete.iter().any(|step| step.moment == self.start) {
             return Ok(());
         }
-        // Other ranks may just have completed this step, with what a killed run had left of it.
-        let mut others =
-            complete.iter().filter(|it| (it.moment, &it.world) != (self.now, &self.world));
+        // Other ranks may have completed this step with what a killed run had left of it. If they do not wait
+        // for this one, the lead may also have gone further, and pruned the start.
+        let may_be_behind = has_resumed && self.rank != self.lead;
+        let is_own = |step: &&Complete| {
+            step.world == self.world && (step.moment == self.now || may_be_behind)
+        };
+        let mut others = complete.iter().filter(|step| !is_own(step));
         let Some(later) = others.rfind(|step| step.moment > self.start) else { return Ok(()) };
         let (path, (epoch, steps)) = (self.steps.0.display(), later.moment);
         Err(Error::checkpoint(format!(
@@ -125,10 +125,8 @@ impl<'a> Save<'a> {
         };
         let is_missing = |error: &io::Error| error.kind() == io::ErrorKind::NotFound;
         match write() {
-            // The step was removed, so later ones are complete with the end that this rank had saved before.
-            Err(error) if self.has_ended && error.downcast_ref().is_some_and(is_missing) => {
-                write()?
-            }
+            // A rank that is ahead has just pruned this step.
+            Err(error) if error.downcast_ref().is_some_and(is_missing) => write()?,
             written => written?,
         }
         let Some(note) = self.note.as_ref().filter(|_| self.has_ended) else { return Ok(()) };
