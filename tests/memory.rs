@@ -410,3 +410,41 @@ fn a_remote_file_is_read_within_its_parts_ahead() {
         assert!(peak < 64 * MB, "{peak}");
     });
 }
+
+#[test]
+#[cfg(feature = "parquet")]
+fn the_lanes_of_a_process_hold_pages_of_parquet_and_not_a_group_each() {
+    use arrow_array::{ArrayRef, RecordBatch, StringArray};
+    use parquet::file::properties::WriterProperties;
+
+    const ROWS: usize = 64 << 10;
+    measure(async |meter| {
+        // Nine groups of 8 MB, in pages of about 128 KB.
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let text = StringArray::from_iter_values(std::iter::repeat_n("x".repeat(124), ROWS));
+        let group = RecordBatch::try_from_iter([("text", std::sync::Arc::new(text) as ArrayRef)]);
+        let settings = WriterProperties::builder()
+            .set_dictionary_enabled(false)
+            .set_data_page_size_limit(128 << 10)
+            .set_max_row_group_row_count(Some(ROWS));
+        let (group, settings) = (group.unwrap(), Some(settings.build()));
+        let mut writer =
+            parquet::arrow::ArrowWriter::try_new(&file, group.schema(), settings).unwrap();
+        (0..9).for_each(|_| writer.write(&group).unwrap());
+        writer.close().unwrap();
+        drop(group);
+
+        let peak = async |lanes: usize| {
+            meter.take_peak();
+            let rows = batchline::reader::parquet::<serde::de::IgnoredAny>(file.path());
+            let (mut rows, mut count) = (rows.lanes(batchline::Lanes::uneven(lanes)), 0);
+            while rows.try_next().await.unwrap().is_some() {
+                count += 1;
+            }
+            assert_eq!(count, 9 * ROWS);
+            meter.take_peak()
+        };
+        let (one, eight) = (peak(1).await, peak(8).await);
+        assert!(eight < one * 3 / 2, "{eight} bytes against {one}");
+    });
+}

@@ -85,7 +85,14 @@ pub(super) struct Shards {
     pub options: Arc<Options>,
     #[cfg(any(feature = "arrow", feature = "npy"))]
     pub units: tokio::sync::Mutex<crate::format::units::FirstUnits>,
+    /// Of the files that lanes share, by their first splits.
+    #[cfg(feature = "parquet")]
+    pub footers: std::sync::Mutex<std::collections::HashMap<u32, HeldFooter>>,
 }
+
+/// It is locked while a lane reads the footer, which lives for as long as any lane uses it.
+#[cfg(feature = "parquet")]
+type HeldFooter = Arc<tokio::sync::Mutex<std::sync::Weak<crate::format::table::parquet::Footer>>>;
 
 impl Shards {
     /// What the reader at `handle` may read ahead, if each of its files is read as so many `streams`, and for so many `lanes`.
@@ -287,6 +294,8 @@ impl Files {
             options: self.options.clone().into(),
             #[cfg(any(feature = "arrow", feature = "npy"))]
             units: Default::default(),
+            #[cfg(feature = "parquet")]
+            footers: Default::default(),
         });
         Ok(Listing { identity, files, known_empty: Some(Shards::known_empty), named, details })
     }

@@ -107,6 +107,19 @@ impl Listed {
         self.narrowed(block, bytes)
     }
 
+    /// [`read_here`](Self::read_here) for many reads, between which a local file stays open if few others are.
+    #[cfg(feature = "arrow")]
+    pub fn reader(&self) -> impl Fn(Range<u64>) -> Result<Bytes> + Send + Sync + use<> {
+        let (file, kept) = (self.clone(), std::sync::Mutex::new((None, None)));
+        move |bytes| {
+            let (permit, open) = &mut *crate::system::sync::lock(&kept);
+            *permit = permit.take().or_else(permit_to_keep_open);
+            let read = file.read_here(bytes, open);
+            open.take_if(|_| permit.is_none());
+            read
+        }
+    }
+
     /// [`read`](Self::read) with no pool, so a local file blocks this thread.
     pub async fn read_unpooled(&self, bytes: Range<u64>) -> Result<Bytes> {
         match &self.remote {

@@ -52,6 +52,11 @@ impl Served {
         files
     }
 
+    /// How many other copies of it there are, such as those in a pipeline.
+    pub fn copies(&self) -> usize {
+        Arc::strong_count(&self.asked) - 1
+    }
+
     /// How many times the file's size has been asked for since the last call.
     pub fn share_read(&self) -> f64 {
         self.asked.swap(0, Relaxed) as f64 / self.bytes.len() as f64

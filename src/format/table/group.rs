@@ -33,9 +33,12 @@ pub(super) fn too_nested(options: &Options) -> Error {
 
 pub(crate) type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-/// Decodes some rows of a group from the bytes of its ranges, about this many at a time or else all.
-pub(crate) type Decode =
-    dyn Fn(Vec<Bytes>, Range<usize>, Option<usize>) -> Result<Batches> + Send + Sync;
+/// Decodes some rows of a group, about this many at a time or else all. `S` is by default the bytes of its ranges.
+pub(crate) type Decode<S = Vec<Bytes>> =
+    dyn Fn(S, Range<usize>, Option<usize>) -> Result<Batches> + Send + Sync;
+
+/// Reads some bytes of a file, on the calling thread.
+pub(crate) type ReadAt = dyn Fn(Range<u64>) -> Result<Bytes> + Send + Sync;
 
 type NextTable = dyn FnMut() -> Result<Table> + Send;
 
@@ -54,6 +57,8 @@ pub(crate) struct Group {
     pub ranges: Vec<Range<u64>>,
     pub selection: Arc<Selection>,
     pub decode: Arc<Decode>,
+    /// It is there if the group is large, and its format can be read a page at a time.
+    pub(super) decode_pages: Option<Arc<Decode<Arc<ReadAt>>>>,
 }
 
 impl Group {
@@ -73,6 +78,7 @@ impl Group {
             ranges,
             selection,
             decode,
+            decode_pages: None,
         }
     }
 
@@ -85,7 +91,19 @@ impl Group {
     pub fn decoded_as(self, whole: &Table) -> Self {
         let batch = whole.batch.clone();
         let decode = move |_, rows, _| Ok(rows_of(Ok(batch.clone()), rows));
-        Self { ranges: Vec::new(), decode: Arc::new(decode), ..self }
+        self.with_nothing_to_read(Arc::new(decode))
+    }
+
+    /// The group with nothing to read in advance, if its decoder can read each page as it comes to
+    /// it. It then holds one page of each column, and reads only the headers of those that it passes over.
+    pub fn by_pages(self, open: impl FnOnce() -> Arc<ReadAt>) -> Self {
+        let Some(decode) = self.decode_pages.clone() else { return self };
+        let read = open();
+        self.with_nothing_to_read(Arc::new(move |_, rows, part| decode(read.clone(), rows, part)))
+    }
+
+    fn with_nothing_to_read(self, decode: Arc<Decode>) -> Self {
+        Self { ranges: Vec::new(), decode, decode_pages: None, ..self }
     }
 
     /// A function that decodes the next of its own rows, about `part` of them or else all. It must not

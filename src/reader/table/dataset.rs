@@ -81,14 +81,18 @@ impl<T: DeserializeOwned> TableRows<T> {
     /// Reads the footers of Parquet files, and fails if one is damaged.
     #[cfg(feature = "parquet")]
     pub fn parquet(files: impl Into<Files>) -> Result<Self> {
-        use crate::format::table::parquet::{footer_range, groups};
+        use crate::format::table::parquet::{Footer, footer_range};
 
         Self::open(files.into(), |file, request| {
             let (mut open, locate) = (None, |error| file.locate(error));
             let tail = file.read_here(tail(file.size), &mut open)?;
             let footer = footer_range(&tail, file.size, &request.options).map_err(locate)?;
-            let all = groups(&file.read_here(footer, &mut open)?, file.size, &request);
-            let with_rows = all.map_err(locate)?.into_iter().filter(|(rows, _)| *rows > 0);
+            let footer = Footer::parse(&file.read_here(footer, &mut open)?, file.size, &request);
+            let with_rows = footer
+                .and_then(Footer::groups)
+                .map_err(locate)?
+                .into_iter()
+                .filter(|(rows, _)| *rows > 0);
             let with_rows = with_rows.map(|(_, group)| group.map_err(locate));
             Ok((with_rows.collect::<Result<_>>()?, Bytes::new()))
         })

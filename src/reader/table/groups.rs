@@ -86,14 +86,12 @@ impl Shard {
 
 #[cfg(feature = "parquet")]
 pub(super) fn of_parquet(shard: Shard) -> Blocks<Group> {
-    use crate::format::table::parquet::{footer_range, groups};
     use crate::random::digest::Digest;
 
-    let (request, size) = (request(&shard.split.file, &shard.options), shard.split.file.size);
+    let size = shard.split.file.size;
     shard.clone().share_all(try_stream! {
-        let range = footer_range(&shard.read(tail(size)).await?, size, &request.options)?;
-        let footer = shard.read(range).await?;
-        let all = shard.handle.run.cpu.run(move || groups(&footer, size, &request)).await?;
+        let footer = super::footers::footer(&shard).await?;
+        let all = shard.handle.run.cpu.run(move || footer.groups()).await?;
         let starts = crate::data::offsets_of(all.iter().map(|(rows, _)| *rows));
         let mut all = Vec::from_iter(all.into_iter().zip(starts).filter(|((rows, _), _)| *rows > 0));
         if let Some(key) = shard.key.filter(|_| all.len() > 1) {

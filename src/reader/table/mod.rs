@@ -1,6 +1,8 @@
 //! Readers of Parquet and Arrow, by rows and by whole groups of them.
 
 mod dataset;
+#[cfg(feature = "parquet")]
+mod footers;
 mod groups;
 mod slices;
 
@@ -19,7 +21,7 @@ use super::files::Files;
 use super::kept::Keep;
 use super::shard::{Blocks, Kind, Shard, read_files};
 use super::units::{Timed, in_one_unit};
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
 use crate::format::cut::Cut;
 use crate::format::options::Options;
 use crate::format::table::Table;
@@ -128,6 +130,18 @@ async fn fetch(file: &Listed, group: &Group, pool: &Arc<Pool>) -> Result<Vec<Byt
     try_join_all(group.ranges.iter().map(|range| file.read(range.clone(), pool))).await
 }
 
+/// The group as one lane reads it for itself.
+///
+/// One large read suits a server, and the only lane of a process. Several lanes would each hold a whole
+/// group, so they read a local file by pages.
+fn for_lane(group: Group, shard: &Shard) -> Group {
+    let Shard { split, handle, deals, .. } = shard;
+    match split.file.remote.is_none() && !deals && handle.run.copies(handle.node) > 1 {
+        true => group.by_pages(|| Arc::new(split.file.reader())),
+        false => group,
+    }
+}
+
 fn tables(name: &'static str, files: Files, find: FindGroups) -> Pipeline<Table> {
     let found = read_files(Kind::new(name, "the group at row"), files, move |shard| {
         let slices = slicer(shard.clone());
@@ -165,7 +179,7 @@ fn rows_of(groups: Blocks<Group>, shard: Shard) -> Blocks<(Arc<Table>, usize)> {
             for Cut { number, origin, value, .. } in records {
                 let bad = |number, origin, error| shard.block(restart, vec![Cut { origin, ..Cut::new(number, 0, Err(error)) }], |_| 0);
                 let mut group = match value {
-                    Ok(group) => group,
+                    Ok(group) => for_lane(group, &shard),
                     Err(error) => {
                         yield bad(number, origin, error);
                         continue;
@@ -184,6 +198,7 @@ fn rows_of(groups: Blocks<Group>, shard: Shard) -> Blocks<(Arc<Table>, usize)> {
                     (table, next) = shard.work(next, |next| next()).await?;
                     let table = match table {
                         Ok(table) => table,
+                        Err(failure) if failure.kind() == ErrorKind::Environment => Err(failure)?,
                         Err(error) => {
                             let error = error.context(format_args!("rows up to {} cannot be read", origin + end - 1));
                             if wants(end - 1) {

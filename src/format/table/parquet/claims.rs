@@ -19,31 +19,28 @@ pub(super) struct Page {
     pub values: i64,
 }
 
-/// The pages of a column, up to the first that is not whole.
-pub(super) fn pages(column: &[u8]) -> impl Iterator<Item = Page> {
-    let mut input = Input(column);
-    std::iter::from_fn(move || {
-        let (mut page, mut packed) = (Page::default(), 0);
-        input.fields(|input, id, kind| match (id, kind) {
-            (2, I32) => input.int().map(|bytes| page.unpacked = bytes),
-            (3, I32) => input.int().map(|bytes| packed = bytes),
-            (5 | 7 | 8, STRUCT) => {
-                page.is_dictionary = id == 7;
-                let encoding = if id == 8 { 4 } else { 2 };
-                input.fields(|input, id, kind| match id {
-                    1 => input.int().map(|values| page.values = values),
-                    _ if id == encoding && kind == I32 => {
-                        input.int().map(|encoding| page.has_keys = KEYS.contains(&encoding))
-                    }
-                    _ => input.skip(kind, NESTING),
-                })
-            }
-            // The decoder goes by the number alone, and would read what this passed over.
-            (1..=8, _) if kind != I32 && kind != STRUCT => None,
-            _ => input.skip(kind, NESTING),
-        })?;
-        input.pass(packed.try_into().ok()?).map(|()| page)
-    })
+/// The header at the start of `bytes`, and the size of its page with it.
+pub(super) fn page(bytes: &[u8]) -> Option<(Page, usize)> {
+    let (mut input, mut page, mut packed) = (Input(bytes), Page::default(), 0);
+    input.fields(|input, id, kind| match (id, kind) {
+        (2, I32) => input.int().map(|bytes| page.unpacked = bytes),
+        (3, I32) => input.int().map(|bytes| packed = bytes),
+        (5 | 7 | 8, STRUCT) => {
+            page.is_dictionary = id == 7;
+            let encoding = if id == 8 { 4 } else { 2 };
+            input.fields(|input, id, kind| match id {
+                1 => input.int().map(|values| page.values = values),
+                _ if id == encoding && kind == I32 => {
+                    input.int().map(|encoding| page.has_keys = KEYS.contains(&encoding))
+                }
+                _ => input.skip(kind, NESTING),
+            })
+        }
+        // The decoder goes by the number alone, and would read what this passed over.
+        (1..=8, _) if kind != I32 && kind != STRUCT => None,
+        _ => input.skip(kind, NESTING),
+    })?;
+    Some((page, bytes.len() - input.0.len() + usize::try_from(packed).ok()?))
 }
 
 /// The longest entry of a dictionary of strings, in which each follows its length.

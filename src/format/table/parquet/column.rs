@@ -1,5 +1,6 @@
 //! One column of a row group, and what is checked before it goes to the decoder.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_schema::DataType::{self, *};
@@ -28,7 +29,7 @@ pub(super) struct Column<'a> {
     /// What it is decoded as.
     pub of: &'a DataType,
     pub rows: usize,
-    pub chunks: &'a Arc<Chunks>,
+    pub chunks: &'a Chunks,
 }
 
 /// What the headers of a column's pages add up to.
@@ -52,9 +53,9 @@ pub(super) enum Bound {
 impl Column<'_> {
     /// The decoder allocates whatever a page claims, and no checksum covers that. `unpacked` counts
     /// the bytes of the group.
-    pub fn check(&self, pages: &[u8], unpacked: &mut i64, options: &Options) -> Result<Sizes> {
+    pub fn check(&self, bytes: Range<u64>, unpacked: &mut i64, options: &Options) -> Result<Sizes> {
         let mut sizes = Sizes::default();
-        for page in claims::pages(pages) {
+        for page in self.chunks.pages(bytes) {
             let (bytes, values) = (page.unpacked.max(0), page.values.max(0));
             *unpacked += bytes;
             sizes.unpacked += bytes;
@@ -82,7 +83,7 @@ impl Column<'_> {
     }
 
     fn pages(&self) -> Result<SerializedPageReader<Chunks>, ParquetError> {
-        SerializedPageReader::new(self.chunks.clone(), self.stored, self.rows, None)
+        SerializedPageReader::new(Arc::new(self.chunks.clone()), self.stored, self.rows, None)
     }
 
     /// These claims lie inside the pages, which are therefore unpacked twice.

@@ -13,9 +13,8 @@ use std::sync::Arc;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetMetaDataReader};
-use parquet::file::reader::ChunkReader;
 
-use self::chunks::Chunks;
+use self::chunks::{Chunks, Source};
 use self::column::{Bound, Column};
 use self::schema::Decoded;
 use super::group::{
@@ -28,6 +27,8 @@ use crate::format::options::Options;
 
 /// What a group is counted as at most, so that the sum of all cannot overflow.
 const MOST_ROWS: i64 = 1 << 32;
+/// Columns of fewer bytes on average have a page or two, and are not worth reads of their own.
+const LEAST_PAGED: u64 = 16 << 10;
 
 /// Where the footer is, in a file of `size` that ends with `tail`.
 pub(crate) fn footer_range(tail: &[u8], size: u64, options: &Options) -> Result<Range<u64>> {
@@ -42,30 +43,6 @@ pub(crate) fn footer_range(tail: &[u8], size: u64, options: &Options) -> Result<
     }
 }
 
-/// Each row group's number of rows, and the group unless it is bad.
-pub(crate) fn groups(
-    footer: &[u8],
-    size: u64,
-    request: &Request,
-) -> Result<Vec<(usize, Result<Group>)>> {
-    let options = &request.options;
-    guarded(|| {
-        let footer = Arc::new(mended(decode(footer, options)?)?);
-        let decoded = Decoded::new(footer.clone(), request)?;
-        let wanted = decoded.selection.read.iter().copied();
-        let mask = ProjectionMask::roots(decoded.metadata.parquet_schema(), wanted);
-        let all = calendar::julian_leaves(footer.file_metadata(), &decoded.leaves).into_iter();
-        let is_julian = all.zip(0..).filter(|&(_, leaf)| mask.leaf_included(leaf));
-        let is_julian = is_julian.map(|(is_julian, _)| is_julian).collect();
-        let file = Arc::new(File { decoded, mask, is_julian, size, options: options.clone() });
-        let each = footer.row_groups().iter().enumerate().map(|(number, group)| {
-            let rows = group.num_rows();
-            (if rows < 0 { 1 } else { rows.min(MOST_ROWS) as usize }, file.clone().group(number))
-        });
-        Ok(each.collect())
-    })
-}
-
 /// For each row group that has rows, the file that holds it, if that is another than the footer's own.
 pub(crate) fn places_of_rows(footer: &[u8], options: &Options) -> Result<Vec<Option<String>>> {
     let footer = guarded(|| decode(footer, options))?;
@@ -74,7 +51,7 @@ pub(crate) fn places_of_rows(footer: &[u8], options: &Options) -> Result<Vec<Opt
 }
 
 /// What the groups of a file have in common.
-struct File {
+pub(crate) struct Footer {
     decoded: Decoded,
     mask: ProjectionMask,
     /// For each wanted leaf.
@@ -83,7 +60,31 @@ struct File {
     options: Arc<Options>,
 }
 
-impl File {
+impl Footer {
+    /// For a file of `size`.
+    pub fn parse(footer: &[u8], size: u64, request: &Request) -> Result<Arc<Self>> {
+        guarded(|| {
+            let footer = Arc::new(mended(decode(footer, &request.options)?)?);
+            let decoded = Decoded::new(footer.clone(), request)?;
+            let wanted = decoded.selection.read.iter().copied();
+            let mask = ProjectionMask::roots(decoded.metadata.parquet_schema(), wanted);
+            let all = calendar::julian_leaves(footer.file_metadata(), &decoded.leaves).into_iter();
+            let is_julian = all.zip(0..).filter(|&(_, leaf)| mask.leaf_included(leaf));
+            let is_julian = is_julian.map(|(is_julian, _)| is_julian).collect();
+            Ok(Arc::new(Self { decoded, mask, is_julian, size, options: request.options.clone() }))
+        })
+    }
+
+    /// Each row group's number of rows, and the group unless it is bad.
+    pub fn groups(self: Arc<Self>) -> Result<Vec<(usize, Result<Group>)>> {
+        let stored = self.decoded.metadata.metadata().row_groups();
+        let each = stored.iter().enumerate().map(|(number, group)| {
+            let rows = group.num_rows();
+            (if rows < 0 { 1 } else { rows.min(MOST_ROWS) as usize }, self.clone().group(number))
+        });
+        guarded(|| Ok(each.collect()))
+    }
+
     /// The numbers of a group's wanted columns, and where they are.
     fn columns(&self, number: usize) -> impl Iterator<Item = Result<(usize, Range<u64>)>> {
         let all = self.decoded.metadata.metadata().row_group(number).columns().iter().enumerate();
@@ -100,46 +101,63 @@ impl File {
             return Err(damaged(format_args!("it claims {rows} rows")));
         }
         let (leaves, ranges): (Vec<_>, Vec<_>) = self.columns(number).collect::<Result<_>>()?;
-        let columns = leaves.into_iter().map(|leaf| stored.column(leaf));
+        let columns = leaves.iter().map(|&leaf| stored.column(leaf));
         let sizes = columns.map(|column| column.uncompressed_size().max(column.compressed_size()));
         let bytes = within_limit(sizes.fold(0, i64::saturating_add), "bytes", &self.options)?;
         let (ranges, selection) = (joined(ranges), self.decoded.selection.clone());
-        let starts = Vec::from_iter(ranges.iter().map(|range| range.start));
-        let decode = move |bytes, wanted: Range<usize>, part: Option<usize>| {
-            let chunks = Chunks { starts: starts.clone(), bytes, size: self.size };
-            let size = self.checked_size(number, rows, &Arc::new(chunks.clone()))?;
-            if part.is_none() {
-                within_limit(size, "bytes once it is decoded", &self.options)?;
-            }
-            let row = (size as usize).div_ceil(rows.max(1)).max(1);
-            let batch_size = part
-                .map_or(wanted.len(), |it| (self.options.table.max_group_bytes / row).clamp(1, it));
-            let metadata = self.decoded.metadata.clone();
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks, metadata);
-            let mut builder =
-                builder.with_row_groups(vec![number]).with_projection(self.mask.clone());
-            if wanted.len() < rows {
-                builder = builder.with_offset(wanted.start).with_limit(wanted.len());
-            }
-            let batches = builder.with_batch_size(batch_size).build().map_err(damaged)?;
-            let is_julian = self.is_julian.clone();
-            let batches = batches.map(move |batch| calendar::rebased(batch?, &is_julian));
-            Ok(Box::new(batches.map(|batch| batch.map_err(damaged))) as Batches)
+        let stored: u64 = ranges.iter().map(|range| range.end - range.start).sum();
+        let parts = ranges.clone();
+        let decode = move |source, wanted, part| {
+            self.batches(number, rows, Chunks::new(parts.clone(), source), wanted, part)
         };
-        Ok(Group::new(rows, bytes, ranges, selection, Arc::new(decode)))
+        let (held, paged) = (decode.clone(), decode);
+        let decode = move |bytes, wanted, part| held(Source::Held(bytes), wanted, part);
+        let mut group = Group::new(rows, bytes, ranges, selection, Arc::new(decode));
+        if stored >= LEAST_PAGED * leaves.len() as u64 {
+            let decode = move |read, wanted, part| paged(Source::File(read), wanted, part);
+            group.decode_pages = Some(Arc::new(decode));
+        }
+        Ok(group)
+    }
+
+    /// The `wanted` of a group's `rows`, about `part` at a time or else all at once.
+    fn batches(
+        &self,
+        number: usize,
+        rows: usize,
+        chunks: Chunks,
+        wanted: Range<usize>,
+        part: Option<usize>,
+    ) -> Result<Batches> {
+        let size = chunks.unless_failed(self.checked_size(number, rows, &chunks))?;
+        if part.is_none() {
+            within_limit(size, "bytes once it is decoded", &self.options)?;
+        }
+        let row = (size as usize).div_ceil(rows.max(1)).max(1);
+        let batch_size =
+            part.map_or(wanted.len(), |it| (self.options.table.max_group_bytes / row).clamp(1, it));
+        let metadata = self.decoded.metadata.clone();
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(chunks.clone(), metadata);
+        let mut builder = builder.with_row_groups(vec![number]).with_projection(self.mask.clone());
+        if wanted.len() < rows {
+            builder = builder.with_offset(wanted.start).with_limit(wanted.len());
+        }
+        let batches = builder.with_batch_size(batch_size).build().map_err(damaged);
+        let (batches, is_julian) = (chunks.unless_failed(batches)?, self.is_julian.clone());
+        let batches = batches.map(move |batch| calendar::rebased(batch?, &is_julian));
+        Ok(Box::new(batches.map(move |batch| chunks.unless_failed(batch.map_err(damaged)))))
     }
 
     /// Checks a group's columns, and gives at most how many bytes they take once they are decoded.
     /// That is over the limit only if they do take more.
-    fn checked_size(&self, number: usize, rows: usize, chunks: &Arc<Chunks>) -> Result<i64> {
+    fn checked_size(&self, number: usize, rows: usize, chunks: &Chunks) -> Result<i64> {
         let group = self.decoded.metadata.metadata().row_group(number);
         let (mut unpacked, mut columns) = (0, Vec::new());
         for place in self.columns(number) {
             let (leaf, range) = place?;
             let of = &self.decoded.leaves[leaf];
             let column = Column { stored: group.column(leaf), of, rows, chunks };
-            let pages = chunks.get_bytes(range.start, (range.end - range.start) as usize);
-            let sizes = column.check(&pages.map_err(damaged)?, &mut unpacked, &self.options)?;
+            let sizes = column.check(range, &mut unpacked, &self.options)?;
             columns.push((column, sizes));
         }
         let mut size = 0;
