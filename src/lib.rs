@@ -150,6 +150,7 @@ pub use stream::BatchStreamExt;
 pub use stream::budget::Budget;
 pub use stream::concurrency::{Auto, Concurrency, PrefetchDepth, Workers};
 pub use stream::threads::Threads;
+pub use system::cores::cores;
 pub use transform::text::Tokenizer;
 
 /// What most programs need: `use batchline::prelude::*`.

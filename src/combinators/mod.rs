@@ -11,6 +11,7 @@ mod custom;
 mod epochs;
 mod flat_map;
 mod join;
+mod many;
 mod map;
 pub(crate) mod mix;
 mod prefetch;
@@ -41,7 +42,7 @@ use crate::pipeline::blocking::Blocking;
 use crate::pipeline::build::{SEEDED_MAP, fetch, item_rng, unordered};
 use crate::pipeline::checkpoint::folder::CheckpointFolder;
 use crate::pipeline::dataset::{self, Dataset};
-use crate::pipeline::plan::{Fillers, Length, Order, Pace, StageInfo};
+use crate::pipeline::plan::{End, Fillers, Length, Order, Pace, StageInfo};
 use crate::pipeline::ranks::{Replica, Tail};
 use crate::pipeline::source::{self, Source};
 use crate::pipeline::{Checkpoint, Pipeline, SampleBatch, Step, counts, save, search, vote};
@@ -323,6 +324,32 @@ impl<T: Send + 'static> Pipeline<T> {
         self.map_on_workers(stage, workers.into(), move |item, trace, start| {
             f(item, &mut item_rng(start, trace)).map_err(Into::into)
         })
+    }
+
+    /// [`try_par_map`](Self::try_par_map) with one call for several consecutive items, for work that has a price
+    /// for each call, such as a lock to take or a message to send.
+    ///
+    /// `f` takes items from the iterator, and gives one result for each that it took, in order. A call has about
+    /// a millisecond's worth, or what [`Workers::chunk_time`] says. That depends on timing, so no result may depend on the other items.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let table = std::sync::Mutex::new(vec![10, 20, 30]);
+    /// let found = sampler::sequential(3).try_par_map_many(Auto, move |indices| {
+    ///     let table = table.lock().unwrap();
+    ///     indices.map(|at| table.get(at).copied().ok_or("there is no such row")).collect()
+    /// });
+    /// assert_eq!(found.blocking().collect::<Result<Vec<_>, _>>()?, [10, 20, 30]);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn try_par_map_many<U, E, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<U>
+    where
+        U: Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(&mut dyn Iterator<Item = T>) -> Vec<Result<U, E>> + Send + Sync + 'static,
+    {
+        many::on_items(self, workers.into(), f)
     }
 
     /// [`par_map`](Self::par_map) in the order of completion. It rules out checkpoints.
@@ -1215,6 +1242,20 @@ impl<T: Send + 'static> Pipeline<Step<T>> {
         samples::on_workers(self, StageInfo::new("par_map_each"), workers.into(), f)
     }
 
+    /// [`try_par_map_many`](Self::try_par_map_many) on the real samples. A call can span several steps.
+    pub fn try_par_map_each_many<U, E, F>(
+        self,
+        workers: impl Into<Workers>,
+        f: F,
+    ) -> Pipeline<Step<U>>
+    where
+        U: Clone + Send + 'static,
+        E: Into<BoxError>,
+        F: Fn(&mut dyn Iterator<Item = T>) -> Vec<Result<U, E>> + Send + Sync + 'static,
+    {
+        many::on_samples(self, workers.into(), f)
+    }
+
     /// [`par_map_seeded`](Self::par_map_seeded) on each real sample, whose draws do not depend on its rank.
     pub fn par_map_each_seeded<U, F>(self, workers: impl Into<Workers>, f: F) -> Pipeline<Step<U>>
     where
@@ -1564,6 +1605,40 @@ impl<T: Send + 'static> Pipeline<T> {
     #[expect(clippy::len_without_is_empty, reason = "the length is often unknown")]
     pub fn len(&self) -> Option<u64> {
         self.length_on(self.own_replica().ok()?).known()
+    }
+
+    /// Whether it never ends, as after a [`repeat`](Self::repeat) with no [`take`](Self::take).
+    pub fn is_endless(&self) -> bool {
+        self.length_on(Replica::ALONE) == Length::Endless
+    }
+
+    /// Whether this rank must read it through [`next_voted`](Self::next_voted).
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let second = Replica::new(1, 2)?;
+    /// assert!(lines("corpus").distribute(8).replica(second).needs_vote());
+    /// assert!(!lines("corpus").repeat().distribute(8).replica(second).needs_vote());
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn needs_vote(&self) -> bool {
+        let run = self.run();
+        let mut splits = run.nodes.iter().filter_map(|node| node.stage.ranks.split);
+        run.replica.world_size() > 1 && splits.any(|split| split.end == End::Vote)
+    }
+
+    /// Reports a wrong argument of any stage so far, which would otherwise be the first item. It reads no data.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// assert_eq!(sampler::random(9).batch(0).check_arguments().unwrap_err().stage(), Some("batch"));
+    /// ```
+    pub fn check_arguments(&self) -> Result<()> {
+        let fault =
+            |stage: &StageInfo| Some(Error::setup(stage.fault.clone()?).in_stage(&stage.name));
+        self.stages().iter().find_map(fault).map_or(Ok(()), Err)
     }
 
     /// [`len`](Self::len) less the items delivered, those before a resume included. It is

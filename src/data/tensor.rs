@@ -43,6 +43,20 @@ impl Tensor {
         Self::from(values).reshape(shape)
     }
 
+    /// A tensor with `value` everywhere, to be written through [`values_mut`](Self::values_mut). It is aligned,
+    /// and takes the memory of a batch that was dropped.
+    ///
+    /// # Errors
+    ///
+    /// If there is no room for it.
+    pub fn full<E: Element>(shape: impl Into<Vec<usize>>, value: E) -> Result<Self> {
+        let shape = shape.into();
+        let len = volume(&shape)?;
+        let mut values = Buffer::with_room(len)?;
+        values.resize(len, value);
+        Ok(Self::from_buffer(shape, values))
+    }
+
     /// The caller has filled the buffer for this shape.
     pub(crate) fn from_buffer<E: Element>(shape: Vec<usize>, values: impl Into<Buffer<E>>) -> Self {
         let buffer = values.into();
@@ -55,9 +69,17 @@ impl Tensor {
     ///
     /// If they differ, or there is none.
     pub fn stack(tensors: &[Self]) -> Result<Self> {
-        let first = tensors.first().ok_or_else(|| Error::bad("there is no tensor to stack"))?;
+        Self::stack_borrowed(tensors.iter())
+    }
+
+    /// [`stack`](Self::stack) for tensors that do not lie side by side, such as one field of each sample.
+    pub fn stack_borrowed<'a>(
+        tensors: impl ExactSizeIterator<Item = &'a Self> + Clone,
+    ) -> Result<Self> {
+        let first =
+            tensors.clone().next().ok_or_else(|| Error::bad("there is no tensor to stack"))?;
         let differs = |other: &&Self| other.shape != first.shape || other.element != first.element;
-        if let Some(other) = tensors.iter().find(differs) {
+        if let Some(other) = tensors.clone().find(differs) {
             let [first, other] = [first, other].map(|it| format!("{} {:?}", it.element, it.shape));
             return Err(Error::bad(format!("tensors of {first} and {other} cannot be stacked")));
         }

@@ -62,6 +62,8 @@ pub(crate) struct Vote {
     pub awaits_end: bool,
     /// Whether one is under way.
     pub is_open: bool,
+    /// Whether the opening for fillers has given none yet. A call can be dropped while it waits for one.
+    pub has_new_opening: bool,
     /// The real samples of the last step, over all ranks.
     pub real: Option<u64>,
 }

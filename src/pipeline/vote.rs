@@ -141,7 +141,7 @@ async fn filler<T: Send + 'static>(
     fills: bool,
     steps: u64,
 ) -> Result<Marked<T>> {
-    let (run, mut is_new) = (pipeline.run(), false);
+    let run = pipeline.run();
     if !(fills && run.can_fill && run.replica.world_size() > 1) {
         return Err(Error::setup(
             "this rank's data has ended before that of others, and its split makes no fillers: use `distribute` \
@@ -151,9 +151,12 @@ async fn filler<T: Send + 'static>(
     loop {
         let progress = started(pipeline);
         match poll_fn(|cx| progress.poll_filler(cx)).await.transpose()? {
-            Some(filler) if filler.value.is_ok() => return Ok(filler),
+            Some(filler) if filler.value.is_ok() => {
+                progress.vote.has_new_opening = false;
+                return Ok(filler);
+            }
             Some(_reported_before) => {}
-            None if is_new => {
+            None if progress.vote.has_new_opening => {
                 return Err(Error::setup(
                     "this rank's data has ended, and a stage after the split drops all its fillers: move that \
                      stage before the split",
@@ -165,7 +168,7 @@ async fn filler<T: Send + 'static>(
                 if let Some(driver) = pipeline.progress.as_mut().and_then(|it| it.driver.as_mut()) {
                     driver.open_fillers(&pipeline.plan.opener, start)?;
                 }
-                is_new = true;
+                started(pipeline).vote.has_new_opening = true;
             }
         }
     }

@@ -25,6 +25,7 @@ mod ctf;
 mod custom;
 mod decode;
 mod description;
+mod file_format;
 mod files;
 mod folders;
 #[cfg(feature = "image")]
@@ -61,6 +62,7 @@ pub use arrays::{Arrays, arrays};
 pub use bytes::Bytes;
 pub use ctf::{Ctf, CtfOptions};
 pub use custom::records;
+pub use file_format::FileFormat;
 pub use files::Files;
 pub use index::{IndexFormat, Indexable, Indexed};
 pub use random::RandomData;

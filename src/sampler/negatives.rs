@@ -12,6 +12,7 @@ use crate::pipeline::plan::{Pace, Runs, StageInfo};
 use crate::pipeline::run::{Marked, Start};
 use crate::pipeline::{Pipeline, SampleBatch};
 use crate::random::math::{exp, ln_1p};
+use crate::stream::chunk::Each;
 use crate::stream::concurrency::Auto;
 use crate::stream::par_map::CpuPlan;
 
@@ -180,7 +181,7 @@ pub(crate) fn add<T: Send + 'static, B: SampleBatch<Sample = T>, L: IntoIterator
         let (add, at, handle) = (add.clone(), start.without_position(), &start.handle);
         let (pool, counters) = (handle.run.cpu.clone(), handle.counters().clone());
         let plan = CpuPlan::new::<B, Negatives>(&Auto.into(), true);
-        Ok(plan.start(pool, counters, handle.sizing(), move |batch| add(&at, batch)))
+        Ok(plan.start(pool, counters, handle.sizing(), Each(move |batch| add(&at, batch))))
     })
 }
 

@@ -1,5 +1,7 @@
 //! How much of a stage runs at once.
 
+use std::time::Duration;
+
 use super::threads::Threads;
 use crate::error::{Result, positive};
 
@@ -73,6 +75,9 @@ impl From<Auto> for Concurrency {
 pub struct Workers {
     pub(crate) concurrency: Concurrency,
     pub(crate) threads: Option<Threads>,
+    /// How many it starts with, if it may take more.
+    pub(crate) first: Option<usize>,
+    pub(crate) chunk_time: Duration,
 }
 
 impl Workers {
@@ -82,7 +87,31 @@ impl Workers {
         Self { concurrency: self.concurrency.in_flight(items), ..self }
     }
 
+    /// Starts with only so many of the workers, and doubles them for as long as that helps: while an item
+    /// takes 0.2 ms or more, and more at once make none slower. It suits blocking calls that may wait.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    /// use batchline::{Threads, Workers};
+    ///
+    /// let workers = Workers::from(Threads::new(8)).starting_with(1);
+    /// let slow = sampler::sequential(20).par_map(workers, |_| std::thread::sleep(std::time::Duration::from_millis(1)));
+    /// assert_eq!(slow.blocking().count(), 20);
+    /// ```
+    #[must_use]
+    pub fn starting_with(self, workers: usize) -> Self {
+        Self { first: Some(workers), ..self }
+    }
+
+    /// Hands a worker about this much work at a time, and not a millisecond's. The stage then holds
+    /// that many more items. It suits [`try_par_map_many`](crate::Pipeline::try_par_map_many) with a dear call.
+    #[must_use]
+    pub fn chunk_time(self, time: Duration) -> Self {
+        Self { chunk_time: time.clamp(Duration::from_micros(1), Duration::from_secs(60)), ..self }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
+        positive("the number of workers to start with", self.first.unwrap_or(1))?;
         self.concurrency.check()
     }
 
@@ -94,13 +123,16 @@ impl Workers {
 
 impl<C: Into<Concurrency>> From<C> for Workers {
     fn from(concurrency: C) -> Self {
-        Self { concurrency: concurrency.into(), threads: None }
+        // That is long enough to hide a hand-over, and short enough to share the work out evenly.
+        let chunk_time = Duration::from_millis(1);
+        Self { concurrency: concurrency.into(), threads: None, first: None, chunk_time }
     }
 }
 
 impl From<Threads> for Workers {
     fn from(threads: Threads) -> Self {
-        Self { concurrency: threads.count.into(), threads: Some(threads) }
+        let plain = Self::from(threads.count);
+        Self { threads: Some(threads), ..plain }
     }
 }
 

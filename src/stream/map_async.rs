@@ -14,6 +14,7 @@ use super::adapter::{adapter, or_panic};
 use super::buffer::{Controller, Limit, OUTPUT_BYTES};
 use super::bytes::{Sizing, by_type, counted};
 use super::concurrency::Concurrency;
+use super::latency::Latency;
 use super::parallel::{Executor, Parallel};
 use super::work_queue::{Done, WorkQueue, Worker};
 use crate::error::{Error, Result};
@@ -40,6 +41,9 @@ pub(super) fn on_tasks<T: Send + 'static, Fut: Future<Output: Send + 'static> + 
 
 /// The workers that `Auto` starts with, and the most that it takes.
 const AUTO: (usize, usize) = (16, 128);
+
+/// The shortest calls for which it takes more.
+const SLOW: Duration = Duration::from_millis(1);
 
 /// How an async stage runs.
 #[derive(Clone, Copy)]
@@ -127,34 +131,6 @@ struct Work<T, U, S, F> {
     f: F,
 }
 
-/// How long calls take. If more at once make each slower, whatever serves them is used up.
-#[derive(Default)]
-struct Latency {
-    calls: u32,
-    time: Duration,
-    /// When the first of them began.
-    since: Option<Instant>,
-    quickest: Option<Duration>,
-}
-
-impl Latency {
-    /// Whether more than `workers` would help, once each has made two calls since the last answer.
-    fn wants_more(&mut self, workers: usize) -> bool {
-        if (self.calls as usize) < 2 * workers {
-            return false;
-        }
-        // Workers that were idle for want of room are not what is lacking.
-        let lasted = self.since.take().map(|since| since.elapsed()).unwrap_or_default();
-        let were_busy = self.time.as_secs_f64() >= 0.4 * workers as f64 * lasted.as_secs_f64();
-        let mean = std::mem::take(&mut self.time) / std::mem::take(&mut self.calls);
-        // Far slower calls are of another sort, such as those that miss a cache.
-        let quickest =
-            self.quickest.filter(|&quickest| mean < quickest * 8).unwrap_or(mean).min(mean);
-        self.quickest = Some(quickest);
-        were_busy && mean >= Duration::from_millis(1) && mean < quickest * 3 / 2
-    }
-}
-
 struct OnTasks<T, U, S, F> {
     plan: AsyncPlan,
     work: Arc<Work<T, U, S, F>>,
@@ -182,10 +158,12 @@ where
 
     fn grow(&mut self, buffer: &mut Controller, _is_full: bool) -> bool {
         let (workers, latency) = (self.work.queue.workers(), self.work.latency.as_ref());
-        if workers >= AUTO.1 || !latency.is_some_and(|latency| lock(latency).wants_more(workers)) {
+        if workers >= AUTO.1
+            || !latency.is_some_and(|latency| lock(latency).wants_more(workers, SLOW))
+        {
             return false;
         }
-        let added = self.work.queue.double_workers();
+        let added = self.work.queue.double_workers(AUTO.1);
         (0..added).for_each(|_| self.start_worker());
         // An `in_flight` that the user has set stays as it is.
         if added > 0 && buffer.limit.counts_bytes() {
@@ -210,9 +188,7 @@ where
                     counters.record(|| Place::Task, began.into_std(), took);
                 }
                 if let Some(mut latency) = work.latency.as_ref().map(lock) {
-                    latency.since.get_or_insert(began);
-                    latency.calls = latency.calls.saturating_add(1);
-                    latency.time = latency.time.saturating_add(took);
+                    latency.add(1, began, took);
                 }
                 let size = |size_of: &S| done.items.iter().map(|item| counted(size_of(item))).sum();
                 let bytes = work.size_of.as_ref().map_or(0, size);

@@ -114,11 +114,11 @@ impl<T, U> WorkQueue<T, U> {
         added
     }
 
-    /// Allows twice as many workers if input is waiting for one, and says how many the caller must start.
+    /// Allows twice as many workers, up to `most`, if input is waiting for one, and says how many the caller must start.
     #[must_use]
-    pub fn double_workers(&self) -> usize {
+    pub fn double_workers(&self, most: usize) -> usize {
         let mut state = lock(&self.state);
-        let (workers, waiting) = (2 * self.workers(), state.queued.len());
+        let (workers, waiting) = (most.min(2 * self.workers()), state.queued.len());
         if waiting > 0 {
             self.workers.store(workers, Relaxed);
             state.meter.iter().for_each(|meter| meter.counters.workers.store(workers, Relaxed));

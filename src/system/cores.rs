@@ -21,8 +21,9 @@ pub(crate) fn usable_cores() -> usize {
     *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
 }
 
-/// Its share of those, beside the other ranks on this machine.
-pub(crate) fn cores() -> usize {
+/// This process's share of the cores that it may run on, beside the other ranks on this machine. It is the
+/// default [`cpu_budget`](crate::Pipeline::cpu_budget).
+pub fn cores() -> usize {
     static CORES: PerProcess<usize> = PerProcess::new();
     *CORES.get_or_init(|| {
         let affinity = affinity(|path| std::fs::read_to_string(path).ok());

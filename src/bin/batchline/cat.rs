@@ -1,5 +1,6 @@
 //! `batchline cat`.
 
+use batchline::reader::FileFormat;
 use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
@@ -7,7 +8,6 @@ use batchline::prelude::*;
 use clap::Args;
 use serde_json::value::RawValue;
 
-use crate::format::Format;
 use crate::input::{Input, Skipped};
 use crate::print::Fields;
 use crate::{counted, tell};
@@ -62,7 +62,7 @@ pub fn run(options: &Options) -> Result<(), BoxError> {
     };
     let ((files, format), fields) = (options.input.open()?, Fields::new(options.input.fields()));
     let chosen = fields.clone();
-    let (records, Skipped { count: mut skipped, first }) = if format == Format::Jsonl {
+    let (records, Skipped { count: mut skipped, first }) = if format == FileFormat::Jsonl {
         // The raw text keeps the digits of the numbers.
         let print = move |record: Box<RawValue>| chosen.print(record.get());
         (jsonl(files).try_par_map(Auto, print), Skipped::default())

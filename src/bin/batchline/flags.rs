@@ -28,6 +28,7 @@ fn flag(option: &str) -> Option<String> {
     let name = match method {
         "Files::columns" => "fields",
         "Files::encoding" => "encoding",
+        "format" => "format",
         "tfrecord_raw" => "raw",
         "Remote::header_for" => {
             let header = value.replace('"', "").replacen(", ", "=", 1).replacen(", ", ":", 1);

@@ -1,5 +1,6 @@
 //! `batchline index`.
 
+use batchline::reader::FileFormat;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -7,7 +8,6 @@ use batchline::prelude::*;
 use batchline::reader::{IndexFormat, Indexed, Value};
 use clap::Args;
 
-use crate::format::Format;
 use crate::input::Input;
 use crate::lengths::{length, no_length};
 use crate::print::printable;
@@ -28,10 +28,10 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<(), BoxError> {
     let (files, format) = options.input.open()?;
     let format = match format {
-        Format::Jsonl => IndexFormat::Jsonl,
-        Format::Tfrecord => IndexFormat::TfRecord,
-        Format::Webdataset => IndexFormat::WebDataset,
-        Format::Text | Format::Csv => {
+        FileFormat::Jsonl => IndexFormat::Jsonl,
+        FileFormat::Tfrecord => IndexFormat::TfRecord,
+        FileFormat::Webdataset => IndexFormat::WebDataset,
+        FileFormat::Text | FileFormat::Csv => {
             return Err("only JSON Lines, tar and TFRecord files can be indexed".into());
         }
         _ => return Err("this format is read in any order with no index".into()),

@@ -1,5 +1,6 @@
 //! The options that say what to read, and the records of any format.
 
+use batchline::reader::FileFormat;
 use std::path::PathBuf;
 
 use batchline::data::{Record, StreamDescription, Value};
@@ -7,7 +8,6 @@ use batchline::prelude::*;
 use batchline::reader::{self, WholeFiles};
 use clap::Args;
 
-use crate::format::Format;
 use crate::{ctf, remote, size};
 
 #[derive(Args)]
@@ -17,7 +17,7 @@ pub struct Input {
     paths: Vec<PathBuf>,
     /// The files' format [default: from their extension]
     #[arg(long, value_name = "F", ignore_case = true)]
-    format: Option<Format>,
+    format: Option<FileFormat>,
     /// Read only these fields
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     fields: Vec<String>,
@@ -112,7 +112,7 @@ impl Input {
     }
 
     /// The files with their options, and their format.
-    pub fn open(&self) -> Result<(Files, Format), BoxError> {
+    pub fn open(&self) -> Result<(Files, FileFormat), BoxError> {
         let either = |yes: bool, no: bool| (yes || no).then_some(yes);
         let (header, quotes) =
             (either(self.header, self.no_header), either(self.quotes, self.no_quotes));
@@ -137,19 +137,22 @@ impl Input {
         files = fields.into_iter().fold(files, Files::columns).listed()?;
         let format = match self.format {
             Some(format) => format,
-            None => Format::of(&files.paths()?)?,
+            None => FileFormat::of(&files.paths()?)?,
         };
         let for_csv = self.delimiter.or(self.escape).is_some()
             || self.skip_lines.or(self.skip_below_header).is_some()
             || quotes.or(totals).or(header).or(row_names).is_some();
-        let is_text = matches!(format, Format::Text | Format::Jsonl | Format::Csv | Format::Ctf);
+        let is_text = matches!(
+            format,
+            FileFormat::Text | FileFormat::Jsonl | FileFormat::Csv | FileFormat::Ctf
+        );
         let misuse = if self.encoding.is_some() && !is_text {
             "--encoding is for text, JSON, CSV and CTF files"
-        } else if for_csv && format != Format::Csv {
+        } else if for_csv && format != FileFormat::Csv {
             "--delimiter, --escape and the options on headers, totals and quotes are for CSV files: add --format csv"
-        } else if self.raw && format != Format::Tfrecord {
+        } else if self.raw && format != FileFormat::Tfrecord {
             "--raw is for TFRecord files: add --format tfrecord"
-        } else if !self.streams.is_empty() && format != Format::Ctf {
+        } else if !self.streams.is_empty() && format != FileFormat::Ctf {
             "--stream is for CTF files: add --format ctf"
         } else {
             return Ok((files, format));
@@ -161,34 +164,34 @@ impl Input {
     pub fn read(
         &self,
         files: Files,
-        format: Format,
+        format: FileFormat,
         shuffled: bool,
         max_errors: u64,
     ) -> Result<(Pipeline<Record<Value>>, Skipped), BoxError> {
         let order = |len| if shuffled { sampler::random(len) } else { sampler::sequential(len) };
         let one = |name: &str, value| Record::from_iter([(name, value)]);
         let records = match format {
-            Format::Text => lines(files).map(move |text| one("text", Value::Text(text))),
-            Format::Jsonl => jsonl(files),
-            Format::Csv => reader::csv(files),
-            Format::Parquet => reader::parquet(files),
-            Format::Arrow => reader::arrow(files),
-            Format::Webdataset => reader::webdataset(files),
-            Format::Tfrecord if self.raw => {
+            FileFormat::Text => lines(files).map(move |text| one("text", Value::Text(text))),
+            FileFormat::Jsonl => jsonl(files),
+            FileFormat::Csv => reader::csv(files),
+            FileFormat::Parquet => reader::parquet(files),
+            FileFormat::Arrow => reader::arrow(files),
+            FileFormat::Webdataset => reader::webdataset(files),
+            FileFormat::Tfrecord if self.raw => {
                 reader::tfrecord_raw(files).map(move |bytes| one("record", Value::Bytes(bytes)))
             }
-            Format::Tfrecord => reader::tfrecord(files),
-            Format::Npy | Format::Idx => {
+            FileFormat::Tfrecord => reader::tfrecord(files),
+            FileFormat::Npy | FileFormat::Idx => {
                 reader::arrays(files).try_par_map(Auto, |row| row.to_record())
             }
-            Format::Files => {
+            FileFormat::Files => {
                 let all = WholeFiles::open(files)?;
                 order(all.len()).fetch(all, Auto).map(move |file| {
                     let path = Value::Text(file.path().to_string_lossy().into());
                     one("path", path).with("bytes", Value::Bytes(file.bytes().clone()))
                 })
             }
-            Format::Ctf => {
+            FileFormat::Ctf => {
                 let all = ctf::open(files, &self.streams, max_errors)?;
                 let (count, first) = (all.skipped(), all.skipped_errors());
                 let skipped =
@@ -198,6 +201,7 @@ impl Input {
                 });
                 return Ok((records, skipped));
             }
+            other => return Err(format!("the command cannot read {other:?}").into()),
         };
         Ok((records, Skipped::default()))
     }

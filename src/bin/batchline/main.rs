@@ -3,7 +3,6 @@
 mod cat;
 mod ctf;
 mod flags;
-mod format;
 mod images;
 mod index;
 mod input;

@@ -10,6 +10,7 @@ use crate::error::{BoxError, Error, Result, Trace};
 use crate::pipeline::Pipeline;
 use crate::pipeline::plan::{Pace, Runs, StageInfo};
 use crate::pipeline::run::{Marked, Start, Subject};
+use crate::stream::chunk::Each;
 use crate::stream::concurrency::{Concurrency, Workers};
 use crate::stream::map_async::AsyncPlan;
 use crate::stream::par_map::CpuPlan;
@@ -31,11 +32,11 @@ pub(crate) fn on_workers<T: Send + 'static, U: Send + 'static>(
         pool,
         counters,
         start.handle.sizing(),
-        move |item| {
+        Each(move |item| {
             let mut output = start.handle.apply(item, |value, trace| f(value, trace, &start))?;
             start.handle.weigh(&mut output)?;
             Ok(output)
-        },
+        }),
     )
 }
 

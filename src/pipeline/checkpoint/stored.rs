@@ -138,6 +138,16 @@ impl Checkpoint {
         self.0.lead().finished
     }
 
+    /// The lanes of the run's [`distribute`](crate::Pipeline::distribute), if it has one.
+    pub fn lanes(&self) -> Option<usize> {
+        self.0.distributed.map(|distributed| distributed.lanes)
+    }
+
+    /// Whether it stands for all ranks, so that there is nothing to [`merge`](Self::merge) it with.
+    pub fn is_complete(&self) -> bool {
+        self.0.sharing == Sharing::Any || self.0.parts.len() == self.0.world
+    }
+
     /// What the run has changed so far, in order: weights, the width of rows, what is left out, the global
     /// batch and the steps to skip. [`replay`](crate::Pipeline::replay) makes them again.
     pub fn changes(&self) -> impl Iterator<Item = &Change> {

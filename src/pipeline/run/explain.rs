@@ -49,7 +49,11 @@ impl Run {
             }
             Runs::Reader { .. } => "reads its files in order".into(),
             Runs::OnWorkers(workers) if workers.threads.is_some() => {
-                limits("threads of its own", workers.concurrency)
+                let first = workers.first.map(|first| format!(", of which it starts with {first}"));
+                limits(
+                    &format!("threads of its own{}", first.unwrap_or_default()),
+                    workers.concurrency,
+                )
             }
             Runs::OnWorkers(workers) => limits("workers", workers.concurrency),
             Runs::OnTasks(concurrency) => limits("async calls", *concurrency),

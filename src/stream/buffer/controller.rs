@@ -58,6 +58,13 @@ impl Controller {
         least > before
     }
 
+    /// Makes room for twice as many workers.
+    pub fn double(&mut self) {
+        (self.most, self.greatest_least) =
+            (self.most.saturating_mul(2), self.greatest_least.saturating_mul(2));
+        self.limit.double();
+    }
+
     /// Takes back half of what [`deepen`](Self::deepen) has asked for.
     pub fn relax(&mut self) {
         self.limit.least = (self.limit.least / 2).max(self.first_least);

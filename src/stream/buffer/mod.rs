@@ -81,9 +81,15 @@ impl Controller {
     }
 
     /// For the items in flight in a CPU stage, which holds up to `each` for a worker.
-    pub fn cpu(workers: usize, is_auto: bool, each: usize, budget: ByteLimit) -> Self {
+    pub fn cpu(
+        workers: usize,
+        is_auto: bool,
+        each: usize,
+        chunk_time: Duration,
+        budget: ByteLimit,
+    ) -> Self {
         let greatest_least = workers.saturating_mul(LEAST);
-        let (horizon, most) = (Duration::from_millis(16), workers.saturating_mul(each.max(LEAST)));
+        let (horizon, most) = (16 * chunk_time, workers.saturating_mul(each.max(LEAST)));
         // Large items fill memory, so `Auto` holds few until it is seen to need more.
         let least = if is_auto { LEAST } else { greatest_least };
         let limit = Limit { items: least, least, ..Limit::each(workers, 1, INPUT_BYTES, budget) };

@@ -87,6 +87,11 @@ impl Compose {
         Self { max_pixels: pixels.min(u32::MAX as usize), ..self }
     }
 
+    /// Reports a transform with wrong arguments, or in a wrong place, before any image does.
+    pub fn check(&self) -> Result<()> {
+        self.output_form(Form::default()).map(drop)
+    }
+
     /// Decodes an image to upright RGB with 8 bits a channel, and transforms it.
     ///
     /// Samples of 16 bits are scaled, unless none is above 255, as in a mask: those are kept.
