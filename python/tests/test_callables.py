@@ -67,7 +67,7 @@ def test_an_exception_keeps_its_type_and_traceback_and_names_the_record(corpus, 
     assert raised.value.number == 57
     assert raised.value.__notes__ == [f'batchline: at {corpus / "1.jsonl"}, line 8, stage "map"']
     assert "in picky" in "".join(traceback.format_exception(raised.value))
-    assert next(batches) == 58
+    assert list(batches) == list(range(58, 200))
     assert len(items(pipeline.skip_errors(1))) == 199
 
 
