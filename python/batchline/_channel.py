@@ -73,7 +73,7 @@ class Channel:
         stream = io.BytesIO()
         pickler = pickle.Pickler(stream, 5, buffer_callback=is_small)
         if tensor := getattr(sys.modules.get("torch"), "Tensor", None):
-            pickler.dispatch_table = {**copyreg.dispatch_table, tensor: _reduce_tensor}  # type: ignore[dict-item]
+            pickler.dispatch_table = {**copyreg.dispatch_table, tensor: _reduce_tensor}
         pickler.dump(message)
         sizes, at = [raw.nbytes for raw in large], _HEADER
         if (end := at + sum(sizes)) > len(self._memory):

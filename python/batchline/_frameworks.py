@@ -79,7 +79,7 @@ class _Cuda:
         import torch
 
         self._torch, self._device = torch, device
-        self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+        self._stream = torch.cuda.Stream(device)
 
     def upload(self, batch: Any) -> tuple[Any, list[Any], Any]:
         copies = []

@@ -1,6 +1,7 @@
 import json
 import os
 
+import numpy as np
 import pytest
 
 # Some of the libraries under test would otherwise look for servers.
@@ -16,3 +17,16 @@ def corpus(tmp_path):
         docs = ({"id": n, "text": "abcdefghijklm"[: n % 13 + 1]} for n in range(50 * file, 50 * file + 50))
         (folder / f"{file}.jsonl").write_text("".join(json.dumps(doc) + "\n" for doc in docs))
     return folder
+
+
+@pytest.fixture
+def image_tree(tmp_path):
+    """Two cats and a dog, of 30 by 20 random pixels."""
+    from PIL import Image
+
+    rng = np.random.default_rng(0)
+    for name in ["cat/0.png", "cat/1.png", "dog/2.png"]:
+        path = tmp_path / "images" / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(256, size=(20, 30, 3), dtype=np.uint8)).save(path)
+    return tmp_path / "images"

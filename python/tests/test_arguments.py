@@ -1,8 +1,7 @@
-import pytest
-from support import items
-
 import batchline as bl
+import pytest
 from batchline import vision
+from support import items
 
 numbers = bl.from_dataset(range(9))
 

@@ -7,11 +7,10 @@ import time
 import traceback
 from functools import partial
 
+import batchline as bl
 import numpy as np
 import pytest
 from support import items
-
-import batchline as bl
 
 
 class Odd(Exception):
@@ -87,7 +86,7 @@ def test_an_exit_cannot_be_skipped():
 
 
 def test_a_callable_gets_what_the_one_before_returned():
-    import torch
+    torch = pytest.importorskip("torch")
 
     seen = []
     tensors = bl.from_dataset(range(2)).map(lambda n: torch.tensor([n]))
@@ -139,12 +138,12 @@ def test_an_async_getter_runs_concurrently_on_the_consumers_loop():
 
 
 def test_large_arrays_and_tensors_cross_processes():
-    import torch
+    torch = pytest.importorskip("torch")
 
     def enlarge(n):
         return np.full((n + 1, 9000), n, np.float32), torch.full((2, 5000), n).T
 
-    loader = bl.from_dataset(range(40)).map(enlarge, 2, True).map(lambda pair: pair, 1, True).loader()
+    loader = bl.from_dataset(range(40)).map(enlarge, 2, "fork").map(lambda pair: pair, 1, "fork").loader()
     for n, (array, tensor) in enumerate(list(loader)):
         assert np.array_equal(array, np.full((n + 1, 9000), n))
         assert array.flags.writeable
@@ -155,7 +154,7 @@ def test_large_arrays_and_tensors_cross_processes():
 
 def test_workers_do_not_repeat_each_others_global_draws():
     np.random.seed(0)
-    assert len(set(items(bl.from_dataset(range(200)).map(lambda _: np.random.rand(), 2, True)))) == 200
+    assert len(set(items(bl.from_dataset(range(200)).map(lambda _: np.random.rand(), 2, "fork")))) == 200
 
 
 @pytest.mark.parametrize("workers", [1, 3])
@@ -167,20 +166,20 @@ def test_a_worker_that_dies_names_the_record(corpus, workers):
 
     seen = []
     with pytest.raises(bl.ReadError, match=r"(?s)worker process \d+ was killed.*3\.jsonl, line 8"):
-        seen.extend(bl.read(corpus).map(crash, workers, True).skip_errors(9).loader())
+        seen.extend(bl.read(corpus).map(crash, workers, "fork").skip_errors(9).loader())
     assert seen == list(range(157))
     assert multiprocessing.active_children() == []
 
 
 def test_what_does_not_pickle_is_a_clear_error():
     with pytest.raises(TypeError, match="must pickle"):
-        items(bl.from_dataset(range(3)).map(lambda n: threading.Lock(), 1, True))
+        items(bl.from_dataset(range(3)).map(lambda n: threading.Lock(), 1, "fork"))
     with pytest.raises(TypeError, match="top of a module"):
         items(bl.from_dataset(range(3)).map(lambda n: n, 1, "spawn"))
 
 
 def test_a_dropped_loader_ends_its_workers():
-    loader = bl.from_dataset(range(9)).repeat().map(abs, 2, True).loader()
+    loader = bl.from_dataset(range(9)).repeat().map(abs, 2, "fork").loader()
     next(iter(loader))
     assert len(multiprocessing.active_children()) == 2
     del loader

@@ -1,10 +1,9 @@
 from collections import UserDict, namedtuple
 
+import batchline as bl
 import numpy as np
 import pytest
 from support import items, plain
-
-import batchline as bl
 
 Pair = namedtuple("Pair", ["x", "y"])
 

@@ -1,10 +1,9 @@
 import contextlib
 import gc
 
+import batchline as bl
 import numpy as np
 import pytest
-
-import batchline as bl
 
 rows = bl.from_dataset([{"x": np.full(5000, n, np.float32), "n": n, "name": "a"} for n in range(8)])
 

@@ -5,12 +5,11 @@ import signal
 import subprocess
 import sys
 
+import batchline as bl
 import pytest
 from support import run, script
 
-import batchline as bl
-
-WAYS = ["stuck", "stuck, processes=True", "stuck_async"]
+WAYS = ["stuck", "stuck, processes='fork'", "stuck_async"]
 STUCK = """
     import asyncio, os, time, batchline as bl
     def stuck(n):
@@ -62,7 +61,7 @@ def test_ctrl_c_ends_a_listing(tmp_path):
 
 
 def test_workers_end_when_their_parent_is_killed(tmp_path):
-    child = started(tmp_path, "stuck, processes=True")
+    child = started(tmp_path, "stuck, processes='fork'")
     child.kill()
     # The pipes close only when the workers have ended too.
     assert child.communicate(timeout=60) == ("", "")
@@ -74,7 +73,7 @@ def test_workers_end_when_their_parent_is_killed(tmp_path):
         "map(lambda n: sum(range(999)), workers=4)",
         "map(lambda n: time.sleep(0.001), workers=8)",
         "map(busy)",
-        "map(abs, 2, True)",
+        "map(abs, 2, 'fork')",
         "map(awaited)",
         "map(lambda n: object()).batch(7)",
     ],
@@ -108,7 +107,7 @@ def test_a_daemon_thread_may_be_reading_at_exit(tmp_path):
     assert run(tmp_path, code) == ""
 
 
-@pytest.mark.parametrize("options", ["", ", processes=True"])
+@pytest.mark.parametrize("options", ["", ", processes='fork'"])
 def test_a_forked_child_goes_on_by_itself_and_leaves_its_parent_alone(tmp_path, options):
     code = f"""
         import os, sys, batchline as bl

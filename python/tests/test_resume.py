@@ -3,10 +3,9 @@ import json
 import pickle
 import threading
 
+import batchline as bl
 import pytest
 from support import items, plain
-
-import batchline as bl
 
 
 def packed(corpus):

@@ -5,11 +5,10 @@ import tarfile
 import threading
 from functools import partial
 
+import batchline as bl
 import numpy as np
 import pytest
 from support import items
-
-import batchline as bl
 
 
 def test_json_values_become_pythons(tmp_path):

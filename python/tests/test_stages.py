@@ -1,8 +1,7 @@
+import batchline as bl
 import numpy as np
 import pytest
 from support import items
-
-import batchline as bl
 
 
 def test_tokens_are_added_to_the_record():
