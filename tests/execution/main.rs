@@ -5,6 +5,7 @@ mod common;
 
 mod bounds;
 mod form;
+mod many;
 mod overlap;
 mod probe;
 mod runtimes;

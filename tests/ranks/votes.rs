@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use batchline::ThreadVote;
 use batchline::prelude::*;
+use futures::FutureExt;
 use futures::future::join_all;
 
 use crate::common::{assert_says, stored};
@@ -160,6 +161,26 @@ async fn stages_that_change_the_number_of_steps_may_follow_a_voted_split() {
     let ranks = run(4, usize::MAX, || steps().filter(|(_, step)| step.real() > 0)).await;
     assert_says(&ranks[0].errors[0], &["drops all its fillers"]);
     assert_says(&ranks[3].errors[0], &["rank 0 has failed"]);
+}
+
+#[test]
+fn a_call_may_be_dropped_while_it_waits_for_an_item_or_a_filler() {
+    let rank = |mut vote: ThreadVote| {
+        let steps = steps().filter(|(_, step)| step.real() > 0);
+        let mut steps = steps.replica(vote.replica()).dedicated_runtime();
+        std::thread::spawn(move || {
+            loop {
+                match steps.next_voted(async |counts| vote.sum(counts)).now_or_never() {
+                    Some(Some(Err(failure))) => return failure,
+                    polled => assert!(!matches!(polled, Some(None))),
+                }
+                std::thread::yield_now();
+            }
+        })
+    };
+    let ranks = Vec::from_iter(ThreadVote::ranks(4).into_iter().map(rank));
+    let failures = Vec::from_iter(ranks.into_iter().map(|rank| rank.join().unwrap()));
+    assert_says(&failures[0], &["drops all its fillers"]);
 }
 
 #[tokio::test]
