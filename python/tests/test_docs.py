@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -23,9 +24,8 @@ def blocks(page):
 
 
 def on_ranks(ranks, folder, code):
-    done = subprocess.run(
-        torchrun(ranks, script(folder, code)), capture_output=True, text=True, timeout=240, cwd=folder
-    )
+    command, environment = torchrun(ranks, script(folder, code)), {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240, cwd=folder, env=environment)
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -68,9 +68,8 @@ dist.destroy_process_group()
 
 def test_the_reference_holds_and_names_every_option_stage_and_exception(tmp_path):
     run(tmp_path, "".join(blocks("docs/python-reference.md")))
-    named = set(
-        re.findall(r"\w+", " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs/python-reference.md").read_text())))
-    )
+    spans = re.findall(r"`([^`\n]+)`", (ROOT / "docs/python-reference.md").read_text())
+    named = set(re.findall(r"\w+", " ".join(spans)))
     methods = {name for name in [*vars(bl.Pipeline), *vars(bl.Loader)] if not name.startswith("_")}
     errors = {error.__name__ for error in bl.Error.__subclasses__()}
     assert {*FileOptions.__annotations__, *methods, *errors} - named == set()
