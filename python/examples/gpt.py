@@ -32,8 +32,8 @@ class Block(nn.Module):
     def forward(self, x: Tensor, visible: Tensor) -> Tensor:
         query, key, value = self.project(x).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
         x = x + self.merge(F.scaled_dot_product_attention(query, key, value, visible).transpose(1, 2).flatten(2))
-        change: Tensor = self.mlp(x)
-        return x + change
+        output: Tensor = x + self.mlp(x)
+        return output
 
 
 class GPT(nn.Module):

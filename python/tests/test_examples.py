@@ -72,7 +72,7 @@ def test_the_gpt_is_killed_on_two_ranks_and_goes_on_alike_on_three(tmp_path):
         assert [{**step, "loss": None} for step in part] == [{**step, "loss": None} for step in expected]
         # The losses agree only if the model and the optimizer came back, and shares of 2, 3 and 3 rows weigh rightly.
         losses = [[float(step["loss"]) for step in run] for run in (part, expected)]
-        assert losses[0] == pytest.approx(losses[1], abs=2e-3)
+        assert losses[0] == pytest.approx(losses[1], abs=3e-4)
 
     assert len({step["batch"] for step in whole}) == len(whole)
     assert float(whole[-2]["loss"]) < 3 < 5 < float(whole[0]["loss"])
