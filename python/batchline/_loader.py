@@ -1,11 +1,12 @@
 """The loader: a pipeline's passes, one after another, and where they have got to."""
 
 import json
+import sys
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from batchline import _checks, _frameworks, _native, _ranks, _state
+from batchline import _checks, _frameworks, _native, _ranks, _state, lightning
 from batchline._native import Checkpoint, CheckpointFolder
 from batchline._pass import Pass
 from batchline._recipe import Plan, Resources
@@ -65,11 +66,14 @@ class Loader:
         self._replay: Checkpoint | None = None
         self._pass: Pass | None = None
         # A checkpoint is refused for all that is wrong with the pipeline on these ranks.
-        self.checkpoint()
+        self._new_pass(0, None, None, is_trial=True).checkpoint()
 
-    def _new_pass(self, epoch: int, resume: Checkpoint | None, replay: Checkpoint | None) -> Pass:
+    def _new_pass(
+        self, epoch: int, resume: Checkpoint | None, replay: Checkpoint | None, is_trial: bool = False
+    ) -> Pass:
         options, resources = self._options, Resources()
-        ranks = _ranks.find(options.place, options.group)
+        alone = (0, 1) if is_trial and _ranks.are_told_later() else None
+        ranks = _ranks.find(options.place or alone, options.group)
         delivery = _frameworks.delivery(options.framework, options.device)
         stages, place = self._plan.recipe.build(resources), (ranks.rank, ranks.world_size, epoch)
         run = _native.Run(stages, place, (resume, replay), (delivery.output, delivery.upload), options.progress)
@@ -100,15 +104,16 @@ class Loader:
         new = self._new_pass(self._epoch, self._resume, self._replay)
         if self._sum(new.ranks) is None and (self._options.vote or new.run.needs_vote()):
             raise SetupError(
-                "the ranks cannot know at which step this data ends, so they must vote, and this process has no way to "
-                "reach the others: set up torch.distributed or JAX, or give the loader a `vote`. Or else put `repeat()` "
-                "before `distribute` and count steps, or give it `uneven=True` if your loop has no collective"
+                "the ranks cannot know at which step this data ends, so they must vote, and this process has no way "
+                "to reach the others: set up torch.distributed or JAX, or give the loader a `vote`. Or else put "
+                "`repeat()` before `distribute` and count steps, or give it `uneven=True` if your loop has no "
+                "collective"
             )
         self._pass = new
         return new
 
     def __iter__(self) -> Iterator[Any]:
-        return self._next_pass()
+        return lightning.batches_for_fit(self, sys._getframe().f_back) or self._next_pass()
 
     def __aiter__(self) -> AsyncIterator[Any]:
         return self._next_pass()
@@ -159,6 +164,10 @@ class Loader:
             self._resume = None
         self._epoch, self._pass = epoch, None
 
+    def _skip_loops(self, epoch: int, loops: int) -> None:
+        """Makes the next loop the one that comes so many after that of `epoch`."""
+        self.set_epoch(epoch + loops * (self._plan.passes or 1))
+
     def checkpoint(self) -> Checkpoint:
         """This rank's position, just after the last batch that it gave. A program in Rust can resume from it too."""
         return self._current().checkpoint()
@@ -168,8 +177,12 @@ class Loader:
 
         With `gather`, all ranks must call it after the same step, and each gets one state that stands for them all.
         """
+        return self._state_at(None, gather)
+
+    def _state_at(self, earlier: Checkpoint | None, gather: bool) -> _state.State:
+        """The state now, or at an `earlier` position, for a trainer that has fetched ahead."""
         current = self._current()
-        checkpoint, ranks = current.checkpoint(), current.ranks
+        checkpoint, ranks = earlier or current.checkpoint(), current.ranks
         is_at_start = not current.has_begun and self._resume is None
         if gather and not is_at_start and not checkpoint.is_complete:
             if (sum := self._sum(ranks)) is None:

@@ -1,5 +1,7 @@
 """Which rank this process is, and the collectives that a loader needs."""
 
+import ctypes
+import importlib
 import os
 import sys
 import time
@@ -12,8 +14,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from batchline import _native
+from batchline.errors import ReadError
 
 Sum: TypeAlias = Callable[[list[int]], list[int]]
+
+_MINUTES_TO_WAIT = 30
+"""As long as gloo waits by default."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,11 @@ def find(given: tuple[int, int] | None, group: Any) -> Ranks:
     return found if given in (None, (found.rank, found.world_size)) else Ranks(*given or ())
 
 
+def are_told_later() -> bool:
+    """Whether this process cannot know its rank yet. Lightning's launcher leaves that to `Trainer.fit`."""
+    return "NODE_RANK" in os.environ and "LOCAL_RANK" in os.environ and "RANK" not in os.environ
+
+
 def _of_torch(group: Any) -> Ranks | None:
     dist = sys.modules.get("torch.distributed")
     if dist is None or not (dist.is_available() and dist.is_initialized()):
@@ -39,35 +50,63 @@ def _of_torch(group: Any) -> Ranks | None:
             raise ValueError("a `group` needs `torch.distributed` to be set up")
         return None
     group = dist.group.WORLD if group is None else group
-    return Ranks(
-        dist.get_rank(group), dist.get_world_size(group), lambda counts: _all_reduce(_cpu_group(group), counts)
-    )
+    if (rank := dist.get_rank(group)) < 0:
+        raise ValueError("this process is not a member of the `group`")
+    world_size = dist.get_world_size(group)
+
+    def sum(counts: list[int]) -> list[int]:
+        if group not in _cpu_groups:
+            _cpu_groups[group] = _CpuGroup(group.get_group_store(), rank, world_size)
+        return _cpu_groups[group].sum(counts)
+
+    return Ranks(rank, world_size, sum)
 
 
-_cpu_groups: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+class _CpuGroup:
+    """A group of our own, so that a vote neither waits for the GPU nor comes between the trainer's collectives.
+
+    It is not made by `new_group`, whose calls all ranks must make in one order, also those that have no loader.
+    """
+
+    def __init__(self, store: Any, rank: int, world_size: int) -> None:
+        dist = importlib.import_module("torch.distributed")
+        # The store can outlive a restart of the ranks, and a `destroy_process_group`.
+        store = dist.PrefixStore(f"batchline/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+        number = (store.add("arrived", 1) - 1) // world_size
+        _wait_until(lambda: store.add("arrived", 0) >= (number + 1) * world_size, longest_pause=0.05)
+        self._group = dist.ProcessGroupGloo(dist.PrefixStore(str(number), store), rank, world_size)
+        self._is_broken = False
+
+    def sum(self, counts: list[int]) -> list[int]:
+        import torch
+
+        if self._is_broken:
+            raise ReadError("the ranks are out of step, because an earlier vote failed or was interrupted")
+        sums = torch.tensor(counts, dtype=torch.int64, device="cpu")
+        work = self._group.allreduce([sums])
+        try:
+            _wait_until(work.is_completed, longest_pause=0.005)
+            work.wait()
+        except BaseException as error:
+            self._is_broken = True
+            # Freeing the group would wait for the other ranks, even at exit, so it is never freed.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object((self._group, work, sums)))
+            if isinstance(error, RuntimeError):
+                raise ReadError(f"another rank has died or cannot be reached: {error}") from error
+            raise
+        return sums.tolist()
 
 
-def _cpu_group(group: Any) -> Any:
-    """A group of our own, so that a vote neither waits for the GPU nor comes between the trainer's collectives."""
-    import torch.distributed as dist
-
-    if group not in _cpu_groups:
-        members = dist.get_process_group_ranks(group)
-        is_part = len(members) < dist.get_world_size()
-        _cpu_groups[group] = dist.new_group(members, backend="gloo", use_local_synchronization=is_part)
-    return _cpu_groups[group]
+_cpu_groups: weakref.WeakKeyDictionary[Any, _CpuGroup] = weakref.WeakKeyDictionary()
 
 
-def _all_reduce(group: Any, counts: list[int]) -> list[int]:
-    import torch
-
-    sums = np.array(counts, np.int64)
-    work, pause = group.allreduce([torch.from_numpy(sums)]), 1e-5
-    # Its `wait` would not notice Ctrl-C.
-    while not work.is_completed():
-        time.sleep(pause := min(pause * 1.25, 0.005))
-    work.wait()
-    return list(sums.tolist())
+def _wait_until(is_done: Callable[[], bool], longest_pause: float) -> None:
+    """Polls, because torch's own waits do not notice Ctrl-C."""
+    pause, deadline = 1e-5, time.monotonic() + 60 * _MINUTES_TO_WAIT
+    while not is_done():
+        if time.monotonic() > deadline:
+            raise ReadError(f"another rank has not reached this step in {_MINUTES_TO_WAIT} minutes")
+        time.sleep(pause := min(pause * 1.25, longest_pause))
 
 
 def _of_jax() -> Ranks | None:
@@ -92,17 +131,16 @@ def _of_launcher() -> Ranks:
 
 
 @cache
-def _torchrun_group(rank: int, world_size: int) -> Any:
+def _torchrun_group(rank: int, world_size: int) -> _CpuGroup:
     """For a program that never calls `init_process_group`."""
-    import torch.distributed as dist
+    from torch.distributed.rendezvous import rendezvous
 
-    store, _, _ = next(dist.rendezvous("env://", rank, world_size))
-    attempt = os.environ.get("TORCHELASTIC_RESTART_COUNT", "0")
-    return dist.ProcessGroupGloo(dist.PrefixStore(f"batchline/{attempt}", store), rank, world_size)
+    store, _, _ = next(rendezvous("env://", rank, world_size))
+    return _CpuGroup(store, rank, world_size)
 
 
 def _sum_by_torchrun(rank: int, world_size: int, counts: list[int]) -> list[int]:
-    return _all_reduce(_torchrun_group(rank, world_size), counts)
+    return _torchrun_group(rank, world_size).sum(counts)
 
 
 def gather(ranks: Ranks, sum: Sum, text: str) -> list[str]:
