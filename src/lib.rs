@@ -129,6 +129,7 @@ pub mod vision;
 
 pub use collate::{Overflow, PackedBatch, PackedRow, Packing, PaddedBatch, Padding, pad};
 pub use combinators::bucket::Buckets;
+pub use combinators::many::Chunk;
 pub use combinators::mix::{Mix, Stop};
 pub use combinators::split::distribute::GlobalBatch;
 pub use combinators::split::lanes::Lanes;

@@ -31,6 +31,7 @@ __all__ = [
     "CheckpointError",
     "CheckpointFolder",
     "Error",
+    "FileOptions",
     "ImageFolder",
     "Loader",
     "Origin",

@@ -13,6 +13,7 @@ from batchline import _checks, _native
 from batchline._coroutines import Coroutines
 from batchline._processes import CHANNELS, Processes
 from batchline._recipe import Deferred, Resources
+from batchline._sharing import SharingWatch
 from batchline.errors import Failure
 
 _MOST_THREADS = 128
@@ -40,28 +41,34 @@ class Function(Deferred):
         is_coroutine = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
         if is_coroutine and processes:
             raise ValueError("a coroutine function runs on an event loop, so it cannot have `processes`")
+        if workers == 0:
+            raise ValueError("workers is 0, but callables never run on the trainer's thread: leave it out, or give 1")
         workers = _checks.optional_whole("workers", workers, most=_MOST_WORKERS)
         return cls(function, workers, processes, is_coroutine)
 
     def wrapped(self, wrapper: Callable[[Any], Callable[[Any], Any]]) -> Self:
         return replace(self, function=wrapper(self.function))
 
-    def build(self, resources: Resources) -> _native.Call:
+    def build(self, resources: Resources, watch: Callable[[int], bool] | None = None) -> _native.Call:
         if self.is_coroutine:
             coroutines = Coroutines(self.function)
             resources.starts.append(coroutines.start)
             resources.stops.append(coroutines.stop)
-            return _native.Call(coroutines.submit, "coroutine", (0, self.workers or 0), 0)
-        if self.processes:
+            call = _native.Call(coroutines.submit, "coroutine", (0, self.workers or 0), 0, None)
+        elif self.processes:
             count = self.workers or _native.cores()
             method = self.processes if isinstance(self.processes, str) else None
             pool = Processes(self.function, self.is_bulk, count, method)
             resources.starts.append(pool.start)
             resources.stops.append(pool.stop)
-            return _native.Call(pool, "bulk", (CHANNELS * count, CHANNELS * count), _PROCESS_CHUNK)
-        first = 1 if getattr(sys, "_is_gil_enabled", lambda: True)() else _native.cores()
-        workers = (self.workers or first, self.workers or max(first, _MOST_THREADS))
-        return _native.Call(self.function, "bulk" if self.is_bulk else "each", workers, _THREAD_CHUNK)
+            call = _native.Call(pool, "seeded bulk", (CHANNELS * count, CHANNELS * count), _PROCESS_CHUNK, None)
+        else:
+            first = 1 if watch or getattr(sys, "_is_gil_enabled", lambda: True)() else _native.cores()
+            workers = (self.workers or first, self.workers or max(first, _MOST_THREADS))
+            kind = "bulk" if self.is_bulk else "each"
+            call = _native.Call(self.function, kind, workers, _THREAD_CHUNK, None if self.workers else watch)
+        resources.calls.append(call)
+        return call
 
 
 @dataclass(frozen=True)
@@ -111,4 +118,4 @@ class Dataset(Deferred):
     getter: Function
 
     def build(self, resources: Resources) -> tuple[int, _native.Call]:
-        return len(self.dataset), self.getter.build(resources)
+        return len(self.dataset), self.getter.build(resources, SharingWatch(self.dataset))

@@ -69,7 +69,7 @@ def _torch(device: Any) -> Delivery:
     if target.type == "cuda":
         cuda = _Cuda(target)
         return Delivery(output, cuda.upload, cuda.hand_over)
-    return Delivery(output, partial(map_leaves, lambda it: it.to(target) if isinstance(it, torch.Tensor) else it))
+    return Delivery(output, partial(map_leaves, lambda it: it.to(target) if hasattr(it, "to") else it))
 
 
 class _Cuda:
@@ -101,7 +101,11 @@ class _Cuda:
         for tensor in copies:
             # Or its memory could go to the next copy while the step still reads it.
             tensor.record_stream(stream)
-        return batch
+        # The tensors inside any other object cannot be reached, so that is moved on the trainer's stream.
+        return map_leaves(self._move_other, batch)
+
+    def _move_other(self, value: Any) -> Any:
+        return value.to(self._device) if hasattr(value, "to") and not isinstance(value, self._torch.Tensor) else value
 
 
 def _jax(device: Any) -> Delivery:

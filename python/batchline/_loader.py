@@ -93,7 +93,7 @@ class Loader:
 
     def _next_pass(self) -> Pass:
         last = self._pass
-        if last is not None and not last.is_inherited and (not last.has_begun or last.is_endless) and last.close.alive:
+        if last is not None and not last.is_inherited and (not last.has_begun or last.is_endless) and last.can_go_on:
             return last
         if last is not None and last.has_begun:
             if last.is_endless:
@@ -233,7 +233,7 @@ class Loader:
     def close(self) -> None:
         """Stops the threads and worker processes now, and keeps the position. Dropping the loader stops them too."""
         last = self._pass
-        if last is not None and last.has_begun and last.close.alive:
+        if last is not None and last.has_begun and last.can_go_on:
             self._resume, self._pass = last.checkpoint(), None
             last.close()
 

@@ -61,7 +61,12 @@ class CheckpointFolder:
 @final
 class Call:
     def __new__(
-        cls, function: Callable[[Any], Any], kind: str, workers: tuple[int, int], chunk_seconds: float
+        cls,
+        main: Callable[[Any], Any],
+        kind: str,
+        workers: tuple[int, int],
+        chunk_seconds: float,
+        watch: Callable[[int], bool] | None,
     ) -> Call: ...
 
 @final

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import TypeAlias
 
+import numpy as np
+
 from batchline import _checks
 from batchline._recipe import Recipe
 
@@ -34,9 +36,9 @@ def collator(pad: Padding | Values) -> Recipe:
     how = pad if isinstance(pad, Padding) else Padding(pad)
     given = how.values
     named = given if isinstance(given, Mapping) else {} if given is None else {"": given, "input_ids": given}
-    values: dict[str, float] = {**_USUAL, **{str(name): value for name, value in named.items()}}
-    for value in values.values():
-        if not isinstance(value, float):
-            _checks.whole("a value of pad", value, least=-(2**63))
+    values: dict[str, float] = dict(_USUAL)
+    for name, value in named.items():
+        is_float = isinstance(value, float | np.floating)
+        values[str(name)] = float(value) if is_float else _checks.whole("a value of pad", value, least=-(2**63))
     multiple = _checks.optional_whole("multiple_of", how.multiple_of, most=2**32)
     return Recipe("Collator", (list(values.items()), _checks.flag("left", how.left), multiple))

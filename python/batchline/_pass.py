@@ -29,7 +29,21 @@ class Pass:
         self._resources, self._vote, self._hand_over = resources, vote, hand_over
         self._process = os.getpid()
         self._at_fork: _native.Checkpoint | None = None
-        self.close = weakref.finalize(self, _stop, resources, self._process)
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self.is_open = True
+
+    def close(self) -> None:
+        """Stops its worker processes and coroutines."""
+        self.is_open = False
+        # A forked child must leave its parent's workers alone.
+        if not self.is_inherited:
+            self._resources.stop()
+
+    __del__ = close
+
+    @property
+    def can_go_on(self) -> bool:
+        return self.is_open and not self.is_inherited and not (self._loop and self._loop.is_closed())
 
     @property
     def is_inherited(self) -> bool:
@@ -77,6 +91,7 @@ class Pass:
     async def __anext__(self) -> Any:
         loop = asyncio.get_running_loop()
         if not self.has_begun:
+            self._loop = loop
             before = _coroutines.consumers_loop.set(loop)
             try:
                 self.begin()
@@ -93,12 +108,6 @@ class Pass:
                 raise StopAsyncIteration from None
             raise
         return ready[0] if self._hand_over is None else self._hand_over(ready[0])
-
-
-def _stop(resources: Resources, process: int) -> None:
-    # A forked child must leave its parent's workers alone.
-    if process == os.getpid():
-        resources.stop()
 
 
 _running: weakref.WeakSet[Pass] = weakref.WeakSet()

@@ -1,8 +1,9 @@
 """Every stage of a pipeline, with its docs."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NoReturn, TypeAlias
 
 import numpy as np
 
@@ -63,6 +64,9 @@ class Pipeline:
         run = _native.Run(stages, (ranks.rank, ranks.world_size, 0), (None, None), (_arrays.NUMPY, None), False)
         return f"Pipeline:\n{run.explain()}".rstrip()
 
+    def __iter__(self) -> NoReturn:
+        raise TypeError("a Pipeline only describes the data: loop over its `loader()`")
+
     # Your own code
 
     def map(self, f: Callable[[Any], Any], workers: int | None = None, processes: Processes = False) -> "Pipeline":
@@ -72,6 +76,9 @@ class Pipeline:
         at once help, as they do for a call that waits. Pure Python holds the GIL, so give it `processes=True`, or the
         name of a start method: it then runs in `workers` processes, by default one for each core. If `f` is a coroutine
         function, up to `workers` calls run at once, by default 16 to 128. None of this changes the output.
+
+        In processes, the global generators of Python, NumPy and torch are seeded for each record, so their draws
+        are the same in every run and after a resume. Threads share those with the trainer: use `map_seeded` there.
         """
         return self._then("Stages.map", Function.checked("f", f, workers, processes), "map")
 
@@ -114,7 +121,7 @@ class Pipeline:
         if permuted := _reordered(self._plan.recipe, (True, None, None, False)):
             return Pipeline(replace(self._plan, recipe=permuted))
         if size is None:
-            raise TypeError("only a dataset can be shuffled whole: give a size, such as `shuffle(10_000)`")
+            raise TypeError("only a dataset can be shuffled whole: put `shuffle()` straight after it, or give a size")
         return self._then("Stages.shuffle", size)
 
     def sample(
@@ -177,6 +184,8 @@ class Pipeline:
         and `append` add a token, by its id or its spelling, and `special_tokens` those that the model adds by itself.
         `max_length` counts them all. `keep` names the other fields that stay, if not all should.
         """
+        if not isinstance(tokenizer, str | os.PathLike):
+            raise _checks.wrong_type("tokenizer", "the path of a tokenizer.json", tokenizer)
         opened = Opened("Tokenizer", None if tokenizer == "bytes" else _checks.paths([tokenizer])[0])
 
         def ids(name: str, token: int | str | None) -> list[int]:

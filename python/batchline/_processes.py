@@ -57,7 +57,7 @@ class _Worker:
 
 
 class Processes:
-    """A function of a list of items, which up to `CHANNELS` threads for each worker may call at once."""
+    """A function of items and their seeds, which up to `CHANNELS` threads for each worker may call at once."""
 
     def __init__(self, function: Callable[[Any], Any], is_bulk: bool, count: int, method: str | None) -> None:
         self._function, self._is_bulk, self._count, self._method = function, is_bulk, count, method
@@ -74,39 +74,48 @@ class Processes:
             self._workers.append(self._new_worker())
 
     def stop(self) -> None:
-        with self._lock:
-            workers, self._workers = self._workers, []
-            for worker in workers:
-                worker.end()
+        # The garbage collector can call this on a thread that holds the lock.
+        workers, self._workers = self._workers, []
+        for worker in workers:
+            worker.end()
 
-    def __call__(self, items: list[Any]) -> list[Any]:
-        if not items:
+    def __call__(self, request: tuple[list[Any], list[int]]) -> list[Any]:
+        if not request[0]:
             return []
         with self._lock:
-            if not self._workers:
+            if not (workers := self._workers):
                 raise RuntimeError("the loader has been closed")
-            worker = max(self._workers, key=lambda worker: len(worker.idle))
+            worker = max(workers, key=lambda worker: len(worker.idle))
             channel = worker.idle.pop()
         try:
-            request = channel.encode(items)
+            message = channel.encode(request)
             try:
-                channel.pipe.send_bytes(request)
+                channel.pipe.send_bytes(message)
                 answer = channel.pipe.recv_bytes()
             except (EOFError, OSError):
-                return self._after_death(worker, channel, items)
+                return self._after_death(worker, channel, *request)
             results: list[Any] = channel.decode(answer)
             return results
         finally:
             worker.idle.append(channel)
 
-    def _after_death(self, worker: _Worker, channel: Channel, items: list[Any]) -> list[Any]:
+    def _after_death(self, worker: _Worker, channel: Channel, items: list[Any], seeds: list[int]) -> list[Any]:
         """Fails at the item that the worker died on. Those before it are made again, so that the error is its own."""
         with self._lock:
             worker.end()
-            if worker in self._workers:
-                self._workers[self._workers.index(worker)] = self._new_worker()
+            if worker in (workers := self._workers):
+                workers[workers.index(worker)] = new = self._new_worker()
+                if workers is not self._workers:
+                    new.end()
         begun = channel.progress[0]
         if not begun and any(other.progress[0] for other in worker.channels):
-            return self(items)
-        done = max(begun - 1, 0)
-        return self(items[:done]) + [Failure(worker.death(), is_fatal=True)] * (len(items) - done)
+            return self((items, seeds))
+        death, done = Failure(worker.death(), is_fatal=True), max(begun - 1, 0)
+        results = self((items[:done], seeds[:done]))
+        if self._is_bulk and len(items) > 1:
+            # It may have been at any of the rest. If none kills another, the error is the first one's.
+            for item, seed in zip(items[done:], seeds[done:], strict=True):
+                results += self(([item], [seed]))
+                if type(results[-1]) is Failure and results[-1].is_fatal:
+                    return results + [death] * (len(items) - len(results))
+        return results[:done] + [death] * (len(items) - done)

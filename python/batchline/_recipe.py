@@ -15,6 +15,8 @@ class Resources:
 
     starts: list[Callable[[], None]] = field(default_factory=list)
     stops: list[Callable[[], None]] = field(default_factory=list)
+    calls: list[_native.Call] = field(default_factory=list)
+    """Through these the garbage collector sees the callables that native stages hold."""
 
     def start(self) -> None:
         while self.starts:

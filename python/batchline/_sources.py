@@ -159,12 +159,20 @@ def read_tables(
 def from_dataset(dataset: Any, workers: int | None = None, processes: Processes = False) -> Pipeline:
     """The samples of anything with `__len__` and `__getitem__`, such as a list, or a torch or Hugging Face dataset.
 
-    Its `__getitems__` is used if it has one, and `__getitem__` may be async. They run as the callable of
-    `Pipeline.map` does, so several threads may call them at once: give `workers=1` or `processes=True` to a dataset
-    that shares one open file. A `shuffle()` straight after it is a full permutation.
+    Its `__getitems__` is used if it has one, and `__getitem__` may be async. `workers` and `processes` are as for
+    `Pipeline.map`, but by default one thread reads. More do only if the reads mostly wait, as for a server, and the
+    dataset holds no open file and has kept nothing that it read. `workers=1` rules that out.
+
+    A `shuffle()` straight after it is a full permutation.
     """
     if isinstance(dataset, str | bytes) or not all(hasattr(type(dataset), name) for name in ("__len__", "__getitem__")):
         raise _checks.wrong_type("dataset", "an object with `__len__` and `__getitem__` (`read` takes paths)", dataset)
+    if any(kind.__name__ == "IterableDataset" for kind in type(dataset).__mro__):
+        raise TypeError("an IterableDataset has no place to resume from: `read` its files, or give it `__getitem__`")
+    if isinstance(dataset, Mapping) and dataset and 0 not in dataset:
+        raise TypeError("a dataset is indexed by the numbers from 0, and this dict has other keys")
+    if isinstance(dataset, range):
+        _checks.whole("the end of the range", dataset.stop, least=-(2**63))
     getter = Function.checked("__getitem__", dataset.__getitem__, workers, processes)
     if isinstance(dataset, range) and dataset == range(len(dataset)):
         return Pipeline(_indexed(Opened("Indexed.range", len(dataset))))

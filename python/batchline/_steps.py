@@ -1,7 +1,9 @@
 """Telling the fillers of a step, whatever shape its batch has."""
 
+from collections import UserDict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, fields, is_dataclass
 from typing import Any, Self, SupportsIndex
 
 import numpy as np
@@ -31,24 +33,43 @@ class TupleBatch(tuple[Any, ...]):
 
 
 def map_leaves(function: Callable[[Any], Any], batch: Any) -> Any:
-    """The same dicts, lists and tuples, with `function` of all else that they hold."""
+    """The same dicts, lists, tuples and dataclasses, with `function` of all else that they hold.
+
+    An object with a `to` of its own, such as torch's `PackedSequence`, knows best what to move, and is not entered.
+    """
     if type(batch) is dict:
         return {name: map_leaves(function, part) for name, part in batch.items()}
-    if not isinstance(batch, list | tuple | Mapping):
-        return function(batch)
-    if isinstance(batch, Mapping):
-        return {name: map_leaves(function, part) for name, part in batch.items()}
-    parts = [map_leaves(function, part) for part in batch]
     if isinstance(batch, TupleBatch):
-        return TupleBatch(parts, function(batch.valid), batch.__dict__["_names"])
-    return parts if isinstance(batch, list) else getattr(batch, "_make", tuple)(parts)
+        return TupleBatch(map_leaves(function, list(batch)), function(batch.valid), batch.__dict__["_names"])
+    if isinstance(batch, Mapping):
+        return _updated(batch, {name: map_leaves(function, part) for name, part in batch.items()})
+    if hasattr(batch, "to") or isinstance(batch, np.ndarray):
+        return function(batch)
+    if isinstance(batch, list | tuple):
+        parts = [map_leaves(function, part) for part in batch]
+        return parts if isinstance(batch, list) else getattr(batch, "_make", tuple)(parts)
+    if is_dataclass(batch) and not isinstance(batch, type):
+        batch = copy(batch)
+        for field in fields(batch):
+            object.__setattr__(batch, field.name, map_leaves(function, getattr(batch, field.name)))
+        return batch
+    return function(batch)
+
+
+def _updated(batch: Mapping[Any, Any], parts: dict[Any, Any]) -> Any:
+    if not isinstance(batch, dict | UserDict):
+        return {**batch, **parts}
+    batch = copy(batch)
+    for name, part in parts.items():
+        batch[name] = part
+    return batch
 
 
 def with_valid(batch: Any, valid: Any) -> Any:
     if isinstance(batch, Mapping):
         if "valid" in batch:
             raise ValueError('the batch has a field "valid", which is where a step tells its fillers: rename it')
-        return {**batch, "valid": valid}
+        return _updated(batch, {"valid": valid})
     if isinstance(batch, tuple) or (isinstance(batch, list) and all(hasattr(part, "shape") for part in batch)):
         return TupleBatch(batch, valid, getattr(batch, "_fields", ()))
     return {"data": batch, "valid": valid}
@@ -61,7 +82,9 @@ class CollateStep:
     collate: Callable[[list[Any]], Any]
 
     def __call__(self, step: tuple[list[Any], Any]) -> Any:
-        return with_valid(self.collate(step[0]), step[1])
+        batch, are_tuples = self.collate(step[0]), isinstance(step[0][0], tuple | list)
+        # torch's collator makes a list of the places of a tuple.
+        return with_valid(tuple(batch) if are_tuples and isinstance(batch, list) else batch, step[1])
 
 
 def of_batches(step: tuple[list[Any], Any]) -> list[Any]:

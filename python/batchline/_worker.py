@@ -3,8 +3,8 @@
 import multiprocessing
 import os
 import pickle
-import random
 import signal
+import stat
 import sys
 import threading
 import traceback
@@ -13,9 +13,8 @@ from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
-import numpy as np
-
 from batchline._channel import Channel
+from batchline._generators import Seeding
 from batchline.errors import Failure
 
 
@@ -27,19 +26,30 @@ def serve(function: Callable[[Any], Any], is_bulk: bool, channels: list[Channel]
     # Ctrl-C reaches the whole process group, and is the trainer's to handle. Its handler of SIGTERM is not ours.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    # After a fork, all workers would draw the same numbers.
-    random.seed()
-    np.random.seed()
+    _reopen_files()
     if torch := sys.modules.get("torch"):
-        torch.default_generator.seed()
         torch.set_num_threads(1)
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    calls = _Calls(function, is_bulk)
     pipes = [channel.pipe for channel in channels]
     with suppress(EOFError, OSError):
         while ready := wait(pipes):
             for channel in channels:
                 if channel.pipe in ready:
-                    channel.pipe.send_bytes(_answer(function, is_bulk, channel, channel.pipe.recv_bytes()))
+                    channel.pipe.send_bytes(calls.answer(channel, channel.pipe.recv_bytes()))
+
+
+def _reopen_files() -> None:
+    """A forked process shares its place in each open file with the others, so their seeks and reads would mix."""
+    with suppress(OSError):
+        for name in os.listdir("/proc/self/fd"):
+            with suppress(OSError):
+                old, path = int(name), f"/proc/self/fd/{name}"
+                # The link's own permissions say how the file was opened.
+                if stat.S_ISREG(os.fstat(old).st_mode) and not os.lstat(path).st_mode & stat.S_IWUSR:
+                    with open(path, "rb", buffering=0) as own:
+                        own.seek(os.lseek(old, 0, os.SEEK_CUR))
+                        os.dup2(own.fileno(), old, os.get_inheritable(old))
 
 
 def _end_with_parent() -> None:
@@ -49,24 +59,38 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _answer(function: Callable[[Any], Any], is_bulk: bool, channel: Channel, request: bytes) -> bytes:
-    channel.progress[0] = 1
-    items, progress = channel.decode(request), channel.progress
-    if is_bulk:
-        results = [_portable(*it) if type(it) is Failure else it for it in function(items)]
-    else:
-        results = []
-        for progress[0], item in enumerate(items, 1):
+class _Calls:
+    def __init__(self, function: Callable[[Any], Any], is_bulk: bool) -> None:
+        self._function, self._is_bulk = function, is_bulk
+        self._seeding = Seeding(self._call)
+
+    def answer(self, channel: Channel, request: bytes) -> bytes:
+        self._progress = channel.progress
+        self._progress[0] = 1
+        decoded, seeds = channel.decode(request)
+        unused = [decoded]
+        results = self._seeding(lambda: unused.pop() if unused else channel.decode(request)[0], seeds)
+        try:
+            answer = channel.encode(results)
+        except Exception:
+            answer = channel.encode([_picklable(result) for result in results])
+        # A worker is ended by SIGKILL.
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        self._progress[0] = 0
+        return answer
+
+    def _call(self, items: list[Any], before: int) -> list[Any]:
+        function, progress, results = self._function, self._progress, []
+        if self._is_bulk:
+            progress[0] = before + 1
+            return [_portable(*it) if type(it) is Failure else it for it in function(items)]
+        for progress[0], item in enumerate(items, before + 1):
             try:
                 results.append(function(item))
             except BaseException as error:
                 results.append(_portable(error))
-    try:
-        answer = channel.encode(results)
-    except Exception:
-        answer = channel.encode([_picklable(result) for result in results])
-    channel.progress[0] = 0
-    return answer
+        return results
 
 
 def _picklable(result: Any) -> Any:

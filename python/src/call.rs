@@ -5,17 +5,18 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use batchline::{Auto, BoxError, Concurrency, Error, Pipeline, Step, Workers, dataset};
-use pyo3::exceptions::PyValueError;
+use batchline::{Auto, BoxError, Chunk, Concurrency, Error, Pipeline, Step, Workers, dataset};
+use pyo3::exceptions::{PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyList, PyType};
+use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use tokio::sync::oneshot;
 
 use crate::convert::{Output, to_native};
 use crate::errors::raised;
 use crate::interpreter::{call, enter, exit_error, is_exiting, lock};
-use crate::item::{Item, Object};
+use crate::item::Item;
 use crate::threads::python_threads;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -24,6 +25,8 @@ enum Kind {
     Each,
     /// It takes a list of items, and gives a list of results and `Failure`s.
     Bulk,
+    /// The same, with a pair of that list and a seed for each item.
+    SeededBulk,
     /// It takes a pair of an item and a [`Reply`], and returns at once.
     Coroutine,
 }
@@ -32,30 +35,72 @@ enum Kind {
 #[pyclass(frozen, from_py_object, module = "batchline._native")]
 #[derive(Clone)]
 pub struct Call {
-    function: Object,
+    /// The stages share these with the one Python object, which shows them to the garbage collector.
+    functions: Arc<Mutex<Option<Functions>>>,
     kind: Kind,
     /// The workers that it starts with, and the most. A coroutine with 0 leaves them to the crate.
     workers: (usize, usize),
     chunk_time: Duration,
+    /// Whether more than one thread may call it.
+    may_share: Arc<AtomicBool>,
+}
+
+struct Functions {
+    main: Py<PyAny>,
+    /// It is called with 0 before some calls, and with their number after them, until it says that they may be shared.
+    watch: Option<Py<PyAny>>,
 }
 
 #[pymethods]
 impl Call {
     #[new]
     fn new(
-        function: Py<PyAny>,
+        main: Py<PyAny>,
         kind: &str,
         workers: (usize, usize),
         chunk_seconds: f64,
+        watch: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
         let kind = match kind {
             "each" => Kind::Each,
             "bulk" => Kind::Bulk,
+            "seeded bulk" => Kind::SeededBulk,
             "coroutine" => Kind::Coroutine,
             _ => return Err(PyValueError::new_err("there is no such kind of call")),
         };
         let chunk_time = Duration::try_from_secs_f64(chunk_seconds).unwrap_or_default();
-        Ok(Self { function: Arc::new(function), kind, workers, chunk_time })
+        let may_share = Arc::new(watch.is_none().into());
+        Ok(Self {
+            functions: Arc::new(Some(Functions { main, watch }).into()),
+            kind,
+            workers,
+            chunk_time,
+            may_share,
+        })
+    }
+
+    fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        let Some(Functions { main, watch }) = &*lock(&self.functions) else { return Ok(()) };
+        visit.call(main).and_then(|()| visit.call(watch))
+    }
+
+    fn __clear__(&self) {
+        // Dropping them runs Python code, which must not find the lock held.
+        let _functions = lock(&self.functions).take();
+    }
+}
+
+impl Call {
+    /// The function, and its watch while that is needed.
+    fn bind<'py>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<(Bound<'py, PyAny>, Option<Bound<'py, PyAny>>)> {
+        let bound = lock(&self.functions).as_ref().map(|Functions { main, watch }| {
+            let watch = watch.as_ref().filter(|_| !self.may_share.load(Relaxed));
+            (main.bind(py).clone(), watch.map(|watch| watch.bind(py).clone()))
+        });
+        bound.ok_or_else(|| PyRuntimeError::new_err("the loader has been closed"))
     }
 }
 
@@ -96,7 +141,7 @@ impl Calling {
             return input
                 .try_map_async(self.concurrency(), move |item| self.clone().awaited(item.into()));
         }
-        input.try_par_map_many(self.workers(), move |items| self.many(&mut items.map(T::into)))
+        input.try_par_map_many(self.workers(), move |items| self.many(items))
     }
 
     pub fn on_indices(self, input: Pipeline<Step<usize>>, len: usize) -> Pipeline<Step<Item>> {
@@ -107,12 +152,14 @@ impl Calling {
                 concurrency,
             );
         }
-        input.try_par_map_each_many(self.workers(), move |all| self.many(&mut all.map(Item::from)))
+        input.try_par_map_each_many(self.workers(), move |all| self.many(all))
     }
 
     fn workers(&self) -> Workers {
         let Call { workers: (first, most), chunk_time, .. } = self.call;
-        Workers::from(python_threads(most)).starting_with(first).chunk_time(chunk_time)
+        Workers::from(python_threads(most, self.call.may_share.clone()))
+            .starting_with(first)
+            .chunk_time(chunk_time)
     }
 
     fn concurrency(&self) -> Concurrency {
@@ -145,55 +192,106 @@ impl Calling {
         Ok(Item::Keyed(Box::new([answer, kept])))
     }
 
-    fn many(&self, items: &mut dyn Iterator<Item = Item>) -> Vec<Outcome> {
-        let results = enter(|py| match self.call.kind {
-            Kind::Bulk => self.in_bulk(py, items),
-            _ => {
-                let function = self.call.function.bind(py);
-                let one = |item| {
-                    let (argument, kept) = self.argument(py, item)?;
-                    self.output(call(function, &argument)?, kept)
-                };
-                let outcome = |item| match is_exiting() {
-                    true => Err(exit_error()),
-                    false => one(item).map_err(|error| raised(py, error, false)),
-                };
-                items.map(outcome).collect()
-            }
+    fn many<T: Into<Item>>(&self, chunk: &mut Chunk<'_, T>) -> Vec<Outcome> {
+        let mut taken = 0;
+        let mut items = std::iter::from_fn(|| {
+            let item = chunk.next()?.into();
+            taken += 1;
+            Some((item, (self.call.kind == Kind::SeededBulk).then(|| chunk.rng().next_u64())))
         });
-        results.unwrap_or_else(|| items.map(|_| Err(exit_error())).collect())
+        // A failure of all is the first item's, and ends the stream.
+        let failure =
+            match enter(|py| self.watched(py, &mut items).map_err(|error| raised(py, error, true)))
+            {
+                Some(Ok(outcomes)) => return outcomes,
+                Some(Err(failure)) => failure,
+                None => exit_error(),
+            };
+        items.next();
+        std::iter::once(Err(failure))
+            .chain(std::iter::repeat_with(|| Ok(Item::Null)))
+            .take(taken)
+            .collect()
     }
 
-    fn in_bulk(&self, py: Python<'_>, items: &mut dyn Iterator<Item = Item>) -> Vec<Outcome> {
-        static FAILURE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-        let items = Vec::from_iter(items);
-        let len = items.len();
-        let all = || {
-            let pairs = items.into_iter().map(|item| self.argument(py, item));
-            let (arguments, kept): (Vec<_>, Vec<_>) = pairs.collect::<PyResult<_>>()?;
-            let results = call(self.call.function.bind(py), PyList::new(py, arguments)?.as_any())?;
-            let failure = FAILURE.import(py, "batchline.errors", "Failure")?;
-            let outcome = |(result, kept): (Bound<'_, PyAny>, _)| {
-                if !result.is_exact_instance(failure) {
-                    return Ok(self.output(result, kept).map_err(|error| raised(py, error, false)));
-                }
-                let (exception, is_fatal) = result.extract()?;
-                Ok(Err(raised(py, PyErr::from_value(exception), is_fatal)))
-            };
-            results.cast_into::<PyList>()?.iter().zip(kept).map(outcome).collect::<PyResult<_>>()
+    fn watched(
+        &self,
+        py: Python<'_>,
+        items: &mut dyn Iterator<Item = (Item, Option<u64>)>,
+    ) -> PyResult<Vec<Outcome>> {
+        let (function, watch) = self.call.bind(py)?;
+        let tell = |calls: usize| match &watch {
+            Some(watch) => call(watch, calls.into_pyobject(py)?.as_any())?.is_truthy(),
+            None => Ok(false),
         };
-        all().unwrap_or_else(|error| {
-            (0..len).map(|_| Err(raised(py, error.clone_ref(py), true))).collect()
-        })
+        tell(0)?;
+        let outcomes = match self.call.kind {
+            Kind::Each => items.map(|(item, _)| self.one(&function, item)).collect(),
+            _ => self.in_bulk(&function, items)?,
+        };
+        if tell(outcomes.len())? {
+            self.call.may_share.store(true, Relaxed);
+        }
+        Ok(outcomes)
+    }
+
+    fn one(&self, function: &Bound<'_, PyAny>, item: Item) -> Outcome {
+        if is_exiting() {
+            return Err(exit_error());
+        }
+        let py = function.py();
+        let result = self
+            .argument(py, item)
+            .and_then(|(argument, kept)| Ok((call(function, &argument)?, kept)));
+        let (result, kept) = result.map_err(|error| raised(py, error, false))?;
+        self.outcome(result, kept)
+    }
+
+    fn outcome(&self, result: Bound<'_, PyAny>, kept: Option<Item>) -> Outcome {
+        static COROUTINE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let py = result.py();
+        if COROUTINE
+            .import(py, "types", "CoroutineType")
+            .is_ok_and(|class| result.is_exact_instance(class))
+        {
+            let _unstarted = result.call_method0("close");
+            let advice = "the callable has returned a coroutine: make it an `async def` function that awaits that";
+            return Err(raised(py, PyTypeError::new_err(advice), true));
+        }
+        self.output(result, kept).map_err(|error| raised(py, error, false))
+    }
+
+    fn in_bulk(
+        &self,
+        function: &Bound<'_, PyAny>,
+        items: &mut dyn Iterator<Item = (Item, Option<u64>)>,
+    ) -> PyResult<Vec<Outcome>> {
+        static FAILURE: PyOnceLock<Py<PyType>> = PyOnceLock::new();
+        let (py, (items, seeds)): (_, (Vec<_>, Vec<_>)) = (function.py(), items.unzip());
+        let pairs = items.into_iter().map(|item| self.argument(py, item));
+        let (arguments, kept): (Vec<_>, Vec<_>) = pairs.collect::<PyResult<_>>()?;
+        let argument = match self.call.kind {
+            Kind::SeededBulk => (arguments, seeds).into_bound_py_any(py)?,
+            _ => arguments.into_bound_py_any(py)?,
+        };
+        let failure = FAILURE.import(py, "batchline.errors", "Failure")?;
+        let outcome = |(result, kept): (Bound<'_, PyAny>, _)| {
+            if !result.is_exact_instance(failure) {
+                return Ok(self.outcome(result, kept));
+            }
+            let (exception, is_fatal) = result.extract()?;
+            Ok(Err(raised(py, PyErr::from_value(exception), is_fatal)))
+        };
+        call(function, &argument)?.cast_into::<PyList>()?.iter().zip(kept).map(outcome).collect()
     }
 
     async fn awaited(self, item: Item) -> Outcome {
         let (sender, receiver) = oneshot::channel();
         let submit = move |py: Python<'_>| {
             let (argument, kept) = self.argument(py, item)?;
-            let function = self.call.function.clone();
+            let (function, _) = self.call.bind(py)?;
             let reply = Reply(Mutex::new(Some((self, kept, sender))));
-            call(function.bind(py), (argument, reply).into_pyobject(py)?.as_any()).map(drop)
+            call(&function, (argument, reply).into_pyobject(py)?.as_any()).map(drop)
         };
         // Waiting for the GIL would hold up one of the threads that pass items on.
         let submit = move || enter(|py| submit(py).map_err(|error| raised(py, error, true)));

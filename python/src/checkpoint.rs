@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use crate::errors::OrRaise;
 
+/// The position just after the last batch that a loader gave. The stubs describe its methods.
 #[pyclass(frozen, from_py_object, eq, module = "batchline")]
 #[derive(Clone, PartialEq)]
 pub struct Checkpoint(pub batchline::Checkpoint);
@@ -80,6 +81,7 @@ impl Checkpoint {
     }
 }
 
+/// A folder that all ranks save their positions into. The stubs describe its methods.
 #[pyclass(frozen, module = "batchline")]
 pub struct CheckpointFolder(pub batchline::CheckpointFolder, (PathBuf, i64));
 

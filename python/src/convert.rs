@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use batchline::data::{ElementType, Tensor};
-use pyo3::exceptions::PyRecursionError;
+use pyo3::exceptions::{PyRecursionError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple, PyType};
@@ -17,6 +17,8 @@ use crate::item::{Item, with_images};
 
 /// The deepest nesting of a sample, which is also the most that a reader allows.
 const DEEPEST: usize = 500;
+/// The most that the buffer protocol has.
+const MOST_AXES: usize = 64;
 
 /// How items become the objects of one framework.
 #[pyclass(frozen, module = "batchline._native")]
@@ -100,6 +102,11 @@ impl Output {
     fn array<'py>(&self, py: Python<'py>, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {
         let make =
             if tensor.element_type() == ElementType::BF16 { &self.bfloat16 } else { &self.array };
+        if tensor.shape().len() > MOST_AXES {
+            return Err(PyValueError::new_err(format!(
+                "an array can have at most {MOST_AXES} axes"
+            )));
+        }
         let is_scalar = self.has_scalars && tensor.shape().is_empty();
         let tensor = if self.is_aligned { tensor.into_aligned() } else { Ok(tensor) };
         let memory = Bound::new(py, tensor.and_then(Memory::new).or_raise(py)?)?;

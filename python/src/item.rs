@@ -91,9 +91,10 @@ impl Item {
         std::mem::replace(self, Self::Null)
     }
 
+    /// Of two fields with one name the last counts, as in Python.
     pub fn get(&self, name: &str) -> Option<&Self> {
         let Self::Fields(fields) = self else { return None };
-        fields.iter().find(|(known, _)| known == name).map(|(_, item)| item)
+        fields.iter().rfind(|(known, _)| known == name).map(|(_, item)| item)
     }
 
     /// The field with this name, or a message that says what is there instead.
@@ -106,7 +107,7 @@ impl Item {
         let Self::Fields(fields) = self else { unreachable!("it has the field") };
         Ok(fields
             .iter_mut()
-            .find(|(known, _)| known == name)
+            .rfind(|(known, _)| known == name)
             .map(|it| &mut it.1)
             .expect("it is there"))
     }
@@ -114,7 +115,7 @@ impl Item {
     /// Adds a field to a dict, or replaces it.
     pub fn set(&mut self, name: &str, item: Self) {
         let Self::Fields(fields) = self else { return };
-        match fields.iter_mut().find(|(known, _)| known == name) {
+        match fields.iter_mut().rfind(|(known, _)| known == name) {
             Some((_, old)) => *old = item,
             None => fields.push((name.into(), item)),
         }
@@ -165,7 +166,7 @@ impl Item {
         }
     }
 
-    /// About how much memory a batch holds.
+    /// About how much memory it holds.
     pub fn bytes(&self) -> usize {
         match self {
             Self::Text(text) => text.len(),
@@ -176,6 +177,7 @@ impl Item {
             Self::Fields(fields) => fields.iter().map(|(_, item)| item.bytes()).sum(),
             Self::Tensor(it) => it.shape().iter().product::<usize>() * it.element_type().size(),
             Self::Images(images) => with_images!(&**images, batch => size_of_val(batch.values())),
+            Self::Image(image) => 4 * image.0.height() * image.0.width(),
             Self::Step(step) => step[0].bytes(),
             _ => size_of::<Self>(),
         }

@@ -150,8 +150,10 @@ impl Run {
             items.replica(Replica::new(rank, world).or_raise(py)?).resume(resume.map(|it| it.0));
         let items = replay.into_iter().fold(items, |items, later| items.replay(later.0));
         let items = if shows_progress { items.progress_bar() } else { items };
-        let (pipeline, signal) =
-            (items.dedicated_runtime().epoch(epoch).into(), Arc::<Signal>::default());
+        let (pipeline, signal) = (
+            items.retry_errors_at_resume().dedicated_runtime().epoch(epoch).into(),
+            Arc::<Signal>::default(),
+        );
         Ok(Self {
             pipeline,
             output,

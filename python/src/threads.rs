@@ -3,6 +3,8 @@
 //! Each keeps one Python thread state for its whole life, so a `threading.local` lasts from call to call.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 
 use batchline::Threads;
@@ -39,14 +41,15 @@ impl Drop for Owner {
     }
 }
 
-/// Up to `most` threads, each of which starts when a task finds no other.
-pub fn python_threads(most: usize) -> Threads {
+/// Up to `most` threads, each of which starts when a task finds no other. There is one until they `may_share` the work.
+pub fn python_threads(most: usize, may_share: Arc<AtomicBool>) -> Threads {
     let owner = Owner(Arc::default(), std::process::id());
     Threads::from_pool(most, move |task| {
         let Owner(pool, _) = &owner;
         let mut state = lock(&pool.state);
         state.tasks.push_back(task);
         pool.has_work.notify_one();
+        let most = if may_share.load(Relaxed) { most } else { 1 };
         if state.tasks.len() > state.idle && state.threads < most {
             let own = pool.clone();
             let thread = std::thread::Builder::new().name("batchline-python".into());

@@ -141,7 +141,7 @@ fn decode(list: &Compose, source: &Item, rng: &mut SeededRng) -> Result<Image, B
             list.apply(Image::from_rgb([height, width], rgb)?, rng)?
         }
         other => {
-            let wanted = "the bytes of a file, or a uint8 array of [height, width, 3]";
+            let wanted = "the bytes of a file, or a uint8 array of [height, width, 3], as `np.asarray` makes of a PIL image";
             return Err(format!("an image must be {wanted}, and this is {}", other.kind()).into());
         }
     })
@@ -173,7 +173,12 @@ pub fn decode_images(
         *source = Item::Image(Box::new((decode(&list, source, rng)?, layout)));
         Ok(item)
     };
-    Ok(stages.native().try_par_map_seeded(Auto, decoded).named("decode_images").into())
+    Ok(stages
+        .native()
+        .try_par_map_seeded(Auto, decoded)
+        .named("decode_images")
+        .weigh(Item::bytes)
+        .into())
 }
 
 /// Mixup, or else cutmix. The labels become targets.

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 # Some of the libraries under test would otherwise look for servers.
-os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", JAX_PLATFORMS="cpu")
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", JAX_PLATFORMS="cpu", GLOO_SOCKET_IFNAME="lo")
 
 
 @pytest.fixture

@@ -1,16 +1,21 @@
 import asyncio
+import gc
+import itertools
 import multiprocessing
 import os
+import random
 import signal
+import sys
 import threading
 import time
 import traceback
+import weakref
 from functools import partial
 
 import batchline as bl
 import numpy as np
 import pytest
-from support import items
+from support import items, plain
 
 
 class Odd(Exception):
@@ -108,7 +113,8 @@ def test_threads_overlap_and_keep_their_locals():
     assert len(opened) == 3
 
 
-def test_calls_that_wait_get_more_threads_by_default():
+@pytest.mark.parametrize("is_dataset", [False, True])
+def test_calls_that_wait_get_more_threads_by_default(is_dataset):
     threads = set()
 
     def wait(n):
@@ -116,7 +122,10 @@ def test_calls_that_wait_get_more_threads_by_default():
         time.sleep(0.02 * (len(threads) < 8))
         return n
 
-    assert items(bl.from_dataset(range(2000)).map(wait)) == list(range(2000))
+    waiting = type("Waiting", (), {"__len__": lambda _: 2000, "__getitem__": staticmethod(wait)})()
+    assert items(bl.from_dataset(waiting) if is_dataset else bl.from_dataset(range(2000)).map(wait)) == list(
+        range(2000)
+    )
     assert len(threads) >= 8
 
 
@@ -152,9 +161,86 @@ def test_large_arrays_and_tensors_cross_processes():
     assert multiprocessing.active_children() == []
 
 
-def test_workers_do_not_repeat_each_others_global_draws():
-    np.random.seed(0)
-    assert len(set(items(bl.from_dataset(range(200)).map(lambda _: np.random.rand(), 2, "fork")))) == 200
+@pytest.mark.parametrize("first", [0, 300])
+def test_global_draws_in_processes_belong_to_the_record(first):
+    def draws(n):
+        torch = sys.modules.get("torch")
+        return (random.random(), np.random.rand(), torch.rand(()).item() if torch else 0) if n >= first else None
+
+    def pipeline(workers):
+        return bl.from_dataset(range(400)).map(draws, workers, "fork").epochs(2)
+
+    whole, loader = items(pipeline(1)), pipeline(3).loader()
+    assert len({draw[1] for draw in whole if draw}) == 2 * (400 - first)
+    assert [plain(draw) for draw in itertools.islice(loader, 350)] == whole[:350]
+    resumed = pipeline(2).loader()
+    resumed.load_state_dict(loader.state_dict())
+    assert [plain(draw) for draw in resumed] == whole[350:]
+    assert items(pipeline(1).seed(1)) != whole
+    loader.close()
+
+
+class Seeking:
+    def __init__(self, path, opens_early):
+        self.path, self.file = path, open(path, "rb", 0) if opens_early else None  # noqa: SIM115
+
+    def __len__(self):
+        return 60
+
+    def __getitem__(self, index):
+        self.file = self.file or open(self.path, "rb", 0)  # noqa: SIM115
+        self.file.seek(index)
+        time.sleep(0.005)
+        return self.file.read(1)[0]
+
+
+@pytest.mark.parametrize("opens_early", [False, True])
+@pytest.mark.parametrize("options", [{}, {"workers": 3, "processes": "fork"}])
+def test_a_dataset_may_seek_in_one_file(tmp_path, opens_early, options):
+    (tmp_path / "bytes").write_bytes(bytes(range(60)))
+    assert items(bl.from_dataset(Seeking(tmp_path / "bytes", opens_early), **options)) == list(range(60))
+
+
+def test_a_dataset_may_keep_the_shard_that_it_last_read():
+    class Keeping(list):
+        def __getitem__(self, index):
+            self.shard = [index]
+            time.sleep(0.005)
+            return self.shard[0]
+
+    assert items(bl.from_dataset(Keeping(range(60)))) == list(range(60))
+
+
+def test_a_coroutine_that_nobody_awaits_is_an_error():
+    with pytest.raises(TypeError, match="async def"):
+        items(bl.from_dataset(range(3)).filter(lambda n: awaited(bool, n)).skip_errors(9))
+
+
+@pytest.mark.parametrize("processes", [False, "fork"])
+def test_a_loader_that_its_callable_refers_to_is_collected(processes):
+    class Owner:
+        def __init__(self):
+            self.loader = bl.from_dataset(range(9)).map(self.same, 1, processes).loader()
+
+        def same(self, n):
+            return n
+
+    owner = Owner()
+    next(iter(owner.loader))
+    owner = weakref.ref(owner)
+    # A call that is under way holds it.
+    while owner() is not None:
+        gc.collect()
+    assert multiprocessing.active_children() == []
+
+
+def test_a_worker_that_dies_in_a_bulk_read_names_the_record():
+    class Bulk(list):
+        def __getitems__(self, indices):
+            return os._exit(7) if 3777 in indices else indices
+
+    with pytest.raises(bl.ReadError, match=r"(?s)exited with code 7.*index 3777"):
+        items(bl.from_dataset(Bulk(range(5000)), 2, "fork"))
 
 
 @pytest.mark.parametrize("workers", [1, 3])

@@ -138,3 +138,15 @@ def test_a_step_tells_its_fillers_in_any_shape():
 def test_a_step_of_batches_is_a_list():
     batches = bl.from_dataset([{"n": n} for n in range(5)]).batch(2)
     assert items(batches.distribute(2))[1] == [{"n": [4], "valid": [True]}, {"n": [4], "valid": [False]}]
+
+
+def test_labels_that_need_no_padding_may_have_any_type():
+    batch = batch_of([{"labels": np.eye(2, dtype=np.uint8)}] * 2)["labels"]
+    assert (batch.dtype, batch.tolist()) == (np.uint8, [[[1, 0], [0, 1]]] * 2)
+
+
+def test_tuples_that_a_collator_makes_a_list_of_still_unpack():
+    ((numbers, names),) = (
+        bl.from_dataset([(1, "a")]).distribute(1, collate=lambda rows: [*zip(*rows, strict=True)]).loader()
+    )
+    assert (numbers, names) == ((1,), ("a",))

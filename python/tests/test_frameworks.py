@@ -1,5 +1,7 @@
 import contextlib
+import dataclasses
 import gc
+from collections import UserDict
 
 import batchline as bl
 import numpy as np
@@ -129,3 +131,19 @@ def test_batches_reach_a_gpu():
         pytest.skip("there is no GPU")
     sums = [batch["x"].sum() for batch in rows.epochs(100).batch(4).loader("torch", "cuda")]
     assert [(total.is_cuda, total.item()) for total in sums] == [(True, 5000 * 6), (True, 5000 * 22)] * 100
+
+
+def test_what_a_collator_makes_keeps_its_class_on_a_device():
+    import torch
+
+    @dataclasses.dataclass(frozen=True)
+    class Batch:
+        packed: object
+        named: object
+
+    def collate(_):
+        return Batch(torch.nn.utils.rnn.pack_sequence([torch.ones(2)]), UserDict(x=np.ones(1)))
+
+    (batch,) = rows.batch(8, collate=collate).loader("torch", "meta")
+    assert (batch.packed.data.is_meta, batch.packed.batch_sizes.is_cpu) == (True, True)
+    assert (type(batch.named), batch.named["x"].is_meta) == (UserDict, True)

@@ -11,7 +11,7 @@ mod custom;
 mod epochs;
 mod flat_map;
 mod join;
-mod many;
+pub(crate) mod many;
 mod map;
 pub(crate) mod mix;
 mod prefetch;
@@ -30,6 +30,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use self::bucket::Buckets;
+use self::many::Chunk;
 use self::mix::{Mix, Stop};
 use self::split::distribute::{self, GlobalBatch, samples};
 use self::split::lanes::{self, Lanes};
@@ -347,7 +348,7 @@ impl<T: Send + 'static> Pipeline<T> {
     where
         U: Send + 'static,
         E: Into<BoxError>,
-        F: Fn(&mut dyn Iterator<Item = T>) -> Vec<Result<U, E>> + Send + Sync + 'static,
+        F: Fn(&mut Chunk<'_, T>) -> Vec<Result<U, E>> + Send + Sync + 'static,
     {
         many::on_items(self, workers.into(), f)
     }
@@ -1251,7 +1252,7 @@ impl<T: Send + 'static> Pipeline<Step<T>> {
     where
         U: Clone + Send + 'static,
         E: Into<BoxError>,
-        F: Fn(&mut dyn Iterator<Item = T>) -> Vec<Result<U, E>> + Send + Sync + 'static,
+        F: Fn(&mut Chunk<'_, T>) -> Vec<Result<U, E>> + Send + Sync + 'static,
     {
         many::on_samples(self, workers.into(), f)
     }
@@ -1484,6 +1485,23 @@ impl<T: Send + 'static> Pipeline<T> {
     /// ```
     pub fn replay(self, later: Checkpoint) -> Self {
         self.configure(|settings| settings.replay = Some(later))
+    }
+
+    /// Keeps checkpoints before the bad records that have come since the last good item, so a resume reads those again.
+    ///
+    /// It suits a program that stops at an error and saves, to go on when the cause is gone.
+    ///
+    /// ```
+    /// use batchline::prelude::*;
+    ///
+    /// let build = |bad| sampler::sequential(3).try_map(move |n| if n == bad { Err("down") } else { Ok(n) });
+    /// let mut first = build(1).retry_errors_at_resume().blocking();
+    /// assert!(first.next().unwrap().is_ok() && first.next().unwrap().is_err());
+    /// assert_eq!(build(9).resume(first.checkpoint()?).blocking().next().unwrap()?, 1);
+    /// # Ok::<(), batchline::Error>(())
+    /// ```
+    pub fn retry_errors_at_resume(self) -> Self {
+        self.configure(|settings| settings.retries_errors = true)
     }
 
     /// Says which rank this is, in place of [what the launcher says](Replica::from_env).

@@ -21,6 +21,9 @@ pub(crate) struct Progress<T> {
     pub driver: Option<Driver<T>>,
     pub delivery: Delivery,
     pub finished: bool,
+    pub retries_errors: bool,
+    /// If it does, the last of the bad records that `delivery` does not count yet, and their number.
+    uncounted: Option<(Mark, u64)>,
     pub vote: Vote,
     /// The checkpoint folders into which it has saved a step of its own.
     pub folders: Mutex<Vec<PathBuf>>,
@@ -76,6 +79,8 @@ impl<T: Send + 'static> Progress<T> {
             driver: None,
             delivery: Delivery::default(),
             finished: false,
+            retries_errors: false,
+            uncounted: None,
             vote: Vote::default(),
             folders: Mutex::default(),
             coop: CoopBudget::default(),
@@ -129,7 +134,13 @@ impl<T: Send + 'static> Progress<T> {
             self.end_wait();
         }
         match item {
+            Some(Ok(bad)) if self.retries_errors && bad.value.is_err() => {
+                let before = self.uncounted.take().map_or(0, |(_, count)| count);
+                self.uncounted = Some((bad.mark, before + 1));
+                Poll::Ready(Some(bad.value))
+            }
             Some(Ok(item)) => {
+                self.count_errors();
                 self.delivery.last = Some(item.mark);
                 self.delivery.count = item
                     .extra
@@ -144,8 +155,17 @@ impl<T: Send + 'static> Progress<T> {
                 Poll::Ready(Some(item.value))
             }
             Some(Err(failure)) => self.end(Some(failure)),
-            None if self.vote.awaits_end => Poll::Ready(None),
-            None => self.end(None),
+            None => {
+                self.count_errors();
+                if self.vote.awaits_end { Poll::Ready(None) } else { self.end(None) }
+            }
+        }
+    }
+
+    #[inline]
+    fn count_errors(&mut self) {
+        if let Some((mark, count)) = self.uncounted.take() {
+            (self.delivery.last, self.delivery.items) = (Some(mark), self.delivery.items + count);
         }
     }
 

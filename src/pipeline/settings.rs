@@ -28,6 +28,8 @@ pub(crate) struct Settings {
     pub replicated: bool,
     /// Whether the consumer reads through a vote.
     pub votes: bool,
+    /// Whether checkpoints stay before the bad records since the last good item.
+    pub retries_errors: bool,
     /// The step whose records are all that is wanted.
     pub search: Option<u64>,
     /// A wrong order of calls, reported when the pipeline is used.

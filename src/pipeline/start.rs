@@ -103,6 +103,7 @@ impl<T: Send + 'static> Pipeline<T> {
         let run = self.run();
         let mut progress = Box::new(Progress::new(run.clone()));
         progress.vote.awaits_end = self.settings.votes;
+        progress.retries_errors = self.settings.retries_errors;
         let started = StallTimer::new(&run, self.settings.dedicated_runtime).and_then(|timer| {
             (progress.stall_timer, progress.driver) = (timer, self.start(&run)?);
             Ok(())

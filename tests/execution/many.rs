@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::sleep;
 
 use batchline::prelude::*;
-use batchline::{Error, ErrorKind, Threads, Workers};
+use batchline::{Chunk, Error, ErrorKind, Threads, Workers};
 
 use crate::common::assert_says;
 use crate::probe::ms;
 
-fn halve(numbers: &mut dyn Iterator<Item = usize>) -> Vec<Result<usize, &'static str>> {
+fn halve(numbers: impl Iterator<Item = usize>) -> Vec<Result<usize, &'static str>> {
     numbers.map(|n| if n % 100 == 7 { Err("unlucky") } else { Ok(n / 2) }).collect()
 }
 
@@ -37,7 +37,7 @@ fn results_and_bad_records_keep_their_places_in_fewer_calls() {
 
 #[test]
 fn a_closure_may_take_fewer_items_than_it_is_offered() {
-    let one = |numbers: &mut dyn Iterator<Item = usize>| halve(&mut numbers.take(1));
+    let one = |numbers: &mut Chunk<'_, usize>| halve(numbers.take(1));
     assert_eq!(
         listed(sampler::sequential(1000..1006).try_par_map_many(Auto, one)),
         [500, 500, 501, 501, 502, 502].map(Ok)
@@ -46,7 +46,7 @@ fn a_closure_may_take_fewer_items_than_it_is_offered() {
 
 #[test]
 fn a_closure_that_takes_nothing_or_miscounts_ends_the_stream() {
-    let failure = |f: fn(&mut dyn Iterator<Item = usize>) -> Vec<Result<usize, Error>>| {
+    let failure = |f: fn(&mut Chunk<'_, usize>) -> Vec<Result<usize, Error>>| {
         let mut items = sampler::sequential(9).try_par_map_many(1, f).blocking();
         let error = items.next().unwrap().unwrap_err();
         assert!(error.kind() == ErrorKind::Setup && items.next().is_none());
@@ -61,7 +61,8 @@ fn a_closure_that_takes_nothing_or_miscounts_ends_the_stream() {
 
 #[test]
 fn a_sample_of_a_step_that_fails_becomes_a_filler() {
-    let steps = sampler::sequential(10).distribute(5).try_par_map_each_many(Auto, halve);
+    let steps =
+        sampler::sequential(10).distribute(5).try_par_map_each_many(Auto, |samples| halve(samples));
     let steps = listed(steps.map(|step| (step.rows().len(), step.into_samples())));
     assert_eq!(steps, [Ok((5, vec![0, 0, 1, 1, 2])), Err(7), Ok((5, vec![2, 3, 4, 4]))]);
 }

@@ -135,14 +135,16 @@ fn pad(
     let longest = rows.iter().max_by_key(|row| row.shape().first()).expect("no batch is empty");
     let (element, len, inner) = (longest.element_type(), longest.shape()[0], &longest.shape()[1..]);
     let width = how.multiple.map_or(len, |step| len.max(1).next_multiple_of(step));
-    let misfit = |_| {
-        misuse(format!(
+    let Ok(value) = to_tensor(value).expect("it is a number").into_owned().cast(element) else {
+        // Masks and multi-hot labels are often bytes, and need no padding.
+        if rows.iter().all(|row| row.shape() == longest.shape()) {
+            return Ok(Tensor::stack_borrowed(rows.iter().map(AsRef::as_ref))?);
+        }
+        return Err(misuse(format!(
             "{} holds {element}, which cannot be its padding: give another `pad`",
             described(name)
-        ))
+        )));
     };
-    let value =
-        to_tensor(value).expect("it is a number").into_owned().cast(element).map_err(misfit)?;
     if rows.iter().any(|row| !row.shape().contains(&0) && row.shape().get(1..) != Some(inner)) {
         return Err(misuse(format!("{} differs in more than its first axis", described(name))));
     }

@@ -49,11 +49,10 @@ impl Run {
             }
             Runs::Reader { .. } => "reads its files in order".into(),
             Runs::OnWorkers(workers) if workers.threads.is_some() => {
-                let first = workers.first.map(|first| format!(", of which it starts with {first}"));
-                limits(
-                    &format!("threads of its own{}", first.unwrap_or_default()),
-                    workers.concurrency,
-                )
+                let first =
+                    workers.first.filter(|&first| Some(first) != workers.concurrency.workers);
+                let first = first.map(|first| format!("; starts with {first}")).unwrap_or_default();
+                limits("threads of its own", workers.concurrency) + &first
             }
             Runs::OnWorkers(workers) => limits("workers", workers.concurrency),
             Runs::OnTasks(concurrency) => limits("async calls", *concurrency),

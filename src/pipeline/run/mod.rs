@@ -25,4 +25,4 @@ pub(crate) use opener::Opener;
 pub(crate) use report::Waits;
 pub(crate) use shared::{Listing, Named, Run};
 pub(crate) use stall::StallTimer;
-pub(crate) use watch::Subject;
+pub(crate) use watch::{Noted, Subject};
