@@ -10,6 +10,7 @@ from batchline._native import VERSION, Checkpoint, CheckpointFolder
 from batchline._padding import Padding
 from batchline._pipeline import Pipeline
 from batchline._sources import (
+    FileOptions,
     ImageFolder,
     from_dataset,
     image_folder,

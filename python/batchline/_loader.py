@@ -56,12 +56,13 @@ class Loader:
     """The batches of a pipeline, for a `for` loop or an `async for` loop. `Pipeline.loader` makes it.
 
     Each loop over it is one epoch, with an order and random draws of its own. If the pipeline never ends, the next
-    loop goes on where the last one stopped.
+    loop goes on where the last one stopped. A first look at one batch, as by `next(iter(loader))`, uses up no epoch.
     """
 
     def __init__(self, plan: Plan, options: Options) -> None:
         self._plan, self._options = plan, options
         self._epoch = 0
+        self._may_be_looked_at = True
         self._resume: Checkpoint | None = None
         self._replay: Checkpoint | None = None
         self._pass: Pass | None = None
@@ -99,7 +100,7 @@ class Loader:
             if last.is_endless:
                 self._resume = last.checkpoint()
             else:
-                self._epoch += self._plan.passes or 1
+                self._epoch += 1
         self._pass = None
         new = self._new_pass(self._epoch, self._resume, self._replay)
         if self._sum(new.ranks) is None and (self._options.vote or new.run.needs_vote()):
@@ -113,7 +114,19 @@ class Loader:
         return new
 
     def __iter__(self) -> Iterator[Any]:
-        return lightning.batches_for_fit(self, sys._getframe().f_back) or self._next_pass()
+        if batches := lightning.batches_for_fit(self, sys._getframe().f_back):
+            return batches
+        if self._may_be_looked_at and (last := self._pass) and last.has_begun:
+            self._may_be_looked_at = False
+            # `next(iter(loader))` must not use up the first epoch, or the rest of one that was resumed.
+            if last.has_given_one and not last.is_endless:
+                self._drop_pass()
+        return self._next_pass()
+
+    def _drop_pass(self) -> None:
+        last, self._pass = self._pass, None
+        if last is not None:
+            last.retire()
 
     def __aiter__(self) -> AsyncIterator[Any]:
         return self._next_pass()
@@ -128,9 +141,8 @@ class Loader:
         return True
 
     def __repr__(self) -> str:
-        return (
-            f"Loader for {self._options.framework}, in epoch {self._epoch}:\n{self._current().run.explain()}".rstrip()
-        )
+        plan = self._current().run.explain().rstrip()
+        return f"Loader for {self._options.framework}, in epoch {self.epoch}:\n{plan}"
 
     @property
     def epoch(self) -> int:
@@ -158,15 +170,13 @@ class Loader:
         on, so a loop over all epochs resumes as it stands. A pipeline with no end ignores it once it is under way.
         """
         epoch, last = _checks.whole("epoch", epoch, least=0), self._current()
-        if last.is_endless and (last.has_begun or self._resume is not None):
+        is_there = epoch == self._epoch and not last.has_begun
+        if is_there or (last.is_endless and (last.has_begun or self._resume is not None)):
             return
         if self._resume is not None and last.has_begun and epoch <= self._resume.epoch <= self._epoch:
             self._resume = None
-        self._epoch, self._pass = epoch, None
-
-    def _skip_loops(self, epoch: int, loops: int) -> None:
-        """Makes the next loop the one that comes so many after that of `epoch`."""
-        self.set_epoch(epoch + loops * (self._plan.passes or 1))
+        self._epoch = epoch
+        self._drop_pass()
 
     def checkpoint(self) -> Checkpoint:
         """This rank's position, just after the last batch that it gave. A program in Rust can resume from it too."""
@@ -203,14 +213,16 @@ class Loader:
         resume, epoch = _state.from_state(state)
         self._new_pass(epoch, resume, self._replay).checkpoint()
         # The loop that had ended was one of several, unless the pipeline counts its own epochs.
-        is_over = resume is not None and resume.is_finished and not (self._plan.passes or self._plan.is_uneven)
-        self._epoch, self._resume, self._pass = epoch + is_over, resume, None
+        is_over = resume is not None and resume.is_finished and not (self._plan.has_epochs or self._plan.is_uneven)
+        self._epoch, self._resume, self._may_be_looked_at = epoch + is_over, resume, True
+        self._drop_pass()
 
     def replay(self, later: Mapping[str, Any] | Checkpoint | Sequence[Any]) -> None:
         """Makes the changes of an earlier run at the steps where it made them. `later` is a state of all its ranks."""
         replay, _ = _state.from_state(later)
         self._new_pass(self._epoch, self._resume, replay).checkpoint()
-        self._replay, self._pass = replay, None
+        self._replay = replay
+        self._drop_pass()
 
     def save_to(self, folder: CheckpointFolder) -> None:
         """Saves this rank's position into a folder that all ranks see. Call it on each, after the same step."""
@@ -234,8 +246,8 @@ class Loader:
         """Stops the threads and worker processes now, and keeps the position. Dropping the loader stops them too."""
         last = self._pass
         if last is not None and last.has_begun and last.can_go_on:
-            self._resume, self._pass = last.checkpoint(), None
-            last.close()
+            self._resume = last.checkpoint()
+            self._drop_pass()
 
     def __enter__(self) -> Self:
         return self

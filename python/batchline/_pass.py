@@ -30,6 +30,7 @@ class Pass:
         self._process = os.getpid()
         self._at_fork: _native.Checkpoint | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._given = 0
         self.is_open = True
 
     def close(self) -> None:
@@ -40,6 +41,18 @@ class Pass:
             self._resources.stop()
 
     __del__ = close
+
+    def retire(self) -> None:
+        """Ends it for good, because its loader has moved to another position."""
+        self.close()
+        self.has_begun = False
+        _running.discard(self)
+        del self.run
+
+    @property
+    def has_given_one(self) -> bool:
+        """Whether it has given just one batch, and may have more."""
+        return self.can_go_on and self._given == 1 and self.run.remaining() != 0
 
     @property
     def can_go_on(self) -> bool:
@@ -59,6 +72,8 @@ class Pass:
 
     def begin(self) -> None:
         self._check_process()
+        if not self.is_open:
+            raise RuntimeError("the loader was closed or given another position since: call `iter(loader)` again")
         try:
             self._resources.start()
         except BaseException:
@@ -69,7 +84,7 @@ class Pass:
 
     def _close_if_ended(self) -> None:
         self._check_process()
-        if self.run.has_ended():
+        if self.is_open and self.run.has_ended():
             self.close()
 
     def __iter__(self) -> Self:
@@ -83,6 +98,7 @@ class Pass:
         except BaseException:
             self._close_if_ended()
             raise
+        self._given += 1
         return batch if self._hand_over is None else self._hand_over(batch)
 
     def __aiter__(self) -> Self:
@@ -107,6 +123,7 @@ class Pass:
             if isinstance(error, StopIteration):
                 raise StopAsyncIteration from None
             raise
+        self._given += 1
         return ready[0] if self._hand_over is None else self._hand_over(ready[0])
 
 

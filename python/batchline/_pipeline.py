@@ -148,8 +148,7 @@ class Pipeline:
 
     def epochs(self, n: int) -> "Pipeline":
         """Makes `n` passes over all that is before it, each with its own order and draws, as one stream."""
-        n = _checks.whole("n", n, least=0)
-        return self._then("Stages.epochs", n, passes=min(max(n, 1) * (self._plan.passes or 1), 2**32))
+        return self._then("Stages.epochs", _checks.whole("n", n, least=0), has_epochs=True)
 
     def repeat(self) -> "Pipeline":
         """Makes passes without end."""

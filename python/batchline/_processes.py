@@ -6,6 +6,7 @@ import pickle
 import signal
 import threading
 from collections.abc import Callable
+from multiprocessing.util import is_exiting
 from typing import Any
 
 from batchline import _worker
@@ -103,6 +104,9 @@ class Processes:
         """Fails at the item that the worker died on. Those before it are made again, so that the error is its own."""
         with self._lock:
             worker.end()
+            # At exit, `multiprocessing` ends the workers, and would wait for ever for a new one.
+            if is_exiting():
+                self.stop()
             if worker in (workers := self._workers):
                 workers[workers.index(worker)] = new = self._new_worker()
                 if workers is not self._workers:

@@ -82,5 +82,4 @@ class Plan:
     recipe: Recipe
     is_batched: bool = False
     is_uneven: bool = False
-    passes: int | None = None
-    """The passes of its `epochs`, if it has that stage."""
+    has_epochs: bool = False

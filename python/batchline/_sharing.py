@@ -23,13 +23,13 @@ def _parts(value: Any, place: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any,
     if isinstance(value, int | float | str | bytes | None) or callable(value):
         return
     yield place, value
-    inside: Any = getattr(value, "__dict__", {}).items()
+    inside = list(getattr(value, "__dict__", {}).items())
     if isinstance(value, dict):
-        inside = value.items()
+        inside += islice(dict.items(value), _WIDTH)
     elif isinstance(value, list | tuple):
-        inside = enumerate(value)
+        inside += islice(enumerate(value), _WIDTH)
     if len(place) < _DEPTH:
-        for key, part in list(islice(inside, _WIDTH)):
+        for key, part in inside:
             yield from _parts(part, (*place, key))
 
 

@@ -276,4 +276,4 @@ def mix(
     rule = _checks.choice("stop", stop, "first_ends", "all_end", "never")
     recipe = Recipe("mix", (tuple(described), rule, choices, changes))
     is_batched, is_uneven = any(plan.is_batched for plan in plans), any(plan.is_uneven for plan in plans)
-    return Pipeline(Plan(recipe, is_batched, is_uneven, max((plan.passes or 0 for plan in plans), default=0) or None))
+    return Pipeline(Plan(recipe, is_batched, is_uneven, any(plan.has_epochs for plan in plans)))

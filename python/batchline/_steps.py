@@ -4,7 +4,7 @@ from collections import UserDict
 from collections.abc import Callable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, fields, is_dataclass
-from typing import Any, Self, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 
@@ -14,17 +14,20 @@ class TupleBatch(tuple[Any, ...]):
 
     valid: Any
     """A bool for each row, which is false for a filler."""
+    _names: tuple[str, ...] = ()
 
-    def __new__(cls, parts: Iterable[Any], valid: Any, names: tuple[str, ...] = ()) -> Self:
-        batch = super().__new__(cls, parts)
-        batch.__dict__.update(zip(names, batch, strict=False), valid=valid, _names=names)
+    def __new__(cls, parts: Iterable[Any], valid: Any = None, names: tuple[str, ...] = ()) -> "TupleBatch":
+        # Libraries rebuild a tuple as `type(batch)(parts)`, so each batch has a class of its own that holds the rest.
+        own = cls if valid is None else type("TupleBatch", (TupleBatch,), {"valid": valid, "_names": names})
+        batch: TupleBatch = tuple.__new__(own, parts)
+        batch.__dict__.update(zip(batch._names, batch, strict=False))
         return batch
 
-    def __getnewargs__(self) -> tuple[Any, ...]:
-        return tuple(self), self.valid, self.__dict__["_names"]
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TupleBatch, (tuple(self), self.valid, self._names)
 
     def __getitem__(self, key: SupportsIndex | slice | str) -> Any:
-        return self.__dict__[key] if isinstance(key, str) else super().__getitem__(key)
+        return getattr(self, key) if isinstance(key, str) else super().__getitem__(key)
 
     def to(self, *args: Any, **kwargs: Any) -> "TupleBatch":
         """The batch with `to` called on each tensor. Lightning and Accelerate move it by this."""
@@ -40,7 +43,7 @@ def map_leaves(function: Callable[[Any], Any], batch: Any) -> Any:
     if type(batch) is dict:
         return {name: map_leaves(function, part) for name, part in batch.items()}
     if isinstance(batch, TupleBatch):
-        return TupleBatch(map_leaves(function, list(batch)), function(batch.valid), batch.__dict__["_names"])
+        return TupleBatch(map_leaves(function, list(batch)), function(batch.valid), batch._names)
     if isinstance(batch, Mapping):
         return _updated(batch, {name: map_leaves(function, part) for name, part in batch.items()})
     if hasattr(batch, "to") or isinstance(batch, np.ndarray):

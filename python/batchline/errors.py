@@ -62,6 +62,7 @@ _SPELLINGS = [
     (r"`(?:csv_|Files::)(\w+)\(([^`]*)\)`", r"`\1=\2`"),
     (r"`Files::columns`", "`fields`"),
     (r"`(?:csv_|Files::|Mix::|Packing::|Remote::)(\w+)`", r"`\1`"),
+    (r"`distribute`, `shard`, `deal` or `lanes`", "`distribute`"),
     (r"`tfrecord_raw`", "`raw=True`"),
     (r"`GlobalBatch::uneven`", "`uneven=True`"),
     (r"`replicated(\(\))?`", "`loader(rank=0, world_size=1)`"),

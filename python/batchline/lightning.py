@@ -71,7 +71,7 @@ class _Resume:
             self._readings[loader] = _Reading()
             if loader.epoch == 0 and loop.epoch_progress.current.processed:
                 # `reload_dataloaders_every_n_epochs` makes a new loader, which must not repeat the first order.
-                loader._skip_loops(0, loop.epoch_progress.current.processed)
+                loader.set_epoch(loop.epoch_progress.current.processed)
         return iter(()) if self._states else self._read(loader, loop)
 
     def _read(self, loader: Any, loop: Any) -> Iterator[Any]:
@@ -111,7 +111,7 @@ class _Resume:
                 if is_new and trainer.reload_dataloaders_every_n_epochs:
                     continue
                 raise
-            loader._skip_loops(_state.from_state(state)[1], is_new)
+            loader.set_epoch(_state.from_state(state)[1] + is_new)
             if self._readings[loader].is_over:
                 # The loop after one that has begun is the next epoch.
                 loader._next_pass().begin()

@@ -36,10 +36,10 @@ class _Batches:
         return map(self._trainer._model_inputs, self._read(is_first))
 
     def _read(self, is_first: bool) -> Iterator[Any]:
-        batches = iter(self._loader)
+        batches = self._loader._next_pass()
         first = list(itertools.islice(batches, 1))
         # After a resume at an epoch's very end, the trainer expects the next epoch.
-        yield from self._loader if is_first and not first else itertools.chain(first, batches)
+        yield from self._loader._next_pass() if is_first and not first else itertools.chain(first, batches)
 
 
 class Trainer(transformers.Trainer):

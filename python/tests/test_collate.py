@@ -1,3 +1,4 @@
+import pickle
 from collections import UserDict, namedtuple
 
 import batchline as bl
@@ -130,6 +131,7 @@ def test_a_step_tells_its_fillers_in_any_shape():
     assert plain(last([5, 6, 7])) == {"data": [7, 7], "valid": [True, False]}
     x, y = step = last([Pair(1, "a")] * 3)
     assert plain([x, y, step.y, step["valid"]]) == [[1, 1], ["a", "a"], ["a", "a"], [True, False]]
+    assert plain([type(step)(step).valid, pickle.loads(pickle.dumps(step)).valid]) == [[True, False]] * 2
     assert plain(last([1, 2, 3], collate=lambda rows: {"sum": sum(rows)})) == {"sum": 6, "valid": [True, False]}
     with pytest.raises(ValueError, match='field "valid"'):
         last([{"valid": 1}])

@@ -1016,7 +1016,8 @@ impl<T: Send + 'static, B: SampleBatch<Sample = T>> Pipeline<B> {
 /// # Passes
 ///
 /// Each pass opens everything upstream again with the next epoch number, so samplers, shuffles and
-/// seeded maps differ from pass to pass. After [`epoch(e)`](Self::epoch), the first pass is `e`.
+/// seeded maps differ from pass to pass. With [`epoch(e)`](Self::epoch) before this stage, the first pass is `e`.
+/// With it afterwards, each epoch has passes of its own.
 impl<T: Send + 'static> Pipeline<T> {
     /// Makes `n` passes, one after another. More than a thousand in a row with no good item are an error.
     ///
