@@ -1,4 +1,4 @@
-"""batchline's Python package on each workload, at its defaults. Arrays arrive as torch tensors."""
+"""batchline's Python package on each workload. Arrays arrive as torch tensors."""
 
 import json
 import os
@@ -16,26 +16,21 @@ if TYPE_CHECKING:
 NAME = "batchline-python"
 
 
-class Rows:
-    def __init__(self, length: int, get: Callable[[int], Any]) -> None:
-        self.length, self.get = length, get
-
-    def __len__(self) -> int:
-        return self.length
-
-    def __getitem__(self, index: int) -> Any:
-        return self.get(index)
-
-
 def tensors(batches: "Pipeline", *fields: str) -> Iterable[Any]:
     loader = batches.prefetch().loader("torch")
     return map(itemgetter(*fields), loader) if fields else loader
 
 
-def overhead(workload: Any, data: Path) -> Iterable[Any]:
+def overhead(workload: Any, data: Path, processes: bool) -> Iterable[Any]:
     import batchline as bl
 
-    return tensors(bl.from_dataset(Rows(workload.N, workload.getter(data))).shuffle().repeat().batch(workload.BATCH))
+    class Rows:
+        __getitem__ = staticmethod(workload.getter(data))
+
+        def __len__(self) -> int:
+            return int(workload.N)
+
+    return tensors(bl.from_dataset(Rows(), processes=processes).shuffle().repeat().batch(workload.BATCH))
 
 
 def overhead_batched(workload: Any, data: Path) -> Iterable[Any]:
@@ -103,6 +98,10 @@ def resume(
     return start, lambda folder: (folder / "state").write_text(json.dumps(loader.state_dict()))
 
 
+SETTINGS: dict[str, list[dict[str, Any]]] = {
+    "overhead": [{"processes": True}, {"processes": False}],
+    "resume": [{"workers": 2}],
+}
 BUILDERS: list[Callable[..., Any]] = [overhead, text, image, remote, tokens, table, resume]
 
 
@@ -110,6 +109,6 @@ def register(workload: Any) -> None:
     """Adds the entries for this workload's module to the peers."""
     for build in BUILDERS:
         if build.__name__ == workload.__name__:
-            peer(NAME, {"workers": 2} if build is resume else {})(partial(build, workload))
+            peer(NAME, *SETTINGS.get(build.__name__, []))(partial(build, workload))
     if workload.__name__ == "overhead":
         peer(f"{NAME}+batched")(partial(overhead_batched, workload))

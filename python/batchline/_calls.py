@@ -20,7 +20,7 @@ _MOST_THREADS = 128
 _MOST_WORKERS = 4096
 # The seconds of work that are handed over at a time. A message to a process costs far more than the GIL.
 _THREAD_CHUNK = 0.001
-_PROCESS_CHUNK = 0.025
+_PROCESS_CHUNK = 0.05
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from batchline._channel import Channel
+from batchline._columns import Call, in_columns
 from batchline._generators import Seeding
 from batchline.errors import Failure
 
@@ -71,7 +72,7 @@ class _Calls:
         unused = [decoded]
         results = self._seeding(lambda: unused.pop() if unused else channel.decode(request)[0], seeds)
         try:
-            answer = channel.encode(results)
+            answer = channel.encode(in_columns(results))
         except Exception:
             answer = channel.encode([_picklable(result) for result in results])
         # A worker is ended by SIGKILL.
@@ -115,26 +116,16 @@ def _failure(pickled: bytes, text: str, is_fatal: bool) -> Failure:
     return Failure(error, is_fatal)
 
 
-class _Call:
-    """It unpickles as the result of a call."""
-
-    def __init__(self, function: Callable[..., Any], *args: Any) -> None:
-        self._reduced = function, args
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self._reduced
-
-
-def _portable(error: BaseException, is_fatal: bool = False) -> _Call:
+def _portable(error: BaseException, is_fatal: bool = False) -> Call:
     """What unpickles as a `Failure`. An exception whose `__init__` has arguments of its own does not by itself."""
     text = "".join(traceback.format_exception(error))
     forms = [
         error,
-        _Call(_rebuilt, type(error), error.args, error.__dict__),
-        _Call(_rebuilt, type(error), (str(error),), {}),
+        Call(_rebuilt, type(error), error.args, error.__dict__),
+        Call(_rebuilt, type(error), (str(error),), {}),
     ]
     for form in forms:
         with suppress(Exception):
             pickle.loads(pickled := pickle.dumps(form))
-            return _Call(_failure, pickled, text, is_fatal)
-    return _Call(_failure, pickle.dumps(RuntimeError(f"{type(error).__name__}: {error}")), text, is_fatal)
+            return Call(_failure, pickled, text, is_fatal)
+    return Call(_failure, pickle.dumps(RuntimeError(f"{type(error).__name__}: {error}")), text, is_fatal)

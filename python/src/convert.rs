@@ -78,6 +78,7 @@ impl Output {
                 }
                 Ok(dict.into_any())
             }
+            document @ Item::Document(_) => self.convert(py, document.expanded()),
             Item::Tensor(tensor) => self.array(py, *tensor),
             Item::Tokens(ids) => {
                 self.array(py, Vec::from_iter(ids.into_iter().map(i64::from)).into())

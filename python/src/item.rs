@@ -33,6 +33,8 @@ pub enum Item {
     Fields(Vec<(Name, Item)>),
     Tensor(Box<Tensor>),
     Tokens(Vec<u32>),
+    /// A dict with just those, as `input_ids`. Pools hold many, and this saves an allocation for each.
+    Document(Vec<u32>),
     Window(TokenWindow),
     /// With the id that fills its unused room.
     Packed(Box<(PackedRow, i64)>),
@@ -91,6 +93,12 @@ impl Item {
         std::mem::replace(self, Self::Null)
     }
 
+    /// The same with a [`Document`](Self::Document) spelled out, for the methods on fields.
+    #[inline]
+    pub fn expanded(self) -> Self {
+        if let Self::Document(ids) = self { Self::record([(IDS, Self::Tokens(ids))]) } else { self }
+    }
+
     /// Of two fields with one name the last counts, as in Python.
     pub fn get(&self, name: &str) -> Option<&Self> {
         let Self::Fields(fields) = self else { return None };
@@ -103,6 +111,7 @@ impl Item {
     }
 
     pub fn field_mut(&mut self, name: &str) -> Result<&mut Self, String> {
+        *self = self.take().expanded();
         self.field(name)?;
         let Self::Fields(fields) = self else { unreachable!("it has the field") };
         Ok(fields
@@ -124,6 +133,9 @@ impl Item {
     #[cold]
     fn lacks(&self, name: &str) -> String {
         let Self::Fields(fields) = self else {
+            if let Self::Document(_) = self {
+                return format!("missing field {name:?} (the record has: {IDS})");
+            }
             return format!(
                 "missing field {name:?}: the record is {}, and not a dict",
                 self.kind()
@@ -156,7 +168,7 @@ impl Item {
             Self::Bytes(_) | Self::Encoded(_) => "bytes",
             Self::List(_) => "a list",
             Self::Tuple(..) => "a tuple",
-            Self::Fields(_) => "a dict",
+            Self::Fields(_) | Self::Document(_) => "a dict",
             Self::Tensor(_) | Self::Tokens(_) => "an array",
             Self::Window(_) => "a window of tokens",
             Self::Packed(_) => "a packed row",
@@ -172,7 +184,7 @@ impl Item {
             Self::Text(text) => text.len(),
             Self::Bytes(bytes) => bytes.len(),
             Self::Encoded(image) => image.bytes().len(),
-            Self::Tokens(ids) => size_of_val(&**ids),
+            Self::Tokens(ids) | Self::Document(ids) => size_of_val(&**ids),
             Self::List(items) | Self::Tuple(items, _) => items.iter().map(Self::bytes).sum(),
             Self::Fields(fields) => fields.iter().map(|(_, item)| item.bytes()).sum(),
             Self::Tensor(it) => it.shape().iter().product::<usize>() * it.element_type().size(),

@@ -48,6 +48,7 @@ fn scalar(item: &Item) -> Option<f64> {
 pub fn key(item: &Item, field: Option<&str>) -> Result<Key, String> {
     match (item, field) {
         (Item::Keyed(pair), _) => Key::of(&pair[0]),
+        (Item::Document(_), _) => Key::of(&length(item, field)?.into()),
         (_, Some(name))
             if let value @ (Item::Text(_) | Item::Integer(_) | Item::Large(_) | Item::Float(_)) =
                 item.field(name)? =>
@@ -63,6 +64,7 @@ pub fn key(item: &Item, field: Option<&str>) -> Result<Key, String> {
 #[inline]
 pub fn length(item: &Item, field: Option<&str>) -> Result<usize, String> {
     let measured = match (item, field) {
+        (Item::Document(ids), None | Some(IDS)) => return Ok(ids.len()),
         (Item::Keyed(pair), _) => &pair[0],
         (Item::Fields(_), _) | (_, Some(_)) => item.field(field.unwrap_or(IDS))?,
         _ => item,

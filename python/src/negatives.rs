@@ -41,6 +41,9 @@ impl CandidateSampler {
 /// An example's true classes.
 fn labels(example: &Item, field: &str) -> Result<Vec<usize>, String> {
     let example = if let Item::Keyed(pair) = example { &pair[1] } else { example };
+    if let Item::Document(_) = example {
+        return labels(&example.clone().expanded(), field);
+    }
     let classes = || {
         let labels = to_tensor(example.get(field)?)?.into_owned().cast(ElementType::U64).ok()?;
         labels

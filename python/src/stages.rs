@@ -159,7 +159,8 @@ impl Stages {
     }
 
     fn select(&self, names: Vec<String>, are_needed: bool) -> Self {
-        let select = move |mut item: Item| {
+        let select = move |item: Item| {
+            let mut item = item.expanded();
             let mut fields = Vec::with_capacity(names.len());
             for name in names.iter().filter(|name| are_needed || item.get(name).is_some()) {
                 item.field(name)?;

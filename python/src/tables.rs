@@ -70,6 +70,7 @@ pub fn read_tables(
 }
 
 fn to_record(item: Item) -> Result<Record, BoxError> {
+    let item = item.expanded();
     let Item::Fields(fields) = item else {
         return Err(misuse(format!(
             "each item must be a dict of arrays, and this is {}",

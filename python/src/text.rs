@@ -62,6 +62,9 @@ pub fn tokenize(
         ids.splice(..0, before.iter().copied());
         ids.extend(&after);
         if let Some(keep) = &keep {
+            if keep.is_empty() {
+                return Ok(Item::Document(ids));
+            }
             keep.iter().try_for_each(|name| item.field(name).map(drop))?;
             let Item::Fields(fields) = &mut item else { unreachable!("it has a field") };
             fields.retain(|(name, _)| keep.iter().any(|kept| kept == name));
@@ -73,8 +76,10 @@ pub fn tokenize(
 }
 
 fn ids_of(mut item: Item, field: &str) -> Result<Vec<u32>, String> {
-    let item = if let Item::Fields(_) = item { item.field_mut(field)?.take() } else { item };
-    if let Item::Tokens(ids) = item {
+    let is_in_field =
+        matches!(item, Item::Fields(_)) || field != IDS && matches!(item, Item::Document(_));
+    let item = if is_in_field { item.field_mut(field)?.take() } else { item };
+    if let Item::Tokens(ids) | Item::Document(ids) = item {
         return Ok(ids);
     }
     use ElementType::{BF16, F16, F32, F64};

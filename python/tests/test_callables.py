@@ -270,3 +270,19 @@ def test_a_dropped_loader_ends_its_workers():
     assert len(multiprocessing.active_children()) == 2
     del loader
     assert multiprocessing.active_children() == []
+
+
+def test_small_results_cross_processes_as_they_are():
+    def sample(n):
+        ragged = np.arange(n % 2)
+        return {
+            "x": (np.full(2, n, np.uint16), ragged),
+            "n": n,
+            "scalar": np.array(n),
+            **({"odd": 1} if n == 900 else {}),
+        }
+
+    def shown(pipeline):
+        return [repr(item) for item in pipeline.loader()]
+
+    assert shown(bl.from_dataset(range(2000)).map(sample, 2, "fork")) == [repr(sample(n)) for n in range(2000)]

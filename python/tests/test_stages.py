@@ -11,6 +11,23 @@ def test_tokens_are_added_to_the_record():
     assert next(iter(docs.tokenize("bytes").loader()))["input_ids"].dtype == np.int64
 
 
+@pytest.mark.parametrize(
+    "stage",
+    [
+        lambda docs: docs,
+        lambda docs: docs.batch(2),
+        lambda docs: docs.distribute(4),
+        lambda docs: docs.select("input_ids").batch_sorted(4, 6, "input_ids"),
+        lambda docs: docs.sort_pool(4, "input_ids").pack(4),
+        lambda docs: docs.batch_samples(2, 3),
+        lambda docs: docs.chain(bl.from_dataset([{"input_ids": [1]}])).batch(4),
+    ],
+)
+def test_a_record_with_only_tokens_is_like_any_dict(stage):
+    texts = bl.from_dataset(["abc", "d", "ef"])
+    assert items(stage(texts.tokenize("bytes", keep=[]))) == items(stage(texts.tokenize("bytes").select("input_ids")))
+
+
 def test_a_tokenizer_file_gives_the_ids_of_its_library(tmp_path):
     from tokenizers import Tokenizer, models, pre_tokenizers
 

@@ -104,7 +104,7 @@ impl Workers {
     }
 
     /// Hands a worker about this much work at a time, and not a millisecond's. The stage then holds
-    /// that many more items. It suits [`try_par_map_many`](crate::Pipeline::try_par_map_many) with a dear call.
+    /// the items of about four times as long. It suits [`try_par_map_many`](crate::Pipeline::try_par_map_many) with a dear call.
     #[must_use]
     pub fn chunk_time(self, time: Duration) -> Self {
         Self { chunk_time: time.clamp(Duration::from_micros(1), Duration::from_secs(60)), ..self }

@@ -52,7 +52,9 @@ pub(crate) struct CpuPlan {
 impl CpuPlan {
     /// The plan for a closure from `T` to `U`.
     pub fn new<T, U>(workers: &Workers, ordered: bool) -> Self {
-        let each = default_limit::<T>().min(default_limit::<U>());
+        // Longer chunks need more items.
+        let chunks = workers.chunk_time.as_millis().clamp(1, 4) as usize;
+        let each = chunks * default_limit::<T>().min(default_limit::<U>());
         Self { workers: workers.clone(), ordered, each }
     }
 

@@ -75,6 +75,10 @@ impl Collator {
 
     /// One place of all the samples. `name` is that of the innermost field.
     fn column(&self, name: &str, mut column: Filled<Item>) -> Result<Item, BoxError> {
+        if let Some([ids, mask]) = numbers::documents(self, &column)? {
+            return Ok(Item::record([(IDS, ids.into()), (MASK, mask.into())]));
+        }
+        column.rows = column.rows.into_iter().map(Item::expanded).collect();
         let all = |is: fn(&Item) -> bool| column.rows.iter().all(is);
         let holds_arrays = |item: &Item| match item {
             Item::List(items) => {

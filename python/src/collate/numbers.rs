@@ -160,23 +160,42 @@ fn pad(
     })
 }
 
-/// Padded token ids and their mask, if each row is a sequence of integers.
+fn id_padding(how: &Collator) -> Option<Padding> {
+    let &Item::Integer(id) = how.padding(IDS)? else { return None };
+    let padding = how.multiple.into_iter().fold(Padding::new(id), Padding::multiple_of);
+    Some(if how.left { padding.left() } else { padding })
+}
+
+/// The padded ids and their mask, if `ids` finds some in each row.
+fn pad_ids<'a, T: Copy + Into<i64>, R: AsRef<[T]>>(
+    how: &Collator,
+    column: &'a Filled<Item>,
+    ids: impl Fn(&'a Item) -> Option<R>,
+) -> Result<Option<[Tensor; 2]>, BoxError> {
+    let Some((padding, rows)) = id_padding(how).zip(column.rows.iter().map(ids).collect()) else {
+        return Ok(None);
+    };
+    Ok(Some(padding.pad(&Filled::<R> { rows, real: column.real })?.into_tensors()))
+}
+
+/// Those of rows that are all documents.
+pub(super) fn documents(
+    how: &Collator,
+    column: &Filled<Item>,
+) -> Result<Option<[Tensor; 2]>, BoxError> {
+    pad_ids(how, column, |row| if let Item::Document(ids) = row { Some(ids) } else { None })
+}
+
+/// Those of rows that are all sequences of integers.
 pub(super) fn ids_and_mask(
     how: &Collator,
     column: &Filled<Item>,
 ) -> Result<Option<[Tensor; 2]>, BoxError> {
-    let Some(&Item::Integer(id)) = how.padding(IDS) else { return Ok(None) };
-    let padding = how.multiple.into_iter().fold(Padding::new(id), Padding::multiple_of);
-    let (padding, real) = (if how.left { padding.left() } else { padding }, column.real);
-    let tokens =
-        column.rows.iter().map(|row| if let Item::Tokens(ids) = row { Some(ids) } else { None });
-    if let Some(rows) = tokens.collect() {
-        return Ok(Some(padding.pad(&Filled::<&Vec<u32>> { rows, real })?.into_tensors()));
+    match pad_ids(how, column, |row| if let Item::Tokens(ids) = row { Some(ids) } else { None })? {
+        None => pad_ids(how, column, |row| {
+            let tensor = to_tensor(row).filter(|tensor| tensor.shape().len() == 1)?;
+            tensor.into_owned().cast(ElementType::I64).ok()?.into_values::<i64>().ok()
+        }),
+        padded => Ok(padded),
     }
-    let ids = |row| {
-        let tensor = to_tensor(row).filter(|tensor| tensor.shape().len() == 1)?;
-        tensor.into_owned().cast(ElementType::I64).ok()?.into_values::<i64>().ok()
-    };
-    let Some(rows) = column.rows.iter().map(ids).collect() else { return Ok(None) };
-    Ok(Some(padding.pad(&Filled::<Vec<i64>> { rows, real })?.into_tensors()))
 }

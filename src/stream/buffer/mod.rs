@@ -89,7 +89,8 @@ impl Controller {
         budget: ByteLimit,
     ) -> Self {
         let greatest_least = workers.saturating_mul(LEAST);
-        let (horizon, most) = (16 * chunk_time, workers.saturating_mul(each.max(LEAST)));
+        let horizon = Duration::from_millis(16).max(4 * chunk_time);
+        let most = workers.saturating_mul(each.max(LEAST));
         // Large items fill memory, so `Auto` holds few until it is seen to need more.
         let least = if is_auto { LEAST } else { greatest_least };
         let limit = Limit { items: least, least, ..Limit::each(workers, 1, INPUT_BYTES, budget) };
