@@ -40,7 +40,7 @@ def _is_numbers(value: Any) -> bool:
 def _torch(device: Any) -> Delivery:
     import torch
 
-    from_numpy, asarray = torch.from_numpy, np.asarray
+    from_numpy = torch.from_numpy
 
     def tensor(value: Any) -> Any:
         if not _is_numbers(value):
@@ -49,13 +49,7 @@ def _torch(device: Any) -> Delivery:
             value = np.array(value, value.dtype.newbyteorder("="), order="C")
         return from_numpy(value.view(np.int16)).view(torch.bfloat16) if value.dtype.kind == "V" else from_numpy(value)
 
-    output = _native.Output(
-        lambda memory: from_numpy(asarray(memory)),
-        lambda memory: from_numpy(asarray(memory)).view(torch.bfloat16),
-        partial(map_leaves, tensor),
-        False,
-        False,
-    )
+    output = _native.Output(torch.from_dlpack, None, partial(map_leaves, tensor), False, False)
     if not isinstance(device, str | int | torch.device | None):
         raise _checks.wrong_type("device", "a torch.device or its name", device)
     try:

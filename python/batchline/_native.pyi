@@ -74,7 +74,7 @@ class Output:
     def __new__(
         cls,
         array: Callable[[Any], Any],
-        bfloat16: Callable[[Any], Any],
+        bfloat16: Callable[[Any], Any] | None,
         object: Callable[[Any], Any] | None,
         is_aligned: bool,
         has_scalars: bool,

@@ -1,8 +1,10 @@
-//! Tensors to and from Python's buffer protocol.
+//! Tensors to Python through DLPack and the buffer protocol, and back through the latter.
 
 use std::ffi::{CStr, c_int, c_void};
 
 use batchline::data::{ElementType, Tensor};
+use dlpark::ffi::{DLDataType, DLDataTypeCode, DLDevice, DLManagedTensor};
+use dlpark::metadata::Dynamic;
 use pyo3::buffer::{self, PyUntypedBuffer};
 use pyo3::exceptions::{PyBufferError, PyValueError};
 use pyo3::ffi;
@@ -71,6 +73,32 @@ impl Memory {
         let axes = shape.iter().copied().chain((0..shape.len()).map(stride));
         let axes = axes.map(|number| number as isize).collect();
         Ok(Self { tensor, address, axes })
+    }
+
+    /// A DLPack capsule that owns the memory. It is of the first kind, with no version, which every framework takes.
+    pub fn into_capsule(self, py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+        let Self { tensor, address, axes } = self;
+        let (shape, strides) = axes.split_at(tensor.shape().len());
+        let element = tensor.element_type();
+        let strides = Vec::from_iter(strides.iter().map(|bytes| bytes / element.size() as isize));
+        let prepared = Dynamic::new(shape, &strides[..]).prepare_as::<DLManagedTensor>();
+        let mut managed = prepared
+            .map_err(|error| PyBufferError::new_err(error.to_string()))?
+            .initialize(Box::new(tensor));
+        managed.set_data(std::ptr::with_exposed_provenance_mut(address)).set_device(DLDevice::CPU);
+        let code = match element {
+            ElementType::Bool => DLDataTypeCode::BOOL,
+            ElementType::BF16 => DLDataTypeCode::BFLOAT,
+            ElementType::F16 | ElementType::F32 | ElementType::F64 => DLDataTypeCode::FLOAT,
+            ElementType::I8 | ElementType::I16 | ElementType::I32 | ElementType::I64 => {
+                DLDataTypeCode::INT
+            }
+            _ => DLDataTypeCode::UINT,
+        };
+        managed.set_dtype(DLDataType::scalar(code, 8 * element.size() as u8));
+        #[expect(unsafe_code, reason = "DLPack is a C interface")]
+        // SAFETY: the description is that of the tensor, which it owns, and whose values nothing else refers to.
+        unsafe { managed.finish() }.into_pyobject(py)
     }
 }
 

@@ -23,9 +23,9 @@ const MOST_AXES: usize = 64;
 /// How items become the objects of one framework.
 #[pyclass(frozen, module = "batchline._native")]
 pub struct Output {
-    /// These two take a [`Memory`].
+    /// These two take a [`Memory`]. With only the first, that takes a DLPack capsule of any type.
     array: Py<PyAny>,
-    bfloat16: Py<PyAny>,
+    bfloat16: Option<Py<PyAny>>,
     /// It converts the arrays inside what a callable has made.
     object: Option<Py<PyAny>>,
     is_aligned: bool,
@@ -38,7 +38,7 @@ impl Output {
     #[new]
     fn new(
         array: Py<PyAny>,
-        bfloat16: Py<PyAny>,
+        bfloat16: Option<Py<PyAny>>,
         object: Option<Py<PyAny>>,
         is_aligned: bool,
         has_scalars: bool,
@@ -101,8 +101,7 @@ impl Output {
     }
 
     fn array<'py>(&self, py: Python<'py>, tensor: Tensor) -> PyResult<Bound<'py, PyAny>> {
-        let make =
-            if tensor.element_type() == ElementType::BF16 { &self.bfloat16 } else { &self.array };
+        let is_bfloat16 = tensor.element_type() == ElementType::BF16;
         if tensor.shape().len() > MOST_AXES {
             return Err(PyValueError::new_err(format!(
                 "an array can have at most {MOST_AXES} axes"
@@ -110,8 +109,14 @@ impl Output {
         }
         let is_scalar = self.has_scalars && tensor.shape().is_empty();
         let tensor = if self.is_aligned { tensor.into_aligned() } else { Ok(tensor) };
-        let memory = Bound::new(py, tensor.and_then(Memory::new).or_raise(py)?)?;
-        let array = call(make.bind(py), memory.as_any())?;
+        let memory = tensor.and_then(Memory::new).or_raise(py)?;
+        let array = match &self.bfloat16 {
+            Some(own) => call(
+                if is_bfloat16 { own } else { &self.array }.bind(py),
+                Bound::new(py, memory)?.as_any(),
+            )?,
+            None => call(self.array.bind(py), &memory.into_capsule(py)?)?,
+        };
         if is_scalar { array.get_item(()) } else { Ok(array) }
     }
 }

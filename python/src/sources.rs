@@ -233,7 +233,11 @@ pub fn indexed(
         (None, _) if is_random => sampler::random(len),
         (None, _) => sampler::sequential(len),
     };
-    Ok(Stages { shape: Shape::Indices(indices, fetch), callers: vec![gives_native] })
+    Ok(Stages {
+        shape: Shape::Indices(indices, fetch),
+        callers: vec![gives_native],
+        has_ids: false,
+    })
 }
 
 type Weights = Vec<(String, f64)>;
@@ -271,5 +275,5 @@ pub fn mix(
     }
     let mix = if is_random { mix.random() } else { mix };
     let mix = if by_tokens { mix.by_tokens(|item| length(item, None).unwrap_or(0)) } else { mix };
-    Stages { shape: Shape::Items(mix.build()), callers }
+    Stages { shape: Shape::Items(mix.build()), callers, has_ids: false }
 }

@@ -28,11 +28,13 @@ pub struct Stages {
     pub shape: Shape,
     /// The last stages that call Python, if native items are not made yet.
     pub callers: Vec<GivesNative>,
+    /// Whether every item is known to have `input_ids`, which then needs no check.
+    pub has_ids: bool,
 }
 
 impl From<Pipeline<Item>> for Stages {
     fn from(items: Pipeline<Item>) -> Self {
-        Self { shape: Shape::Items(items), callers: Vec::new() }
+        Self { shape: Shape::Items(items), callers: Vec::new(), has_ids: false }
     }
 }
 
@@ -80,13 +82,13 @@ impl Stages {
     }
 
     fn with(&self, shape: Shape) -> Self {
-        Self { shape, callers: self.callers.clone() }
+        Self { shape, callers: self.callers.clone(), has_ids: self.has_ids }
     }
 
     fn calling(input: Pipeline<Item>, call: Call, role: Role, name: &str) -> Self {
         let gives_native = GivesNative::default();
         let items = Calling { call, role, gives_native: gives_native.clone() }.on_items(input);
-        Self { shape: Shape::Items(items.named(name)), callers: vec![gives_native] }
+        Self { shape: Shape::Items(items.named(name)), callers: vec![gives_native], has_ids: false }
     }
 
     /// The items with a callable's answers, or else native ones; and the field to measure them by.
@@ -97,22 +99,22 @@ impl Stages {
         name: &str,
         measure: fn(&Item, Option<&str>) -> Result<R, String>,
     ) -> (Self, impl Fn(&Item) -> Option<R> + Send + Sync + use<R>) {
+        let is_checked = self.has_ids && by.is_none();
         let (input, field) = match by {
             Some(Measure::Call(call)) => (Self::calling(self.items(), call, Role::Key, name), None),
             Some(Measure::Field(field)) => (self.native().into(), Some(field)),
             None => (self.native().into(), None),
         };
         let own = field.clone();
+        let check = move |item| measure(&item, own.as_deref()).map(|_| item);
         let checked =
-            input.items().try_map(move |item| measure(&item, own.as_deref()).map(|_| item));
-        (input.with(Shape::Items(checked.named(name))), move |item| {
-            measure(item, field.as_deref()).ok()
-        })
+            if is_checked { input.items() } else { input.items().try_map(check).named(name) };
+        (input.with(Shape::Items(checked)), move |item| measure(item, field.as_deref()).ok())
     }
 
     fn batched(&self, batches: Pipeline<Vec<Item>>, collator: Option<Collator>) -> Self {
         self.callers.iter().filter(|_| collator.is_some()).for_each(GivesNative::set);
-        Self { shape: Shape::Batches(batches, collator), callers: Vec::new() }
+        Self { shape: Shape::Batches(batches, collator), callers: Vec::new(), has_ids: false }
     }
 }
 
@@ -211,7 +213,7 @@ impl Stages {
 
     fn chain(&self, other: &Self) -> Self {
         let callers = [&self.callers[..], &other.callers].concat();
-        Self { shape: Shape::Items(self.items().chain(other.items())), callers }
+        Self { shape: Shape::Items(self.items().chain(other.items())), callers, has_ids: false }
     }
 
     fn seed(&self, seed: u64) -> Self {

@@ -72,7 +72,7 @@ pub fn tokenize(
         item.set(IDS, Item::Tokens(ids));
         Ok(item)
     };
-    stages.native().try_par_map(Auto, encode).named("tokenize").into()
+    Stages { has_ids: true, ..stages.native().try_par_map(Auto, encode).named("tokenize").into() }
 }
 
 fn ids_of(mut item: Item, field: &str) -> Result<Vec<u32>, String> {

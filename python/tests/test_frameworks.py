@@ -45,6 +45,17 @@ def test_torch_gets_the_same_memory():
     )
 
 
+@pytest.mark.parametrize(
+    "dtype",
+    ["bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64", "float16", "float32", "float64"],
+)
+def test_torch_gets_each_type_and_shape(dtype):
+    sample = {"full": np.eye(2, 3, 1, dtype), "empty": np.zeros((0, 2), dtype), "scalar": np.ones((), dtype)}
+    (batch,) = bl.from_dataset([sample]).select(*sample).loader("torch")
+    for name, tensor in batch.items():
+        np.testing.assert_array_equal(tensor.numpy(), sample[name], strict=True)
+
+
 def test_jax_gets_the_same_memory():
     import jax
 
