@@ -200,6 +200,7 @@ impl<T, U, S: Fn(&U) -> usize, F: MapsChunks<T, U>> OnThreads<T, U, S, F> {
             is_cancelled: || self.is_cancelled(),
         };
         let (mut took, mut bytes) = (Duration::ZERO, 0);
+        let began = self.latency.is_some().then(tokio::time::Instant::now);
         let map = || self.f.map(&mut items, &mut outputs, limits, (&mut took, &mut bytes));
         let failure = self.counters.work(|| catch_panic(map)).flatten().err();
         if self.is_cancelled() {
@@ -211,9 +212,11 @@ impl<T, U, S: Fn(&U) -> usize, F: MapsChunks<T, U>> OnThreads<T, U, S, F> {
             // A rise counts at once, because chunks that are too long do the more harm.
             self.nanos_per_item.store(cost.max((before + cost) / 2).max(1), Relaxed);
         }
-        if let Some(latency) = &self.latency {
-            let now = tokio::time::Instant::now();
-            lock(latency).add(count as u32, now.checked_sub(took).unwrap_or(now), took);
+        if let Some((latency, began)) = self.latency.as_ref().zip(began) {
+            // A closure that waited before its first item has a lock to contend for, which may have slowed the rest too.
+            if began.elapsed() < took + took / 4 {
+                lock(latency).add(count as u32, began, took);
+            }
         }
         let unfinished = failure.is_none() && !items.is_empty();
         self.queue.publish(first, Done { items: outputs, failure }, bytes);
