@@ -13,7 +13,7 @@ from batchline import _checks, _native
 from batchline._coroutines import Coroutines
 from batchline._processes import CHANNELS, Processes
 from batchline._recipe import Deferred, Resources
-from batchline._sharing import SharingWatch
+from batchline._sharing import Guard
 from batchline.errors import Failure
 
 _MOST_THREADS = 128
@@ -49,7 +49,7 @@ class Function(Deferred):
     def wrapped(self, wrapper: Callable[[Any], Callable[[Any], Any]]) -> Self:
         return replace(self, function=wrapper(self.function))
 
-    def build(self, resources: Resources, watch: Callable[[int], bool] | None = None) -> _native.Call:
+    def build(self, resources: Resources, guard: Guard | None = None) -> _native.Call:
         if self.is_coroutine:
             coroutines = Coroutines(self.function)
             resources.starts.append(coroutines.start)
@@ -63,10 +63,12 @@ class Function(Deferred):
             resources.stops.append(pool.stop)
             call = _native.Call(pool, "seeded bulk", (CHANNELS * count, CHANNELS * count), _PROCESS_CHUNK, None)
         else:
-            first = 1 if watch or getattr(sys, "_is_gil_enabled", lambda: True)() else _native.cores()
+            first = 1 if guard or getattr(sys, "_is_gil_enabled", lambda: True)() else _native.cores()
             workers = (self.workers or first, self.workers or max(first, _MOST_THREADS))
             kind = "bulk" if self.is_bulk else "each"
-            call = _native.Call(self.function, kind, workers, _THREAD_CHUNK, None if self.workers else watch)
+            guard = guard if self.workers in (None, 1) else None
+            resources.starts += [guard.start] if guard else []
+            call = _native.Call(self.function, kind, workers, _THREAD_CHUNK, guard)
         resources.calls.append(call)
         return call
 
@@ -78,6 +80,16 @@ class Seeded:
     def __call__(self, pair: tuple[Any, int]) -> Any:
         # The generator is named, because NumPy may change its default.
         return self.function(pair[0], np.random.Generator(np.random.PCG64(pair[1])))
+
+
+@dataclass(frozen=True)
+class Tested:
+    """A predicate's own answer, such as a match of `re`, may not pickle."""
+
+    function: Callable[[Any], Any]
+
+    def __call__(self, item: Any) -> bool:
+        return bool(self.function(item))
 
 
 @dataclass(frozen=True)
@@ -118,4 +130,6 @@ class Dataset(Deferred):
     getter: Function
 
     def build(self, resources: Resources) -> tuple[int, _native.Call]:
-        return len(self.dataset), self.getter.build(resources, SharingWatch(self.dataset))
+        return len(self.dataset), self.getter.build(
+            resources, Guard(self.dataset, may_share=self.getter.workers is None)
+        )

@@ -62,7 +62,7 @@ class Loader:
     def __init__(self, plan: Plan, options: Options) -> None:
         self._plan, self._options = plan, options
         self._epoch = 0
-        self._may_be_looked_at = True
+        self._is_unread = True
         self._resume: Checkpoint | None = None
         self._replay: Checkpoint | None = None
         self._pass: Pass | None = None
@@ -114,14 +114,20 @@ class Loader:
         return new
 
     def __iter__(self) -> Iterator[Any]:
-        if batches := lightning.batches_for_fit(self, sys._getframe().f_back):
-            return batches
-        if self._may_be_looked_at and (last := self._pass) and last.has_begun:
-            self._may_be_looked_at = False
-            # `next(iter(loader))` must not use up the first epoch, or the rest of one that was resumed.
-            if last.has_given_one and not last.is_endless:
-                self._drop_pass()
-        return self._next_pass()
+        self._forget_look()
+        return lightning.batches_for_fit(self, sys._getframe().f_back) or self._next_loop()
+
+    def _next_loop(self) -> Pass:
+        self._is_unread &= not (self._pass and self._pass.has_begun)
+        new = self._next_pass()
+        new.is_first_loop = self._is_unread
+        return new
+
+    def _forget_look(self) -> None:
+        """`next(iter(loader))` must not use up the first epoch, or the rest of one that was resumed."""
+        if (last := self._pass) and last.is_first_loop and last.has_given_one and not last.is_endless:
+            self._is_unread = False
+            self._drop_pass()
 
     def _drop_pass(self) -> None:
         last, self._pass = self._pass, None
@@ -129,7 +135,8 @@ class Loader:
             last.retire()
 
     def __aiter__(self) -> AsyncIterator[Any]:
-        return self._next_pass()
+        self._forget_look()
+        return self._next_loop()
 
     def __len__(self) -> int:
         """The batches that one epoch gives this rank, if no record is bad. A `TypeError` if that is not known."""
@@ -169,6 +176,7 @@ class Loader:
         It never rewinds a loader that has been resumed. Epochs before the state's are empty, and the state's own goes
         on, so a loop over all epochs resumes as it stands. A pipeline with no end ignores it once it is under way.
         """
+        self._forget_look()
         epoch, last = _checks.whole("epoch", epoch, least=0), self._current()
         is_there = epoch == self._epoch and not last.has_begun
         if is_there or (last.is_endless and (last.has_begun or self._resume is not None)):
@@ -214,7 +222,7 @@ class Loader:
         self._new_pass(epoch, resume, self._replay).checkpoint()
         # The loop that had ended was one of several, unless the pipeline counts its own epochs.
         is_over = resume is not None and resume.is_finished and not (self._plan.has_epochs or self._plan.is_uneven)
-        self._epoch, self._resume, self._may_be_looked_at = epoch + is_over, resume, True
+        self._epoch, self._resume, self._is_unread = epoch + is_over, resume, True
         self._drop_pass()
 
     def replay(self, later: Mapping[str, Any] | Checkpoint | Sequence[Any]) -> None:

@@ -66,7 +66,7 @@ class Call:
         kind: str,
         workers: tuple[int, int],
         chunk_seconds: float,
-        watch: Callable[[int], bool] | None,
+        guard: Callable[[int | None], bool] | None,
     ) -> Call: ...
 
 @final

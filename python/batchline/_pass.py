@@ -31,7 +31,7 @@ class Pass:
         self._at_fork: _native.Checkpoint | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._given = 0
-        self.is_open = True
+        self.is_open, self.is_first_loop = True, False
 
     def close(self) -> None:
         """Stops its worker processes and coroutines."""

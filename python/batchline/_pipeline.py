@@ -8,7 +8,7 @@ from typing import Any, Literal, NoReturn, TypeAlias
 import numpy as np
 
 from batchline import _arrays, _checks, _native, _ranks, _steps
-from batchline._calls import Function, Listed, Seeded
+from batchline._calls import Function, Listed, Seeded, Tested
 from batchline._candidates import CandidateSampler
 from batchline._loader import Loader, Options
 from batchline._padding import Padding, Values, collator
@@ -93,7 +93,8 @@ class Pipeline:
 
     def filter(self, f: Callable[[Any], Any], workers: int | None = None, processes: Processes = False) -> "Pipeline":
         """Keeps the items for which `f(item)` is true. `f` runs as that of `map` does."""
-        return self._then("Stages.filter", Function.checked("f", f, workers, processes))
+        function = Function.checked("f", f, workers, processes)
+        return self._then("Stages.filter", function.wrapped(Tested) if processes else function)
 
     def flat_map(
         self, f: Callable[[Any], Iterable[Any]], workers: int | None = None, processes: Processes = False

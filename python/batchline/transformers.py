@@ -63,6 +63,7 @@ class Trainer(transformers.Trainer):
             self._loader = None
             return super().get_train_dataloader()
         if loader is not self._loader:
+            loader._forget_look()
             self._loader, self._start = loader, loader.state_dict()
         self._before_fetch = (-1, None)
         return _Batches(self, loader)

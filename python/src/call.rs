@@ -47,8 +47,8 @@ pub struct Call {
 
 struct Functions {
     main: Py<PyAny>,
-    /// It is called with 0 before some calls, and with their number after them, until it says that they may be shared.
-    watch: Option<Py<PyAny>>,
+    /// It is called with `None` before some calls and with their number after them, and says whether threads may share them.
+    guard: Option<Py<PyAny>>,
 }
 
 #[pymethods]
@@ -59,7 +59,7 @@ impl Call {
         kind: &str,
         workers: (usize, usize),
         chunk_seconds: f64,
-        watch: Option<Py<PyAny>>,
+        guard: Option<Py<PyAny>>,
     ) -> PyResult<Self> {
         let kind = match kind {
             "each" => Kind::Each,
@@ -69,9 +69,9 @@ impl Call {
             _ => return Err(PyValueError::new_err("there is no such kind of call")),
         };
         let chunk_time = Duration::try_from_secs_f64(chunk_seconds).unwrap_or_default();
-        let may_share = Arc::new(watch.is_none().into());
+        let may_share = Arc::new(guard.is_none().into());
         Ok(Self {
-            functions: Arc::new(Some(Functions { main, watch }).into()),
+            functions: Arc::new(Some(Functions { main, guard }).into()),
             kind,
             workers,
             chunk_time,
@@ -80,8 +80,8 @@ impl Call {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
-        let Some(Functions { main, watch }) = &*lock(&self.functions) else { return Ok(()) };
-        visit.call(main).and_then(|()| visit.call(watch))
+        let Some(Functions { main, guard }) = &*lock(&self.functions) else { return Ok(()) };
+        visit.call(main).and_then(|()| visit.call(guard))
     }
 
     fn __clear__(&self) {
@@ -91,14 +91,13 @@ impl Call {
 }
 
 impl Call {
-    /// The function, and its watch while that is needed.
+    /// The function, and its guard.
     fn bind<'py>(
         &self,
         py: Python<'py>,
     ) -> PyResult<(Bound<'py, PyAny>, Option<Bound<'py, PyAny>>)> {
-        let bound = lock(&self.functions).as_ref().map(|Functions { main, watch }| {
-            let watch = watch.as_ref().filter(|_| !self.may_share.load(Relaxed));
-            (main.bind(py).clone(), watch.map(|watch| watch.bind(py).clone()))
+        let bound = lock(&self.functions).as_ref().map(|Functions { main, guard }| {
+            (main.bind(py).clone(), guard.as_ref().map(|guard| guard.bind(py).clone()))
         });
         bound.ok_or_else(|| PyRuntimeError::new_err("the loader has been closed"))
     }
@@ -201,7 +200,7 @@ impl Calling {
         });
         // A failure of all is the first item's, and ends the stream.
         let failure =
-            match enter(|py| self.watched(py, &mut items).map_err(|error| raised(py, error, true)))
+            match enter(|py| self.guarded(py, &mut items).map_err(|error| raised(py, error, true)))
             {
                 Some(Ok(outcomes)) => return outcomes,
                 Some(Err(failure)) => failure,
@@ -214,25 +213,25 @@ impl Calling {
             .collect()
     }
 
-    fn watched(
+    fn guarded(
         &self,
         py: Python<'_>,
         items: &mut dyn Iterator<Item = (Item, Option<u64>)>,
     ) -> PyResult<Vec<Outcome>> {
-        let (function, watch) = self.call.bind(py)?;
-        let tell = |calls: usize| match &watch {
-            Some(watch) => call(watch, calls.into_pyobject(py)?.as_any())?.is_truthy(),
+        let (function, guard) = self.call.bind(py)?;
+        let tell = |calls: Option<usize>| match &guard {
+            Some(guard) => call(guard, &calls.into_bound_py_any(py)?)?.is_truthy(),
             None => Ok(false),
         };
-        tell(0)?;
+        tell(None)?;
         let outcomes = match self.call.kind {
-            Kind::Each => items.map(|(item, _)| self.one(&function, item)).collect(),
-            _ => self.in_bulk(&function, items)?,
+            Kind::Each => Ok(items.map(|(item, _)| self.one(&function, item)).collect()),
+            _ => self.in_bulk(&function, items),
         };
-        if tell(outcomes.len())? {
+        if tell(Some(outcomes.as_ref().map_or(0, Vec::len)))? {
             self.call.may_share.store(true, Relaxed);
         }
-        Ok(outcomes)
+        outcomes
     }
 
     fn one(&self, function: &Bound<'_, PyAny>, item: Item) -> Outcome {

@@ -1,9 +1,11 @@
 import asyncio
+import contextlib
 import gc
 import itertools
 import multiprocessing
 import os
 import random
+import re
 import signal
 import sys
 import threading
@@ -201,14 +203,47 @@ def test_a_dataset_may_seek_in_one_file(tmp_path, opens_early, options):
     assert items(bl.from_dataset(Seeking(tmp_path / "bytes", opens_early), **options)) == list(range(60))
 
 
-def test_a_dataset_may_keep_the_shard_that_it_last_read():
-    class Keeping(list):
-        def __getitem__(self, index):
-            self.shard = [index]
-            time.sleep(0.005)
-            return self.shard[0]
+def test_subsets_and_passes_take_turns_in_one_dataset(tmp_path):
+    class Subset:
+        def __init__(self, first):
+            self.inner, self.first = [{"nested": whole}], first
 
-    assert items(bl.from_dataset(Keeping(range(60)))) == list(range(60))
+        def __len__(self):
+            return 30
+
+        def __getitem__(self, index):
+            return self.inner[0]["nested"][self.first + index]
+
+    (tmp_path / "bytes").write_bytes(bytes(range(60)))
+    whole = Seeking(tmp_path / "bytes", True)
+    loader = bl.mix({str(first): (1, bl.from_dataset(Subset(first))) for first in (0, 30)}, "all_end").loader()
+    next(iter(loader))
+    assert sorted(loader) == list(range(60))
+
+
+class Keeping(list):
+    def __init__(self, first):
+        super().__init__(range(200))
+        self.first = first
+
+    def __getitem__(self, index):
+        if index >= self.first:
+            self.shard = bytes([index])
+        time.sleep(0.005)
+        return self.shard[0] if index >= self.first else index
+
+
+def test_a_dataset_may_keep_the_shard_that_it_last_read():
+    assert items(bl.from_dataset(Keeping(0))) == list(range(200))
+
+
+def test_a_dataset_that_begins_to_keep_something_late_is_right_or_an_error():
+    with contextlib.suppress(bl.SetupError):
+        assert items(bl.from_dataset(Keeping(100)).skip_errors(9)) == list(range(200))
+
+
+def test_a_predicates_answer_need_not_pickle():
+    assert items(bl.from_dataset(["a", "b"]).filter(re.compile("b").search, 1, "fork")) == ["b"]
 
 
 def test_a_coroutine_that_nobody_awaits_is_an_error():

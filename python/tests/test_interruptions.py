@@ -48,6 +48,13 @@ def test_a_first_look_at_one_batch_uses_up_nothing():
     resumed.load_state_dict(loader.state_dict())
     assert next(iter(resumed)) == 8
     assert list(resumed) == order[4:]
+    again, seen = pipeline.loader(), []
+    again.load_state_dict(loader.state_dict())
+    next(iter(again))
+    for epoch in range(2):
+        again.set_epoch(epoch)
+        seen.append(len(list(again)))
+    assert seen == [6, 10]
     assert len({next(iter(resumed)) for _ in range(30)}) > 5
 
 

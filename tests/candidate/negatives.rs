@@ -37,7 +37,7 @@ fn rows((examples, negatives): (Vec<usize>, Negatives)) -> Vec<(usize, Vec<usize
 }
 
 async fn by_example(batches: Batches) -> BTreeMap<usize, Vec<usize>> {
-    all(batches.flat_map(rows)).await.into_iter().collect()
+    all(batches).await.into_iter().flat_map(rows).collect()
 }
 
 /// The negatives of one example with these labels.
