@@ -30,8 +30,9 @@ def plain(value: Any) -> dict[Any, Any] | tuple[Any, tuple[int, ...], bool] | No
         return dict(value)
     elif isinstance(value, np.ndarray | np.generic) or hasattr(value, "__dlpack__"):
         array = np.asarray(value)
-        if is_bfloat16 := array.dtype.name == "bfloat16" if array.dtype.kind == "V" else False:
-            array = array.view(np.int16)
+        # A dtype's name is slow to make.
+        is_bfloat16 = array.dtype.kind == "V" and array.dtype.name == "bfloat16"
+        array = array.view(np.int16) if is_bfloat16 else array
     else:
         return None
     if array.dtype.kind not in "biuf":

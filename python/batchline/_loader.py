@@ -63,6 +63,7 @@ class Loader:
         self._plan, self._options = plan, options
         self._epoch = 0
         self._is_unread = True
+        """Whether no loop has taken a batch since it was made or resumed."""
         self._resume: Checkpoint | None = None
         self._replay: Checkpoint | None = None
         self._pass: Pass | None = None

@@ -179,7 +179,7 @@ impl Run {
         }
     }
 
-    /// The next item in a tuple, or an empty one if none is ready.
+    /// The next item in a list, or an empty one if none is ready.
     fn poll<'py>(
         &self,
         py: Python<'py>,

@@ -164,12 +164,11 @@ impl Stages {
         let select = move |item: Item| {
             let mut item = item.expanded();
             let mut fields = Vec::with_capacity(names.len());
-            for name in names.iter().filter(|name| are_needed || item.get(name).is_some()) {
-                item.field(name)?;
-                fields.push((name.into(), Item::Null));
+            if are_needed {
+                names.iter().try_for_each(|name| item.field(name).map(drop))?;
             }
-            for (name, value) in &mut fields {
-                *value = item.field_mut(crate::item::Name::as_str(name))?.take();
+            for name in &names {
+                fields.extend(item.field_mut(name).map(|value| (name.into(), value.take())));
             }
             Ok::<_, String>(Item::Fields(fields))
         };
@@ -248,10 +247,9 @@ impl Stages {
     ) -> Self {
         let (tokens, items, multiple) = limits;
         let (pool, buckets) = sorting;
-        let budget = tokens.map_or(Budget::items(usize::MAX), Budget::tokens);
-        let budget = match (tokens, items) {
-            (None, Some(items)) => Budget::items(items),
-            _ => items.into_iter().fold(budget, Budget::max_items),
+        let budget = match tokens {
+            Some(tokens) => items.into_iter().fold(Budget::tokens(tokens), Budget::max_items),
+            None => Budget::items(items.unwrap_or(usize::MAX)),
         };
         let budget = multiple.into_iter().fold(budget, Budget::multiple_of);
         let (input, length) = self.measured(by, "length", length);

@@ -1,11 +1,14 @@
 import json
 import os
+import signal
 
 import numpy as np
 import pytest
 
 # Some of the libraries under test would otherwise look for servers.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", JAX_PLATFORMS="cpu", GLOO_SOCKET_IFNAME="lo")
+# A shell starts a job in the background with Ctrl-C ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
