@@ -39,6 +39,7 @@ def _is_numbers(value: Any) -> bool:
 
 def _torch(device: Any) -> Delivery:
     import torch
+    from torch.utils.dlpack import from_dlpack
 
     from_numpy = torch.from_numpy
 
@@ -49,7 +50,7 @@ def _torch(device: Any) -> Delivery:
             value = np.array(value, value.dtype.newbyteorder("="), order="C")
         return from_numpy(value.view(np.int16)).view(torch.bfloat16) if value.dtype.kind == "V" else from_numpy(value)
 
-    output = _native.Output(torch.from_dlpack, None, partial(map_leaves, tensor), False, False)
+    output = _native.Output(from_dlpack, None, partial(map_leaves, tensor), False, False)
     if not isinstance(device, str | int | torch.device | None):
         raise _checks.wrong_type("device", "a torch.device or its name", device)
     try:
