@@ -95,7 +95,7 @@ class Loader:
 
     def _next_pass(self) -> Pass:
         last = self._pass
-        if last is not None and not last.is_inherited and (not last.has_begun or last.is_endless) and last.can_go_on:
+        if last is not None and (not last.has_begun or last.is_endless) and last.can_go_on:
             return last
         if last is not None and last.has_begun:
             if last.is_endless:

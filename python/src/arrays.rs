@@ -47,6 +47,10 @@ const TYPES: [(ElementType, &str, &CStr); 13] = [
     (ElementType::BF16, "bfloat16", c"H"),
 ];
 
+pub fn is_float(element: ElementType) -> bool {
+    matches!(element, ElementType::F16 | ElementType::BF16 | ElementType::F32 | ElementType::F64)
+}
+
 pub fn element_type(name: &str) -> PyResult<ElementType> {
     let found = TYPES.iter().find(|(_, known, _)| *known == name).map(|(element, ..)| *element);
     found.ok_or_else(|| PyValueError::new_err(format!("there is no dtype {name:?} for a batch")))
@@ -89,7 +93,7 @@ impl Memory {
         let code = match element {
             ElementType::Bool => DLDataTypeCode::BOOL,
             ElementType::BF16 => DLDataTypeCode::BFLOAT,
-            ElementType::F16 | ElementType::F32 | ElementType::F64 => DLDataTypeCode::FLOAT,
+            _ if is_float(element) => DLDataTypeCode::FLOAT,
             ElementType::I8 | ElementType::I16 | ElementType::I32 | ElementType::I64 => {
                 DLDataTypeCode::INT
             }

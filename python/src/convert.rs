@@ -87,7 +87,7 @@ impl Output {
             single @ (Item::Window(_) | Item::Packed(_) | Item::Image(_)) => {
                 self.convert(py, collate::alone(single).or_raise(py)?)
             }
-            Item::Keyed(mut pair) => self.convert(py, pair[1].take()),
+            keyed @ Item::Keyed(_) => self.convert(py, keyed.without_key()),
             Item::Step(pair) => {
                 static WITH_VALID: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
                 let pair = PyTuple::new(py, all(Vec::from(*pair))?)?;

@@ -93,6 +93,11 @@ impl Item {
         std::mem::replace(self, Self::Null)
     }
 
+    /// The item itself, if it is [`Keyed`](Self::Keyed).
+    pub fn without_key(self) -> Self {
+        if let Self::Keyed(mut pair) = self { pair[1].take() } else { self }
+    }
+
     /// The same with a [`Document`](Self::Document) spelled out, for the methods on fields.
     #[inline]
     pub fn expanded(self) -> Self {

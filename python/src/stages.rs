@@ -125,10 +125,6 @@ pub fn collated<B: Send + 'static>(
     batches.try_par_map(Auto, collate).named("collate").weigh(Item::bytes)
 }
 
-fn without_key(item: Item) -> Item {
-    if let Item::Keyed(mut pair) = item { pair[1].take() } else { item }
-}
-
 #[pymethods]
 impl Stages {
     fn check(&self, py: Python<'_>) -> PyResult<()> {
@@ -150,7 +146,8 @@ impl Stages {
         let tested = Self::calling(self.items(), call, Role::Test, "predicate");
         let passes =
             |item: &Item| matches!(item, Item::Keyed(pair) if matches!(pair[0], Item::Bool(true)));
-        tested.with(Shape::Items(tested.items().filter(passes).map(without_key).named("kept")))
+        tested
+            .with(Shape::Items(tested.items().filter(passes).map(Item::without_key).named("kept")))
     }
 
     /// The function gives lists.
@@ -181,8 +178,9 @@ impl Stages {
 
     fn sort_pool(&self, size: usize, by: Option<Measure>) -> Self {
         let (input, key) = self.measured(by, "key", key);
-        input
-            .with(Shape::Items(input.items().sort_pool(size, key).map(without_key).named("sorted")))
+        input.with(Shape::Items(
+            input.items().sort_pool(size, key).map(Item::without_key).named("sorted"),
+        ))
     }
 
     fn take(&self, count: u64) -> Self {

@@ -6,6 +6,7 @@ use batchline::data::ElementType;
 use batchline::{Auto, BoxError, Overflow, Packing};
 use pyo3::prelude::*;
 
+use crate::arrays::is_float;
 use crate::collate::to_tensor;
 use crate::errors::OrRaise;
 use crate::interpreter::interruptibly;
@@ -82,9 +83,8 @@ fn ids_of(mut item: Item, field: &str) -> Result<Vec<u32>, String> {
     if let Item::Tokens(ids) | Item::Document(ids) = item {
         return Ok(ids);
     }
-    use ElementType::{BF16, F16, F32, F64};
-    let tensor = to_tensor(&item)
-        .filter(|it| it.shape().len() == 1 && !matches!(it.element_type(), F16 | BF16 | F32 | F64));
+    let tensor =
+        to_tensor(&item).filter(|it| it.shape().len() == 1 && !is_float(it.element_type()));
     let tensor = tensor.ok_or_else(|| {
         format!("a document must be a sequence of token ids, and this is {}", item.kind())
     })?;

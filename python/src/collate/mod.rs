@@ -46,12 +46,8 @@ impl Collator {
 }
 
 impl Collator {
-    pub fn batch(&self, mut samples: Vec<Item>) -> Result<Item, BoxError> {
-        for sample in &mut samples {
-            if let Item::Keyed(pair) = sample {
-                *sample = pair[1].take();
-            }
-        }
+    pub fn batch(&self, samples: Vec<Item>) -> Result<Item, BoxError> {
+        let samples: Vec<_> = samples.into_iter().map(Item::without_key).collect();
         self.column("", Filled { real: samples.len(), rows: samples })
     }
 

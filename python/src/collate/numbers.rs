@@ -7,7 +7,7 @@ use batchline::{BoxError, Padding};
 
 use super::rows::{Filled, alone};
 use super::{Collator, described};
-use crate::arrays::typed;
+use crate::arrays::{is_float, typed};
 use crate::errors::misuse;
 use crate::item::{IDS, Item};
 
@@ -61,13 +61,12 @@ fn scalars(items: &[Item]) -> Option<Tensor> {
 
 /// The items as arrays. Where their types differ, all become `int64`, or `float64` if any holds floats.
 fn of_one_type<'a>(items: &'a [Item]) -> Option<Vec<Cow<'a, Tensor>>> {
-    use ElementType::{BF16, F16, F32, F64, I64};
+    use ElementType::{F64, I64};
     let tensors: Vec<_> = items.iter().map(to_tensor).collect::<Option<_>>()?;
     // An empty list has no type of its own.
     let mut types =
         tensors.iter().filter(|it| !it.shape().contains(&0)).map(|it| it.element_type());
     let first = types.next().unwrap_or(tensors.first()?.element_type());
-    let is_float = |element| matches!(element, F16 | BF16 | F32 | F64);
     let common = types.fold(first, |common, next| match common == next {
         true => common,
         false if is_float(common) || is_float(next) => F64,
